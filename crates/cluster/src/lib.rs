@@ -1,0 +1,1 @@
+//! Signed releases, and their rollout through the Kubernetes API.

@@ -1,0 +1,1 @@
+//! Rules that find settings which are not in effect.

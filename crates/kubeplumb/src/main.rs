@@ -1,0 +1,3 @@
+//! One spec becomes a Kubernetes cluster, with every setting proved.
+
+fn main() {}

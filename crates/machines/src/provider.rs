@@ -1,0 +1,64 @@
+//! What the workflows need from whatever supplies machines.
+
+use std::ffi::OsString;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::Result;
+use ipnet::Ipv4Net;
+use kubeplumb_spec::Spec;
+
+/// Receives one line as each slow step begins.
+pub type Progress<'a> = &'a (dyn Fn(&str) + Sync);
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Machine {
+    pub name: String,
+    pub group: String,
+    pub address: Ipv4Addr,
+    /// The provider routes this range to the machine, so its Node must have the same one.
+    pub pod_cidr: Ipv4Net,
+    pub running: bool,
+}
+
+/// Every method blocks. One that was killed part way finishes its work when called again.
+pub trait Provider: Send + Sync {
+    /// Refuses, with every cause and fix, what cannot work here. Changes nothing.
+    fn preflight(&self, spec: &Spec) -> Result<()>;
+
+    /// The full version, such as `1.34.3`, that a new cluster gets.
+    fn resolve_version(&self, spec: &Spec) -> Result<String>;
+
+    /// Fills the cache with binaries and images. Makes no cluster.
+    fn fetch(&self, spec: &Spec, version: &str, progress: Progress) -> Result<()>;
+
+    /// Fetches, and brings up what the machines share: their network and the API endpoint.
+    fn prepare(&self, spec: &Spec, version: &str, progress: Progress) -> Result<()>;
+
+    /// In the order in which they were made.
+    fn machines(&self) -> Result<Vec<Machine>>;
+
+    /// Records a new machine and gives it its addresses, without starting it.
+    fn create(&self, name: &str, group: &str) -> Result<Machine>;
+
+    /// Returns once containerd answers and holds the cluster's images. Safe to call in parallel.
+    fn start(&self, name: &str, progress: Progress) -> Result<()>;
+
+    /// Loads an image archive, unless the machine already holds what is in it.
+    fn load_images(&self, name: &str, archive: &Path) -> Result<()>;
+
+    /// A command that runs `argv` as root on the machine, passing on its streams and exit status.
+    fn command(&self, name: &str, argv: &[OsString]) -> Result<Command>;
+
+    /// Where this machine reaches the API; `None` while that way is down.
+    fn api_address(&self) -> Result<Option<SocketAddr>>;
+
+    /// Stops every process and keeps all data.
+    fn stop(&self) -> Result<()>;
+
+    fn delete(&self, name: &str) -> Result<()>;
+
+    /// Removes every machine, and all else that the provider made for this cluster.
+    fn destroy(&self) -> Result<()>;
+}

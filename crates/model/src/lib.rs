@@ -1,0 +1,1 @@
+//! How a node's programs read their configuration.

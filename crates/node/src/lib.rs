@@ -1,0 +1,1 @@
+//! Changes and observes the node that it runs on.

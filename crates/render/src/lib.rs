@@ -1,0 +1,1 @@
+//! Turns a spec into one bundle for each group.

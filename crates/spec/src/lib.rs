@@ -1,0 +1,5 @@
+//! The cluster spec.
+
+mod resolved;
+
+pub use resolved::*;

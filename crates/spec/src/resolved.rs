@@ -1,0 +1,185 @@
+//! A spec that has passed every check, with `defaults` merged into each group.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use ipnet::Ipv4Net;
+use kubeplumb_catalog::Component;
+use kubeplumb_syntax::{Location, Sourced};
+use serde_json::{Map, Value};
+
+pub const CONTROL_PLANE_GROUP: &str = "control-plane";
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Spec {
+    pub name: String,
+    pub kubernetes: Version,
+    pub provider: Provider,
+    pub network: Network,
+    pub proxy: Option<Proxy>,
+    /// Image archives to load on every node, as absolute paths.
+    pub image_archives: Vec<Sourced<PathBuf>>,
+    pub binaries: Binaries,
+    pub rollout: Rollout,
+    /// OpenSSH public keys; `None` keeps the cluster's present signers.
+    pub signers: Option<Vec<String>>,
+    pub cert_sans: Vec<String>,
+    /// Holds all of `Component::CONTROL_PLANE`.
+    pub components: BTreeMap<Component, ComponentSettings>,
+    /// The control plane first, then the others by name.
+    pub groups: Vec<Group>,
+    /// Where each key outside the groups was written, by dotted path, such as `network.podCIDR`.
+    pub declared: BTreeMap<String, Location>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Version {
+    pub minor: u32,
+    pub patch: Option<u32>,
+}
+
+impl fmt::Display for Version {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "1.{}", self.minor)?;
+        self.patch.map_or(Ok(()), |patch| write!(f, ".{patch}"))
+    }
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Provider {
+    /// `egress` gives the nodes a route out of this machine.
+    Local { egress: bool },
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Network {
+    pub pod_cidr: Ipv4Net,
+    pub service_cidr: Ipv4Net,
+    pub plugin: Plugin,
+    pub kube_proxy: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Plugin {
+    /// The provider's own pod network.
+    BuiltIn,
+    None,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Proxy {
+    pub http: Option<String>,
+    pub https: Option<String>,
+    pub no_proxy: Vec<String>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Binaries {
+    /// conda-forge where micromamba is installed, and the official release otherwise.
+    Automatic,
+    Folder(PathBuf),
+    CondaForge,
+    /// `mirror` replaces `https://dl.k8s.io`.
+    Release {
+        mirror: Option<String>,
+    },
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Rollout {
+    pub max_unavailable: MaxUnavailable,
+    pub timeout: Duration,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum MaxUnavailable {
+    Count(u32),
+    Percent(u32),
+}
+
+/// Flag name, without dashes, to the value of each occurrence on the command line.
+pub type Flags = BTreeMap<String, Vec<String>>;
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct ComponentSettings {
+    pub flags: Flags,
+    pub env: BTreeMap<String, String>,
+    pub volumes: Vec<Volume>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Volume {
+    pub name: String,
+    pub host_path: String,
+    pub mount_path: String,
+    pub read_only: bool,
+    /// A hostPath type, such as `DirectoryOrCreate`.
+    pub path_type: Option<String>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Group {
+    pub name: String,
+    pub count: u32,
+    /// KubeletConfiguration fields, each of the JSON type that the kubelet reads.
+    pub kubelet: Map<String, Value>,
+    pub kubelet_flags: Flags,
+    pub containerd: Containerd,
+    pub sysctls: BTreeMap<String, String>,
+    pub labels: BTreeMap<String, String>,
+    pub taints: Vec<Taint>,
+    pub files: BTreeMap<String, File>,
+    /// By setting name. The control plane's also holds its components' settings.
+    pub origins: BTreeMap<String, Origin>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Origin {
+    pub at: Location,
+    /// The value under `defaults` that this one replaced.
+    pub overrode: Option<Sourced<String>>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Containerd {
+    /// Registry host to the mirrors' URLs, in the order in which they are tried.
+    pub mirrors: BTreeMap<String, Vec<String>>,
+    /// Runtime name to its table in containerd's configuration; `runtime_type` is always there.
+    pub runtimes: BTreeMap<String, Map<String, Value>>,
+    /// Laid over the whole configuration file (version 2). Holds no nulls.
+    pub config: Map<String, Value>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Taint {
+    pub key: String,
+    pub value: Option<String>,
+    pub effect: String,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct File {
+    pub source: FileSource,
+    /// 0644 by default, and 0600 for a secret.
+    pub mode: u32,
+    pub restart: Vec<Restart>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum FileSource {
+    /// From `content`, or from the file that `from` names.
+    Bytes(Vec<u8>),
+    /// An absolute path. Secrets are read only when they are needed.
+    SecretFile(PathBuf),
+    SecretEnv(String),
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Restart {
+    /// The kubelet or a static pod.
+    Component(Component),
+    /// A systemd unit's full name, such as `containerd.service`.
+    Unit(String),
+}

@@ -1,0 +1,3 @@
+//! Generators for the files that are checked in.
+
+fn main() {}
