@@ -53,6 +53,7 @@ impl Diagnostic {
     /// Takes the excerpt from the file's whole text.
     #[must_use]
     pub fn quoting(self, text: &str) -> Self {
+        let text = text.strip_prefix('\u{feff}').unwrap_or(text);
         let line = text.lines().nth(self.at.line.saturating_sub(1));
         Self {
             excerpt: line.map(str::to_owned),

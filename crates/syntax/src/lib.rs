@@ -2,6 +2,7 @@
 
 pub mod diagnostic;
 pub mod source;
+pub mod suggest;
 pub mod yaml;
 
 pub use diagnostic::{Diagnostic, Severity};
