@@ -1,1 +1,18 @@
 //! What a node is given, and how its settings are judged.
+
+mod bundle;
+pub mod change;
+pub mod compare;
+pub mod format;
+mod observation;
+pub mod paths;
+mod reader;
+mod secrets;
+mod setting;
+
+pub use bundle::{Bundle, BundleRef, Content, File, Taint, base64_text, sha256};
+pub use kubeplumb_catalog::Component;
+pub use observation::{Drift, DriftKind, Observation, Repair, Verdict};
+pub use reader::Reader;
+pub use secrets::{SecretValue, Secrets};
+pub use setting::{Disruption, Probe, Setting, plain};

@@ -1,0 +1,128 @@
+//! Everything that one group's nodes are given.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use crate::format::Document;
+use crate::{Component, Reader, Setting};
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Bundle {
+    pub group: String,
+    pub files: BTreeMap<String, File>,
+    /// A digest of all that goes into each manifest; kubeadm makes the manifest on the node.
+    pub static_pods: BTreeMap<Component, String>,
+    pub sysctls: BTreeMap<String, String>,
+    pub labels: BTreeMap<String, String>,
+    pub taints: Vec<Taint>,
+    pub settings: BTreeMap<String, Setting>,
+}
+
+impl Document for Bundle {
+    const NAME: &'static str = "bundle";
+    const FORMAT: u32 = 1;
+}
+
+impl Bundle {
+    /// Kubernetes refuses a ConfigMap or Secret that holds more.
+    pub const MAX_BYTES: usize = 1 << 20;
+
+    pub fn reference(&self) -> BundleRef {
+        BundleRef { group: self.group.clone(), digest: sha256(self.encode()) }
+    }
+
+    pub fn has_secrets(&self) -> bool {
+        self.files.values().any(|file| matches!(file.content, Content::Secret(_)))
+    }
+
+    pub fn is_control_plane(&self) -> bool {
+        !self.static_pods.is_empty()
+    }
+
+    pub fn text(&self, path: &str) -> Option<&str> {
+        match &self.files.get(path)?.content {
+            Content::Text(text) => Some(text),
+            _ => None,
+        }
+    }
+
+    pub fn is_read_by(&self, reader: &Reader) -> bool {
+        self.files.values().any(|file| file.readers.contains(reader))
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct BundleRef {
+    pub group: String,
+    /// SHA-256 of the encoded bundle.
+    pub digest: String,
+}
+
+impl BundleRef {
+    /// The name of its ConfigMap and Secret. Short enough to be a label's value.
+    pub fn name(&self) -> String {
+        format!("{}-{:.20}", self.group, self.digest)
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct File {
+    pub content: Content,
+    pub mode: u32,
+    pub readers: BTreeSet<Reader>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Content {
+    Text(String),
+    Binary(#[serde(with = "base64_text")] Vec<u8>),
+    /// A salted digest, which is also its key among the group's `Secrets`.
+    Secret(String),
+}
+
+impl From<Vec<u8>> for Content {
+    fn from(bytes: Vec<u8>) -> Self {
+        String::from_utf8(bytes).map_or_else(|error| Self::Binary(error.into_bytes()), Self::Text)
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Taint {
+    pub key: String,
+    pub value: Option<String>,
+    pub effect: String,
+}
+
+impl fmt::Display for Taint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.value.as_deref() {
+            None | Some("") => write!(f, "{}:{}", self.key, self.effect),
+            Some(value) => write!(f, "{}={value}:{}", self.key, self.effect),
+        }
+    }
+}
+
+pub fn sha256(bytes: impl AsRef<[u8]>) -> String {
+    hex::encode(Sha256::digest(bytes))
+}
+
+pub mod base64_text {
+    use base64::prelude::{BASE64_STANDARD, Engine};
+    use serde::{Deserialize, Deserializer, Serializer, de};
+
+    pub fn serialize<S: Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&BASE64_STANDARD.encode(bytes))
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<u8>, D::Error> {
+        BASE64_STANDARD.decode(String::deserialize(deserializer)?).map_err(de::Error::custom)
+    }
+}

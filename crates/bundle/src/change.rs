@@ -1,0 +1,61 @@
+//! The difference between two bundles. `plan` prints it, and the agent acts on it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::Value;
+
+use crate::{Bundle, Disruption, Reader};
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Change {
+    pub setting: String,
+    /// Null for a setting that is added.
+    pub from: Value,
+    /// Null for a setting that is removed.
+    pub to: Value,
+    pub restarts: BTreeSet<Reader>,
+    pub disruption: Disruption,
+}
+
+impl Change {
+    pub fn drains(&self) -> bool {
+        matches!(self.disruption, Disruption::Drain { .. })
+    }
+}
+
+pub fn between(old: &Bundle, new: &Bundle) -> Vec<Change> {
+    let mut changes: Vec<Change> = differing(&old.settings, &new.settings)
+        .filter_map(|(name, from, to)| {
+            let present = to.or(from)?;
+            Some(Change {
+                setting: name.clone(),
+                from: from.map_or(Value::Null, |setting| setting.declared.clone()),
+                to: to.map_or(Value::Null, |setting| setting.declared.clone()),
+                restarts: present.readers.clone(),
+                disruption: present.disruption.clone(),
+            })
+        })
+        .collect();
+
+    // What kubeplumb derives can change with no setting behind it, and must not restart unannounced.
+    let files = differing(&old.files, &new.files)
+        .filter_map(|(path, from, to)| Some((format!("files.{path}"), to.or(from)?.readers.clone())));
+    let pods = differing(&old.static_pods, &new.static_pods)
+        .map(|(&component, ..)| (component.key().to_owned(), BTreeSet::from([Reader::StaticPod(component)])));
+    for (setting, restarts) in files.chain(pods) {
+        if !restarts.iter().all(|reader| changes.iter().any(|change| change.restarts.contains(reader))) {
+            let (from, to) = ("as generated before".into(), "generated anew".into());
+            changes.push(Change { setting, from, to, restarts, disruption: Disruption::None });
+        }
+    }
+    changes
+}
+
+/// Each key whose value differs, with its old and its new value.
+pub fn differing<'a, K: Ord, V: PartialEq>(
+    old: &'a BTreeMap<K, V>,
+    new: &'a BTreeMap<K, V>,
+) -> impl Iterator<Item = (&'a K, Option<&'a V>, Option<&'a V>)> {
+    let keys: BTreeSet<&K> = old.keys().chain(new.keys()).collect();
+    keys.into_iter().map(|key| (key, old.get(key), new.get(key))).filter(|(_, from, to)| from != to)
+}

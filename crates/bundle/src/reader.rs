@@ -1,0 +1,52 @@
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Component;
+
+/// A process that must restart to take up a change. The order is that of restarting.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Reader {
+    Containerd,
+    Unit(String),
+    Kubelet,
+    StaticPod(Component),
+}
+
+impl Reader {
+    pub fn of_unit(name: &str) -> Self {
+        match name {
+            "containerd.service" => Self::Containerd,
+            "kubelet.service" => Self::Kubelet,
+            _ => Self::Unit(name.to_owned()),
+        }
+    }
+
+    pub fn of_component(component: Component) -> Self {
+        match component {
+            Component::Kubelet => Self::Kubelet,
+            _ => Self::StaticPod(component),
+        }
+    }
+
+    pub fn unit(&self) -> Option<&str> {
+        match self {
+            Self::Containerd => Some("containerd.service"),
+            Self::Kubelet => Some("kubelet.service"),
+            Self::Unit(name) => Some(name),
+            Self::StaticPod(_) => None,
+        }
+    }
+}
+
+impl fmt::Display for Reader {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Containerd => "containerd",
+            Self::Kubelet => "kubelet",
+            Self::Unit(name) => name,
+            Self::StaticPod(component) => component.program(),
+        })
+    }
+}

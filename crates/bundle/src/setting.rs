@@ -1,0 +1,68 @@
+//! A declared value, and where to read it back.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{Component, Reader};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Setting {
+    pub declared: Value,
+    pub probe: Probe,
+    /// The file on the node that carries it.
+    pub file: Option<String>,
+    pub readers: BTreeSet<Reader>,
+    pub disruption: Disruption,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase", deny_unknown_fields)]
+pub enum Probe {
+    /// `omits_zero` is for a field that `/configz` leaves out when it is false, 0 or empty.
+    KubeletField { path: Vec<String>, omits_zero: bool },
+    Flag { reader: Reader, name: String },
+    Env { reader: Reader, name: String },
+    Mount { component: Component, host_path: String, mount_path: String, read_only: bool },
+    Containerd { path: Vec<String> },
+    /// A `hosts.toml`, which containerd reads at each pull.
+    Mirror { path: String },
+    Sysctl { name: String },
+    File { path: String },
+    Image { name: String },
+    /// A name in the API server's certificate.
+    ServedName { name: String },
+    KubeProxy,
+    KubeletVersion,
+    Label { key: String },
+    Taint { key: String, effect: String },
+}
+
+impl Probe {
+    /// The controller sets these, after the node has taken the rest of its bundle.
+    pub fn is_set_by_controller(&self) -> bool {
+        matches!(self, Self::Label { .. } | Self::Taint { .. })
+    }
+}
+
+/// What changing a setting costs, beyond restarting its readers.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase", deny_unknown_fields)]
+pub enum Disruption {
+    #[default]
+    None,
+    /// It can put the node under pressure, which shows only in the kubelet's next status.
+    Pressure,
+    /// Pods must leave, and the kubelet does not start while these files record the old value.
+    Drain { state_files: Vec<String> },
+}
+
+/// A value as people write it: a string without quotes, anything else as JSON.
+pub fn plain(value: &Value) -> String {
+    match value {
+        Value::String(text) if !text.is_empty() && !text.contains(char::is_control) => text.clone(),
+        other => other.to_string(),
+    }
+}
