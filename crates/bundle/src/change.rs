@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use crate::{Bundle, Disruption, Reader};
+use crate::{Bundle, Disruption, Reader, Setting};
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Change {
@@ -25,6 +25,7 @@ impl Change {
 
 pub fn between(old: &Bundle, new: &Bundle) -> Vec<Change> {
     let mut changes: Vec<Change> = differing(&old.settings, &new.settings)
+        .filter(|(_, from, to)| from.map(effect) != to.map(effect))
         .filter_map(|(name, from, to)| {
             let present = to.or(from)?;
             Some(Change {
@@ -49,6 +50,10 @@ pub fn between(old: &Bundle, new: &Bundle) -> Vec<Change> {
         }
     }
     changes
+}
+
+fn effect(setting: &Setting) -> (&Value, &BTreeSet<Reader>) {
+    (&setting.declared, &setting.readers)
 }
 
 /// Each key whose value differs, with its old and its new value.

@@ -1,1 +1,9 @@
 //! Changes and observes the node that it runs on.
+
+pub mod bootstrap;
+pub mod change;
+pub mod disk;
+mod kubeadm;
+pub mod live;
+pub mod proof;
+pub mod state;

@@ -1,1 +1,107 @@
-//! Turns a spec into one bundle for each group.
+//! Turns a spec into one bundle for each group. Does no I/O.
+//!
+//! Whatever writes a value into a file also declares, in the same place, who reads it and where
+//! to read it back.
+
+mod cluster_wide;
+mod containerd;
+mod control_plane;
+mod draft;
+mod escape;
+mod files;
+mod kubelet;
+mod mounts;
+mod node_object;
+mod sysctls;
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+
+use kubeplumb_bundle::format::Document;
+use kubeplumb_bundle::{Bundle, Secrets};
+use kubeplumb_spec::{CONTROL_PLANE_GROUP, FileSource, Group, Spec};
+use kubeplumb_syntax::{Diagnostic, Location};
+use serde_json::Value;
+
+pub use escape::yaml;
+
+use crate::draft::Draft;
+
+/// What rendering needs that the spec does not say.
+pub struct Facts<'a> {
+    /// In full, such as `1.34.3`.
+    pub version: String,
+    pub endpoint: SocketAddr,
+    pub node_network: String,
+    pub image_repository: String,
+    pub etcd_tag: String,
+    pub containerd_base: Value,
+    /// The images in the spec's archives.
+    pub images: Vec<String>,
+    pub salt: &'a str,
+    pub read_secret: &'a dyn Fn(&FileSource) -> Result<Vec<u8>, String>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Rendered {
+    pub bundle: Bundle,
+    pub secrets: Secrets,
+}
+
+pub fn render(spec: &Spec, facts: &Facts) -> Result<BTreeMap<String, Rendered>, Vec<Diagnostic>> {
+    let mut groups = BTreeMap::new();
+    let mut errors: Vec<Diagnostic> = Vec::new();
+    for group in &spec.groups {
+        let mut draft = Draft::new(&group.name);
+        // Files come first: the settings that name one add themselves to its readers.
+        let mut found = files::render(&mut draft, group, facts);
+        kubelet::render(&mut draft, group, spec.kubernetes.minor);
+        containerd::render(&mut draft, group, facts);
+        sysctls::render(&mut draft, group);
+        node_object::render(&mut draft, group);
+        cluster_wide::render(&mut draft, spec, facts);
+        if group.name == CONTROL_PLANE_GROUP {
+            control_plane::render(&mut draft, spec, facts);
+        }
+        let rendered = draft.finish();
+        found.extend(check_size(&rendered, group, spec));
+        // An error under `defaults` turns up in every group.
+        found.retain(|error| errors.iter().all(|seen| seen.at != error.at));
+        errors.extend(found);
+        groups.insert(group.name.clone(), rendered);
+    }
+    if errors.is_empty() { Ok(groups) } else { Err(errors) }
+}
+
+fn check_size(Rendered { bundle, secrets }: &Rendered, group: &Group, spec: &Spec) -> Option<Diagnostic> {
+    let secret_bytes: usize = secrets.0.values().map(|value| value.0.len()).sum();
+    let bundle_bytes = bundle.encode().len();
+    let (bytes, what, object) = if secret_bytes > bundle_bytes {
+        (secret_bytes, "secret files", "Secret")
+    } else {
+        (bundle_bytes, "bundle", "ConfigMap")
+    };
+    if bytes <= Bundle::MAX_BYTES {
+        return None;
+    }
+    let largest = bundle
+        .files
+        .iter()
+        .filter(|(path, _)| group.files.contains_key(*path))
+        .max_by_key(|(_, file)| secrets.bytes(&file.content).map(<[u8]>::len))
+        .and_then(|(path, _)| group.origins.get(&format!("files.{path}")));
+    let at = largest
+        .or(group.origins.values().next())
+        .map(|origin| &origin.at)
+        .or(spec.declared.values().next())
+        .map_or_else(|| Location::line("", 1), Clone::clone);
+    Some(Diagnostic::error(
+        "bundle-too-large",
+        at,
+        format!(
+            "the {what} of group `{}` would take {bytes} bytes, past the size limit of a {object} (1 MiB)",
+            group.name
+        ),
+        "shrink or remove the group's largest files; ship programs and data in an image",
+    ))
+}

@@ -1,0 +1,218 @@
+//! Turns a bare machine into a node: its bundle first, then kubeadm, then kubeplumb's units.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::process::Command;
+use std::thread::sleep;
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Context, Result, bail};
+use kubeplumb_bundle::paths::{self, CLUSTER_CONFIGURATION, PKI, PROGRAM, STATE};
+use kubeplumb_bundle::{Bundle, Component, Reader, Repair, SecretValue, Secrets};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::change::{self, Intent, Plan, Target};
+use crate::disk::{Disk, Entry, Tree};
+use crate::kubeadm;
+use crate::live::{Live, LiveHost, command, systemd, without_secrets};
+use crate::state::{self, Applied, Identity};
+
+/// What control-plane nodes must have in common, below the PKI folder.
+pub const SHARED_PKI: [&str; 8] =
+    ["ca.crt", "ca.key", "sa.pub", "sa.key", "front-proxy-ca.crt", "front-proxy-ca.key", "etcd/ca.crt", "etcd/ca.key"];
+
+const BEGUN: &str = "/var/lib/kubeplumb/kubeadm-begun";
+const JOINED: &str = "/var/lib/kubeplumb/joined";
+const KUBEADM_CONFIGURATION: &str = "/run/kubeplumb/kubeadm.conf";
+const DISCOVERY: &str = "/run/kubeplumb/discovery.conf";
+const KUBEADM_LOG: &str = "/var/log/kubeplumb-kubeadm.log";
+
+/// It holds secrets, so it travels only on standard input.
+#[derive(Serialize, Deserialize)]
+pub struct Seed {
+    pub identity: Identity,
+    pub release: u64,
+    pub bundle: Bundle,
+    pub secrets: Secrets,
+    pub timeout_seconds: u64,
+    pub ignored_preflight_errors: Vec<String>,
+    pub role: Role,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Role {
+    /// `documents` are the provider's own, for kubeadm.
+    Found { documents: Vec<Value> },
+    /// `pki` is empty for a worker.
+    Join { endpoint: String, ca_base64: String, token: String, pki: BTreeMap<String, SecretValue> },
+}
+
+/// Only one bootstrap may run. kubeadm inherits the lock, in case it outlives its parent.
+pub fn lock() -> Result<File> {
+    fs_err::create_dir_all(STATE)?;
+    let lock = File::create(format!("{STATE}/bootstrap.lock"))?;
+    lock.lock()?;
+    Ok(lock)
+}
+
+pub fn has_joined() -> bool {
+    Tree::node().exists(JOINED)
+}
+
+pub fn join(seed: &Seed, live: &mut Live, lock: &File, progress: &dyn Fn(&str)) -> Result<()> {
+    let disk = Tree::node();
+    if disk.exists(BEGUN) {
+        progress("undoing an unfinished kubeadm run");
+        reset()?;
+    }
+    progress("writing the group's bundle");
+    state::save(&disk, &seed.identity)?;
+    write_bundle(seed, live, &disk)?;
+
+    disk.write(BEGUN, &Entry::private([]))?;
+    let (verb, configuration) = configure_kubeadm(seed, &disk)?;
+    progress(&format!("kubeadm {verb}"));
+    disk.write(KUBEADM_CONFIGURATION, &Entry::private(configuration))?;
+    let result = run_kubeadm(verb, live, lock);
+    disk.remove(KUBEADM_CONFIGURATION)?;
+    result?;
+
+    let mut applied: Applied = state::load(&disk)?;
+    for path in seed.bundle.static_pods.keys().map(|&pod| paths::manifest(pod)) {
+        let manifest = disk.read(&path)?.with_context(|| format!("kubeadm did not write {path}"))?;
+        applied.managed.insert(path, manifest.fingerprint());
+    }
+    state::save(&disk, &applied)?;
+    // kubeadm syncs nothing, and a node marked as joined is never set up again.
+    nix::unistd::syncfs(File::open(PKI)?)?;
+    Ok(disk.rename(BEGUN, JOINED)?)
+}
+
+/// Also takes a control-plane node out of etcd.
+pub fn reset() -> Result<()> {
+    command::output(Command::new("kubeadm").args(["reset", "--force"])).map(drop)
+}
+
+fn write_bundle(seed: &Seed, live: &mut Live, disk: &Tree) -> Result<()> {
+    if let Some(transaction) = change::interrupted(disk)? {
+        transaction.finish(&mut LiveHost::new(live))?;
+    }
+    let mut old = if disk.exists(&state::path_of::<Applied>()) { state::load(disk)? } else { Applied::default() };
+    old.bundle.static_pods.clear();
+    // `kubeadm reset` may have removed some of an earlier attempt's files.
+    let repair = Repair { overwrite: old.bundle.files.keys().cloned().collect(), ..Repair::default() };
+    let mut intent = Intent::between(&old.bundle, &seed.bundle, &repair);
+    // kubeadm starts the kubelet and the static pods, and the agent proves them.
+    intent.restarts.extend(seed.bundle.files.values().flat_map(|file| file.readers.clone()));
+    intent.restarts.retain(|reader| matches!(reader, Reader::Containerd | Reader::Unit(_)));
+    intent.files.retain(|path| Component::CONTROL_PLANE.iter().all(|&pod| paths::manifest(pod) != *path));
+    intent.prove.clear();
+
+    let Seed { release, bundle, secrets, timeout_seconds, .. } = seed;
+    let target = Target { release: *release, bundle, secrets, repair: &repair, timeout_seconds: *timeout_seconds };
+    let plan = Plan::new(&old, &target, &intent, disk, live)?;
+    if let Some(failure) = change::execute(&plan, disk, &mut LiveHost::new(live))? {
+        bail!(failure.reason);
+    }
+    for &component in bundle.static_pods.keys() {
+        let manifest = kubeadm::manifest(&seed.identity, component, bundle.text(CLUSTER_CONFIGURATION).unwrap_or_default())?;
+        kubeadm::check_mounted_files(&manifest, |path| disk.locate(path).is_file())?;
+    }
+    Ok(())
+}
+
+fn configure_kubeadm(seed: &Seed, disk: &Tree) -> Result<(&'static str, String)> {
+    let mut registration = kubeadm::registration(&seed.identity);
+    // The bundle may hold static pods of its own.
+    let ignored = seed.ignored_preflight_errors.iter().map(String::as_str);
+    registration["ignorePreflightErrors"] = ignored.chain(["DirAvailable--etc-kubernetes-manifests"]).collect();
+    match &seed.role {
+        Role::Found { documents } => {
+            let mut init = kubeadm::init_configuration(&seed.identity);
+            init["nodeRegistration"] = registration;
+            // kubeadm insists on making a token. Each join gets its own.
+            init["bootstrapTokens"] = json!([{"ttl": "1s"}]);
+            init["skipPhases"] = json!(["show-join-command"]);
+            let cluster = seed.bundle.text(CLUSTER_CONFIGURATION).context("this is no control-plane bundle")?;
+            let others: Vec<String> = documents.iter().chain([&init]).map(Value::to_string).collect();
+            Ok(("init", format!("{cluster}\n---\n{}\n", others.join("\n---\n"))))
+        }
+        Role::Join { endpoint, ca_base64, token, pki } => {
+            let cluster = json!({"server": format!("https://{endpoint}"), "certificate-authority-data": ca_base64});
+            let discovery = json!({"apiVersion": "v1", "kind": "Config", "clusters": [{"name": "", "cluster": cluster}]});
+            disk.write(DISCOVERY, &Entry::private(discovery.to_string()))?;
+            let mut join = json!({
+                "apiVersion": kubeadm::API_VERSION,
+                "kind": "JoinConfiguration",
+                "nodeRegistration": registration,
+                "discovery": {"file": {"kubeConfigPath": DISCOVERY}, "tlsBootstrapToken": token},
+            });
+            for (name, SecretValue(bytes)) in pki {
+                disk.write(&format!("{PKI}/{name}"), &Entry::private(bytes.clone()))?;
+            }
+            if seed.bundle.is_control_plane() {
+                join["controlPlane"] = json!({"localAPIEndpoint": {"advertiseAddress": seed.identity.address}});
+            }
+            Ok(("join", join.to_string()))
+        }
+    }
+}
+
+fn run_kubeadm(verb: &str, live: &Live, lock: &File) -> Result<()> {
+    Tree::node().write(KUBEADM_LOG, &Entry::private([]))?;
+    let log = File::options().append(true).open(KUBEADM_LOG)?;
+    let began = SystemTime::now();
+    let mut kubeadm = Command::new("kubeadm")
+        .args([verb, "--config", KUBEADM_CONFIGURATION])
+        .stdin(lock.try_clone()?)
+        .stdout(log.try_clone()?)
+        .stderr(log)
+        .spawn()?;
+    loop {
+        if let Some(status) = kubeadm.try_wait()? {
+            if status.success() {
+                return Ok(());
+            }
+            let line = crate::live::error_line::pick(&fs_err::read_to_string(KUBEADM_LOG)?);
+            bail!("kubeadm {verb} failed: {} (see {KUBEADM_LOG} on the node)", without_secrets(line));
+        }
+        // kubeadm would wait four minutes for a process that a bad setting keeps ending.
+        if let Some(cause) = crash_loop(live, began) {
+            kubeadm.kill()?;
+            kubeadm.wait()?;
+            bail!(without_secrets(cause));
+        }
+        sleep(Duration::from_millis(300));
+    }
+}
+
+fn crash_loop(live: &Live, since: SystemTime) -> Option<String> {
+    let restarts: u32 = systemd::property("kubelet.service", "NRestarts").ok()?.parse().ok()?;
+    if restarts >= 2 && Tree::node().exists("/var/lib/kubelet/config.yaml") {
+        return Some(format!("kubelet exited: {}", systemd::error_since("kubelet.service", since)));
+    }
+    Component::CONTROL_PLANE.into_iter().find_map(|component| {
+        let containers = live.cri.static_pod(component, &live.identity.name).ok()?;
+        let exited: Vec<_> = containers.iter().filter(|container| container.has_exited()).collect();
+        let last = exited.first().filter(|last| last.attempt() >= 2)?;
+        Some(format!("{} exited: {}", component.program(), live.cri.details(last).ok()?.error_line()))
+    })
+}
+
+pub fn start_units(control_plane: bool) -> Result<()> {
+    // The agent finishes an interrupted change before anything reads the files.
+    let agent = ("agent", "Type=notify", "After=systemd-sysctl.service node-prep.service\nBefore=containerd.service kubelet.service");
+    let controller = control_plane.then_some(("controller", "Type=exec", "After=kubelet.service"));
+    for (role, kind, order) in [agent].into_iter().chain(controller) {
+        let name = format!("kubeplumb-{role}.service");
+        let unit = format!(
+            "[Unit]\nDescription=kubeplumb {role}\n{order}\nStartLimitIntervalSec=0\n\n\
+             [Service]\n{kind}\nExecStart={PROGRAM} node {role}\nRestart=always\nRestartSec=1\n\n\
+             [Install]\nWantedBy=multi-user.target\n"
+        );
+        Tree::node().replace(&format!("/etc/systemd/system/{name}"), &Entry::file(unit, 0o644))?;
+        systemd::systemctl(&["enable", "--now", &name])?;
+    }
+    Ok(())
+}

@@ -1,0 +1,12 @@
+//! Takes a node from one bundle to another: intent, then plan, then transaction.
+
+mod encryption;
+mod intent;
+mod journal;
+mod plan;
+mod transaction;
+
+pub use intent::Intent;
+pub use journal::{Failure, last_failure};
+pub use plan::{Plan, Surroundings, SysctlChange, Target, Work};
+pub use transaction::{Host, Transaction, execute, interrupted};

@@ -1,0 +1,213 @@
+//! Applies a plan so that, whatever stops it, the node ends wholly old or wholly new.
+//!
+//! Once staged, both versions of every file are on disk, and each later step is a rename that is
+//! safe to repeat. Going back needs neither free space nor the API.
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+use kubeplumb_bundle::{Component, Reader, paths};
+
+use super::journal::{self, Failure, Journal, Phase, Record, Swap};
+use super::{Plan, Work};
+use crate::disk::{Disk, beside};
+
+/// What a transaction does to the node, besides moving files.
+pub trait Host {
+    fn set_sysctl(&mut self, name: &str, value: &str) -> Result<()>;
+    fn reload_units(&mut self) -> Result<()>;
+    /// Returns once the unit has finished starting. Needs no API.
+    fn restart_unit(&mut self, reader: &Reader, work: &Work) -> Result<()>;
+    fn await_exit(&mut self, component: Component, work: &Work) -> Result<()>;
+    fn await_start(&mut self, component: Component, work: &Work) -> Result<()>;
+    fn prove(&mut self, work: &Work) -> Result<()>;
+}
+
+#[derive(Clone, Copy)]
+enum Side {
+    Old,
+    New,
+}
+
+impl Swap {
+    /// Where that side's file waits, if it has one.
+    fn source(&self, side: Side) -> Option<String> {
+        match side {
+            Side::Old => self.before.then(|| beside(&self.path, "old")),
+            Side::New => self.after.then(|| beside(&self.path, "new")),
+        }
+    }
+
+    fn turn_to(&self, side: Side, disk: &dyn Disk) -> Result<()> {
+        match self.source(side) {
+            Some(source) if disk.exists(&source) => disk.rename(&source, &self.path)?,
+            Some(_) => {}
+            None => disk.remove(&self.path)?,
+        }
+        Ok(())
+    }
+
+    /// Takes the file away for now, keeping that side's version.
+    fn withdraw(&self, side: Side, disk: &dyn Disk) -> Result<()> {
+        match self.source(side) {
+            Some(source) if !disk.exists(&source) => disk.rename(&self.path, &source)?,
+            _ => disk.remove(&self.path)?,
+        }
+        Ok(())
+    }
+}
+
+/// Returns the failure if the change was undone. After an `Err` it is still open: see `interrupted`.
+pub fn execute(plan: &Plan, disk: &dyn Disk, host: &mut dyn Host) -> Result<Option<Failure>> {
+    let swap = |(path, entry): (&String, &Option<_>)| Swap {
+        path: path.clone(),
+        before: disk.exists(path),
+        after: entry.is_some(),
+    };
+    let record = Record { swaps: plan.writes.iter().map(swap).collect(), work: plan.work.clone() };
+    let not_begun = |error| Failure { release: plan.work.release, reason: format!("{error:#}; nothing was changed") };
+    let journal = match Journal::begin(disk, &record) {
+        Ok(journal) => journal,
+        Err(error) => return Ok(Some(not_begun(error))),
+    };
+    let mut transaction = Transaction { disk, journal, record, disturbed: BTreeSet::new() };
+    if let Err(error) = transaction.stage(plan) {
+        return transaction.finish(host).map(|_| Some(not_begun(error)));
+    }
+    transaction.finish(host)
+}
+
+/// The transaction that a crash left open.
+pub fn interrupted(disk: &dyn Disk) -> Result<Option<Transaction<'_>>> {
+    let Some((mut journal, record)) = Journal::find(disk)? else { return Ok(None) };
+    match journal.phase {
+        Phase::Forward => journal.enter(Phase::Retry)?,
+        // The change itself may be what stops the machine.
+        Phase::Retry => {
+            journal.note_reason("the node or its agent stopped twice during the change");
+            journal.enter(Phase::Back)?;
+        }
+        _ => {}
+    }
+    Ok(Some(Transaction { disk, journal, disturbed: record.work.restarts.clone(), record }))
+}
+
+pub struct Transaction<'a> {
+    disk: &'a dyn Disk,
+    journal: Journal<'a>,
+    record: Record,
+    /// The readers that may have seen the new files.
+    disturbed: BTreeSet<Reader>,
+}
+
+impl Transaction<'_> {
+    /// For boot, before anything reads the files: makes them all one side's.
+    pub fn settle_files(&self) -> Result<()> {
+        let side = match self.journal.phase {
+            Phase::Forward | Phase::Retry => Side::New,
+            Phase::Back => Side::Old,
+            _ => return Ok(()),
+        };
+        self.record.swaps.iter().try_for_each(|swap| swap.turn_to(side, self.disk))
+    }
+
+    pub fn finish(mut self, host: &mut dyn Host) -> Result<Option<Failure>> {
+        let mut reason = None;
+        if matches!(self.journal.phase, Phase::Forward | Phase::Retry) {
+            match self.go_forward(host) {
+                Ok(()) => self.journal.enter(Phase::Committed)?,
+                Err(error) => {
+                    self.journal.note_reason(reason.insert(format!("{error:#}")));
+                    self.journal.enter(Phase::Back)?;
+                }
+            }
+        }
+        if self.journal.phase == Phase::Back {
+            let cause = reason.unwrap_or_else(|| journal::reason(self.disk));
+            let outcome = match self.go_back(host)?.as_slice() {
+                [] => "the node was rolled back".to_owned(),
+                troubles => format!("the old files are back, but {}", troubles.join("; ")),
+            };
+            self.journal.enter(Phase::Undone)?;
+            reason = Some(format!("{cause}; {outcome}"));
+            reason.iter().for_each(|reason| self.journal.note_reason(reason));
+        }
+
+        for source in self.record.swaps.iter().flat_map(|swap| [swap.source(Side::Old), swap.source(Side::New)]).flatten() {
+            self.disk.remove(&source)?;
+        }
+        if self.journal.phase != Phase::Undone {
+            return self.journal.close().map(|()| None);
+        }
+        self.journal.enter(Phase::Failed)?;
+        let reason = reason.unwrap_or_else(|| journal::reason(self.disk));
+        Ok(Some(Failure { release: self.record.work.release, reason }))
+    }
+
+    fn stage(&mut self, plan: &Plan) -> Result<()> {
+        for swap in &self.record.swaps {
+            if let Some(old) = swap.source(Side::Old) {
+                self.disk.link(&swap.path, &old)?;
+            }
+            if let Some((new, entry)) = swap.source(Side::New).zip(plan.writes[&swap.path].as_ref()) {
+                self.disk.write(&new, entry)?;
+            }
+        }
+        self.journal.enter(Phase::Forward)
+    }
+
+    fn go_forward(&mut self, host: &mut dyn Host) -> Result<()> {
+        let work = &self.record.work;
+        self.turn_files(Side::New, &work.restarts)?;
+        for (name, change) in &work.sysctls {
+            host.set_sysctl(name, &change.new)?;
+        }
+        self.reload_units(host)?;
+        for reader in &work.restarts {
+            self.disturbed.insert(reader.clone());
+            self.restart(reader, Side::New, host)?;
+        }
+        host.prove(work)
+    }
+
+    /// Returns what went wrong on the way. One broken reader must not keep the others broken.
+    fn go_back(&self, host: &mut dyn Host) -> Result<Vec<String>> {
+        self.turn_files(Side::Old, &self.disturbed)?;
+        let sysctls = self.record.work.sysctls.iter();
+        let mut results: Vec<_> = sysctls.map(|(name, change)| host.set_sysctl(name, &change.old)).collect();
+        results.push(self.reload_units(host));
+        results.extend(self.disturbed.iter().map(|reader| self.restart(reader, Side::Old, host)));
+        self.turn_files(Side::Old, &BTreeSet::new())?;
+        Ok(results.into_iter().filter_map(Result::err).map(|error| format!("{error:#}")).collect())
+    }
+
+    /// Leaves out the manifests of `restarting`, which move when their pods do.
+    fn turn_files(&self, side: Side, restarting: &BTreeSet<Reader>) -> Result<()> {
+        let waits = |swap: &Swap| {
+            restarting.iter().any(|reader| matches!(reader, Reader::StaticPod(pod) if paths::manifest(*pod) == swap.path))
+        };
+        self.record.swaps.iter().filter(|swap| !waits(swap)).try_for_each(|swap| swap.turn_to(side, self.disk))
+    }
+
+    fn reload_units(&self, host: &mut dyn Host) -> Result<()> {
+        let restarts_a_unit = self.record.work.restarts.iter().any(|reader| reader.unit().is_some());
+        if restarts_a_unit || self.record.swaps.iter().any(|swap| swap.path.contains("/systemd/system/")) {
+            host.reload_units()?;
+        }
+        Ok(())
+    }
+
+    fn restart(&self, reader: &Reader, side: Side, host: &mut dyn Host) -> Result<()> {
+        let work = &self.record.work;
+        let Reader::StaticPod(component) = *reader else { return host.restart_unit(reader, work) };
+        let manifest = paths::manifest(component);
+        let Some(swap) = self.record.swaps.iter().find(|swap| swap.path == manifest) else {
+            anyhow::bail!("the journal has no {manifest}");
+        };
+        // The kubelet starts a pod sooner after a removal than after an edit.
+        swap.withdraw(side, self.disk)?;
+        host.await_exit(component, work)?;
+        swap.turn_to(side, self.disk)?;
+        if swap.source(side).is_some() { host.await_start(component, work) } else { Ok(()) }
+    }
+}

@@ -1,0 +1,135 @@
+//! The four questions that kubeplumb asks containerd, over the CRI's gRPC.
+
+use std::collections::HashMap;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use anyhow::{Context, Result, bail};
+use bytes::{BufMut, Bytes};
+use kubeplumb_bundle::Component;
+use kubeplumb_bundle::paths::CONTAINERD_SOCKET;
+use prost::Message;
+use serde_json::Value;
+use tokio::net::UnixStream;
+use tokio::runtime::Handle;
+
+use super::cri_messages as wire;
+pub use super::cri_messages::Container;
+use super::error_line;
+
+pub struct Cri {
+    runtime: Handle,
+}
+
+pub struct Status {
+    pub runtime_ready: bool,
+    pub network_ready: bool,
+    pub config: Value,
+}
+
+pub struct Details {
+    pub pid: i32,
+    log_path: String,
+    message: String,
+}
+
+impl Container {
+    pub fn is_running(&self) -> bool {
+        self.state == 1
+    }
+
+    pub fn has_exited(&self) -> bool {
+        self.state == 2
+    }
+
+    /// Counts from 0.
+    pub fn attempt(&self) -> u32 {
+        self.metadata.as_ref().map_or(0, |metadata| metadata.attempt)
+    }
+
+    pub fn created(&self) -> SystemTime {
+        UNIX_EPOCH + Duration::from_nanos(self.created_at.unsigned_abs())
+    }
+}
+
+impl Details {
+    pub fn error_line(&self) -> String {
+        match fs_err::read(&self.log_path) {
+            Ok(log) if !log.is_empty() => error_line::from_container_log(&String::from_utf8_lossy(&log)),
+            _ => error_line::pick(&self.message),
+        }
+    }
+}
+
+impl Cri {
+    pub fn new(runtime: Handle) -> Self {
+        Self { runtime }
+    }
+
+    pub fn status(&self) -> Result<Status> {
+        let reply: wire::StatusReply = self.call("RuntimeService/Status", &wire::StatusRequest { verbose: true })?;
+        let conditions = reply.status.unwrap_or_default().conditions;
+        let is = |name| conditions.iter().any(|condition| condition.kind == name && condition.holds);
+        let config = serde_json::from_str(reply.info.get("config").context("containerd reported no configuration")?)?;
+        Ok(Status { runtime_ready: is("RuntimeReady"), network_ready: is("NetworkReady"), config })
+    }
+
+    /// The newest first.
+    pub fn static_pod(&self, component: Component, node: &str) -> Result<Vec<Container>> {
+        self.system_containers("io.kubernetes.pod.name", &format!("{}-{node}", component.program()))
+    }
+
+    pub fn system_containers(&self, label: &str, value: &str) -> Result<Vec<Container>> {
+        let labels = [("io.kubernetes.pod.namespace", "kube-system"), (label, value)];
+        let labels: HashMap<_, _> = labels.iter().map(|&(key, value)| (key.into(), value.into())).collect();
+        let request = wire::ListRequest { filter: Some(wire::Filter { labels }) };
+        let mut reply: wire::ListReply = self.call("RuntimeService/ListContainers", &request)?;
+        reply.containers.sort_by_key(|container| -container.created_at);
+        Ok(reply.containers)
+    }
+
+    pub fn details(&self, container: &Container) -> Result<Details> {
+        let request = wire::ContainerRequest { id: container.id.clone(), verbose: true };
+        let reply: wire::ContainerReply = self.call("RuntimeService/ContainerStatus", &request)?;
+        let info: Value = serde_json::from_str(reply.info.get("info").map_or("{}", String::as_str))?;
+        let wire::ContainerStatus { message, log_path } = reply.status.unwrap_or_default();
+        Ok(Details { pid: info["pid"].as_i64().unwrap_or_default().try_into()?, log_path, message })
+    }
+
+    pub fn has_image(&self, name: &str) -> Result<bool> {
+        let request = wire::ImageMessage { image: Some(wire::Image { name: name.into() }) };
+        Ok(self.call::<wire::ImageMessage>("ImageService/ImageStatus", &request)?.image.is_some())
+    }
+
+    fn call<Reply: Message + Default>(&self, method: &str, request: &impl Message) -> Result<Reply> {
+        let exchange = async { tokio::time::timeout(Duration::from_secs(5), unary(method, request.encode_to_vec())).await? };
+        Ok(Reply::decode(&self.runtime.block_on(exchange).context("containerd's CRI does not answer")?[..])?)
+    }
+}
+
+async fn unary(method: &str, message: Vec<u8>) -> Result<Vec<u8>> {
+    /// A flag for compression, and the message's length.
+    const PREFIX: usize = 5;
+    let (client, connection) = h2::client::handshake(UnixStream::connect(CONTAINERD_SOCKET).await?).await?;
+    tokio::spawn(connection);
+    let request = http::Request::post(format!("http://localhost/runtime.v1.{method}"))
+        .header("content-type", "application/grpc")
+        .header("te", "trailers")
+        .body(())?;
+    let (response, mut sender) = client.ready().await?.send_request(request, false)?;
+    let mut frame = vec![0];
+    frame.put_u32(message.len().try_into()?);
+    frame.extend(message);
+    sender.send_data(Bytes::from(frame), true)?;
+
+    let (head, mut body) = response.await?.into_parts();
+    let mut reply = Vec::new();
+    while let Some(chunk) = body.data().await.transpose()? {
+        body.flow_control().release_capacity(chunk.len())?;
+        reply.extend(chunk);
+    }
+    if reply.len() < PREFIX {
+        let trailers = body.trailers().await?.unwrap_or(head.headers);
+        bail!("{}", trailers.get("grpc-message").and_then(|text| text.to_str().ok()).unwrap_or("no reply"));
+    }
+    Ok(reply.split_off(PREFIX))
+}

@@ -1,0 +1,106 @@
+//! The fields of the CRI's messages that kubeplumb uses, under the protocol's own tags.
+
+use std::collections::HashMap;
+
+use prost::Message;
+
+#[derive(Message)]
+pub struct StatusRequest {
+    #[prost(bool, tag = "1")]
+    pub verbose: bool,
+}
+
+#[derive(Message)]
+pub struct StatusReply {
+    #[prost(message, optional, tag = "1")]
+    pub status: Option<RuntimeStatus>,
+    #[prost(map = "string, string", tag = "2")]
+    pub info: HashMap<String, String>,
+}
+
+#[derive(Message)]
+pub struct RuntimeStatus {
+    #[prost(message, repeated, tag = "1")]
+    pub conditions: Vec<Condition>,
+}
+
+#[derive(Message)]
+pub struct Condition {
+    #[prost(string, tag = "1")]
+    pub kind: String,
+    #[prost(bool, tag = "2")]
+    pub holds: bool,
+}
+
+#[derive(Message)]
+pub struct ListRequest {
+    #[prost(message, optional, tag = "1")]
+    pub filter: Option<Filter>,
+}
+
+#[derive(Message)]
+pub struct Filter {
+    #[prost(map = "string, string", tag = "4")]
+    pub labels: HashMap<String, String>,
+}
+
+#[derive(Message)]
+pub struct ListReply {
+    #[prost(message, repeated, tag = "1")]
+    pub containers: Vec<Container>,
+}
+
+#[derive(Message)]
+pub struct Container {
+    #[prost(string, tag = "1")]
+    pub id: String,
+    #[prost(message, optional, tag = "3")]
+    pub metadata: Option<ContainerMetadata>,
+    #[prost(int32, tag = "6")]
+    pub state: i32,
+    #[prost(int64, tag = "7")]
+    pub created_at: i64,
+}
+
+#[derive(Message)]
+pub struct ContainerMetadata {
+    #[prost(uint32, tag = "2")]
+    pub attempt: u32,
+}
+
+#[derive(Message)]
+pub struct ContainerRequest {
+    #[prost(string, tag = "1")]
+    pub id: String,
+    #[prost(bool, tag = "2")]
+    pub verbose: bool,
+}
+
+#[derive(Message)]
+pub struct ContainerReply {
+    #[prost(message, optional, tag = "1")]
+    pub status: Option<ContainerStatus>,
+    #[prost(map = "string, string", tag = "2")]
+    pub info: HashMap<String, String>,
+}
+
+#[derive(Message)]
+pub struct ContainerStatus {
+    #[prost(string, tag = "11")]
+    pub message: String,
+    #[prost(string, tag = "15")]
+    pub log_path: String,
+}
+
+/// The request and the reply have the same shape.
+#[derive(Message)]
+pub struct ImageMessage {
+    #[prost(message, optional, tag = "1")]
+    pub image: Option<Image>,
+}
+
+#[derive(Message)]
+pub struct Image {
+    #[prost(string, tag = "1")]
+    pub name: String,
+}

@@ -1,0 +1,88 @@
+//! Positive signs that a process has finished starting. Each is an `Err` saying what is missing.
+
+use std::time::UNIX_EPOCH;
+
+use anyhow::{Context, Result, ensure};
+use k8s_openapi::api::coordination::v1::Lease;
+use k8s_openapi::api::core::v1::{Node, NodeCondition};
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use kube::Api;
+use kubeplumb_bundle::{Component, paths};
+
+use super::{Live, Running, http};
+use crate::kubeadm;
+
+/// The kubelet passes /healthz before its container manager starts, which is where a bad
+/// reservation or policy ends it. The manager's last step is to open this socket.
+pub fn kubelet_started(kubelet: Running) -> Result<()> {
+    ensure!(
+        kubelet.listens_at("/var/lib/kubelet/device-plugins/kubelet.sock")?,
+        "its container manager has not started"
+    );
+    Ok(())
+}
+
+pub fn containerd_started(live: &Live, needs_network: bool) -> Result<()> {
+    let status = live.cri.status()?;
+    ensure!(status.runtime_ready, "its runtime is not ready");
+    ensure!(status.network_ready || !needs_network, "its pod network is not ready");
+    Ok(())
+}
+
+/// Asks what the pod's own probe would ask, without waiting for the probe's first delay.
+pub fn static_pod_ready(live: &Live, component: Component) -> Result<()> {
+    let pod = kubeadm::parse_manifest(&fs_err::read_to_string(paths::manifest(component))?)?;
+    let container = pod.spec.and_then(|spec| spec.containers.into_iter().next()).context("it has no container")?;
+    let probe = container.readiness_probe.or(container.liveness_probe);
+    let probe = probe.and_then(|probe| probe.http_get).context("it has no probe")?;
+    let port = match probe.port {
+        IntOrString::Int(port) => port,
+        IntOrString::String(name) => {
+            let mut ports = container.ports.into_iter().flatten();
+            ports.find(|port| port.name.as_ref() == Some(&name)).context("its probe has no port")?.container_port
+        }
+    };
+    let host = probe.host.filter(|host| host != "0.0.0.0" && !host.contains(':')).unwrap_or("127.0.0.1".into());
+    let origin = format!("{}://{host}:{port}", probe.scheme.unwrap_or("http".into()).to_lowercase());
+    let path = probe.path.unwrap_or_default();
+    live.runtime.block_on(http::get_anonymously(&origin, &path)).with_context(|| format!("{path} fails"))?;
+    Ok(())
+}
+
+/// The controller manager is healthy while it waits for the lease, and starts its controllers,
+/// which may end it, only afterwards.
+pub fn controllers_have_a_leader(live: &Live, manager: Running) -> Result<()> {
+    let elsewhere = |word: &String| word == "--leader-elect=false" || word.starts_with("--leader-elect-resource-n");
+    if manager.arguments()?.iter().any(elsewhere) {
+        return Ok(());
+    }
+    let lease: Lease = live.runtime.block_on(async {
+        let leases = Api::namespaced(http::api_client(paths::KUBELET_KUBECONFIG).await?, "kube-system");
+        anyhow::Ok(tokio::time::timeout(http::PATIENCE, leases.get("kube-controller-manager")).await??)
+    })?;
+    let renewed = lease.spec.and_then(|spec| spec.renew_time).context("its lease was never held")?;
+    ensure!(std::time::SystemTime::from(renewed.0) > manager.started, "no controller manager holds the lease");
+    Ok(())
+}
+
+pub fn kubelet_posted(node: &Node, kubelet: Running) -> Result<()> {
+    let started = i64::try_from(kubelet.started.duration_since(UNIX_EPOCH)?.as_secs())?;
+    let posted = |condition: &NodeCondition| {
+        condition.type_ == "Ready" && condition.last_heartbeat_time.as_ref().is_some_and(|time| time.0.as_second() >= started)
+    };
+    ensure!(conditions(node).any(posted), "the kubelet has not posted its status");
+    Ok(())
+}
+
+/// The kubelet's conditions that are not as they should be.
+pub fn complaints(node: &Node) -> impl Iterator<Item = &NodeCondition> {
+    conditions(node).filter(|condition| match condition.type_.as_str() {
+        "Ready" => condition.status != "True",
+        "MemoryPressure" | "DiskPressure" | "PIDPressure" => condition.status == "True",
+        _ => false,
+    })
+}
+
+fn conditions(node: &Node) -> impl Iterator<Item = &NodeCondition> {
+    node.status.iter().flat_map(|status| status.conditions.iter().flatten())
+}

@@ -1,0 +1,253 @@
+//! Carries out a transaction's restarts on the real node, and judges them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::thread::sleep;
+use std::time::{Duration, Instant, SystemTime};
+
+use anyhow::{Result, anyhow, bail, ensure};
+use kubeplumb_bundle::{Component, Content, Reader, Verdict, plain};
+
+use super::{Live, Running, error_line, health, sysctl, systemd};
+use crate::change::{Host, Surroundings, Work};
+use crate::disk::{Disk, Tree};
+use crate::state::{self, Applied};
+use crate::{kubeadm, proof};
+
+const POLL: Duration = Duration::from_millis(100);
+
+pub struct LiveHost<'a> {
+    live: &'a mut Live,
+    /// Each of these must stay the same process until the change commits.
+    restarted: BTreeMap<Reader, Running>,
+    /// What was wrong before is not the change's fault.
+    earlier_complaints: BTreeSet<String>,
+    had_network: bool,
+    pod_exited: SystemTime,
+}
+
+impl<'a> LiveHost<'a> {
+    pub fn new(live: &'a mut Live) -> Self {
+        let node = live.node().unwrap_or_default();
+        Self {
+            earlier_complaints: health::complaints(&node).map(|condition| condition.type_.clone()).collect(),
+            had_network: live.cri.status().is_ok_and(|status| status.network_ready),
+            restarted: BTreeMap::new(),
+            pod_exited: SystemTime::now(),
+            live,
+        }
+    }
+
+    /// Polls `sign` until it passes. An inner `Err` means not yet, and an outer one never.
+    fn wait<T>(&mut self, work: &Work, what: &str, mut sign: impl FnMut(&mut Self) -> Result<Result<T>>) -> Result<T> {
+        // The rest of the node's time is for its other readers, and for going back.
+        let patience = Duration::from_secs((work.timeout_seconds / 3).max(45));
+        let deadline = Instant::now() + patience;
+        loop {
+            match sign(self)? {
+                Ok(value) => return Ok(value),
+                Err(missing) if Instant::now() > deadline => {
+                    let missing = error_line::pick(&format!("{missing:#}").replace('\n', " "));
+                    bail!("{what} within {} s: {missing}", patience.as_secs());
+                }
+                Err(_) => sleep(POLL),
+            }
+        }
+    }
+
+    fn ensure_alive(&self, reader: &Reader, running: Running) -> Result<()> {
+        if running.is_alive() { Ok(()) } else { Err(self.death(reader, running.started - Duration::from_millis(50))) }
+    }
+
+    /// Quotes the reader's own last words.
+    fn death(&self, reader: &Reader, since: SystemTime) -> anyhow::Error {
+        let line = match reader {
+            Reader::StaticPod(component) => self.pod_error(*component).unwrap_or_else(|error| format!("{error:#}")),
+            unit => systemd::error_since(unit.unit().unwrap_or_default(), since),
+        };
+        anyhow!("{reader} exited: {}", without_secrets(line))
+    }
+
+    fn pod_error(&self, component: Component) -> Result<String> {
+        // containerd may still be writing the log, and may not have noticed the exit.
+        sleep(Duration::from_millis(500));
+        let containers = self.live.cri.static_pod(component, &self.live.identity.name)?;
+        match containers.iter().find(|container| container.has_exited()).or(containers.first()) {
+            Some(container) => Ok(self.live.cri.details(container)?.error_line()),
+            None => bail!("its container is gone"),
+        }
+    }
+
+    fn settings_hold(&mut self, applied: &Applied, work: &Work) -> Result<Result<()>> {
+        for name in &work.prove {
+            let seen = proof::observe(self.live, applied, &applied.bundle.settings[name]);
+            match seen.verdict {
+                Verdict::Holds => {}
+                Verdict::Unknown => return Ok(Err(anyhow!("{name}: {}", seen.evidence))),
+                Verdict::Differs => {
+                    bail!("{name} is {}, not {} ({})", plain(&seen.observed), plain(&seen.declared), seen.evidence)
+                }
+            }
+        }
+        Ok(Ok(()))
+    }
+
+    fn node_is_well(&mut self) -> Result<Result<()>> {
+        let node = match self.live.node() {
+            Ok(node) => node,
+            Err(unread) => return Ok(Err(unread)),
+        };
+        if let Some(kubelet) = self.restarted.get(&Reader::Kubelet)
+            && let Err(silent) = health::kubelet_posted(&node, *kubelet)
+        {
+            return Ok(Err(silent));
+        }
+        let mut complaints = health::complaints(&node);
+        let Some(new) = complaints.find(|condition| !self.earlier_complaints.contains(&condition.type_)) else {
+            return Ok(Ok(()));
+        };
+        let complaint = anyhow!("the Node's {} is {}: {}", new.type_, new.status, new.message.as_deref().unwrap_or_default());
+        // A kubelet is briefly not Ready as it starts, but pressure evicts pods while it lasts.
+        if new.type_ == "Ready" { Ok(Err(complaint)) } else { Err(complaint) }
+    }
+
+    fn all_is_well(&mut self, applied: &Applied, work: &Work) -> Result<Result<()>> {
+        for (reader, running) in &self.restarted {
+            self.ensure_alive(reader, *running)?;
+        }
+        if let Err(missing) = self.settings_hold(applied, work)? {
+            return Ok(Err(missing));
+        }
+        if let Some(manager) = self.restarted.get(&Reader::StaticPod(Component::ControllerManager))
+            && let Err(missing) = health::controllers_have_a_leader(self.live, *manager)
+        {
+            return Ok(Err(missing));
+        }
+        if self.restarted.contains_key(&Reader::Kubelet) { self.node_is_well() } else { Ok(Ok(())) }
+    }
+}
+
+impl Host for LiveHost<'_> {
+    fn set_sysctl(&mut self, name: &str, value: &str) -> Result<()> {
+        sysctl::write(name, value)
+    }
+
+    fn reload_units(&mut self) -> Result<()> {
+        systemd::systemctl(&["daemon-reload"]).map(drop)
+    }
+
+    fn restart_unit(&mut self, reader: &Reader, work: &Work) -> Result<()> {
+        let unit = reader.unit().unwrap_or_default();
+        let disk = Tree::node();
+        self.live.forget();
+        self.restarted.remove(reader);
+        let wanted = state::load::<Applied>(&disk).is_ok_and(|applied| applied.bundle.is_read_by(reader));
+        // This fails for a unit that is not loaded, which has no failures to forget.
+        let _ = systemd::systemctl(&["reset-failed", "--", unit]);
+        if !wanted && matches!(reader, Reader::Unit(_)) {
+            // Its last file has left the spec, and may have been the unit itself.
+            return match (&*systemd::property(unit, "LoadState")?, &*systemd::property(unit, "ActiveState")?) {
+                (_, "inactive" | "failed") => Ok(()),
+                ("loaded", _) => systemd::systemctl(&["try-restart", "--", unit]).map(drop),
+                _ => systemd::systemctl(&["stop", "--", unit]).map(drop),
+            };
+        }
+        if *reader == Reader::Kubelet && !work.state_files.is_empty() {
+            systemd::systemctl(&["stop", unit])?;
+            work.state_files.iter().try_for_each(|path| disk.remove(path))?;
+        }
+
+        let asked = SystemTime::now();
+        if let Err(refusal) = systemd::systemctl(&["restart", "--", unit]) {
+            ensure!(!systemd::log_since(unit, asked).is_empty(), refusal);
+            return Err(self.death(reader, asked));
+        }
+        let running = self.live.process(reader).map_err(|_| self.death(reader, asked))?;
+        let started = self.wait(work, &format!("{reader} did not start"), |host| {
+            host.ensure_alive(reader, running)?;
+            Ok(match reader {
+                Reader::Kubelet => health::kubelet_started(running),
+                Reader::Containerd => health::containerd_started(host.live, host.had_network),
+                _ => Ok(()),
+            })
+        });
+        // containerd runs on when its CRI plugin rejects the configuration.
+        match started {
+            Err(error) if running.is_alive() => {
+                Err(anyhow!("{error:#}; it logged: {}", without_secrets(systemd::error_since(unit, asked))))
+            }
+            other => other.map(|()| self.restarted.insert(reader.clone(), running)).map(drop),
+        }
+    }
+
+    fn await_exit(&mut self, component: Component, work: &Work) -> Result<()> {
+        let reader = Reader::StaticPod(component);
+        self.restarted.remove(&reader);
+        self.wait(work, &format!("{reader} did not stop"), |host| {
+            let containers = host.live.cri.static_pod(component, &host.live.identity.name);
+            Ok(containers.and_then(|containers| {
+                ensure!(containers.iter().all(|container| container.has_exited()), "another file may define the same pod");
+                Ok(())
+            }))
+        })?;
+        // Given a pod's successor before it has cleaned up, the kubelet backs off for 10 s.
+        sleep(Duration::from_secs(2));
+        self.pod_exited = SystemTime::now();
+        Ok(())
+    }
+
+    fn await_start(&mut self, component: Component, work: &Work) -> Result<()> {
+        let reader = Reader::StaticPod(component);
+        let since = self.pod_exited;
+        let appeared = self.wait(work, &format!("{reader} did not start"), |host| {
+            let containers = host.live.cri.static_pod(component, &host.live.identity.name).unwrap_or_default();
+            if containers.iter().any(|container| container.created() > since && container.has_exited()) {
+                return Err(host.death(&reader, since));
+            }
+            Ok(host.live.process(&reader))
+        });
+        let running = appeared?;
+        self.wait(work, &format!("{reader} did not become ready"), |host| {
+            host.ensure_alive(&reader, running)?;
+            Ok(health::static_pod_ready(host.live, component))
+        })?;
+        self.restarted.insert(reader, running);
+        Ok(())
+    }
+
+    fn prove(&mut self, work: &Work) -> Result<()> {
+        let applied: Applied = state::load(&Tree::node())?;
+        let what = "the change was not proved";
+        self.wait(work, what, |host| host.all_is_well(&applied, work))?;
+
+        // Every sign was good once. They must still be when a late exit or status would have shown.
+        let seconds = match &self.restarted {
+            none if none.is_empty() => 0,
+            _ if work.watch_pressure => 12,
+            some if some.contains_key(&Reader::StaticPod(Component::ControllerManager)) => 3,
+            _ => 1,
+        };
+        let until = Instant::now() + Duration::from_secs(seconds);
+        while Instant::now() < until {
+            sleep(POLL * 2);
+            self.wait(work, what, |host| host.all_is_well(&applied, work))?;
+        }
+        Ok(())
+    }
+}
+
+impl Surroundings for Live {
+    fn sysctl(&self, name: &str) -> Result<String> {
+        sysctl::read(name)
+    }
+
+    fn manifest(&self, component: Component, cluster_configuration: &str) -> Result<String> {
+        kubeadm::manifest(&self.identity, component, cluster_configuration)
+    }
+}
+
+pub fn without_secrets(message: String) -> String {
+    let files = state::load::<Applied>(&Tree::node()).unwrap_or_default().bundle.files;
+    let secrets = files.iter().filter(|(_, file)| matches!(file.content, Content::Secret(_)));
+    let texts = secrets.filter_map(|(path, _)| fs_err::read(path).ok());
+    texts.fold(message, |message, secret| error_line::mask(message, &String::from_utf8_lossy(&secret)))
+}

@@ -1,0 +1,44 @@
+//! HTTP to the processes on this node, and to the API as this node.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::{Client, Config};
+use kubeplumb_bundle::paths::KUBELET_KUBECONFIG;
+use tokio::time::timeout;
+
+pub const KUBELET_PORT: u16 = 10250;
+pub const PATIENCE: Duration = Duration::from_secs(5);
+
+async fn config(kubeconfig: &str) -> Result<Config> {
+    let mut config = Config::from_custom_kubeconfig(Kubeconfig::read_from(kubeconfig)?, &KubeConfigOptions::default()).await?;
+    config.connect_timeout = Some(PATIENCE);
+    config.default_retry = false;
+    config.proxy_url = None;
+    Ok(config)
+}
+
+/// Make a new one after an error, because the kubelet rotates its certificate.
+pub async fn api_client(kubeconfig: &str) -> Result<Client> {
+    Ok(config(kubeconfig).await?.try_into()?)
+}
+
+pub async fn kubelet_configz() -> Result<String> {
+    let mut config = config(KUBELET_KUBECONFIG).await?;
+    config.cluster_url = format!("https://127.0.0.1:{KUBELET_PORT}").parse()?;
+    get(config, "/configz").await
+}
+
+pub async fn get_anonymously(origin: &str, path: &str) -> Result<String> {
+    let mut config = Config::new(origin.parse()?);
+    config.root_cert = Some(Vec::new());
+    config.default_retry = false;
+    get(config, path).await
+}
+
+async fn get(mut config: Config, path: &str) -> Result<String> {
+    config.accept_invalid_certs = true;
+    let client = Client::try_from(config)?;
+    Ok(timeout(PATIENCE, client.request_text(http::Request::get(path).body(Vec::new())?)).await??)
+}

@@ -1,0 +1,113 @@
+//! The running node: its processes, and what they say of themselves.
+
+pub mod command;
+pub mod cri;
+mod cri_messages;
+pub(crate) mod error_line;
+mod health;
+mod host;
+mod http;
+mod process;
+pub mod sysctl;
+pub mod systemd;
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, ensure};
+use k8s_openapi::api::core::v1::Node;
+use kubeplumb_bundle::Reader;
+use serde_json::Value;
+use tokio::runtime::Handle;
+use tokio::sync::watch;
+
+pub use host::{LiveHost, without_secrets};
+pub use http::api_client;
+pub use process::Running;
+
+use crate::state::Identity;
+
+/// This node's Node object, as last seen.
+pub type NodeFeed = watch::Receiver<Option<Node>>;
+
+/// Its methods block, so call them outside the runtime's own threads.
+pub struct Live {
+    pub identity: Identity,
+    pub cri: cri::Cri,
+    runtime: Handle,
+    feed: NodeFeed,
+    processes: BTreeMap<Reader, Running>,
+    /// A process's configuration lasts as long as it does, so it is asked once.
+    answers: BTreeMap<(Reader, &'static str), Value>,
+}
+
+impl Live {
+    pub fn new(identity: Identity, runtime: Handle, feed: NodeFeed) -> Self {
+        let cri = cri::Cri::new(runtime.clone());
+        Self { identity, cri, runtime, feed, processes: BTreeMap::new(), answers: BTreeMap::new() }
+    }
+
+    /// Makes the next observations start from nothing.
+    pub fn forget(&mut self) {
+        self.processes.clear();
+        self.answers.clear();
+    }
+
+    pub fn node(&self) -> Result<Node> {
+        self.feed.borrow().clone().context("the Node object has not been read")
+    }
+
+    pub fn process(&mut self, reader: &Reader) -> Result<Running> {
+        if let Some(known) = self.processes.get(reader).filter(|known| known.is_alive()) {
+            return Ok(*known);
+        }
+        self.answers.retain(|(asked, _), _| asked != reader);
+        let running = match reader {
+            Reader::StaticPod(component) => {
+                let containers = self.cri.static_pod(*component, &self.identity.name)?;
+                let running = containers.iter().find(|container| container.is_running());
+                running.map(|container| Running::new(self.cri.details(container)?.pid)).transpose()?
+            }
+            unit => systemd::running(unit.unit().unwrap_or_default())?,
+        };
+        let running = running.with_context(|| format!("{reader} is not running"))?;
+        self.processes.insert(reader.clone(), running);
+        Ok(running)
+    }
+
+    pub fn kubelet_config(&mut self) -> Result<&Value> {
+        self.ask(Reader::Kubelet, "configz", |live, kubelet| {
+            // Its certificate is self-signed, so the proof of who answers is who holds the port.
+            ensure!(kubelet.listens_on_port(http::KUBELET_PORT)?, "the kubelet is not serving yet");
+            let page = live.runtime.block_on(http::kubelet_configz()).context("cannot read the kubelet's /configz")?;
+            Ok(serde_json::from_str::<Value>(&page)?["kubeletconfig"].take())
+        })
+    }
+
+    /// The CRI plugin's own account of its configuration.
+    pub fn cri_config(&mut self) -> Result<&Value> {
+        self.ask(Reader::Containerd, "cri", |live, _| Ok(live.cri.status()?.config))
+    }
+
+    /// The file as containerd's own parser takes it, which leaves out keys that it does not know.
+    pub fn containerd_config(&mut self) -> Result<&Value> {
+        self.ask(Reader::Containerd, "dump", |_, _| {
+            Ok(toml::from_str(&command::output(std::process::Command::new("containerd").args(["config", "dump"]))?)?)
+        })
+    }
+
+    fn ask(
+        &mut self,
+        reader: Reader,
+        question: &'static str,
+        fetch: impl FnOnce(&Self, Running) -> Result<Value>,
+    ) -> Result<&Value> {
+        let running = self.process(&reader)?;
+        let key = (reader, question);
+        if !self.answers.contains_key(&key) {
+            let answer = fetch(self, running)?;
+            ensure!(running.is_alive(), "{} has just exited", key.0);
+            self.answers.insert(key.clone(), answer);
+        }
+        Ok(&self.answers[&key])
+    }
+}

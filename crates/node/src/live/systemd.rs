@@ -1,0 +1,44 @@
+use std::process::Command;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use anyhow::Result;
+
+use super::{Running, command, error_line};
+
+pub fn systemctl(arguments: &[&str]) -> Result<String> {
+    command::output(Command::new("systemctl").args(arguments))
+}
+
+pub fn property(unit: &str, name: &str) -> Result<String> {
+    Ok(systemctl(&["show", "--value", "--property", name, "--", unit])?.trim().to_owned())
+}
+
+pub fn running(unit: &str) -> Result<Option<Running>> {
+    if let Some(pid) = property(unit, "MainPID")?.parse().ok().filter(|&pid| pid > 0) {
+        return Ok(Running::new(pid).ok());
+    }
+    let state = property(unit, "ActiveState")?;
+    if state != "active" && (state != "inactive" || property(unit, "Type")? != "oneshot") {
+        return Ok(None);
+    }
+    // systemd forgets a finished unit's times, and its journal does not.
+    let entry = journal(&["--lines=1", "--output=short-unix", "_PID=1", &format!("UNIT={unit}"), "JOB_TYPE=start", "JOB_RESULT=done"])?;
+    let seconds = entry.split_whitespace().next().and_then(|time| time.parse().ok());
+    Ok(seconds.map(|seconds| Running::finished(UNIX_EPOCH + Duration::from_secs_f64(seconds))))
+}
+
+/// What the unit's own processes have printed.
+pub fn log_since(unit: &str, since: SystemTime) -> String {
+    let since = format!("--since=@{:.3}", since.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs_f64());
+    journal(&["--lines=2000", "--output=cat", "--all", &since, &format!("_SYSTEMD_UNIT={unit}")]).unwrap_or_default()
+}
+
+pub fn error_since(unit: &str, since: SystemTime) -> String {
+    error_line::pick(&log_since(unit, since))
+}
+
+fn journal(arguments: &[&str]) -> Result<String> {
+    // A line may still be on its way. On a full disk this fails, and what is there must do.
+    let _ = command::output(Command::new("journalctl").arg("--sync"));
+    command::output(Command::new("journalctl").args(["--quiet", "--no-pager"]).args(arguments))
+}

@@ -1,0 +1,60 @@
+//! Compares the whole node with what was applied to it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use kubeplumb_bundle::{Drift, DriftKind, Observation, Probe, Reader, Verdict, paths, plain};
+
+use super::{observe, shadow};
+use crate::disk::{Disk, Tree};
+use crate::live::Live;
+use crate::state::Applied;
+
+pub fn survey(live: &mut Live, applied: &Applied) -> (BTreeMap<String, Observation>, Vec<Drift>) {
+    let mut drift = edited_files(applied, &Tree::node());
+    drift.extend(shadow::find(&applied.bundle));
+    let mut observations = BTreeMap::new();
+    for (name, setting) in &applied.bundle.settings {
+        let mut seen = observe(live, applied, setting);
+        if seen.verdict == Verdict::Differs && !setting.probe.is_set_by_controller() {
+            let found = format!("{name} is {}, not {}", plain(&seen.observed), plain(&seen.declared));
+            let is_its_file = |item: &Drift| Some(&item.subject) == setting.file.as_ref();
+            match (drift.iter().find(|item| item.subject == *name || is_its_file(item)), &setting.probe) {
+                (_, Probe::Sysctl { .. }) => drift.push(Drift {
+                    kind: DriftKind::Edited,
+                    subject: name.clone(),
+                    message: found,
+                    readers: BTreeSet::new(),
+                }),
+                (Some(cause), _) => seen.evidence = format!("{}; {}", seen.evidence, cause.message),
+                (None, _) => drift.push(Drift {
+                    kind: DriftKind::Stale,
+                    subject: name.clone(),
+                    message: format!("{found} ({})", seen.evidence),
+                    readers: setting.readers.clone(),
+                }),
+            }
+        }
+        observations.insert(name.clone(), seen);
+    }
+    (observations, drift)
+}
+
+fn edited_files(applied: &Applied, disk: &dyn Disk) -> Vec<Drift> {
+    let readers = |path: &String| match applied.bundle.files.get(path) {
+        Some(file) => file.readers.clone(),
+        None => {
+            let pods = applied.bundle.static_pods.keys().filter(|&&pod| paths::manifest(pod) == *path);
+            pods.map(|&pod| Reader::StaticPod(pod)).collect()
+        }
+    };
+    let edit = |(path, written): (&String, &String)| {
+        let fate = match disk.read(path) {
+            Ok(Some(entry)) if entry.fingerprint() == *written => return None,
+            Ok(None) => "deleted",
+            _ => "edited",
+        };
+        let message = format!("{path} was {fate} by hand");
+        Some(Drift { kind: DriftKind::Edited, subject: path.clone(), message, readers: readers(path) })
+    };
+    applied.managed.iter().filter_map(edit).collect()
+}

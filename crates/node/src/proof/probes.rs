@@ -1,0 +1,168 @@
+//! One way of looking for each kind of setting. Evidence opens with its grade.
+
+use std::net::IpAddr;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use kubeplumb_bundle::compare::{equivalent, is_zero};
+use kubeplumb_bundle::{Component, Observation, Probe, Reader, Setting, Taint, paths};
+use serde_json::Value;
+use x509_parser::extensions::GeneralName;
+
+use super::{Seen, containerd};
+use crate::disk::{Disk, Tree};
+use crate::live::{Live, sysctl};
+use crate::state::Applied;
+
+pub fn observe(live: &mut Live, applied: &Applied, setting: &Setting) -> Observation {
+    match look(live, applied, setting) {
+        Ok(seen) => seen.against(&setting.declared),
+        Err(error) => Observation::unknown(&setting.declared, format!("{error:#}")),
+    }
+}
+
+fn look(live: &mut Live, applied: &Applied, setting: &Setting) -> Result<Seen> {
+    let declared = &setting.declared;
+    Ok(match &setting.probe {
+        Probe::KubeletField { path, omits_zero } => kubelet_field(live, declared, path, *omits_zero)?,
+        Probe::Flag { reader, name } => flag(live, declared, reader, name)?,
+        Probe::Env { reader, name } => {
+            let running = live.process(reader)?;
+            Seen::exactly(declared, running.variable(name)?, format!("in the environment of {reader} (pid {})", running.pid))
+        }
+        Probe::Mount { component, host_path, mount_path, read_only } => {
+            let running = live.process(&Reader::StaticPod(*component))?;
+            let found = running.mounts(host_path, mount_path)?;
+            let access = found.map(|read_only| if read_only { "read-only" } else { "writable" });
+            Seen {
+                observed: access.map(|access| format!("{host_path} at {mount_path}, {access}")).into(),
+                holds: found == Some(*read_only),
+                evidence: format!("enforced: the mounts of {} (pid {})", component.program(), running.pid),
+            }
+        }
+        Probe::Containerd { path } => containerd::key(live, declared, path)?,
+        Probe::Mirror { path } => match file(live, applied, setting, path)? {
+            Seen { holds: true, .. } => containerd::mirror(live, declared, path)?,
+            differing => differing,
+        },
+        Probe::Sysctl { name } => {
+            let observed = sysctl::read(name)?;
+            let holds = declared.as_str().is_some_and(|declared| sysctl::normal(declared) == observed);
+            Seen { observed: observed.into(), holds, evidence: "enforced: read from the kernel".into() }
+        }
+        Probe::File { path } => file(live, applied, setting, path)?,
+        Probe::Image { name } => {
+            Seen::exactly(declared, live.cri.has_image(name)?.then_some("loaded"), "reported by containerd's CRI".into())
+        }
+        Probe::ServedName { name } => served_name(live, declared, name)?,
+        Probe::KubeProxy => {
+            let containers = live.cri.system_containers("io.kubernetes.container.name", "kube-proxy")?;
+            let runs = containers.iter().any(|container| container.is_running());
+            ensure!(runs || *declared == false, "kube-proxy is not running");
+            Seen::exactly(declared, runs, "reported by containerd's CRI".into())
+        }
+        Probe::KubeletVersion => {
+            // The Node keeps what a dead kubelet last said.
+            live.process(&Reader::Kubelet)?;
+            let info = live.node()?.status.and_then(|status| status.node_info).unwrap_or_default();
+            let version = info.kubelet_version.trim_start_matches('v').split(['-', '+']).next();
+            let version = version.filter(|version| !version.is_empty()).context("the kubelet has not posted its status")?;
+            Seen::exactly(declared, version, "reported by the kubelet, on the Node".into())
+        }
+        Probe::Label { key } => {
+            let observed = live.node()?.metadata.labels.and_then(|mut labels| labels.remove(key));
+            Seen::exactly(declared, observed, "enforced: on the Node".into())
+        }
+        Probe::Taint { key, effect } => {
+            let taints = live.node()?.spec.and_then(|spec| spec.taints).unwrap_or_default();
+            let found = taints.into_iter().find(|taint| taint.key == *key && taint.effect == *effect);
+            let observed = found.map(|taint| Taint { key: taint.key, value: taint.value, effect: taint.effect }.to_string());
+            Seen::exactly(declared, observed, "enforced: on the Node".into())
+        }
+    })
+}
+
+fn kubelet_field(live: &mut Live, declared: &Value, path: &[String], omits_zero: bool) -> Result<Seen> {
+    let observed = path.iter().fold(live.kubelet_config()?, |value, key| &value[key]).clone();
+    let evidence = format!("reported by the kubelet's /configz (pid {})", live.process(&Reader::Kubelet)?.pid);
+    if observed.is_null() && omits_zero && is_zero(declared) {
+        return Ok(Seen::exactly(declared, declared.clone(), format!("{evidence}, which leaves out zero values")));
+    }
+    Ok(Seen { holds: equivalent(declared, &observed), observed, evidence })
+}
+
+/// Every occurrence counts, because a later one overrides or adds to ours.
+fn flag(live: &mut Live, declared: &Value, reader: &Reader, name: &str) -> Result<Seen> {
+    let running = live.process(reader)?;
+    let observed = occurrences(&running.arguments()?, name);
+    let mut expected: Vec<&str> = match declared {
+        Value::Array(values) => values.iter().filter_map(Value::as_str).collect(),
+        value => value.as_str().into_iter().collect(),
+    };
+    let mut found: Vec<&str> = observed.iter().map(String::as_str).collect();
+    // kubeadm sorts the occurrences of a flag.
+    expected.sort_unstable();
+    found.sort_unstable();
+    let holds = found == expected;
+    let observed = if observed.len() > 1 { observed.into() } else { observed.into_iter().next().into() };
+    Ok(Seen { observed, holds, evidence: format!("in the arguments of {reader} (pid {})", running.pid) })
+}
+
+fn occurrences(arguments: &[String], name: &str) -> Vec<String> {
+    let mut found = Vec::new();
+    let mut words = arguments.iter().peekable();
+    while let Some(word) = words.next() {
+        let (flag, value) = word.split_once('=').map_or((word.as_str(), None), |(flag, value)| (flag, Some(value)));
+        if flag.starts_with('-') && flag.trim_start_matches('-').replace('_', "-") == name {
+            let value = value.or_else(|| words.next_if(|next| !next.starts_with('-')).map(String::as_str));
+            found.push(value.unwrap_or("true").to_owned());
+        }
+    }
+    found
+}
+
+fn file(live: &mut Live, applied: &Applied, setting: &Setting, path: &str) -> Result<Seen> {
+    let differs = |observed: &str, evidence| Ok(Seen { observed: observed.into(), holds: false, evidence });
+    match Tree::node().read(path)? {
+        None => return differs("missing", format!("on disk: {path} does not exist")),
+        Some(entry) if applied.managed.get(path) != Some(&entry.fingerprint()) => {
+            return differs("edited", format!("on disk: {path} has another content or mode"));
+        }
+        Some(_) => {}
+    }
+    for reader in &setting.readers {
+        if !live.process(reader)?.started_after_change_to(path)? {
+            return differs("not loaded", format!("{reader} started before {path} was last written"));
+        }
+    }
+    let readers: Vec<String> = setting.readers.iter().map(Reader::to_string).collect();
+    let evidence = match readers.as_slice() {
+        [] => "on disk: content and mode match".into(),
+        _ => format!("loaded: unchanged since {} started", readers.join(" and ")),
+    };
+    Ok(Seen::exactly(&setting.declared, setting.declared.clone(), evidence))
+}
+
+fn served_name(live: &mut Live, declared: &Value, name: &str) -> Result<Seen> {
+    live.process(&Reader::StaticPod(Component::ApiServer))?;
+    let path = format!("{}/apiserver.crt", paths::PKI);
+    let (_, pem) = x509_parser::pem::parse_x509_pem(&fs_err::read(&path)?).map_err(|_| anyhow!("{path} is not PEM"))?;
+    let certificate = pem.parse_x509()?;
+    let names = certificate.subject_alternative_name()?.context("the certificate has no names")?;
+    let listed = names.value.general_names.iter().any(|entry| match (entry, name.parse()) {
+        (GeneralName::DNSName(listed), _) => listed.eq_ignore_ascii_case(name),
+        (GeneralName::IPAddress(bytes), Ok(IpAddr::V4(address))) => *bytes == address.octets(),
+        (GeneralName::IPAddress(bytes), Ok(IpAddr::V6(address))) => *bytes == address.octets(),
+        _ => false,
+    });
+    Ok(Seen::exactly(declared, listed.then_some(name), format!("loaded: in {path}, which kube-apiserver follows")))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_flag_is_found_however_it_is_spelt() {
+        let arguments = ["kubelet", "--v=2", "--vmodule=x=1", "-v", "4", "--max_pods=5", "--v"].map(String::from);
+        assert_eq!(super::occurrences(&arguments, "v"), ["2", "4", "true"]);
+        assert_eq!(super::occurrences(&arguments, "max-pods"), ["5"]);
+    }
+}

@@ -1,0 +1,70 @@
+//! What a node remembers, under /var/lib/kubeplumb.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+
+use anyhow::{Context, Result};
+use kubeplumb_bundle::Bundle;
+use kubeplumb_bundle::format::Document;
+use kubeplumb_bundle::paths::STATE;
+use serde::{Deserialize, Serialize};
+
+use crate::disk::{Disk, Entry};
+
+/// Given over the bootstrap channel, and never taken from the API.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Identity {
+    pub name: String,
+    pub group: String,
+    pub address: IpAddr,
+}
+
+impl Document for Identity {
+    const NAME: &'static str = "identity";
+    const FORMAT: u32 = 1;
+}
+
+/// It is replaced in the same transaction as the files that it describes.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Applied {
+    pub release: u64,
+    pub bundle: Bundle,
+    /// The fingerprint of each file as it was written.
+    pub managed: BTreeMap<String, String>,
+    /// What kubeplumb found there first, to put back when the setting goes.
+    pub original_files: BTreeMap<String, Entry>,
+    pub original_sysctls: BTreeMap<String, String>,
+}
+
+impl Document for Applied {
+    const NAME: &'static str = "applied";
+    const FORMAT: u32 = 1;
+}
+
+pub fn path_of<D: Document>() -> String {
+    format!("{STATE}/{}.json", D::NAME)
+}
+
+pub fn load<D: Document>(disk: &dyn Disk) -> Result<D> {
+    load_from(disk, &path_of::<D>())
+}
+
+pub fn load_from<D: Document>(disk: &dyn Disk, path: &str) -> Result<D> {
+    D::decode(&fs_err::read_to_string(disk.locate(path))?).with_context(|| format!("cannot use {path}"))
+}
+
+pub fn save<D: Document>(disk: &dyn Disk, document: &D) -> Result<()> {
+    Ok(disk.replace(&path_of::<D>(), &Entry::private(document.encode()))?)
+}
+
+const HOLD: &str = "/var/lib/kubeplumb/hold";
+
+pub fn is_held(disk: &dyn Disk) -> bool {
+    disk.exists(HOLD)
+}
+
+pub fn set_held(disk: &dyn Disk, held: bool) -> Result<()> {
+    Ok(if held { disk.write(HOLD, &Entry::private([])) } else { disk.remove(HOLD) }?)
+}

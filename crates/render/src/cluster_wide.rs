@@ -1,0 +1,42 @@
+//! Settings from outside the groups, which every node shares.
+
+use kubeplumb_bundle::paths::CONTAINERD_UNIT;
+use kubeplumb_bundle::{Probe, Reader};
+use kubeplumb_spec::{Proxy, Spec};
+
+use crate::Facts;
+use crate::draft::Draft;
+use crate::escape::unit_word;
+
+pub fn render(draft: &mut Draft, spec: &Spec, facts: &Facts) {
+    draft.declare("kubernetes", facts.version.as_str(), Probe::KubeletVersion);
+    if spec.declared.contains_key("network.kubeProxy") {
+        draft.declare("network.kubeProxy", spec.network.kube_proxy, Probe::KubeProxy);
+    }
+    for image in &facts.images {
+        draft.declare(format!("images.archives.{image}"), "loaded", Probe::Image { name: image.clone() });
+    }
+    if let Some(settings) = &spec.proxy {
+        proxy(draft, settings, spec, facts);
+    }
+}
+
+/// Only containerd talks to the outside, so only it gets the proxy.
+fn proxy(draft: &mut Draft, proxy: &Proxy, spec: &Spec, facts: &Facts) {
+    let mut direct = proxy.no_proxy.clone();
+    direct.extend(["localhost", "127.0.0.1", ".svc", ".cluster.local", &facts.node_network].map(String::from));
+    direct.extend([spec.network.pod_cidr, spec.network.service_cidr].map(|range| range.to_string()));
+
+    let mut unit = String::from("[Service]\n");
+    for (key, variable, value) in [
+        ("http", "HTTP_PROXY", proxy.http.clone()),
+        ("https", "HTTPS_PROXY", proxy.https.clone()),
+        ("noProxy", "NO_PROXY", Some(direct.join(","))),
+    ] {
+        let Some(value) = value else { continue };
+        unit.push_str(&format!("Environment={}\n", unit_word(&format!("{variable}={value}"))));
+        let probe = Probe::Env { reader: Reader::Containerd, name: variable.into() };
+        draft.declare_in((CONTAINERD_UNIT, &Reader::Containerd), format!("proxy.{key}"), value.into(), probe);
+    }
+    draft.generate(CONTAINERD_UNIT, &unit, Some(Reader::Containerd));
+}

@@ -1,0 +1,100 @@
+//! The control plane's settings go through kubeadm's ClusterConfiguration, so that an upgrade keeps them.
+
+use kubeplumb_bundle::paths::{self, CLUSTER_CONFIGURATION};
+use kubeplumb_bundle::{Component, Probe, Reader, sha256};
+use kubeplumb_spec::{ComponentSettings, Flags, Spec};
+use serde_json::{Value, json};
+
+use crate::draft::{Draft, flag_value};
+use crate::escape::{container_text, yaml};
+use crate::{Facts, mounts};
+
+pub fn render(draft: &mut Draft, spec: &Spec, facts: &Facts) {
+    let mut section = |component| component_section(draft, component, &spec.components[&component]);
+    let mut configuration = json!({
+        "apiVersion": "kubeadm.k8s.io/v1beta4",
+        "kind": "ClusterConfiguration",
+        "clusterName": spec.name,
+        "kubernetesVersion": format!("v{}", facts.version),
+        "controlPlaneEndpoint": facts.endpoint.to_string(),
+        "imageRepository": facts.image_repository,
+        "networking": {
+            "podSubnet": spec.network.pod_cidr.to_string(),
+            "serviceSubnet": spec.network.service_cidr.to_string(),
+        },
+        "proxy": {"disabled": !spec.network.kube_proxy},
+        "etcd": {"local": section(Component::Etcd)},
+        "apiServer": section(Component::ApiServer),
+        "controllerManager": section(Component::ControllerManager),
+        "scheduler": section(Component::Scheduler),
+    });
+    configuration["etcd"]["local"]["imageTag"] = facts.etcd_tag.as_str().into();
+    // The operator reaches the API through a loopback port.
+    let names = spec.cert_sans.iter().map(String::as_str).chain(["127.0.0.1", "localhost"]);
+    configuration["apiServer"]["certSANs"] = names.collect();
+    draft.generate(CLUSTER_CONFIGURATION, &yaml(&configuration), None);
+
+    for name in &spec.cert_sans {
+        draft.declare(format!("certSANs.{name}"), name.as_str(), Probe::ServedName { name: name.clone() });
+    }
+    for (setting, range, component, flag) in [
+        ("network.podCIDR", spec.network.pod_cidr, Component::ControllerManager, "cluster-cidr"),
+        ("network.serviceCIDR", spec.network.service_cidr, Component::ApiServer, "service-cluster-ip-range"),
+    ] {
+        if spec.declared.contains_key(setting) {
+            let probe = Probe::Flag { reader: Reader::StaticPod(component), name: flag.into() };
+            draft.declare(setting, range.to_string(), probe).file = Some(paths::manifest(component));
+        }
+    }
+}
+
+fn component_section(draft: &mut Draft, component: Component, settings: &ComponentSettings) -> Value {
+    let reader = Reader::StaticPod(component);
+    let manifest = paths::manifest(component);
+    let key = component.key();
+
+    let flags = with_required_flags(component, settings.flags.clone());
+    for name in settings.flags.keys() {
+        let probe = Probe::Flag { reader: reader.clone(), name: name.clone() };
+        draft.declare_in((&manifest, &reader), format!("{key}.flags.{name}"), flag_value(&flags[name]), probe);
+    }
+    for (name, value) in &settings.env {
+        let probe = Probe::Env { reader: reader.clone(), name: name.clone() };
+        draft.declare_in((&manifest, &reader), format!("{key}.env.{name}"), value.as_str().into(), probe);
+    }
+    let volumes = mounts::render(draft, component, settings);
+
+    let pair = |name: &str, value: &str| json!({"name": name, "value": container_text(value)});
+    let arguments = flags.iter().flat_map(|(name, values)| values.iter().map(|value| pair(name, value)));
+    let mut variables: Vec<Value> = settings.env.iter().map(|(name, value)| pair(name, value)).collect();
+    // Makes the pod a new one when only a file that it reads has changed.
+    let inputs: Vec<_> = draft.bundle.files.iter().filter(|(_, file)| file.readers.contains(&reader)).collect();
+    if !inputs.is_empty() {
+        let contents: Vec<_> = inputs.iter().map(|(path, file)| json!([path, file.content, file.mode])).collect();
+        variables.push(pair("KUBEPLUMB_INPUTS", &sha256(json!(contents).to_string())));
+    }
+
+    let section = json!({"extraArgs": arguments.collect::<Value>(), "extraEnvs": variables, "extraVolumes": volumes});
+    draft.bundle.static_pods.insert(component, sha256(section.to_string()));
+    let Value::Object(mut section) = section else { unreachable!("it was written as a map") };
+    section.retain(|_, list| *list != json!([]));
+    section.into()
+}
+
+fn with_required_flags(component: Component, mut flags: Flags) -> Flags {
+    if component != Component::ApiServer {
+        return flags;
+    }
+    // The first lets a load balancer move on before the listener closes. Without the second, open
+    // watches keep the old process for half a minute.
+    for name in ["shutdown-delay-duration", "shutdown-watch-termination-grace-period"] {
+        flags.entry(name.into()).or_insert_with(|| vec!["2s".into()]);
+    }
+    // kubeadm drops its own value for the spec's, and this plugin is what pins a node to its group.
+    if let Some(plugins) = flags.get_mut("enable-admission-plugins")
+        && !plugins.iter().flat_map(|list| list.split(',')).any(|plugin| plugin == "NodeRestriction")
+    {
+        plugins.push("NodeRestriction".into());
+    }
+    flags
+}

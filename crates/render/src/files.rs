@@ -1,0 +1,42 @@
+use kubeplumb_bundle::{Content, File, Probe, Reader, sha256};
+use kubeplumb_spec::{FileSource, Group, Restart};
+use kubeplumb_syntax::Diagnostic;
+
+use crate::Facts;
+use crate::draft::Draft;
+
+pub fn render(draft: &mut Draft, group: &Group, facts: &Facts) -> Vec<Diagnostic> {
+    let mut errors = Vec::new();
+    for (path, file) in &group.files {
+        let name = format!("files.{path}");
+        let (content, summary) = match &file.source {
+            FileSource::Bytes(bytes) => {
+                (Content::from(bytes.clone()), format!("{} bytes, sha256 {:.12}", bytes.len(), sha256(bytes)))
+            }
+            secret => match (facts.read_secret)(secret) {
+                Ok(bytes) => {
+                    let content = draft.secrets.add(facts.salt, &group.name, path, &bytes);
+                    let version = sha256(serde_json::to_string(&content).expect("a digest is a string"));
+                    (content, format!("secret, version {version:.8}"))
+                }
+                Err(cause) => {
+                    errors.push(Diagnostic::error(
+                        "secret-unreadable",
+                        group.origins[&name].at.clone(),
+                        format!("the secret for {path} cannot be read: {cause}"),
+                        "make it available to this command, or correct `secretFrom`",
+                    ));
+                    continue;
+                }
+            },
+        };
+        let readers = file.restart.iter().map(|restart| match restart {
+            Restart::Component(component) => Reader::of_component(*component),
+            Restart::Unit(unit) => Reader::of_unit(unit),
+        });
+        draft.bundle.files.insert(path.clone(), File { content, mode: file.mode, readers: readers.collect() });
+        let declared = format!("{summary}, mode {:04o}", file.mode);
+        draft.declare(name, declared, Probe::File { path: path.clone() }).file = Some(path.clone());
+    }
+    errors
+}
