@@ -22,22 +22,53 @@ pub struct Setting {
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase", deny_unknown_fields)]
 pub enum Probe {
     /// `omits_zero` is for a field that `/configz` leaves out when it is false, 0 or empty.
-    KubeletField { path: Vec<String>, omits_zero: bool },
-    Flag { reader: Reader, name: String },
-    Env { reader: Reader, name: String },
-    Mount { component: Component, host_path: String, mount_path: String, read_only: bool },
-    Containerd { path: Vec<String> },
+    KubeletField {
+        path: Vec<String>,
+        omits_zero: bool,
+    },
+    Flag {
+        reader: Reader,
+        name: String,
+    },
+    Env {
+        reader: Reader,
+        name: String,
+    },
+    Mount {
+        component: Component,
+        host_path: String,
+        mount_path: String,
+        read_only: bool,
+    },
+    Containerd {
+        path: Vec<String>,
+    },
     /// A `hosts.toml`, which containerd reads at each pull.
-    Mirror { path: String },
-    Sysctl { name: String },
-    File { path: String },
-    Image { name: String },
+    Mirror {
+        path: String,
+    },
+    Sysctl {
+        name: String,
+    },
+    File {
+        path: String,
+    },
+    Image {
+        name: String,
+    },
     /// A name in the API server's certificate.
-    ServedName { name: String },
+    ServedName {
+        name: String,
+    },
     KubeProxy,
     KubeletVersion,
-    Label { key: String },
-    Taint { key: String, effect: String },
+    Label {
+        key: String,
+    },
+    Taint {
+        key: String,
+        effect: String,
+    },
 }
 
 impl Probe {

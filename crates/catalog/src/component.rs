@@ -13,12 +13,7 @@ pub enum Component {
 
 impl Component {
     /// The static pods, in the order in which they depend on each other.
-    pub const CONTROL_PLANE: [Self; 4] = [
-        Self::Etcd,
-        Self::ApiServer,
-        Self::ControllerManager,
-        Self::Scheduler,
-    ];
+    pub const CONTROL_PLANE: [Self; 4] = [Self::Etcd, Self::ApiServer, Self::ControllerManager, Self::Scheduler];
 
     pub fn program(self) -> &'static str {
         match self {

@@ -116,7 +116,8 @@ fn write_bundle(seed: &Seed, live: &mut Live, disk: &Tree) -> Result<()> {
         bail!(failure.reason);
     }
     for &component in bundle.static_pods.keys() {
-        let manifest = kubeadm::manifest(&seed.identity, component, bundle.text(CLUSTER_CONFIGURATION).unwrap_or_default())?;
+        let manifest =
+            kubeadm::manifest(&seed.identity, component, bundle.text(CLUSTER_CONFIGURATION).unwrap_or_default())?;
         kubeadm::check_mounted_files(&manifest, |path| disk.locate(path).is_file())?;
     }
     Ok(())
@@ -140,7 +141,8 @@ fn configure_kubeadm(seed: &Seed, disk: &Tree) -> Result<(&'static str, String)>
         }
         Role::Join { endpoint, ca_base64, token, pki } => {
             let cluster = json!({"server": format!("https://{endpoint}"), "certificate-authority-data": ca_base64});
-            let discovery = json!({"apiVersion": "v1", "kind": "Config", "clusters": [{"name": "", "cluster": cluster}]});
+            let discovery =
+                json!({"apiVersion": "v1", "kind": "Config", "clusters": [{"name": "", "cluster": cluster}]});
             disk.write(DISCOVERY, &Entry::private(discovery.to_string()))?;
             let mut join = json!({
                 "apiVersion": kubeadm::API_VERSION,
@@ -202,7 +204,11 @@ fn crash_loop(live: &Live, since: SystemTime) -> Option<String> {
 
 pub fn start_units(control_plane: bool) -> Result<()> {
     // The agent finishes an interrupted change before anything reads the files.
-    let agent = ("agent", "Type=notify", "After=systemd-sysctl.service node-prep.service\nBefore=containerd.service kubelet.service");
+    let agent = (
+        "agent",
+        "Type=notify",
+        "After=systemd-sysctl.service node-prep.service\nBefore=containerd.service kubelet.service",
+    );
     let controller = control_plane.then_some(("controller", "Type=exec", "After=kubelet.service"));
     for (role, kind, order) in [agent].into_iter().chain(controller) {
         let name = format!("kubeplumb-{role}.service");

@@ -19,7 +19,8 @@ pub fn render(draft: &mut Draft, component: Component, settings: &ComponentSetti
     }
 
     let mut needed = BTreeMap::new();
-    for (flag, value) in settings.flags.iter().flat_map(|(flag, values)| values.iter().map(move |value| (flag, value))) {
+    for (flag, value) in settings.flags.iter().flat_map(|(flag, values)| values.iter().map(move |value| (flag, value)))
+    {
         let Some(usage) = overlay::path_use(component, flag).filter(|_| value.starts_with('/')) else { continue };
         let mounted_from = host_path(&settings.volumes, value);
         if matches!(usage, PathUse::ReadsFile | PathUse::ReadsFolder) {
@@ -59,7 +60,12 @@ fn declare(draft: &mut Draft, component: Component, volume: &Volume) {
     let access = if read_only { "read-only" } else { "writable" };
     let declared = format!("{host_path} at {mount_path}, {access}").into();
     let probe = Probe::Mount { component, host_path, mount_path, read_only };
-    draft.declare_in((&paths::manifest(component), &reader), format!("{}.volumes.{name}", component.key()), declared, probe);
+    draft.declare_in(
+        (&paths::manifest(component), &reader),
+        format!("{}.volumes.{name}", component.key()),
+        declared,
+        probe,
+    );
 }
 
 fn note_reader(draft: &mut Draft, file_or_folder: &str, reader: &Reader) {

@@ -29,20 +29,8 @@ pub struct Diagnostic {
 }
 
 impl Diagnostic {
-    pub fn error(
-        rule: &'static str,
-        at: Location,
-        message: impl Into<String>,
-        help: impl Into<String>,
-    ) -> Self {
-        Self {
-            rule,
-            severity: Severity::Error,
-            at,
-            message: message.into(),
-            help: help.into(),
-            excerpt: None,
-        }
+    pub fn error(rule: &'static str, at: Location, message: impl Into<String>, help: impl Into<String>) -> Self {
+        Self { rule, severity: Severity::Error, at, message: message.into(), help: help.into(), excerpt: None }
     }
 
     #[must_use]
@@ -55,10 +43,7 @@ impl Diagnostic {
     pub fn quoting(self, text: &str) -> Self {
         let text = text.strip_prefix('\u{feff}').unwrap_or(text);
         let line = text.lines().nth(self.at.line.saturating_sub(1));
-        Self {
-            excerpt: line.map(str::to_owned),
-            ..self
-        }
+        Self { excerpt: line.map(str::to_owned), ..self }
     }
 
     pub fn render(&self, colour: bool) -> String {
@@ -77,20 +62,12 @@ impl Diagnostic {
             ),
             None => title.element(Origin::path(&self.at.file).line(self.at.line)),
         };
-        let renderer = if colour {
-            Renderer::styled()
-        } else {
-            Renderer::plain()
-        };
+        let renderer = if colour { Renderer::styled() } else { Renderer::plain() };
         renderer.render(&[report.element(Level::HELP.message(&self.help))])
     }
 
     fn underline(&self, line: &str) -> std::ops::Range<usize> {
-        let offset = |characters| {
-            line.char_indices()
-                .nth(characters)
-                .map_or(line.len(), |(offset, _)| offset)
-        };
+        let offset = |characters| line.char_indices().nth(characters).map_or(line.len(), |(offset, _)| offset);
         let first = self.at.column.saturating_sub(1);
         match self.at.width {
             0 => offset(first)..line.len(),

@@ -16,12 +16,7 @@ pub struct Location {
 
 impl Location {
     pub fn line(file: impl Into<String>, line: usize) -> Self {
-        Self {
-            file: file.into(),
-            line,
-            column: 1,
-            width: 0,
-        }
+        Self { file: file.into(), line, column: 1, width: 0 }
     }
 }
 

@@ -8,8 +8,8 @@ pub fn closest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) ->
         .into_iter()
         .filter_map(|candidate| {
             let found = letters(candidate);
-            let edits = (found.len().abs_diff(wanted.len()) <= allowed)
-                .then(|| strsim::osa_distance(&wanted, &found))?;
+            let edits =
+                (found.len().abs_diff(wanted.len()) <= allowed).then(|| strsim::osa_distance(&wanted, &found))?;
             let near = edits <= allowed && edits < wanted.len();
             near.then(|| (edits, !candidate.eq_ignore_ascii_case(name), candidate))
         })

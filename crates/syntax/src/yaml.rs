@@ -90,10 +90,7 @@ impl Node {
     pub fn to_json(&self) -> serde_json::Value {
         match &self.value {
             Value::List(items) => items.iter().map(Self::to_json).collect(),
-            Value::Map(entries) => entries
-                .iter()
-                .map(|entry| (entry.key.clone(), entry.value.to_json()))
-                .collect(),
+            Value::Map(entries) => entries.iter().map(|entry| (entry.key.clone(), entry.value.to_json())).collect(),
             Value::Scalar { .. } => (self.as_bool().map(Into::into))
                 .or_else(|| self.as_i64().map(Into::into))
                 .or_else(|| self.as_f64().map(Into::into))

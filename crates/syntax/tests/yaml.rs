@@ -26,9 +26,7 @@ fn keeps_positions_duplicates_and_spelling() {
 #[test]
 fn types_scalars_as_kubernetes_does() {
     let root = document("[yes, 'yes', 0644, 0x1f, -1_000, 1e3, 1e999, nan, ~, !!str 1, 0x-1]");
-    let expected = json!([
-        true, "yes", 420, 31, -1000, 1000.0, "1e999", "nan", null, "1", "0x-1"
-    ]);
+    let expected = json!([true, "yes", 420, 31, -1000, 1000.0, "1e999", "nan", null, "1", "0x-1"]);
     assert_eq!(root.to_json(), expected);
 }
 
@@ -49,12 +47,9 @@ fn a_bom_and_crlf_change_nothing() {
 
 #[test]
 fn names_the_line_that_is_indented_with_a_tab() {
-    for (text, line) in [
-        ("a:\n\tb: 1\n", 2),
-        ("a:\n  b: 1\n\tc: 2\n", 3),
-        ("a:\n  b: 1\n\n\tc: 2\n", 4),
-        ("a:\n\t- b\n", 2),
-    ] {
+    for (text, line) in
+        [("a:\n\tb: 1\n", 2), ("a:\n  b: 1\n\tc: 2\n", 3), ("a:\n  b: 1\n\n\tc: 2\n", 4), ("a:\n\t- b\n", 2)]
+    {
         let error = refusal(text);
         assert!(error.message.contains("indented with a tab"), "{error:?}");
         assert_eq!(error.at.line, line, "{text:?}");
@@ -63,13 +58,7 @@ fn names_the_line_that_is_indented_with_a_tab() {
 
 #[test]
 fn refuses_what_it_would_otherwise_misread() {
-    for text in [
-        "a: !vault x",
-        "a: 1\n\0b: 2",
-        "a: {{ b }}",
-        "a: &a [*a]",
-        "<<: 1",
-    ] {
+    for text in ["a: !vault x", "a: 1\n\0b: 2", "a: {{ b }}", "a: &a [*a]", "<<: 1"] {
         assert_eq!(refusal(text).rule, "yaml-syntax", "{text:?}");
     }
 }

@@ -46,7 +46,9 @@ pub fn check(old: &Bundle, target: &Target, disk: &dyn Disk) -> Result<()> {
 
 fn parse(bytes: &[u8]) -> Result<Configuration> {
     // The parser's own message would quote the keys.
-    serde_saphyr::from_slice(bytes).ok().context("the file for encryption-provider-config is no EncryptionConfiguration")
+    serde_saphyr::from_slice(bytes)
+        .ok()
+        .context("the file for encryption-provider-config is no EncryptionConfiguration")
 }
 
 fn check_step(before: &Configuration, after: &Configuration) -> Result<()> {
@@ -93,13 +95,19 @@ mod tests {
             _ => json!({"aescbc": {"keys": [{"name": "key", "secret": key}]}}),
         };
         let providers: Vec<_> = keys.iter().map(provider).collect();
-        parse(json!({"resources": [{"resources": ["secrets"], "providers": providers}]}).to_string().as_bytes()).unwrap()
+        parse(json!({"resources": [{"resources": ["secrets"], "providers": providers}]}).to_string().as_bytes())
+            .unwrap()
     }
 
     #[test]
     fn keys_may_change_in_stages() {
-        let stages =
-            [Configuration::default(), with(&["plain", "a"]), with(&["a", "plain"]), with(&["a", "b"]), with(&["b", "a"])];
+        let stages = [
+            Configuration::default(),
+            with(&["plain", "a"]),
+            with(&["a", "plain"]),
+            with(&["a", "b"]),
+            with(&["b", "a"]),
+        ];
         for pair in stages.windows(2) {
             check_step(&pair[0], &pair[1]).unwrap();
         }

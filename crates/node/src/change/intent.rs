@@ -69,7 +69,8 @@ impl Intent {
     /// The hand edits that it would undo without consent.
     pub fn would_lose<'a>(&self, drift: &'a [Drift], repair: &Repair) -> Vec<&'a Drift> {
         let touches = |subject: &str| {
-            self.files.contains(subject) || subject.strip_prefix("sysctls.").is_some_and(|name| self.sysctls.contains(name))
+            self.files.contains(subject)
+                || subject.strip_prefix("sysctls.").is_some_and(|name| self.sysctls.contains(name))
         };
         let edits = drift.iter().filter(|item| item.kind == DriftKind::Edited);
         edits.filter(|edit| touches(&edit.subject) && !repair.overwrite.contains(&edit.subject)).collect()

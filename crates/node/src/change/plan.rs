@@ -53,7 +53,13 @@ pub struct SysctlChange {
 }
 
 impl Plan {
-    pub fn new(old: &Applied, target: &Target, intent: &Intent, disk: &dyn Disk, node: &dyn Surroundings) -> Result<Self> {
+    pub fn new(
+        old: &Applied,
+        target: &Target,
+        intent: &Intent,
+        disk: &dyn Disk,
+        node: &dyn Surroundings,
+    ) -> Result<Self> {
         let mut next = Applied { release: target.release, bundle: target.bundle.clone(), ..old.clone() };
         let mut wanted = BTreeMap::new();
         for (path, file) in target.bundle.files.iter().filter(|(path, _)| intent.files.contains(*path)) {
@@ -111,6 +117,9 @@ impl Plan {
         writes.insert(state::path_of::<Applied>(), Some(Entry::private(next.encode())));
         let Intent { restarts, state_files, prove, watch_pressure, .. } = intent.clone();
         let Target { release, timeout_seconds, .. } = *target;
-        Ok(Self { writes, work: Work { release, sysctls, restarts, state_files, prove, watch_pressure, timeout_seconds } })
+        Ok(Self {
+            writes,
+            work: Work { release, sysctls, restarts, state_files, prove, watch_pressure, timeout_seconds },
+        })
     }
 }

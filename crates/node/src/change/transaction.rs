@@ -133,7 +133,9 @@ impl Transaction<'_> {
             reason.iter().for_each(|reason| self.journal.note_reason(reason));
         }
 
-        for source in self.record.swaps.iter().flat_map(|swap| [swap.source(Side::Old), swap.source(Side::New)]).flatten() {
+        for source in
+            self.record.swaps.iter().flat_map(|swap| [swap.source(Side::Old), swap.source(Side::New)]).flatten()
+        {
             self.disk.remove(&source)?;
         }
         if self.journal.phase != Phase::Undone {
@@ -184,7 +186,9 @@ impl Transaction<'_> {
     /// Leaves out the manifests of `restarting`, which move when their pods do.
     fn turn_files(&self, side: Side, restarting: &BTreeSet<Reader>) -> Result<()> {
         let waits = |swap: &Swap| {
-            restarting.iter().any(|reader| matches!(reader, Reader::StaticPod(pod) if paths::manifest(*pod) == swap.path))
+            restarting
+                .iter()
+                .any(|reader| matches!(reader, Reader::StaticPod(pod) if paths::manifest(*pod) == swap.path))
         };
         self.record.swaps.iter().filter(|swap| !waits(swap)).try_for_each(|swap| swap.turn_to(side, self.disk))
     }

@@ -101,7 +101,8 @@ impl Cri {
     }
 
     fn call<Reply: Message + Default>(&self, method: &str, request: &impl Message) -> Result<Reply> {
-        let exchange = async { tokio::time::timeout(Duration::from_secs(5), unary(method, request.encode_to_vec())).await? };
+        let exchange =
+            async { tokio::time::timeout(Duration::from_secs(5), unary(method, request.encode_to_vec())).await? };
         Ok(Reply::decode(&self.runtime.block_on(exchange).context("containerd's CRI does not answer")?[..])?)
     }
 }

@@ -20,7 +20,9 @@ fn is_fatal(line: &str) -> bool {
         "\"level\":\"fatal\"",
         "failed to verify flags",
     ];
-    is_klog(line, 'F') || STARTS.iter().any(|start| line.starts_with(start)) || PARTS.iter().any(|part| line.contains(part))
+    is_klog(line, 'F')
+        || STARTS.iter().any(|start| line.starts_with(start))
+        || PARTS.iter().any(|part| line.contains(part))
 }
 
 fn is_klog(line: &str, level: char) -> bool {
@@ -52,7 +54,10 @@ mod tests {
         let log = format!("I0101 10:00:00.0 starting\n{cause}\nE0101 10:00:01.1 7 event.go:2] unrelated\n");
         assert_eq!(pick(&log), cause);
         assert_eq!(pick("panic: unknown gate\n\ngoroutine 1:\nmain.go:5"), "panic: unknown gate");
-        assert_eq!(from_container_log("2026-01-01T00:00:00Z stderr F Error: unknown flag: --x\n"), "Error: unknown flag: --x");
+        assert_eq!(
+            from_container_log("2026-01-01T00:00:00Z stderr F Error: unknown flag: --x\n"),
+            "Error: unknown flag: --x"
+        );
     }
 
     #[test]

@@ -68,7 +68,8 @@ pub fn controllers_have_a_leader(live: &Live, manager: Running) -> Result<()> {
 pub fn kubelet_posted(node: &Node, kubelet: Running) -> Result<()> {
     let started = i64::try_from(kubelet.started.duration_since(UNIX_EPOCH)?.as_secs())?;
     let posted = |condition: &NodeCondition| {
-        condition.type_ == "Ready" && condition.last_heartbeat_time.as_ref().is_some_and(|time| time.0.as_second() >= started)
+        condition.type_ == "Ready"
+            && condition.last_heartbeat_time.as_ref().is_some_and(|time| time.0.as_second() >= started)
     };
     ensure!(conditions(node).any(posted), "the kubelet has not posted its status");
     Ok(())

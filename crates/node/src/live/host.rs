@@ -105,7 +105,8 @@ impl<'a> LiveHost<'a> {
         let Some(new) = complaints.find(|condition| !self.earlier_complaints.contains(&condition.type_)) else {
             return Ok(Ok(()));
         };
-        let complaint = anyhow!("the Node's {} is {}: {}", new.type_, new.status, new.message.as_deref().unwrap_or_default());
+        let complaint =
+            anyhow!("the Node's {} is {}: {}", new.type_, new.status, new.message.as_deref().unwrap_or_default());
         // A kubelet is briefly not Ready as it starts, but pressure evicts pods while it lasts.
         if new.type_ == "Ready" { Ok(Err(complaint)) } else { Err(complaint) }
     }
@@ -185,7 +186,10 @@ impl Host for LiveHost<'_> {
         self.wait(work, &format!("{reader} did not stop"), |host| {
             let containers = host.live.cri.static_pod(component, &host.live.identity.name);
             Ok(containers.and_then(|containers| {
-                ensure!(containers.iter().all(|container| container.has_exited()), "another file may define the same pod");
+                ensure!(
+                    containers.iter().all(|container| container.has_exited()),
+                    "another file may define the same pod"
+                );
                 Ok(())
             }))
         })?;

@@ -12,7 +12,8 @@ pub const KUBELET_PORT: u16 = 10250;
 pub const PATIENCE: Duration = Duration::from_secs(5);
 
 async fn config(kubeconfig: &str) -> Result<Config> {
-    let mut config = Config::from_custom_kubeconfig(Kubeconfig::read_from(kubeconfig)?, &KubeConfigOptions::default()).await?;
+    let mut config =
+        Config::from_custom_kubeconfig(Kubeconfig::read_from(kubeconfig)?, &KubeConfigOptions::default()).await?;
     config.connect_timeout = Some(PATIENCE);
     config.default_retry = false;
     config.proxy_url = None;

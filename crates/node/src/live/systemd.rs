@@ -22,7 +22,14 @@ pub fn running(unit: &str) -> Result<Option<Running>> {
         return Ok(None);
     }
     // systemd forgets a finished unit's times, and its journal does not.
-    let entry = journal(&["--lines=1", "--output=short-unix", "_PID=1", &format!("UNIT={unit}"), "JOB_TYPE=start", "JOB_RESULT=done"])?;
+    let entry = journal(&[
+        "--lines=1",
+        "--output=short-unix",
+        "_PID=1",
+        &format!("UNIT={unit}"),
+        "JOB_TYPE=start",
+        "JOB_RESULT=done",
+    ])?;
     let seconds = entry.split_whitespace().next().and_then(|time| time.parse().ok());
     Ok(seconds.map(|seconds| Running::finished(UNIX_EPOCH + Duration::from_secs_f64(seconds))))
 }

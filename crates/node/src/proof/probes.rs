@@ -27,7 +27,11 @@ fn look(live: &mut Live, applied: &Applied, setting: &Setting) -> Result<Seen> {
         Probe::Flag { reader, name } => flag(live, declared, reader, name)?,
         Probe::Env { reader, name } => {
             let running = live.process(reader)?;
-            Seen::exactly(declared, running.variable(name)?, format!("in the environment of {reader} (pid {})", running.pid))
+            Seen::exactly(
+                declared,
+                running.variable(name)?,
+                format!("in the environment of {reader} (pid {})", running.pid),
+            )
         }
         Probe::Mount { component, host_path, mount_path, read_only } => {
             let running = live.process(&Reader::StaticPod(*component))?;
@@ -50,9 +54,11 @@ fn look(live: &mut Live, applied: &Applied, setting: &Setting) -> Result<Seen> {
             Seen { observed: observed.into(), holds, evidence: "enforced: read from the kernel".into() }
         }
         Probe::File { path } => file(live, applied, setting, path)?,
-        Probe::Image { name } => {
-            Seen::exactly(declared, live.cri.has_image(name)?.then_some("loaded"), "reported by containerd's CRI".into())
-        }
+        Probe::Image { name } => Seen::exactly(
+            declared,
+            live.cri.has_image(name)?.then_some("loaded"),
+            "reported by containerd's CRI".into(),
+        ),
         Probe::ServedName { name } => served_name(live, declared, name)?,
         Probe::KubeProxy => {
             let containers = live.cri.system_containers("io.kubernetes.container.name", "kube-proxy")?;
@@ -65,7 +71,8 @@ fn look(live: &mut Live, applied: &Applied, setting: &Setting) -> Result<Seen> {
             live.process(&Reader::Kubelet)?;
             let info = live.node()?.status.and_then(|status| status.node_info).unwrap_or_default();
             let version = info.kubelet_version.trim_start_matches('v').split(['-', '+']).next();
-            let version = version.filter(|version| !version.is_empty()).context("the kubelet has not posted its status")?;
+            let version =
+                version.filter(|version| !version.is_empty()).context("the kubelet has not posted its status")?;
             Seen::exactly(declared, version, "reported by the kubelet, on the Node".into())
         }
         Probe::Label { key } => {
@@ -75,7 +82,8 @@ fn look(live: &mut Live, applied: &Applied, setting: &Setting) -> Result<Seen> {
         Probe::Taint { key, effect } => {
             let taints = live.node()?.spec.and_then(|spec| spec.taints).unwrap_or_default();
             let found = taints.into_iter().find(|taint| taint.key == *key && taint.effect == *effect);
-            let observed = found.map(|taint| Taint { key: taint.key, value: taint.value, effect: taint.effect }.to_string());
+            let observed =
+                found.map(|taint| Taint { key: taint.key, value: taint.value, effect: taint.effect }.to_string());
             Seen::exactly(declared, observed, "enforced: on the Node".into())
         }
     })

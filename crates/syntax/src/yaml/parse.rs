@@ -21,19 +21,12 @@ type Parsed<T> = Result<T, Box<Diagnostic>>;
 /// An error has no excerpt, since only the caller knows whether the file holds secrets.
 pub fn parse(file: &str, text: &str) -> Parsed<Vec<Node>> {
     if text.len() > MAX_BYTES {
-        return Err(past_limit(
-            Location::line(file, 1),
-            format!("the file is larger than {} MiB", MAX_BYTES >> 20),
-        ));
+        return Err(past_limit(Location::line(file, 1), format!("the file is larger than {} MiB", MAX_BYTES >> 20)));
     }
     let text = text.strip_prefix('\u{feff}').unwrap_or(text);
     // The parser would take a NUL for the end of the file, and drop the rest.
     if let Some(line) = text.lines().position(|line| line.contains('\0')) {
-        return Err(invalid(
-            Location::line(file, line + 1),
-            "the file holds a NUL byte",
-            "save it as UTF-8 text",
-        ));
+        return Err(invalid(Location::line(file, line + 1), "the file holds a NUL byte", "save it as UTF-8 text"));
     }
     let mut tree = Tree::default();
     for event in Parser::new_from_str(text) {
@@ -68,11 +61,7 @@ struct Tree {
 
 impl Tree {
     fn take(&mut self, event: Event, at: Location) -> Parsed<()> {
-        let one = |bytes| Size {
-            values: 1,
-            bytes,
-            depth: 0,
-        };
+        let one = |bytes| Size { values: 1, bytes, depth: 0 };
         match event {
             Event::Scalar(text, style, anchor, tag) => {
                 let plain = match known_tag(tag.as_deref(), &at)? {
@@ -88,12 +77,7 @@ impl Tree {
             Event::SequenceStart(anchor, tag) | Event::MappingStart(anchor, tag) => {
                 known_tag(tag.as_deref(), &at)?;
                 self.spend(one(0), &at)?;
-                self.open.push(Open {
-                    at: Location { width: 0, ..at },
-                    anchor,
-                    children: Vec::new(),
-                    size: one(0),
-                });
+                self.open.push(Open { at: Location { width: 0, ..at }, anchor, children: Vec::new(), size: one(0) });
                 Ok(())
             }
             Event::SequenceEnd | Event::MappingEnd => {
@@ -172,11 +156,7 @@ fn entries(children: Vec<Node>) -> Parsed<Vec<Entry>> {
         match value.value {
             Value::List(maps) if plain && text == "<<" => merged.extend(maps),
             _ if plain && text == "<<" => merged.push(value),
-            _ => own.push(Entry {
-                key: text,
-                key_at: key.at,
-                value,
-            }),
+            _ => own.push(Entry { key: text, key_at: key.at, value }),
         }
     }
     if merged.is_empty() {
@@ -186,11 +166,7 @@ fn entries(children: Vec<Node>) -> Parsed<Vec<Entry>> {
     let mut all = Vec::new();
     for map in merged {
         let Value::Map(mut entries) = map.value else {
-            return Err(invalid(
-                map.at,
-                "`<<` merges only maps",
-                "give it an alias of a map, or a list of them",
-            ));
+            return Err(invalid(map.at, "`<<` merges only maps", "give it an alias of a map, or a list of them"));
         };
         entries.retain(|entry| !taken.contains(&entry.key));
         taken.extend(entries.iter().map(|entry| entry.key.clone()));
@@ -205,9 +181,7 @@ fn known_tag<'a>(tag: Option<&'a Tag>, at: &Location) -> Parsed<Option<&'a str>>
     const KNOWN: [&str; 7] = ["str", "int", "float", "bool", "null", "seq", "map"];
     match tag {
         None => Ok(None),
-        Some(tag) if tag.is_yaml_core_schema() && KNOWN.contains(&tag.suffix.as_str()) => {
-            Ok(Some(&tag.suffix))
-        }
+        Some(tag) if tag.is_yaml_core_schema() && KNOWN.contains(&tag.suffix.as_str()) => Ok(Some(&tag.suffix)),
         Some(_) => Err(invalid(
             at.clone(),
             "this value has a YAML tag that is not supported",
@@ -235,8 +209,7 @@ fn explain(file: &str, text: &str, error: &ScanError) -> Box<Diagnostic> {
         !line.is_empty() && !line.starts_with('#')
     });
     let reach = if error.info().contains("tab") { 2 } else { 1 };
-    let tabbed = (content.by_ref().take(reach))
-        .find(|(line, _)| line.trim_start_matches(' ').starts_with('\t'));
+    let tabbed = (content.by_ref().take(reach)).find(|(line, _)| line.trim_start_matches(' ').starts_with('\t'));
     match tabbed {
         Some((_, line)) => invalid(
             Location::line(file, line),

@@ -2,12 +2,8 @@
 
 pub fn boolean(text: &str) -> Option<bool> {
     match text {
-        "true" | "True" | "TRUE" | "yes" | "Yes" | "YES" | "y" | "Y" | "on" | "On" | "ON" => {
-            Some(true)
-        }
-        "false" | "False" | "FALSE" | "no" | "No" | "NO" | "n" | "N" | "off" | "Off" | "OFF" => {
-            Some(false)
-        }
+        "true" | "True" | "TRUE" | "yes" | "Yes" | "YES" | "y" | "Y" | "on" | "On" | "ON" => Some(true),
+        "false" | "False" | "FALSE" | "no" | "No" | "NO" | "n" | "N" | "off" | "Off" | "OFF" => Some(false),
         _ => None,
     }
 }
@@ -35,6 +31,5 @@ pub fn float(text: &str) -> Option<f64> {
 }
 
 fn numeric(text: &str) -> Option<String> {
-    text.starts_with(|first: char| first.is_ascii_digit() || "+-.".contains(first))
-        .then(|| text.replace('_', ""))
+    text.starts_with(|first: char| first.is_ascii_digit() || "+-.".contains(first)).then(|| text.replace('_', ""))
 }

@@ -1,0 +1,1 @@
+//! Files that kubeplumb does not own, and that override a setting.
