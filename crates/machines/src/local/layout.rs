@@ -1,0 +1,73 @@
+//! What is the same in every local cluster, and what kubeadm and containerd must be told about it.
+
+use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
+
+use serde_json::{Value, json};
+
+/// Each cluster has a network namespace of its own, so all use the same addresses.
+pub const NODE_NETWORK: &str = "10.77.0.0/24";
+pub const ENDPOINT: SocketAddr = SocketAddr::V4(SocketAddrV4::new(HUB, API_PORT));
+
+/// Images are built on this machine. A reserved name makes an accidental pull fail.
+pub const IMAGE_REPOSITORY: &str = "kubeplumb.invalid";
+
+/// The etcd in Debian 13. kubeadm picks etcd's flags by this tag.
+pub const ETCD_TAG: &str = "3.5.16-0";
+
+/// These checks judge the host, which a node can neither see in full nor change.
+pub const IGNORED_PREFLIGHT_ERRORS: &[&str] = &["SystemVerification", "Swap", "NumCPU", "Mem"];
+
+pub(super) const API_PORT: u16 = 6443;
+pub(super) const HUB: Ipv4Addr = Ipv4Addr::new(10, 77, 0, 1);
+
+/// `version` is in full, such as `1.34.3`.
+pub fn pause_image(version: &str) -> String {
+    let tag = if version.starts_with("1.33.") { "3.10" } else { "3.10.1" };
+    format!("{IMAGE_REPOSITORY}/pause:{tag}")
+}
+
+pub fn containerd_config(version: &str) -> Value {
+    json!({
+        "version": 2,
+        "plugins": {"io.containerd.grpc.v1.cri": {
+            "sandbox_image": pause_image(version),
+            // The host's root may lack CAP_SYS_RESOURCE.
+            "restrict_oom_score_adj": true,
+            "disable_hugetlb_controller": true,
+            "cni": {"bin_dir": "/usr/lib/cni"},
+            "containerd": {"runtimes": {"runc": {
+                "runtime_type": "io.containerd.runc.v2",
+                "options": {"SystemdCgroup": true},
+            }}},
+        }},
+    })
+}
+
+/// conda-forge's CoreDNS rejects kubeadm's Corefile, and `forward` fails where there is no resolver.
+pub fn corefile(egress: bool) -> String {
+    let forward = if egress { "    forward . /etc/resolv.conf\n" } else { "" };
+    format!(
+        ".:53 {{\n    errors\n    health\n    ready\n    kubernetes cluster.local in-addr.arpa ip6.arpa {{\n        \
+         pods insecure\n    }}\n    prometheus :9153\n{forward}    reload\n    loadbalance\n}}\n"
+    )
+}
+
+pub fn kubeadm_documents() -> Vec<Value> {
+    vec![
+        json!({
+            "apiVersion": "kubelet.config.k8s.io/v1beta1",
+            "kind": "KubeletConfiguration",
+            "cgroupDriver": "systemd",
+            // Nodes see the host's swap.
+            "failSwapOn": false,
+            // A deleted image cannot be pulled again.
+            "imageGCHighThresholdPercent": 100,
+        }),
+        json!({
+            "apiVersion": "kubeproxy.config.k8s.io/v1alpha1",
+            "kind": "KubeProxyConfiguration",
+            // The size of the connection table is the host's to set.
+            "conntrack": {"maxPerCore": 0, "min": 0},
+        }),
+    ]
+}

@@ -1,0 +1,3 @@
+//! Machines that are systemd containers on this host.
+
+pub mod layout;
