@@ -1,8 +1,14 @@
 //! Parsers that keep source positions, and diagnostics.
 
 pub mod diagnostic;
+pub mod env_file;
+pub mod go;
+pub mod pflag;
 pub mod source;
 pub mod suggest;
+pub mod traced;
+pub mod unit;
+pub mod words;
 pub mod yaml;
 
 pub use diagnostic::{Diagnostic, Severity};

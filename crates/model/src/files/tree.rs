@@ -1,0 +1,57 @@
+use std::fs::{self, File};
+use std::io::{Error, ErrorKind, Read, Result};
+use std::path::PathBuf;
+
+use super::{Entry, Files, MAX_BYTES, MAX_NAMES};
+
+/// Real files: those of this machine, or a copy of a node's below a folder.
+#[derive(Debug, Clone)]
+pub struct Tree {
+    root: PathBuf,
+}
+
+impl Tree {
+    pub fn new(root: impl Into<PathBuf>) -> Self {
+        Self { root: root.into() }
+    }
+
+    fn on_host(&self, real_path: &str) -> PathBuf {
+        self.root.join(real_path.trim_start_matches('/'))
+    }
+}
+
+impl Files for Tree {
+    fn entry(&self, real_path: &str) -> Result<Entry> {
+        let path = self.on_host(real_path);
+        let metadata = fs::symlink_metadata(&path)?;
+        Ok(match metadata.file_type() {
+            kind if kind.is_file() => Entry::File { modified: metadata.modified().ok() },
+            kind if kind.is_dir() => Entry::Folder,
+            kind if kind.is_symlink() => Entry::Link(fs::read_link(path)?.to_string_lossy().into_owned()),
+            _ => Entry::Special,
+        })
+    }
+
+    fn contents(&self, real_path: &str) -> Result<Vec<u8>> {
+        // The kernel's log looks like a regular file, but reading it waits, and takes the messages.
+        if real_path == "/proc/kmsg" {
+            return Err(Error::new(ErrorKind::InvalidInput, "it is not a regular file"));
+        }
+        let mut bytes = Vec::new();
+        File::open(self.on_host(real_path))?.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
+        if bytes.len() as u64 > MAX_BYTES {
+            return Err(Error::new(ErrorKind::FileTooLarge, format!("it is larger than {} MiB", MAX_BYTES >> 20)));
+        }
+        Ok(bytes)
+    }
+
+    fn names(&self, real_path: &str) -> Result<Vec<String>> {
+        let entries = fs::read_dir(self.on_host(real_path))?.take(MAX_NAMES + 1);
+        let names: Vec<String> =
+            entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect::<Result<_>>()?;
+        if names.len() > MAX_NAMES {
+            return Err(Error::new(ErrorKind::FileTooLarge, format!("it holds more than {MAX_NAMES} files")));
+        }
+        Ok(names)
+    }
+}

@@ -1,0 +1,92 @@
+//! What systemd would start for a service.
+
+mod command;
+mod environment;
+mod search;
+mod specifiers;
+
+pub use command::{Command, Reference};
+pub use environment::{Environment, EnvironmentFile, Rejected, Variable};
+use kubeplumb_catalog::Component;
+use kubeplumb_syntax::Location;
+use kubeplumb_syntax::pflag::Argument;
+use kubeplumb_syntax::unit::{self, Directive, Ignored};
+pub use search::{UNIT_PATH, UnitFiles, service_names};
+pub use specifiers::UNKNOWN;
+
+use crate::files::{Files, file_name};
+use crate::invocation::Invocation;
+use crate::launch::Launch;
+use specifiers::Specifiers;
+
+#[derive(Debug, Clone)]
+pub struct Service {
+    pub name: String,
+    pub files: UnitFiles,
+    /// Those of every file, in the order in which they apply.
+    pub directives: Vec<Directive>,
+    pub ignored: Vec<Ignored>,
+    pub environment: Environment,
+    /// Every `ExecStart=` in order, including those that a later one cleared.
+    pub commands: Vec<Command>,
+}
+
+impl Service {
+    /// `None` if the unit has no file, or is masked.
+    pub fn load(files: &dyn Files, name: &str) -> Option<Self> {
+        Some(Self::read(files, name, UnitFiles::find(files, name)?))
+    }
+
+    pub fn read(files: &dyn Files, name: &str, unit_files: UnitFiles) -> Self {
+        let (mut directives, mut ignored) = (Vec::new(), Vec::new());
+        for path in unit_files.in_order() {
+            let file = unit::parse(path, &files.read(path).unwrap_or_default());
+            directives.extend(file.directives);
+            ignored.extend(file.ignored);
+        }
+        let specifiers = Specifiers { files, unit: name };
+        let service: Vec<&Directive> = directives.iter().filter(|directive| directive.section == "Service").collect();
+        let environment = Environment::read(files, &service, &specifiers);
+        let commands = command::read(&service, &specifiers);
+        Self { name: name.to_owned(), files: unit_files, directives, ignored, environment, commands }
+    }
+
+    /// The last directive with this key in `[Service]`.
+    pub fn setting(&self, key: &str) -> Option<&Directive> {
+        self.directives.iter().rfind(|directive| directive.section == "Service" && directive.key == key)
+    }
+
+    /// systemd refuses a service that has more than one, unless it is `Type=oneshot`.
+    pub fn active_commands(&self) -> impl DoubleEndedIterator<Item = &Command> {
+        self.commands.iter().filter(|command| command.cleared_by.is_none())
+    }
+
+    pub fn command(&self) -> Option<&Command> {
+        self.active_commands().next_back()
+    }
+
+    /// The program and its arguments, with variables expanded.
+    pub fn arguments(&self) -> Vec<Argument> {
+        self.command().map(|command| command.expand(&self.environment)).unwrap_or_default()
+    }
+
+    pub fn start(&self) -> Location {
+        Location::line(&self.files.main, 1)
+    }
+
+    /// The unit's command as a start of this program, whatever it runs first.
+    pub fn launch_as(&self, component: Component, minor: Option<u32>) -> Launch {
+        let words = self.arguments();
+        match Invocation::find(&words, &self.environment).filter(|found| found.component == component) {
+            Some(invocation) => Launch::new(&invocation, minor),
+            None => {
+                let at = self.command().map_or_else(|| self.start(), |command| command.at.clone());
+                let is_script = |word: &Argument| file_name(&word.text).contains(component.program());
+                let passed_on = words.first().is_some_and(is_script);
+                let arguments = if passed_on { words[1..].to_vec() } else { Vec::new() };
+                let invocation = Invocation { component, at, arguments, in_container: true };
+                Launch { complete: false, ..Launch::new(&invocation, minor) }
+            }
+        }
+    }
+}
