@@ -4,6 +4,7 @@ mod parse;
 mod scalar;
 
 pub use parse::{MAX_BYTES, parse};
+pub use scalar::integer;
 
 use crate::Location;
 

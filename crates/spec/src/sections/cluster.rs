@@ -1,0 +1,107 @@
+//! The top level of a spec.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use kubeplumb_catalog::Catalog;
+use kubeplumb_syntax::yaml::Node;
+use kubeplumb_syntax::{Location, Sourced};
+
+use super::{binaries, control_plane, groups, network, provider, proxy, rollout, signers};
+use crate::findings::{Findings, Problem};
+use crate::formats::{Format, LOCAL_PATH, NAME};
+use crate::shape::{self, Record, Shape};
+use crate::target::{OLDEST_MANAGED_MINOR, Target};
+use crate::tree::{Content, Item, dotted, merge};
+use crate::{Spec, Version};
+
+pub const API_VERSION: &str = "kubeplumb/v1";
+pub const KIND: &str = "Cluster";
+
+const VERSION: Format = Format::new("a version such as 1.34 or 1.34.3", "1.34", |text| version(text).is_some()).vetted(|text| {
+    let version = version(text).filter(|version| version.minor < OLDEST_MANAGED_MINOR)?;
+    let cause = format!("is {version}, but kubeplumb manages only 1.{OLDEST_MANAGED_MINOR} and newer");
+    Some(Problem::new("unsupported", cause, format!("use 1.{}", Catalog::minors().end())))
+});
+
+pub fn shape(target: Target) -> Shape {
+    let images = Record::new("a key of `images`")
+        .described("archives", Shape::one_or_list(Shape::Text(&LOCAL_PATH)), "Image archives to load on every node.")
+        .refused(&["repository"], &Problem::unsupported("remove it: local nodes come with Kubernetes' own images"));
+    let group = groups::shape(target);
+    Record::new("a top-level key of a spec")
+        .required("apiVersion", Shape::Choice(&[API_VERSION]), "The version of the spec's format.")
+        .required("kind", Shape::Choice(&[KIND]), "What the file describes.")
+        .required("name", Shape::Text(&NAME), "The cluster's name.")
+        .required("kubernetes", Shape::Text(&VERSION), "A minor alone keeps the patch that the cluster runs.")
+        .described("provider", provider::shape(), "Where the nodes run.")
+        .described("network", network::shape(), "Address ranges and the pod network.")
+        .described("proxy", proxy::shape(), "The HTTP proxy through which containerd pulls images.")
+        .described("images", images, "Images for the nodes.")
+        .described("binaries", binaries::shape(), "Where the Kubernetes binaries come from.")
+        .described("rollout", rollout::shape(), "How fast a change spreads.")
+        .described("signers", signers::shape(), "The OpenSSH public keys that may publish releases.")
+        .described("defaults", group.clone().defined_as("group"), "Settings for every group and the control plane.")
+        .described("controlPlane", control_plane::shape(group.clone(), target), "The group named control-plane.")
+        .described("nodeGroups", groups::by_name(group.defined_as("group")), "The groups of workers, by name.")
+        .refused(&["cloudConfig"], &Problem::unsupported("remove it: local nodes have no cloud"))
+        .into()
+}
+
+/// What it returns is whole only if it reported no error.
+pub fn read(document: &Node, folder: &Path, findings: &mut Findings) -> Option<Spec> {
+    let written = document.get("kubernetes").and_then(Node::as_str).and_then(version);
+    let kubernetes = written.filter(|version| version.minor >= OLDEST_MANAGED_MINOR);
+    let target = kubernetes.map_or(Target::AnyKnown, |version| Target::Minor(version.minor));
+    let checked = shape::check(&shape(target), document, findings);
+
+    let mut outside = checked.clone();
+    if let Content::Map(entries) = &mut outside.content {
+        entries.retain(|key, _| !["defaults", "controlPlane", "nodeGroups"].contains(&key.as_str()));
+    }
+    let outside = merge(None, &outside, findings);
+    let merged = groups::merged(&checked, findings);
+    let mut groups = groups::read(&merged, folder, findings);
+    let (cert_sans, components) = control_plane::read(&merged[0].1, &mut groups[0].origins, findings);
+
+    let archives = outside.find(&["images", "archives"]).map_or(&[][..], Item::items);
+    let archive = |item: &Item| Some(Sourced { value: folder.join(item.text()?), at: item.at.clone() });
+    let nodes = groups.iter().map(|group| group.count).sum();
+    let network = network::read(outside.get("network"), nodes, findings);
+    let signers = outside.get("signers").map(|item| signers::read(item, findings));
+    let proxy = outside.get("proxy").and_then(|item| proxy::read(item, findings));
+    let mut declared = BTreeMap::new();
+    declare(&outside, "", &mut declared);
+    Some(Spec {
+        name: outside.text_of("name")?.to_owned(),
+        kubernetes: kubernetes?,
+        provider: provider::read(outside.get("provider")),
+        network,
+        proxy,
+        image_archives: archives.iter().filter_map(archive).collect(),
+        binaries: binaries::read(outside.get("binaries"), folder),
+        rollout: rollout::read(outside.get("rollout")),
+        signers,
+        cert_sans,
+        components,
+        groups,
+        declared,
+    })
+}
+
+fn version(text: &str) -> Option<Version> {
+    let number = |digits: &str| digits.parse::<u32>().ok().filter(|number| number.to_string() == digits);
+    match text.strip_prefix('v').unwrap_or(text).split('.').collect::<Vec<_>>()[..] {
+        ["1", minor] => Some(Version { minor: number(minor)?, patch: None }),
+        ["1", minor, patch] => Some(Version { minor: number(minor)?, patch: Some(number(patch)?) }),
+        _ => None,
+    }
+}
+
+fn declare(item: &Item, prefix: &str, declared: &mut BTreeMap<String, Location>) {
+    for (key, inner) in item.entries() {
+        let name = dotted(prefix, key);
+        declare(inner, &name, declared);
+        declared.insert(name, inner.at.clone());
+    }
+}

@@ -1,0 +1,120 @@
+use std::collections::BTreeMap;
+
+use super::groups::Origins;
+use super::owned_flags::LAYOUT;
+use crate::findings::{Findings, Problem};
+use crate::formats::{Format, NODE_PATH, TEXT, URL, WORD, is_dns_label, is_dns_name};
+use crate::shape::{Record, Shape};
+use crate::tree::Item;
+use crate::{Containerd, Origin};
+
+const CRI: &str = "io.containerd.grpc.v1.cri";
+const DEFAULT_RUNTIME: (&str, &str) = ("runc", "io.containerd.runc.v2");
+
+const REGISTRY: Format = Format::new("a registry's host, with no scheme or path", "docker.io", |text| {
+    let (host, port) = text.split_once(':').unwrap_or((text, "443"));
+    text == "_default" || (is_dns_name(host) && port.parse::<u16>().is_ok())
+});
+const RUNTIME: Format = Format::new("a name of lower-case letters, digits and inner dashes", "gvisor", is_dns_label);
+const PLUGIN_ID: Format = Format::new("a plugin's full name", "io.containerd.gc.v1.scheduler", |id| id.split('.').count() >= 4);
+const PLUGIN: Format = PLUGIN_ID.vetted(|id| {
+    let problem = || Problem::invalid("is not read from a file of version 2, which kubeplumb writes", format!("use `{CRI}`"));
+    (id == "cri" || id.starts_with("io.containerd.cri.v1.")).then(problem)
+});
+const DISABLED_PLUGIN: Format = PLUGIN_ID.vetted(|id| {
+    let problem = || Problem::new("owned-setting", "turns off the CRI, which the kubelet needs", "remove it");
+    id.split('.').any(|part| part == "cri").then(problem)
+});
+
+pub fn shape() -> Record {
+    Record::new("a key of `containerd`")
+        .described("mirrors", Shape::map(&REGISTRY, Shape::one_or_list(Shape::Text(&URL))), "Each registry's mirrors, in order.")
+        .described("runtimes", runtimes(), "Runtime handlers, each with its table of config.toml.")
+        .described("config", config(), "Anything else in config.toml, version 2.")
+}
+
+/// A table in which kubeplumb checks only some keys. The live proof finds those that containerd ignores.
+fn table() -> Record {
+    Record::new("spelt as containerd spells it").others(&TEXT, Shape::Any)
+}
+
+fn runtimes() -> Shape {
+    let cgroups = Problem::new("owned-setting", "must be true, to match the kubelet's cgroup driver", "remove it");
+    let runtime = table()
+        .described("runtime_type", Shape::Text(&WORD), "Its shim, such as io.containerd.runsc.v1.")
+        .key("runtime_path", Shape::Text(&NODE_PATH))
+        .key("pod_annotations", Shape::list(Shape::Text(&TEXT)))
+        .key("container_annotations", Shape::list(Shape::Text(&TEXT)))
+        .key("privileged_without_host_devices", Shape::Bool)
+        .key("base_runtime_spec", Shape::Text(&NODE_PATH))
+        .key("options", table().key("SystemdCgroup", Shape::Fixed(true, cgroups)));
+    Shape::map(&RUNTIME, runtime.into())
+}
+
+fn config() -> Record {
+    let layout = Problem::owned(LAYOUT);
+    let secret = Problem::secret("use imagePullSecrets, or declare /var/lib/kubelet/config.json under `files` with `secretFrom`");
+    let certificates = "declare the certificates under `files`, in /etc/containerd/certs.d/REGISTRY/";
+    let host = table().refused(&["auth"], &secret).refused(&["tls"], &Problem::owned(certificates));
+    let registry = table()
+        .refused(&["config_path", "mirrors"], &Problem::owned("use `containerd.mirrors` instead"))
+        .refused(&["auths"], &secret)
+        .key("configs", Shape::map(&TEXT, host.into()))
+        .key("headers", table().refused(&["Authorization", "Proxy-Authorization", "Cookie"], &secret));
+    let cri = table()
+        .refused(&["sandbox_image"], &layout)
+        .key("registry", registry)
+        .key("containerd", table().key("runtimes", runtimes()));
+    let sections = ["ttrpc", "debug", "metrics", "cgroup", "timeouts", "proxy_plugins", "stream_processors"];
+    (sections.into_iter().fold(Record::new("a top-level key of containerd's config.toml"), |top, key| top.key(key, table())))
+        .refused(&["version", "root", "state"], &layout)
+        .refused(&["imports"], &Problem::owned("write the settings here: an import replaces a plugin's table whole"))
+        .key("grpc", table().refused(&["address"], &layout))
+        .key("plugins", table().others(&PLUGIN, table().into()).key(CRI, cri))
+        .key("disabled_plugins", Shape::list(Shape::Text(&DISABLED_PLUGIN)))
+        .key("required_plugins", Shape::list(Shape::Text(&PLUGIN_ID)))
+        .key("oom_score", Shape::Integer { min: -1000, max: 1000 })
+        .key("plugin_dir", Shape::Text(&NODE_PATH))
+        .key("temp", Shape::Text(&NODE_PATH))
+}
+
+pub fn read(group: &Item, origins: &mut Origins, findings: &mut Findings) -> Containerd {
+    let Some(containerd) = group.get("containerd") else { return Containerd::default() };
+    let mut mirrors = BTreeMap::new();
+    for (registry, urls) in containerd.entries_of("mirrors") {
+        let name = format!("containerd.mirrors.{registry}");
+        let list: Vec<String> = urls.texts().map(str::to_owned).collect();
+        if urls.items().is_empty() || urls.is_map() {
+            findings.refuse(&name, &urls.at, Problem::invalid("lists no mirror", "add a URL; `null` removes inherited ones"));
+        } else if list.iter().collect::<std::collections::BTreeSet<_>>().len() < list.len() {
+            findings.refuse(&name, &urls.at, Problem::new("duplicate-key", "lists a mirror twice", "keep one"));
+        }
+        origins.insert(name, urls.origin());
+        mirrors.insert(registry.to_owned(), list);
+    }
+
+    let mut runtimes = BTreeMap::new();
+    for (runtime, item) in containerd.entries_of("runtimes").filter(|(_, item)| item.is_map()) {
+        let name = format!("containerd.runtimes.{runtime}");
+        let mut table = item.to_object();
+        origins.extend(item.leaves(&name).into_iter().map(|(name, leaf)| (name, leaf.origin())));
+        if let Some(twin) = containerd.find(&["config", "plugins", CRI, "containerd", "runtimes", runtime]) {
+            let cause = format!("is also set under `containerd.config`, on line {}", twin.at.line);
+            findings.refuse(&name, &item.at, Problem::new("conflict", cause, "keep all its keys under `runtimes`"));
+        }
+        if !table.contains_key("runtime_type") {
+            if runtime != DEFAULT_RUNTIME.0 {
+                let help = format!("name its shim, as in `runtime_type: {}`", DEFAULT_RUNTIME.1);
+                findings.refuse(&name, &item.at, Problem::new("missing-key", "has no `runtime_type`", help));
+            }
+            table.insert("runtime_type".into(), DEFAULT_RUNTIME.1.into());
+            origins.insert(format!("{name}.runtime_type"), Origin { at: item.at.clone(), overrode: None });
+        }
+        runtimes.insert(runtime.to_owned(), table);
+    }
+
+    let config = containerd.get("config");
+    let leaves = config.into_iter().flat_map(|config| config.leaves("containerd.config"));
+    origins.extend(leaves.map(|(name, leaf)| (name, leaf.origin())));
+    Containerd { mirrors, runtimes, config: config.map(Item::to_object).unwrap_or_default() }
+}

@@ -1,0 +1,62 @@
+//! What only the control plane's group has.
+
+use std::collections::BTreeMap;
+
+use kubeplumb_catalog::Component;
+
+use super::groups::{Origins, texts};
+use super::{flags, volumes};
+use crate::ComponentSettings;
+use crate::findings::{Findings, Problem};
+use crate::formats::{Format, TEXT, VARIABLE, is_dns_name, is_host, move_to_secret_file};
+use crate::mask::is_secret_name;
+use crate::shape::{Record, Shape};
+use crate::target::Target;
+use crate::tree::Item;
+
+const SERVED_NAME: Format = Format::new("an IP address or a lower-case DNS name", "api.example.com", |name| {
+    is_host(name) || name.strip_prefix("*.").is_some_and(is_dns_name)
+});
+const ENV_NAME: Format = VARIABLE.vetted(|name| match name {
+    "KUBEPLUMB_INPUTS" => Some(Problem::owned("remove it: it restarts the pod when a file that it reads changes")),
+    _ => is_secret_name(name).then(move_to_secret_file),
+});
+
+pub fn shape(group: Record, target: Target) -> Record {
+    let group = group
+        .described("certSANs", Shape::one_or_list(Shape::Text(&SERVED_NAME)), "More names for the API's certificate.")
+        .refused(&["endpoint"], &Problem::unsupported("remove it: a local cluster's API is on a loopback port"));
+    Component::CONTROL_PLANE.into_iter().fold(group, |group, component| {
+        let settings = Record::new(&format!("a key of `{}`", component.key()))
+            .described("flags", flags::shape(component, target), "Its flags, without their dashes.")
+            .described("env", Shape::map(&ENV_NAME, Shape::Text(&TEXT)), "Its environment variables.")
+            .described("volumes", volumes::shape(component), "Paths of the node to mount in its pod.");
+        group.key(component.key(), settings)
+    })
+}
+
+/// Returns the certificate's names, and each component's settings.
+pub fn read(
+    group: &Item,
+    origins: &mut Origins,
+    findings: &mut Findings,
+) -> (Vec<String>, BTreeMap<Component, ComponentSettings>) {
+    let mut names = Vec::new();
+    for item in group.items_of("certSANs") {
+        let Some(name) = item.text() else { continue };
+        if origins.insert(format!("certSANs.{name}"), item.origin()).is_none() {
+            names.push(name.to_owned());
+        }
+    }
+    let components = Component::CONTROL_PLANE.map(|component| {
+        let key = component.key();
+        let part = |part| group.find(&[key, part]);
+        let settings = ComponentSettings {
+            flags: flags::read(component, part("flags"), &format!("{key}.flags"), origins, findings),
+            env: texts(part("env"), &format!("{key}.env"), origins),
+            volumes: volumes::read(part("volumes"), &format!("{key}.volumes"), origins, findings),
+        };
+        (component, settings)
+    });
+    (names, components.into())
+}

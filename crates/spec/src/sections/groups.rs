@@ -1,0 +1,118 @@
+//! `defaults`, `nodeGroups`, and what the control plane has in common with them.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::rc::Rc;
+
+use kubeplumb_catalog::Component;
+
+use super::{containerd, files, flags, kubelet, labels, sysctls, taints};
+use crate::findings::{Findings, Problem};
+use crate::formats::{Format, NAME};
+use crate::shape::{Record, Shape};
+use crate::target::Target;
+use crate::tree::{Content, Item, Removal, merge};
+use crate::{CONTROL_PLANE_GROUP, Group, Origin};
+
+const MAX_NODES: u32 = 200;
+/// Each group gets a copy of `defaults`, which multiplies a file's size as aliases do.
+const MAX_INHERITED_BYTES: usize = 64 << 20;
+
+/// By setting name.
+pub type Origins = BTreeMap<String, Origin>;
+
+const GROUP_NAME: Format = NAME.vetted(|name| {
+    let problem = || Problem::new("conflict", "has the name of the control plane's group", "use `controlPlane`, or another name");
+    (name == CONTROL_PLANE_GROUP).then(problem)
+});
+
+pub fn shape(target: Target) -> Record {
+    let count = Shape::Integer { min: 0, max: MAX_NODES.into() };
+    let kubelet_flags = flags::shape(Component::Kubelet, target).defined_as("kubeletFlags");
+    Record::new("a key of a group")
+        .group()
+        .described("count", count, "How many nodes the group has. 1 by default.")
+        .described("kubelet", kubelet::shape(target).defined_as("kubelet"), "KubeletConfiguration fields.")
+        .described("kubeletFlags", kubelet_flags, "The kubelet's flags, without their dashes.")
+        .described("containerd", containerd::shape().defined_as("containerd"), "containerd's settings.")
+        .described("sysctls", sysctls::shape(), "Kernel parameters, by their dotted names.")
+        .described("labels", labels::shape(), "Labels for each Node.")
+        .described("taints", taints::shape(), "Taints for each Node, as `key=value:Effect`.")
+        .described("files", files::shape(), "Files on each node, by absolute path.")
+        .refused(&["hosts", "autoscale"], &Problem::unsupported("give the group a `count`"))
+        .refused(&["zones", "machine"], &Problem::unsupported("remove it: local nodes are containers on this machine"))
+        .refused(&["emptyDirQuota"], &Problem::unsupported("remove it: local nodes have no XFS volume to hold a quota"))
+}
+
+pub fn by_name(group: Record) -> Shape {
+    Shape::map(&GROUP_NAME, group.into())
+}
+
+/// Each group laid over `defaults`: the control plane first, then the others by name.
+pub fn merged<'a>(spec: &'a Item, findings: &mut Findings) -> Vec<(&'a str, Item)> {
+    let defaults = spec.get("defaults").map(|defaults| Rc::new(merge(None, defaults, findings)));
+    let unwritten = Item::new(Content::Map(BTreeMap::new()), &spec.at);
+    let mut groups = vec![(CONTROL_PLANE_GROUP, spec.get("controlPlane").unwrap_or(&unwritten))];
+    for (name, group) in spec.entries_of("nodeGroups") {
+        if matches!(group.content, Content::Removal(Removal::Null)) {
+            let help = "write `{}` for a group with only the defaults, or remove the line";
+            findings.error("missing-value", &group.at, format!("the group `{name}` is null"), help);
+        }
+        groups.push((name, group));
+    }
+    if let Some(defaults) = &defaults
+        && defaults.weight() * groups.len() > MAX_INHERITED_BYTES
+    {
+        let limit = MAX_INHERITED_BYTES >> 20;
+        let cause = format!("is past the limit of {limit} MiB once it is copied into {} groups", groups.len());
+        findings.refuse("defaults", &defaults.at, Problem::new("too-large", cause, "move settings to the groups that need them"));
+        groups.truncate(1);
+    }
+    groups.into_iter().map(|(name, group)| (name, merge(defaults.as_ref(), group, findings))).collect()
+}
+
+pub fn read(merged: &[(&str, Item)], folder: &Path, findings: &mut Findings) -> Vec<Group> {
+    let mut sources = files::Sources::new(folder);
+    let mut groups = Vec::new();
+    let mut nodes = 0;
+    for (name, item) in merged {
+        let group = read_one(name, item, &mut sources, findings);
+        let at = &item.get("count").unwrap_or(item).at;
+        if group.count == 0 && *name == CONTROL_PLANE_GROUP {
+            findings.error("invalid-value", at, "the control plane needs a node", "set `controlPlane.count` to 1 or 3");
+        }
+        if nodes <= MAX_NODES && nodes + group.count > MAX_NODES {
+            let message = format!("with `{name}`, the cluster is past the limit of {MAX_NODES} local nodes");
+            findings.error("too-large", at, message, "lower the groups' `count`, which is 1 by default");
+        }
+        nodes += group.count;
+        groups.push(group);
+    }
+    groups
+}
+
+fn read_one(name: &str, item: &Item, sources: &mut files::Sources, findings: &mut Findings) -> Group {
+    let mut origins = Origins::new();
+    let count = item.get("count").and_then(|count| count.scalar()?.as_u64()?.try_into().ok());
+    let containerd = containerd::read(item, &mut origins, findings);
+    Group {
+        name: name.to_owned(),
+        count: count.unwrap_or(1),
+        kubelet: kubelet::read(item, &mut origins, findings),
+        kubelet_flags: flags::read(Component::Kubelet, item.get("kubeletFlags"), "kubeletFlags", &mut origins, findings),
+        sysctls: texts(item.get("sysctls"), "sysctls", &mut origins),
+        labels: texts(item.get("labels"), "labels", &mut origins),
+        taints: taints::read(item, &mut origins, findings),
+        files: files::read(item, name == CONTROL_PLANE_GROUP, sources, &mut origins, findings),
+        containerd,
+        origins,
+    }
+}
+
+/// Reads a map in which each entry is one setting.
+pub fn texts(map: Option<&Item>, prefix: &str, origins: &mut Origins) -> BTreeMap<String, String> {
+    let entries = map.into_iter().flat_map(Item::entries);
+    origins.extend(entries.map(|(key, item)| (format!("{prefix}.{key}"), item.origin())));
+    let entries = map.into_iter().flat_map(Item::entries);
+    entries.filter_map(|(key, item)| Some((key.to_owned(), item.text()?.to_owned()))).collect()
+}

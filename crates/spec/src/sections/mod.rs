@@ -1,0 +1,23 @@
+//! One module for each section: its shape, and how it is read once the shape has been checked.
+
+mod binaries;
+pub mod cluster;
+mod containerd;
+mod control_plane;
+mod files;
+mod flags;
+mod gates;
+mod groups;
+mod kubelet;
+mod labels;
+mod network;
+mod owned_flags;
+mod owned_paths;
+mod provider;
+mod proxy;
+mod restart;
+mod rollout;
+mod signers;
+mod sysctls;
+mod taints;
+mod volumes;

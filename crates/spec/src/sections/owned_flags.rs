@@ -1,0 +1,81 @@
+//! The flags that kubeplumb must set itself, or that would undo what it relies on.
+
+use kubeplumb_catalog::{Component, overlay};
+
+use super::kubelet;
+use crate::findings::Problem;
+
+pub const PROOF: &str = "remove it: kubeplumb relies on it to reach the program and prove its settings";
+pub const IDENTITY: &str = "remove it: it is part of how nodes and components identify each other";
+pub const LAYOUT: &str = "remove it: kubeadm, containerd and the agent must all agree on it";
+
+pub fn refusal(component: Component, flag: &str) -> Option<Problem> {
+    let help = match (component, flag) {
+        (_, "help" | "version" | "write-config-to") => Some("remove it: the program would exit at once"),
+        (Component::Kubelet, _) => {
+            let by_field = || overlay::kubelet_field_for_flag(flag).and_then(kubelet::refusal);
+            return kubelet_flag(flag).map(Problem::owned).or_else(by_field);
+        }
+        (Component::Etcd, _) => etcd_flag(flag),
+        _ => control_plane_flag(flag),
+    };
+    help.map(Problem::owned)
+}
+
+fn kubelet_flag(flag: &str) -> Option<&'static str> {
+    Some(match flag {
+        "config" | "config-dir" => "put the fields under `kubelet` instead",
+        "node-labels" => "use the group's `labels`, which also reach nodes that already run",
+        "kubeconfig" | "bootstrap-kubeconfig" | "node-ip" | "hostname-override" | "cert-dir" => IDENTITY,
+        "root-dir" | "pod-infra-container-image" => LAYOUT,
+        _ => return None,
+    })
+}
+
+fn control_plane_flag(flag: &str) -> Option<&'static str> {
+    Some(match flag {
+        "cluster-cidr" | "allocate-node-cidrs" => "set `network.podCIDR` instead",
+        "service-cluster-ip-range" => "set `network.serviceCIDR` instead",
+        "cluster-name" => "it follows from the spec's `name`",
+        "advertise-address" | "bind-address" | "secure-port" => PROOF,
+        "authorization-config" => "use `authorization-mode`, in which kubeplumb can see that Node and RBAC stay on",
+        "etcd-servers" | "etcd-prefix" => "remove it: the API server would no longer find the cluster's data",
+        "kubeconfig" | "authentication-kubeconfig" | "authorization-kubeconfig" | "master" => IDENTITY,
+        "enable-bootstrap-token-auth" | "cert-dir" | "client-ca-file" | "root-ca-file" => IDENTITY,
+        "tls-cert-file" | "tls-private-key-file" | "etcd-cafile" | "etcd-certfile" | "etcd-keyfile" => IDENTITY,
+        "kubelet-client-certificate" | "kubelet-client-key" | "kubelet-certificate-authority" => IDENTITY,
+        "proxy-client-cert-file" | "proxy-client-key-file" | "requestheader-client-ca-file" => IDENTITY,
+        "service-account-key-file" | "service-account-signing-key-file" | "service-account-private-key-file" => IDENTITY,
+        _ if flag.starts_with("cluster-signing-") && flag.ends_with("-file") => IDENTITY,
+        _ if flag.starts_with("node-cidr-mask-size") => "remove it: each node takes a /24 of `network.podCIDR`",
+        _ => return None,
+    })
+}
+
+fn etcd_flag(flag: &str) -> Option<&'static str> {
+    Some(match flag.strip_prefix("peer-").unwrap_or(flag) {
+        "data-dir" | "wal-dir" => "remove it: etcd would no longer find the cluster's data",
+        "config-file" => "remove it: etcd would ignore every other flag",
+        "name" | "force-new-cluster" | "proxy" | "auto-tls" | "client-cert-auth" => IDENTITY,
+        "cert-file" | "key-file" | "trusted-ca-file" | "client-cert-file" | "client-key-file" => IDENTITY,
+        _ if flag.starts_with("initial-cluster") || flag.starts_with("discovery") => IDENTITY,
+        _ if flag.ends_with("-urls") => PROOF,
+        _ => return None,
+    })
+}
+
+/// Refuses the values that would let a node change its group or read another's secrets.
+pub fn unsafe_value(component: Component, flag: &str, values: &[String]) -> Option<Problem> {
+    let has = |word| values.iter().flat_map(|value| value.split(',')).any(|item| item.trim() == word);
+    let (cause, help) = match (component, flag) {
+        (Component::ApiServer, "disable-admission-plugins") if has("NodeRestriction") => {
+            ("turns off NodeRestriction, which keeps a node from changing its own group", "take NodeRestriction out")
+        }
+        (Component::ApiServer, "authorization-mode") if !has("Node") || !has("RBAC") || has("AlwaysAllow") => (
+            "must hold Node and RBAC, and not AlwaysAllow: they decide who can read a group's secrets",
+            "start it with `Node,RBAC`",
+        ),
+        _ => return None,
+    };
+    Some(Problem::new("owned-setting", cause, help))
+}
