@@ -30,7 +30,9 @@ impl Format {
         match (self.vet)(text) {
             Some(problem) => Err(problem),
             None if (self.valid)(text) => Ok(()),
-            None => Err(Problem::invalid(format!("must be {}", self.what), format!("write it like `{}`", self.example))),
+            None => {
+                Err(Problem::invalid(format!("must be {}", self.what), format!("write it like `{}`", self.example)))
+            }
         }
     }
 }
@@ -39,7 +41,9 @@ pub const TEXT: Format = Format::new("text", "text", |_| true);
 /// A list's item, in the places where the list becomes one comma-separated value.
 pub const WORD: Format = Format::new("one word", "word", |text| !text.is_empty() && !text.contains(is_separator));
 pub const NAME: Format =
-    Format::new("a name of at most 40 lower-case letters, digits and inner dashes", "demo", |text| is_dns_label(text) && text.len() <= 40);
+    Format::new("a name of at most 40 lower-case letters, digits and inner dashes", "demo", |text| {
+        is_dns_label(text) && text.len() <= 40
+    });
 pub const DURATION: Format = Format::new("a duration with a unit", "90s", |text| seconds(text).is_some());
 pub const QUANTITY: Format = Format::new("a quantity, with a suffix such as m, Mi or G", "200Mi", is_quantity);
 pub const NODE_PATH: Format = Format::new("an absolute path", "/srv/data", |_| true).vetted(node_path);

@@ -1,5 +1,6 @@
 //! Which Kubernetes version's names a spec is checked against.
 
+use std::cmp::Ordering;
 use std::collections::BTreeMap;
 
 use kubeplumb_catalog::Catalog;
@@ -24,31 +25,33 @@ impl Target {
         table: impl Fn(&'static Catalog) -> &'static BTreeMap<String, T>,
         shape: impl Fn(&str, &T) -> Shape,
     ) -> Record {
-        let tables: Vec<_> = Catalog::minors().filter_map(|minor| Some((minor, table(Catalog::for_minor(minor)?)))).collect();
+        let catalogs = || Catalog::minors().filter_map(Catalog::for_minor);
+        let mut record = Record::new(noun);
         let Self::Minor(minor) = self else {
-            // Oldest first: it has the fewest locked gates.
-            let managed = tables.iter().rev().filter(|(minor, _)| *minor >= OLDEST_MANAGED_MINOR);
-            let entries = managed.flat_map(|(_, table)| table.iter());
-            return entries.fold(Record::new(noun), |record, (name, entry)| record.key(name, shape(name, entry)));
+            // Oldest first, since it has the fewest locked gates.
+            for (name, entry) in catalogs().filter(|catalog| catalog.minor() >= OLDEST_MANAGED_MINOR).flat_map(&table) {
+                record.key_if_new(name, || shape(name, entry));
+            }
+            return record;
         };
-        let nearest = minor.min(*Catalog::minors().end());
-        let noun = format!("{noun} in Kubernetes 1.{nearest}");
-        let mut record = Record::new(&noun);
-        let (older, newer): (Vec<_>, Vec<_>) = tables.iter().partition(|(other, _)| *other <= nearest);
-        // Later turns overwrite earlier ones, so the version nearest to the target has the last word.
-        for &(other, table) in newer.into_iter().rev().chain(older) {
-            for (name, entry) in table {
-                let lacking = |when: String, help: String| {
-                    Shape::Refused(Problem::new("not-in-version", format!("is not {noun}: it was {when}"), help))
-                };
-                let shape = match other.cmp(&nearest) {
-                    std::cmp::Ordering::Equal => shape(name, entry),
-                    std::cmp::Ordering::Less => lacking(format!("removed in 1.{}", other + 1), "remove it".into()),
-                    std::cmp::Ordering::Greater => {
+        let minor = minor.min(*Catalog::minors().end());
+        let noun = format!("{noun} in Kubernetes 1.{minor}");
+        record = Record::new(&noun);
+        let lacking = |when: String, help: String| {
+            Shape::Refused(Problem::new("not-in-version", format!("is not {noun}: it was {when}"), help))
+        };
+        let mut nearest_first: Vec<_> = catalogs().collect();
+        nearest_first.sort_by_key(|catalog| catalog.minor().abs_diff(minor));
+        for catalog in nearest_first {
+            let other = catalog.minor();
+            for (name, entry) in table(catalog) {
+                record.key_if_new(name, || match other.cmp(&minor) {
+                    Ordering::Equal => shape(name, entry),
+                    Ordering::Less => lacking(format!("removed in 1.{}", other + 1), "remove it".into()),
+                    Ordering::Greater => {
                         lacking(format!("added in 1.{other}"), format!("remove it, or set `kubernetes` to 1.{other}"))
                     }
-                };
-                record = record.key(name, shape);
+                });
             }
         }
         record

@@ -108,7 +108,8 @@ impl Item {
 
     /// Of keys that exclude each other, the one that the group wrote beats an inherited one.
     pub fn chosen(&self, keys: &[&'static str]) -> Option<(&'static str, &Item)> {
-        let inherited = |key, item| self.default.as_ref().and_then(|map| map.get(key)).is_some_and(|own| std::ptr::eq(own, item));
+        let inherited =
+            |key, item| self.default.as_ref().and_then(|map| map.get(key)).is_some_and(|own| std::ptr::eq(own, item));
         let present = keys.iter().filter_map(|&key| Some((key, self.get(key)?)));
         present.min_by_key(|&(key, item)| inherited(key, item))
     }

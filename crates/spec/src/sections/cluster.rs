@@ -18,11 +18,12 @@ use crate::{Spec, Version};
 pub const API_VERSION: &str = "kubeplumb/v1";
 pub const KIND: &str = "Cluster";
 
-const VERSION: Format = Format::new("a version such as 1.34 or 1.34.3", "1.34", |text| version(text).is_some()).vetted(|text| {
-    let version = version(text).filter(|version| version.minor < OLDEST_MANAGED_MINOR)?;
-    let cause = format!("is {version}, but kubeplumb manages only 1.{OLDEST_MANAGED_MINOR} and newer");
-    Some(Problem::new("unsupported", cause, format!("use 1.{}", Catalog::minors().end())))
-});
+const VERSION: Format =
+    Format::new("a version such as 1.34 or 1.34.3", "1.34", |text| version(text).is_some()).vetted(|text| {
+        let version = version(text).filter(|version| version.minor < OLDEST_MANAGED_MINOR)?;
+        let cause = format!("is {version}, but kubeplumb manages only 1.{OLDEST_MANAGED_MINOR} and newer");
+        Some(Problem::new("unsupported", cause, format!("use 1.{}", Catalog::minors().end())))
+    });
 
 pub fn shape(target: Target) -> Shape {
     let images = Record::new("a key of `images`")

@@ -16,9 +16,11 @@ const REGISTRY: Format = Format::new("a registry's host, with no scheme or path"
     text == "_default" || (is_dns_name(host) && port.parse::<u16>().is_ok())
 });
 const RUNTIME: Format = Format::new("a name of lower-case letters, digits and inner dashes", "gvisor", is_dns_label);
-const PLUGIN_ID: Format = Format::new("a plugin's full name", "io.containerd.gc.v1.scheduler", |id| id.split('.').count() >= 4);
+const PLUGIN_ID: Format =
+    Format::new("a plugin's full name", "io.containerd.gc.v1.scheduler", |id| id.split('.').count() >= 4);
 const PLUGIN: Format = PLUGIN_ID.vetted(|id| {
-    let problem = || Problem::invalid("is not read from a file of version 2, which kubeplumb writes", format!("use `{CRI}`"));
+    let problem =
+        || Problem::invalid("is not read from a file of version 2, which kubeplumb writes", format!("use `{CRI}`"));
     (id == "cri" || id.starts_with("io.containerd.cri.v1.")).then(problem)
 });
 const DISABLED_PLUGIN: Format = PLUGIN_ID.vetted(|id| {
@@ -28,7 +30,11 @@ const DISABLED_PLUGIN: Format = PLUGIN_ID.vetted(|id| {
 
 pub fn shape() -> Record {
     Record::new("a key of `containerd`")
-        .described("mirrors", Shape::map(&REGISTRY, Shape::one_or_list(Shape::Text(&URL))), "Each registry's mirrors, in order.")
+        .described(
+            "mirrors",
+            Shape::map(&REGISTRY, Shape::one_or_list(Shape::Text(&URL))),
+            "Each registry's mirrors, in order.",
+        )
         .described("runtimes", runtimes(), "Runtime handlers, each with its table of config.toml.")
         .described("config", config(), "Anything else in config.toml, version 2.")
 }
@@ -53,7 +59,9 @@ fn runtimes() -> Shape {
 
 fn config() -> Record {
     let layout = Problem::owned(LAYOUT);
-    let secret = Problem::secret("use imagePullSecrets, or declare /var/lib/kubelet/config.json under `files` with `secretFrom`");
+    let secret = Problem::secret(
+        "use imagePullSecrets, or declare /var/lib/kubelet/config.json under `files` with `secretFrom`",
+    );
     let certificates = "declare the certificates under `files`, in /etc/containerd/certs.d/REGISTRY/";
     let host = table().refused(&["auth"], &secret).refused(&["tls"], &Problem::owned(certificates));
     let registry = table()
@@ -66,16 +74,18 @@ fn config() -> Record {
         .key("registry", registry)
         .key("containerd", table().key("runtimes", runtimes()));
     let sections = ["ttrpc", "debug", "metrics", "cgroup", "timeouts", "proxy_plugins", "stream_processors"];
-    (sections.into_iter().fold(Record::new("a top-level key of containerd's config.toml"), |top, key| top.key(key, table())))
-        .refused(&["version", "root", "state"], &layout)
-        .refused(&["imports"], &Problem::owned("write the settings here: an import replaces a plugin's table whole"))
-        .key("grpc", table().refused(&["address"], &layout))
-        .key("plugins", table().others(&PLUGIN, table().into()).key(CRI, cri))
-        .key("disabled_plugins", Shape::list(Shape::Text(&DISABLED_PLUGIN)))
-        .key("required_plugins", Shape::list(Shape::Text(&PLUGIN_ID)))
-        .key("oom_score", Shape::Integer { min: -1000, max: 1000 })
-        .key("plugin_dir", Shape::Text(&NODE_PATH))
-        .key("temp", Shape::Text(&NODE_PATH))
+    (sections
+        .into_iter()
+        .fold(Record::new("a top-level key of containerd's config.toml"), |top, key| top.key(key, table())))
+    .refused(&["version", "root", "state"], &layout)
+    .refused(&["imports"], &Problem::owned("write the settings here: an import replaces a plugin's table whole"))
+    .key("grpc", table().refused(&["address"], &layout))
+    .key("plugins", table().others(&PLUGIN, table().into()).key(CRI, cri))
+    .key("disabled_plugins", Shape::list(Shape::Text(&DISABLED_PLUGIN)))
+    .key("required_plugins", Shape::list(Shape::Text(&PLUGIN_ID)))
+    .key("oom_score", Shape::Integer { min: -1000, max: 1000 })
+    .key("plugin_dir", Shape::Text(&NODE_PATH))
+    .key("temp", Shape::Text(&NODE_PATH))
 }
 
 pub fn read(group: &Item, origins: &mut Origins, findings: &mut Findings) -> Containerd {
@@ -85,7 +95,11 @@ pub fn read(group: &Item, origins: &mut Origins, findings: &mut Findings) -> Con
         let name = format!("containerd.mirrors.{registry}");
         let list: Vec<String> = urls.texts().map(str::to_owned).collect();
         if urls.items().is_empty() || urls.is_map() {
-            findings.refuse(&name, &urls.at, Problem::invalid("lists no mirror", "add a URL; `null` removes inherited ones"));
+            findings.refuse(
+                &name,
+                &urls.at,
+                Problem::invalid("lists no mirror", "add a URL; `null` removes inherited ones"),
+            );
         } else if list.iter().collect::<std::collections::BTreeSet<_>>().len() < list.len() {
             findings.refuse(&name, &urls.at, Problem::new("duplicate-key", "lists a mirror twice", "keep one"));
         }

@@ -15,8 +15,8 @@ const MAX_SPEC_BYTES: usize = 128 << 20;
 const SOURCES: [&str; 3] = ["content", "from", "secretFrom"];
 const SECRET_SOURCES: [&str; 2] = ["file", "env"];
 
-const PATH: Format =
-    Format::new("an absolute path", "/etc/motd", |_| true).vetted(|path| node_path(path).or_else(|| owned_paths::refusal(path)));
+const PATH: Format = Format::new("an absolute path", "/etc/motd", |_| true)
+    .vetted(|path| node_path(path).or_else(|| owned_paths::refusal(path)));
 const CONTENT: Format = TEXT.vetted(|_| None);
 const SECRET_VARIABLE: Format = Format::new("the name of an environment variable", "REGISTRY_TOKEN", is_variable);
 const MODE: Format = Format::new("an octal mode", "0644", |text| mode(text).is_some()).vetted(|text| {
@@ -55,7 +55,8 @@ impl<'a> Sources<'a> {
 
     fn beside_spec(&self, written: &str) -> Result<Vec<u8>, Problem> {
         let path = self.folder.join(written);
-        if !path.strip_prefix(self.folder).is_ok_and(|rest| rest.components().all(|part| part != Component::ParentDir)) {
+        if !path.strip_prefix(self.folder).is_ok_and(|rest| rest.components().all(|part| part != Component::ParentDir))
+        {
             let help = "copy the file beside the spec, and name it without `..`";
             return Err(Problem::new("invalid-path", "leads out of the spec's folder", help));
         }
@@ -108,7 +109,11 @@ pub fn read(
         }
         let restart = restart::read(item, on_control_plane, findings);
         let Some((key, written)) = item.chosen(&SOURCES) else {
-            findings.refuse(&name, &item.at, Problem::new("missing-key", "has no content", "add `content`, `from` or `secretFrom`"));
+            findings.refuse(
+                &name,
+                &item.at,
+                Problem::new("missing-key", "has no content", "add `content`, `from` or `secretFrom`"),
+            );
             continue;
         };
         if group_bytes > MAX_GROUP_BYTES || sources.bytes > MAX_SPEC_BYTES {
@@ -157,7 +162,11 @@ fn past_limit(group_bytes: usize, spec_bytes: usize) -> Option<Problem> {
     } else {
         return None;
     };
-    Some(Problem::new("bundle-too-large", cause, "shrink or remove the largest files; ship programs and data in an image"))
+    Some(Problem::new(
+        "bundle-too-large",
+        cause,
+        "shrink or remove the largest files; ship programs and data in an image",
+    ))
 }
 
 fn summary(file: &Item) -> String {

@@ -20,7 +20,8 @@ const FLAG: Format =
 const BOOLEAN: Format = Format::new("`true` or `false`", "true", |text| go_bool(text).is_some());
 const INTEGER: Format = Format::new("a whole number", "500", |text| yaml::integer(text).is_some());
 const NUMBER: Format = Format::new("a number", "0.5", |text| text.parse().is_ok_and(f64::is_finite));
-const PAIR_KEY: Format = Format::new("a key without `,` or `=`", "key", |text| !text.is_empty() && !text.contains([',', '=']));
+const PAIR_KEY: Format =
+    Format::new("a key without `,` or `=`", "key", |text| !text.is_empty() && !text.contains([',', '=']));
 const PAIR_VALUE: Format = Format::new("a value without `,`", "true", |text| !text.contains(','));
 
 pub fn shape(component: Component, target: Target) -> Record {
@@ -31,8 +32,9 @@ pub fn shape(component: Component, target: Target) -> Record {
     let known = target.record(&noun, table, |name, flag| match owned_flags::refusal(component, name) {
         Some(problem) => Shape::Refused(problem),
         None if name == "feature-gates" && component != Component::Etcd => {
-            let text = Shape::Switches(Box::new(gates::shape(target)));
-            Shape::Either(vec![text.clone(), Shape::list(text), gates::shape(target).into()])
+            let gates = gates::shape(target);
+            let text = Shape::Switches(Box::new(gates.clone()));
+            Shape::Either(vec![text.clone(), Shape::list(text), gates.into()])
         }
         None => value_shape(flag.kind),
     });
@@ -52,7 +54,13 @@ fn value_shape(kind: FlagType) -> Shape {
     }
 }
 
-pub fn read(component: Component, map: Option<&Item>, prefix: &str, origins: &mut Origins, findings: &mut Findings) -> Flags {
+pub fn read(
+    component: Component,
+    map: Option<&Item>,
+    prefix: &str,
+    origins: &mut Origins,
+    findings: &mut Findings,
+) -> Flags {
     let mut flags = Flags::new();
     let sound = |item: &Item| !item.items().iter().any(Item::is_invalid);
     for (flag, item) in map.into_iter().flat_map(Item::entries).filter(|(_, item)| sound(item)) {
@@ -60,7 +68,9 @@ pub fn read(component: Component, map: Option<&Item>, prefix: &str, origins: &mu
         let mut newest_first = Catalog::minors().rev().filter_map(Catalog::for_minor);
         let kind = newest_first.find_map(|catalog| catalog.flags(component).get(flag)).map(|known| known.kind);
         let values = occurrences(flag, kind, item);
-        if let Some(problem) = miscount(flag, kind, &values).or_else(|| owned_flags::unsafe_value(component, flag, &values)) {
+        if let Some(problem) =
+            miscount(flag, kind, &values).or_else(|| owned_flags::unsafe_value(component, flag, &values))
+        {
             findings.refuse(&name, &item.at, problem);
         }
         origins.insert(name, item.origin_showing(|default| occurrences(flag, kind, default).join(" ")));
@@ -82,7 +92,10 @@ fn occurrences(flag: &str, kind: Option<FlagType>, item: &Item) -> Vec<String> {
 
 fn miscount(flag: &str, kind: Option<FlagType>, values: &[String]) -> Option<Problem> {
     if values.is_empty() {
-        Some(Problem::invalid("is an empty list, which sets nothing", "give it a value; `null` removes an inherited flag"))
+        Some(Problem::invalid(
+            "is an empty list, which sets nothing",
+            "give it a value; `null` removes an inherited flag",
+        ))
     } else if values.len() > 1 && kind.is_some_and(|kind| kind != FlagType::Repeated) {
         Some(Problem::new("wrong-type", "takes one value, and of several only the last would count", "keep one"))
     } else if values.iter().any(|value| "--=".len() + flag.len() + value.len() >= MAX_ARGUMENT_BYTES) {

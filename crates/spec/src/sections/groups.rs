@@ -22,7 +22,8 @@ const MAX_INHERITED_BYTES: usize = 64 << 20;
 pub type Origins = BTreeMap<String, Origin>;
 
 const GROUP_NAME: Format = NAME.vetted(|name| {
-    let problem = || Problem::new("conflict", "has the name of the control plane's group", "use `controlPlane`, or another name");
+    let problem =
+        || Problem::new("conflict", "has the name of the control plane's group", "use `controlPlane`, or another name");
     (name == CONTROL_PLANE_GROUP).then(problem)
 });
 
@@ -65,7 +66,11 @@ pub fn merged<'a>(spec: &'a Item, findings: &mut Findings) -> Vec<(&'a str, Item
     {
         let limit = MAX_INHERITED_BYTES >> 20;
         let cause = format!("is past the limit of {limit} MiB once it is copied into {} groups", groups.len());
-        findings.refuse("defaults", &defaults.at, Problem::new("too-large", cause, "move settings to the groups that need them"));
+        findings.refuse(
+            "defaults",
+            &defaults.at,
+            Problem::new("too-large", cause, "move settings to the groups that need them"),
+        );
         groups.truncate(1);
     }
     groups.into_iter().map(|(name, group)| (name, merge(defaults.as_ref(), group, findings))).collect()
@@ -99,7 +104,13 @@ fn read_one(name: &str, item: &Item, sources: &mut files::Sources, findings: &mu
         name: name.to_owned(),
         count: count.unwrap_or(1),
         kubelet: kubelet::read(item, &mut origins, findings),
-        kubelet_flags: flags::read(Component::Kubelet, item.get("kubeletFlags"), "kubeletFlags", &mut origins, findings),
+        kubelet_flags: flags::read(
+            Component::Kubelet,
+            item.get("kubeletFlags"),
+            "kubeletFlags",
+            &mut origins,
+            findings,
+        ),
         sysctls: texts(item.get("sysctls"), "sysctls", &mut origins),
         labels: texts(item.get("labels"), "labels", &mut origins),
         taints: taints::read(item, &mut origins, findings),

@@ -57,7 +57,8 @@ const ZERO_MEANS_DEFAULT: [&str; 34] = [
 ];
 
 pub fn shape(target: Target) -> Record {
-    let fields = target.record("a kubelet field", Catalog::kubelet_fields, |name, field| field_shape(name, &field.kind, target));
+    let fields =
+        target.record("a kubelet field", Catalog::kubelet_fields, |name, field| field_shape(name, &field.kind, target));
     fields
         .refused(&["apiVersion", "kind"], &Problem::owned("remove it: kubeplumb writes the file's header"))
         .unchecked_if(target.is_past_catalogs(), &FIELD, Shape::Any)
@@ -67,13 +68,17 @@ pub fn shape(target: Target) -> Record {
 pub fn refusal(path: &str) -> Option<Problem> {
     Some(Problem::owned(match path {
         "staticPodURLHeader" => {
-            return Some(Problem::secret("remove it, and deliver what needs a credential under `files` with `secretFrom`"));
+            return Some(Problem::secret(
+                "remove it, and deliver what needs a credential under `files` with `secretFrom`",
+            ));
         }
         "address" | "port" | "healthzPort" | "healthzBindAddress" | "enableServer" | "enableDebuggingHandlers" => PROOF,
         "tlsCertFile" | "tlsPrivateKeyFile" | "serverTLSBootstrap" | "authentication.x509.clientCAFile" => PROOF,
         "rotateCertificates" | "registerNode" | "runOnce" => IDENTITY,
         "staticPodPath" | "containerRuntimeEndpoint" | "imageServiceEndpoint" | "cgroupDriver" => LAYOUT,
-        "clusterDNS" | "clusterDomain" => "remove it: it follows from the cluster's DNS Service in `network.serviceCIDR`",
+        "clusterDNS" | "clusterDomain" => {
+            "remove it: it follows from the cluster's DNS Service in `network.serviceCIDR`"
+        }
         "podCIDR" => "set `network.podCIDR` instead",
         "registerWithTaints" => "use the group's `taints`, which also reach nodes that already run",
         _ => return None,
@@ -81,7 +86,7 @@ pub fn refusal(path: &str) -> Option<Problem> {
 }
 
 fn field_shape(path: &str, kind: &FieldType, target: Target) -> Shape {
-    let signals = |value: &'static Format| keyed("an eviction signal", &overlay::EVICTION_SIGNALS, value);
+    let signals = |value: &'static Format| keyed("an eviction signal", overlay::EVICTION_SIGNALS, value);
     if let Some(problem) = refusal(path) {
         return Shape::Refused(problem);
     }
@@ -105,9 +110,10 @@ fn field_shape(path: &str, kind: &FieldType, target: Target) -> Shape {
         (_, FieldType::List(item)) => Shape::list(field_shape(path, item, target)),
         (_, FieldType::Map(value)) => Shape::map(&TEXT, field_shape(path, value, target)),
         (_, FieldType::Struct(fields)) => {
-            let record = fields.iter().fold(Record::new(&format!("a field of `kubelet.{path}`")), |record, (name, field)| {
-                record.key(name, field_shape(&format!("{path}.{name}"), &field.kind, target))
-            });
+            let record =
+                fields.iter().fold(Record::new(&format!("a field of `kubelet.{path}`")), |record, (name, field)| {
+                    record.key(name, field_shape(&format!("{path}.{name}"), &field.kind, target))
+                });
             record.unchecked_if(target.is_past_catalogs(), &FIELD, Shape::Any).into()
         }
     }
@@ -132,7 +138,8 @@ pub fn read(group: &Item, origins: &mut Origins, findings: &mut Findings) -> Map
         let Some(field) = overlay::kubelet_field_for_flag(flag) else { continue };
         let item = kubelet.find(&field.split('.').collect::<Vec<_>>());
         if let Some(item) = item.filter(|item| !item.leaves("").is_empty()) {
-            let cause = format!("would have no effect, because `kubeletFlags.{flag}` on line {} wins", flag_item.at.line);
+            let cause =
+                format!("would have no effect, because `kubeletFlags.{flag}` on line {} wins", flag_item.at.line);
             let help = "keep the field and remove the flag; `null` removes one that is inherited";
             findings.refuse(&format!("kubelet.{field}"), &item.at, Problem::new("conflict", cause, help));
         }

@@ -20,7 +20,8 @@ pub const VALUE: Format =
     Format::new("at most 63 letters, digits and inner `-_.`", "compute", |value| value.is_empty() || is_name(value));
 
 const LABEL: Format = KEY.vetted(|key| {
-    let problem = || Problem::new("owned-setting", "is owned by the kubelet or kubeadm, which sets it itself", "remove it");
+    let problem =
+        || Problem::new("owned-setting", "is owned by the kubelet or kubeadm, which sets it itself", "remove it");
     SET_BY_KUBERNETES.contains(&key).then(problem).or_else(|| kubeplumbs_own(key))
 });
 

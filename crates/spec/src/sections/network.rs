@@ -56,7 +56,11 @@ pub fn read(network: Option<&Item>, nodes: u32, findings: &mut Findings) -> Netw
     if let Some(item) = pods.filter(|item| !item.is_invalid() && nodes > room) {
         let cause = format!("has room for {room} of the spec's {nodes} nodes, since each takes a /{NODE_PREFIX}");
         let prefix = u32::from(NODE_PREFIX).saturating_sub(nodes.next_power_of_two().ilog2());
-        findings.refuse("network.podCIDR", &item.at, Problem::invalid(cause, format!("use a /{prefix} or a wider range")));
+        findings.refuse(
+            "network.podCIDR",
+            &item.at,
+            Problem::invalid(cause, format!("use a /{prefix} or a wider range")),
+        );
     }
     let plugin = if written("plugin").and_then(Item::text) == Some("none") { Plugin::None } else { Plugin::BuiltIn };
     let kube_proxy = network.and_then(|network| network.bool_of("kubeProxy")).unwrap_or(true);
@@ -82,7 +86,10 @@ fn vet(text: &str, prefixes: RangeInclusive<u8>) -> Option<Problem> {
     }
     let range: Ipv4Net = text.parse().ok()?;
     if range != range.trunc() {
-        return Some(Problem::invalid("does not start at its first address", format!("did you mean `{}`?", range.trunc())));
+        return Some(Problem::invalid(
+            "does not start at its first address",
+            format!("did you mean `{}`?", range.trunc()),
+        ));
     }
     if !prefixes.contains(&range.prefix_len()) {
         let help = format!("use a range from /{} to /{}", prefixes.start(), prefixes.end());

@@ -45,7 +45,9 @@ fn control_plane_flag(flag: &str) -> Option<&'static str> {
         "tls-cert-file" | "tls-private-key-file" | "etcd-cafile" | "etcd-certfile" | "etcd-keyfile" => IDENTITY,
         "kubelet-client-certificate" | "kubelet-client-key" | "kubelet-certificate-authority" => IDENTITY,
         "proxy-client-cert-file" | "proxy-client-key-file" | "requestheader-client-ca-file" => IDENTITY,
-        "service-account-key-file" | "service-account-signing-key-file" | "service-account-private-key-file" => IDENTITY,
+        "service-account-key-file" | "service-account-signing-key-file" | "service-account-private-key-file" => {
+            IDENTITY
+        }
         _ if flag.starts_with("cluster-signing-") && flag.ends_with("-file") => IDENTITY,
         _ if flag.starts_with("node-cidr-mask-size") => "remove it: each node takes a /24 of `network.podCIDR`",
         _ => return None,

@@ -48,7 +48,11 @@ pub fn refusal(written: &str) -> Option<Problem> {
     let path = Path::new(&text);
     if let Some(folder) = VOLATILE.iter().find(|folder| path.starts_with(folder)) {
         let cause = format!("is under {folder}, which holds no lasting files");
-        return Some(Problem::new("invalid-path", cause, "choose a path on disk; kernel parameters go under `sysctls`"));
+        return Some(Problem::new(
+            "invalid-path",
+            cause,
+            "choose a path on disk; kernel parameters go under `sysctls`",
+        ));
     }
     let listed = OWNED.iter().find(|(owned, _)| path.starts_with(owned)).map(|(_, help)| *help);
     if let Some(help) = listed.or_else(|| by_pattern(&text)) {

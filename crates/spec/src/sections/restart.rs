@@ -56,7 +56,11 @@ fn has_suffix(name: &str, suffixes: &[&str]) -> bool {
 
 fn vet(name: &str) -> Option<Problem> {
     if name.starts_with("kubeplumb") {
-        return Some(Problem::new("owned-setting", "is a unit of kubeplumb's own, which carries out the restarts", "remove it"));
+        return Some(Problem::new(
+            "owned-setting",
+            "is a unit of kubeplumb's own, which carries out the restarts",
+            "remove it",
+        ));
     }
     if [Component::KubeProxy.key(), Component::KubeProxy.program()].contains(&name) {
         return Some(Problem::invalid("names kube-proxy, a DaemonSet that reads no file of the node's", "remove it"));

@@ -25,7 +25,9 @@ pub fn read(rollout: Option<&Item>) -> Rollout {
 
 fn budget(text: &str) -> Option<MaxUnavailable> {
     match text.strip_suffix('%') {
-        Some(percent) => percent.parse().ok().filter(|percent| (1..=100).contains(percent)).map(MaxUnavailable::Percent),
+        Some(percent) => {
+            percent.parse().ok().filter(|percent| (1..=100).contains(percent)).map(MaxUnavailable::Percent)
+        }
         None => text.parse().ok().filter(|count| *count > 0).map(MaxUnavailable::Count),
     }
 }

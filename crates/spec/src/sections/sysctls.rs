@@ -46,12 +46,13 @@ const GLOBAL: &[&str] = &[
     "net.sctp.sctp_*",
 ];
 
-const NAME: Format = Format::new("a sysctl's name, with dots between its parts", "net.core.somaxconn", is_name).vetted(|name| {
-    (is_name(name) && !is_namespaced(name)).then(|| {
-        let cause = "is not namespaced, so on a local node it would change this machine itself";
-        Problem::new("global-sysctl", cause, "remove it; local nodes share the value that this machine has")
-    })
-});
+const NAME: Format =
+    Format::new("a sysctl's name, with dots between its parts", "net.core.somaxconn", is_name).vetted(|name| {
+        (is_name(name) && !is_namespaced(name)).then(|| {
+            let cause = "is not namespaced, so on a local node it would change this machine itself";
+            Problem::new("global-sysctl", cause, "remove it; local nodes share the value that this machine has")
+        })
+    });
 const VALUE: Format = Format::new("one line of text", "8192", |value| {
     !value.trim().is_empty() && !value.contains(|c: char| c.is_control() && c != '\t')
 });
@@ -67,7 +68,8 @@ fn is_name(name: &str) -> bool {
 }
 
 fn is_namespaced(name: &str) -> bool {
-    let matches = |pattern: &&&str| pattern.strip_suffix('*').map_or(**pattern == name, |start| name.starts_with(start));
+    let matches =
+        |pattern: &&&str| pattern.strip_suffix('*').map_or(**pattern == name, |start| name.starts_with(start));
     let longest = |patterns: &[&str]| patterns.iter().filter(matches).map(|pattern| pattern.len()).max();
     longest(NAMESPACED) > longest(GLOBAL)
 }

@@ -12,17 +12,21 @@ const EFFECTS: [&str; 3] = ["NoSchedule", "PreferNoSchedule", "NoExecute"];
 
 const KEY: Format = labels::KEY.vetted(|key| {
     let is_kubernetes = key.starts_with("node.kubernetes.io/") || key.starts_with("node.cloudprovider.kubernetes.io/");
-    let problem = || Problem::new("owned-setting", "is owned by Kubernetes, which adds and removes it", "choose another key");
+    let problem =
+        || Problem::new("owned-setting", "is owned by Kubernetes, which adds and removes it", "choose another key");
     is_kubernetes.then(problem).or_else(|| labels::kubeplumbs_own(key))
 });
-const TAINT: Format = Format::new("`key=value:Effect` or `key:Effect`", "dedicated=infra:NoSchedule", |text| text.contains(':'))
-    .vetted(|text| {
-        let Taint { key, value, effect } = parse(text)?;
-        let part = |part, problem: Problem| Problem { cause: format!("has {part} that {}", problem.cause), ..problem };
-        (KEY.check(&key).err().map(|problem| part("a key", problem)))
-            .or_else(|| labels::VALUE.check(&value?).err().map(|problem| part("a value", problem)))
-            .or_else(|| (!EFFECTS.contains(&&*effect)).then(|| part("an effect", not_a_choice(&effect, &EFFECTS))))
-    });
+const TAINT: Format =
+    Format::new("`key=value:Effect` or `key:Effect`", "dedicated=infra:NoSchedule", |text| text.contains(':')).vetted(
+        |text| {
+            let Taint { key, value, effect } = parse(text)?;
+            let part =
+                |part, problem: Problem| Problem { cause: format!("has {part} that {}", problem.cause), ..problem };
+            (KEY.check(&key).err().map(|problem| part("a key", problem)))
+                .or_else(|| labels::VALUE.check(&value?).err().map(|problem| part("a value", problem)))
+                .or_else(|| (!EFFECTS.contains(&&*effect)).then(|| part("an effect", not_a_choice(&effect, &EFFECTS))))
+        },
+    );
 
 pub fn shape() -> Shape {
     let as_in_a_node = Record::new("a key of a taint")
@@ -49,7 +53,8 @@ pub fn read(group: &Item, origins: &mut Origins, findings: &mut Findings) -> Vec
 
 fn taints(list: &Item) -> impl Iterator<Item = (Taint, &Item)> {
     list.items().iter().filter_map(|item| {
-        let from_map = || Some(taint(item.text_of("key")?, item.text_of("value").unwrap_or_default(), item.text_of("effect")?));
+        let from_map =
+            || Some(taint(item.text_of("key")?, item.text_of("value").unwrap_or_default(), item.text_of("effect")?));
         Some((item.text().map_or_else(from_map, parse)?, item))
     })
 }

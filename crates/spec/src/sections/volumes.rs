@@ -22,12 +22,14 @@ const KUBEADM_VOLUMES: [(&str, &str); 10] = [
     ("usr-local-share-ca-certificates", "/usr/local/share/ca-certificates"),
     ("usr-share-ca-certificates", "/usr/share/ca-certificates"),
 ];
-const PATH_TYPES: [&str; 7] = ["DirectoryOrCreate", "Directory", "FileOrCreate", "File", "Socket", "CharDevice", "BlockDevice"];
+const PATH_TYPES: [&str; 7] =
+    ["DirectoryOrCreate", "Directory", "FileOrCreate", "File", "Socket", "CharDevice", "BlockDevice"];
 
-const VOLUME_NAME: Format = Format::new("a name of lower-case letters, digits and inner dashes", "data", is_dns_label).vetted(|name| {
-    let taken = name.starts_with("kubeplumb-") || KUBEADM_VOLUMES.iter().any(|(taken, _)| *taken == name);
-    taken.then(|| Problem::new("owned-setting", "is a name that kubeadm or kubeplumb owns", "choose another name"))
-});
+const VOLUME_NAME: Format = Format::new("a name of lower-case letters, digits and inner dashes", "data", is_dns_label)
+    .vetted(|name| {
+        let taken = name.starts_with("kubeplumb-") || KUBEADM_VOLUMES.iter().any(|(taken, _)| *taken == name);
+        taken.then(|| Problem::new("owned-setting", "is a name that kubeadm or kubeplumb owns", "choose another name"))
+    });
 
 pub fn shape(component: Component) -> Shape {
     if component == Component::Etcd {
@@ -48,7 +50,8 @@ pub fn read(list: Option<&Item>, prefix: &str, origins: &mut Origins, findings: 
     for item in list.into_iter().flat_map(Item::items) {
         let Some(volume) = volume(item) else { continue };
         let name = format!("{prefix}.{}", volume.name);
-        let mut mounted = volumes.iter().map(|other| other.mount_path.as_str()).chain(KUBEADM_VOLUMES.map(|(_, path)| path));
+        let mut mounted =
+            volumes.iter().map(|other| other.mount_path.as_str()).chain(KUBEADM_VOLUMES.iter().map(|(_, path)| *path));
         if origins.insert(name.clone(), item.origin()).is_some() {
             findings.refuse(&name, &item.at, Problem::new("duplicate-key", "is listed twice", "rename one"));
         } else if mounted.any(|path| path == volume.mount_path) {

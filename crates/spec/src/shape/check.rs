@@ -67,7 +67,8 @@ fn takes(shape: &Shape, node: &Node) -> bool {
 
 fn list(item: &Shape, node: &Node, name: &str, findings: &mut Findings) -> Content {
     let items = node.items().iter().enumerate();
-    let check = |(index, node): (_, &Node)| Item::new(value(item, node, &format!("{name}[{index}]"), findings), &node.at);
+    let check =
+        |(index, node): (_, &Node)| Item::new(value(item, node, &format!("{name}[{index}]"), findings), &node.at);
     Content::List(items.map(check).collect())
 }
 
@@ -75,7 +76,10 @@ fn switches(record: &Record, text: &str, at: &Location, name: &str, findings: &m
     let mut entries = Vec::new();
     for pair in text.split(',').filter(|pair| !pair.trim().is_empty()) {
         let Some((key, on)) = pair.split_once('=').and_then(|(key, on)| Some((key, go_bool(on.trim())?))) else {
-            return Err(Problem::invalid("must give each name `=true` or `=false`", "write it as `Name=true,Other=false`"));
+            return Err(Problem::invalid(
+                "must give each name `=true` or `=false`",
+                "write it as `Name=true,Other=false`",
+            ));
         };
         let value = Node { value: Value::Scalar { text: on.to_string(), plain: true }, at: at.clone() };
         // The control plane's programs take a gate's component before its name.
@@ -87,7 +91,8 @@ fn switches(record: &Record, text: &str, at: &Location, name: &str, findings: &m
 }
 
 fn wrong_type(shape: &Shape, node: &Node) -> Problem {
-    let unquoted = node.as_str().map(|text| Node { value: Value::Scalar { text: text.into(), plain: true }, at: node.at.clone() });
+    let unquoted =
+        node.as_str().map(|text| Node { value: Value::Scalar { text: text.into(), plain: true }, at: node.at.clone() });
     let help = match shape {
         _ if unquoted.is_some_and(|node| takes(shape, &node)) => "remove the quotes".into(),
         _ if node.is_null() => "give it a value, or remove it".into(),
@@ -98,7 +103,8 @@ fn wrong_type(shape: &Shape, node: &Node) -> Problem {
         }
         _ => format!("write {}", shape.expected()),
     };
-    let found = if node.as_f64().is_some() && node.as_i64().is_none() { "a fraction or too large" } else { node.kind() };
+    let found =
+        if node.as_f64().is_some() && node.as_i64().is_none() { "a fraction or too large" } else { node.kind() };
     let found = if matches!(shape, Shape::Integer { .. }) { found } else { node.kind() };
     Problem::new("wrong-type", format!("must be {}, but is {found}", shape.expected()), help)
 }

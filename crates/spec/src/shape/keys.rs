@@ -94,7 +94,9 @@ fn look_up<'a>(
         } else if matches!(record.others, Others::Unchecked(..)) {
             let message = format!("`{key}` is not {}, the newest version that kubeplumb knows", record.noun);
             let help = closest(key, record.settable().map(|(name, _)| name))
-                .map_or("`apply` will show whether it takes effect".into(), |likely| format!("did you mean `{likely}`?"));
+                .map_or("`apply` will show whether it takes effect".into(), |likely| {
+                    format!("did you mean `{likely}`?")
+                });
             findings.note("unchecked-name", key_at, message, help);
         }
         return Some((key, shape));
@@ -115,7 +117,8 @@ fn same_letters(a: &str, b: &str) -> bool {
 
 fn advice(record: &Record, key: &str) -> String {
     let names: Vec<&str> = record.settable().map(|(name, _)| name).collect();
-    let known_start = |separator| key.trim_start_matches('-').split_once(separator).filter(|(start, _)| names.contains(start));
+    let known_start =
+        |separator| key.trim_start_matches('-').split_once(separator).filter(|(start, _)| names.contains(start));
     if let Some(home) = home_of(record, key) {
         format!("it belongs under `{home}`")
     } else if let Some((start, rest)) = known_start('.') {

@@ -19,7 +19,10 @@ pub enum Shape {
     Bool,
     /// A boolean that must have this value.
     Fixed(bool, Problem),
-    Integer { min: i64, max: i64 },
+    Integer {
+        min: i64,
+        max: i64,
+    },
     Float,
     /// Any scalar, as it was written.
     Text(&'static Format),
@@ -110,6 +113,12 @@ impl Record {
         self.with(name, Key { shape: shape.into(), description: None, required: false })
     }
 
+    pub fn key_if_new(&mut self, name: &str, shape: impl FnOnce() -> Shape) {
+        if !self.keys.contains_key(name) {
+            self.keys.insert(name.into(), Key { shape: shape(), description: None, required: false });
+        }
+    }
+
     pub fn described(self, name: &str, shape: impl Into<Shape>, description: &'static str) -> Self {
         self.with(name, Key { shape: shape.into(), description: Some(description), required: false })
     }
@@ -160,6 +169,7 @@ impl From<Record> for Shape {
 
 pub fn not_a_choice(text: &str, choices: &[&str]) -> Problem {
     let choices = choices.iter().copied();
-    let help = closest(text, choices.clone()).map_or("use one of these".into(), |likely| format!("did you mean `{likely}`?"));
+    let help =
+        closest(text, choices.clone()).map_or("use one of these".into(), |likely| format!("did you mean `{likely}`?"));
     Problem::invalid(format!("must be {}", alternatives(choices)), help)
 }

@@ -34,7 +34,9 @@ fn write(shape: &Shape, definitions: &mut Map<String, Value>) -> Value {
             None => object(record, definitions),
         },
         Shape::Switches(_) => json!({"type": "string", "examples": ["AllAlpha=false"]}),
-        Shape::Either(shapes) => json!({"anyOf": shapes.iter().map(|shape| write(shape, definitions)).collect::<Value>()}),
+        Shape::Either(shapes) => {
+            json!({"anyOf": shapes.iter().map(|shape| write(shape, definitions)).collect::<Value>()})
+        }
         Shape::Any => json!({}),
         Shape::Refused(problem) => json!({"not": {}, "description": problem.help}),
     }
