@@ -1,13 +1,17 @@
 //! What a catalog knows of one flag, field or feature gate.
 
 use std::collections::BTreeMap;
+use std::ops::Not;
 
 use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Flag {
     pub kind: FlagType,
+    /// As it would be written on a command line; `None` if empty or unknown.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub default: Option<String>,
+    #[serde(default, skip_serializing_if = "Not::not")]
     pub deprecated: bool,
 }
 
@@ -41,7 +45,20 @@ pub enum PathUse {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Field {
     pub kind: FieldType,
+    /// `None` if empty or unknown, and for a struct, whose fields have their own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub default: Option<serde_json::Value>,
+}
+
+impl Field {
+    /// Follows a dotted path through structs.
+    pub fn find<'a>(fields: &'a BTreeMap<String, Field>, path: &str) -> Option<&'a Field> {
+        let Some((first, rest)) = path.split_once('.') else { return fields.get(path) };
+        match &fields.get(first)?.kind {
+            FieldType::Struct(inner) => Self::find(inner, rest),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -65,5 +82,6 @@ pub enum FieldType {
 pub struct Gate {
     pub default: bool,
     /// Setting it to anything but its default stops the program.
+    #[serde(default, skip_serializing_if = "Not::not")]
     pub locked: bool,
 }

@@ -8,7 +8,7 @@ mod entries;
 pub mod overlay;
 mod table;
 
-pub use catalog::{Catalog, etcd_flags, etcd_minors};
+pub use catalog::{Catalog, Entry, etcd_flags, etcd_minors};
 pub use component::Component;
 pub use entries::{Field, FieldType, Flag, FlagType, Gate, PathUse};
 pub use table::Row;

@@ -32,7 +32,7 @@ impl<T: DeserializeOwned + Clone> Table<T> {
     }
 
     /// The runs of versions that have `name`, oldest first.
-    pub fn runs(&self, name: &str) -> impl Iterator<Item = RangeInclusive<u32>> {
-        self.rows().iter().filter(move |row| row.0 == name).map(|&Row(_, first, last, _)| first..=last)
+    pub fn runs(&self, name: &str) -> Vec<RangeInclusive<u32>> {
+        self.rows().iter().filter(|row| row.0 == name).map(|&Row(_, first, last, _)| first..=last).collect()
     }
 }

@@ -1,3 +1,20 @@
-//! Generators for the files that are checked in.
+//! Generators for the files that are checked in. Each subcommand has a file of its own.
 
-fn main() {}
+mod catalogs;
+mod generated;
+
+use clap::Parser;
+
+/// Regenerates the files that are checked in.
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// The flags, fields and feature gates of each Kubernetes version
+    Catalogs(catalogs::Args),
+}
+
+fn main() -> anyhow::Result<()> {
+    match Task::parse() {
+        Task::Catalogs(args) => catalogs::run(&args),
+    }
+}
