@@ -1,0 +1,164 @@
+//! Where Kubernetes's programs, and CoreDNS, come from.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use kubeplumb_spec::{Binaries, Spec, Version};
+
+use super::{Cache, conda, release};
+use crate::Progress;
+use crate::local::layout::IMAGE_REPOSITORY;
+use crate::local::run;
+
+const ON_NODES: [&str; 3] = ["kubeadm", "kubelet", "kubectl"];
+const PROGRAMS: [&str; 7] =
+    ["kubeadm", "kubelet", "kubectl", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kube-proxy"];
+
+pub enum Source<'a> {
+    Folder(&'a Path),
+    CondaForge,
+    Release(&'a str),
+}
+
+pub struct Programs {
+    pub folder: PathBuf,
+    /// Changes when the programs do.
+    pub identity: String,
+}
+
+impl<'a> Source<'a> {
+    pub fn of(spec: &'a Spec) -> Self {
+        match &spec.binaries {
+            Binaries::Folder(folder) => Self::Folder(folder),
+            Binaries::CondaForge => Self::CondaForge,
+            Binaries::Automatic if conda::is_available() => Self::CondaForge,
+            Binaries::Automatic | Binaries::Release { mirror: None } => Self::Release(release::KUBERNETES),
+            Binaries::Release { mirror: Some(mirror) } => Self::Release(mirror.trim_end_matches('/')),
+        }
+    }
+
+    pub fn check(&self) -> Result<()> {
+        match self {
+            Self::Folder(folder) => {
+                let missing: Vec<&str> = PROGRAMS.into_iter().filter(|name| !folder.join(name).is_file()).collect();
+                ensure!(missing.is_empty(), "{} lacks {}: add them", folder.display(), missing.join(", "));
+            }
+            Self::CondaForge => {
+                ensure!(conda::is_available(), "conda-forge needs micromamba: install it, or change `binaries`");
+            }
+            Self::Release(_) => {}
+        }
+        Ok(())
+    }
+
+    pub fn resolve(&self, cache: &Cache, wanted: Version) -> Result<String> {
+        let known = wanted.patch.or_else(|| self.newest_cached_patch(cache, wanted.minor));
+        let found = match (self, known) {
+            (Self::Folder(folder), _) => self.check().and_then(|()| version_of(&folder.join("kubelet"))),
+            (_, Some(patch)) => Ok(format!("1.{}.{patch}", wanted.minor)),
+            (Self::CondaForge, None) => conda::newest_kubernetes(cache, wanted.minor),
+            (Self::Release(site), None) => release::newest_kubernetes(site, wanted.minor),
+        };
+        let found = found.with_context(|| format!("cannot find Kubernetes {wanted} in {self}"))?;
+        let patch: Option<u32> = found.strip_prefix(&format!("1.{}.", wanted.minor)).and_then(|it| it.parse().ok());
+        ensure!(
+            patch.is_some() && (wanted.patch.is_none() || wanted.patch == patch),
+            "the spec asks for Kubernetes {wanted}, but {self} has `{}`: change `kubernetes` or `binaries`",
+            found.escape_debug()
+        );
+        Ok(found)
+    }
+
+    fn entry_name(&self, version: &str) -> String {
+        format!("kubernetes-{}-{version}", run::short_digest(self.to_string()))
+    }
+
+    /// With this, a second cluster needs no network.
+    fn newest_cached_patch(&self, cache: &Cache, minor: u32) -> Option<u32> {
+        let prefix = self.entry_name(&format!("1.{minor}."));
+        let names = fs_err::read_dir(cache.root()).ok()?.flatten().map(|entry| entry.file_name());
+        names.filter_map(|name| name.to_str()?.strip_prefix(&prefix)?.parse().ok()).max()
+    }
+
+    pub fn fetch(&self, cache: &Cache, version: &str, progress: Progress) -> Result<Programs> {
+        let name = self.entry_name(version);
+        let download = |get: &dyn Fn(&Path) -> Result<()>| {
+            let folder = cache.entry(&name, |folder| {
+                progress(&format!("fetching Kubernetes {version} from {self}"));
+                get(folder).with_context(|| format!("cannot get Kubernetes {version} from {self} (see `binaries`)"))
+            })?;
+            Ok(Programs { folder, identity: name.clone() })
+        };
+        match self {
+            Self::Folder(folder) => {
+                let stamps = PROGRAMS.iter().chain(&["coredns"]).map(|name| {
+                    fs_err::metadata(folder.join(name)).ok().map(|found| (found.len(), found.modified().ok()))
+                });
+                let identity = format!("{name} {:?}", stamps.collect::<Vec<_>>());
+                self.check().map(|()| Programs { folder: folder.to_path_buf(), identity })
+            }
+            Self::CondaForge => download(&|folder| {
+                let [server, client] = ["server", "client"].map(|part| format!("kubernetes-{part}=={version}"));
+                conda::install(cache, &[&server, &client], &PROGRAMS, folder)
+            }),
+            Self::Release(site) => download(&|folder| {
+                PROGRAMS.iter().try_for_each(|name| release::kubernetes(site, version, name, folder))
+            }),
+        }
+    }
+
+    pub fn coredns(&self, cache: &Cache, references: &[String], progress: Progress) -> Result<PathBuf> {
+        let folder = match self {
+            Self::Folder(folder) if folder.join("coredns").is_file() => folder.to_path_buf(),
+            _ if conda::is_available() => cache.entry("coredns-conda-forge", |folder| {
+                progress("fetching CoreDNS from conda-forge");
+                conda::install(cache, &["coredns"], &["coredns"], folder)
+            })?,
+            _ => {
+                let version = references.iter().find_map(|reference| Some(reference.split_once("/coredns:v")?.1));
+                let version = version.context("kubeadm names no CoreDNS image")?;
+                cache.entry(&format!("coredns-{version}"), |folder| {
+                    progress(&format!("fetching CoreDNS {version}"));
+                    release::coredns(release::COREDNS, version, folder)
+                })?
+            }
+        };
+        Ok(folder.join("coredns"))
+    }
+}
+
+impl std::fmt::Display for Source<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Folder(folder) => folder.display().fmt(f),
+            Self::CondaForge => f.write_str("conda-forge"),
+            Self::Release(site) => f.write_str(site),
+        }
+    }
+}
+
+impl Programs {
+    /// The images that kubeadm will ask for.
+    pub fn image_references(&self, version: &str) -> Result<Vec<String>> {
+        // An image's tag must not claim a version that its program is not.
+        for path in PROGRAMS.iter().filter(|name| !["kubeadm", "kubectl"].contains(name)).map(|it| self.folder.join(it))
+        {
+            let found = version_of(&path)?;
+            ensure!(found == version, "{} is version {found}, not {version}: replace it", path.display());
+        }
+        let mut kubeadm = Command::new(self.folder.join("kubeadm"));
+        kubeadm.args(["config", "images", "list", "--image-repository", IMAGE_REPOSITORY]);
+        Ok(run::output(kubeadm.args(["--kubernetes-version", version]))?.lines().map(String::from).collect())
+    }
+
+    /// Makes a layer of the nodes' root filesystem.
+    pub fn install(&self, layer: &Path) -> Result<()> {
+        let programs = ON_NODES.map(|name| self.folder.join(name));
+        run::output(Command::new("install").args(["-D", "-t"]).arg(layer.join("usr/bin")).args(programs)).map(drop)
+    }
+}
+
+fn version_of(program: &Path) -> Result<String> {
+    Ok(run::output(Command::new(program).arg("--version"))?.trim().trim_start_matches("Kubernetes v").to_owned())
+}

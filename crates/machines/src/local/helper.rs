@@ -1,0 +1,34 @@
+//! The roles in which kubeplumb runs itself. Each starts in its cluster's state folder.
+
+use std::ffi::OsString;
+use std::os::unix::process::CommandExt;
+use std::process::ExitCode;
+
+use anyhow::{Result, bail};
+
+use super::machine::Container;
+use super::state::State;
+use super::{boot, daemon, gateway, network};
+
+/// `arguments` are those after `local-helper`. Call it before any thread starts.
+pub fn helper_main(arguments: Vec<OsString>) -> ExitCode {
+    match dispatch(&arguments) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn dispatch(arguments: &[OsString]) -> Result<()> {
+    let state = State::at(std::env::current_dir()?);
+    let arguments: Vec<&str> = arguments.iter().filter_map(|argument| argument.to_str()).collect();
+    match arguments[..] {
+        ["gateway"] => daemon::detach().and_then(|()| gateway::serve(&state)),
+        ["egress", holder] => daemon::detach().and_then(|()| Err(network::slirp(holder).exec().into())),
+        ["machine", name] => daemon::detach().and_then(|()| Container::new(&state, name).supervise()),
+        ["boot", name] => boot::boot(&state, name),
+        _ => bail!("`local-helper` is for kubeplumb's own use"),
+    }
+}

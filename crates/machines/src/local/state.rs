@@ -1,0 +1,195 @@
+//! The record of one cluster's machines, and the folder that holds it.
+
+use std::fs::File;
+use std::net::Ipv4Addr;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use ipnet::Ipv4Net;
+use kubeplumb_spec::{Plugin, Spec};
+use serde::{Deserialize, Serialize};
+
+use super::cache::Layers;
+use super::daemon::Daemon;
+use super::layout::HUB;
+use super::run::{self, if_found};
+
+/// The addresses below the first machine's belong to the hub and to the way out.
+const FIRST_HOST: u8 = 10;
+const POD_PREFIX: u8 = 24;
+
+#[derive(Serialize, Deserialize)]
+pub struct Cluster {
+    pub settings: Settings,
+    /// The gateway's port on the host; 0 until it has one.
+    pub port: u16,
+    pub members: Vec<Member>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Settings {
+    pub version: String,
+    pub layers: Layers,
+    pub pod_cidr: Ipv4Net,
+    pub service_cidr: Ipv4Net,
+    pub built_in_network: bool,
+    pub egress: bool,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Member {
+    pub name: String,
+    pub group: String,
+    /// Decides the addresses. A deleted machine's slot is used again.
+    pub slot: u8,
+}
+
+impl Settings {
+    pub fn new(spec: &Spec, version: &str, layers: Layers) -> Self {
+        Self {
+            version: version.to_owned(),
+            layers,
+            pod_cidr: spec.network.pod_cidr,
+            service_cidr: spec.network.service_cidr,
+            built_in_network: spec.network.plugin == Plugin::BuiltIn,
+            egress: wants_egress(spec),
+        }
+    }
+}
+
+pub fn wants_egress(spec: &Spec) -> bool {
+    matches!(spec.provider, kubeplumb_spec::Provider::Local { egress: true })
+}
+
+/// How many machines can each have an address and a range of pod addresses.
+pub fn capacity(pod_cidr: Ipv4Net) -> usize {
+    pod_cidr.subnets(POD_PREFIX).map_or(0, |ranges| ranges.take(usize::from(u8::MAX - FIRST_HOST)).count())
+}
+
+impl Member {
+    pub fn address(&self) -> Ipv4Addr {
+        let [a, b, c, _] = HUB.octets();
+        Ipv4Addr::new(a, b, c, FIRST_HOST + self.slot)
+    }
+}
+
+impl Cluster {
+    pub fn member(&self, name: &str) -> Result<&Member> {
+        self.members.iter().find(|member| member.name == name).with_context(|| {
+            let names: Vec<&str> = self.members.iter().map(|member| member.name.as_str()).collect();
+            format!("the cluster has no machine `{name}`; it has: {}", names.join(", "))
+        })
+    }
+
+    pub fn pod_range(&self, member: &Member) -> Result<Ipv4Net> {
+        let range = self.settings.pod_cidr.subnets(POD_PREFIX)?.nth(member.slot.into());
+        range.with_context(|| format!("network.podCIDR has no /{POD_PREFIX} for {}", member.name))
+    }
+
+    pub fn add(&mut self, name: &str, group: &str) -> Result<Member> {
+        if let Ok(member) = self.member(name) {
+            ensure!(member.group == group, "machine `{name}` already belongs to group `{}`", member.group);
+            return Ok(member.clone());
+        }
+        let allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
+        ensure!(
+            (1..=63).contains(&name.len()) && name.chars().all(allowed) && name.trim_matches('-') == name,
+            "`{name}` cannot be a host name: use up to 63 lower-case letters, digits and inner dashes"
+        );
+        let capacity = capacity(self.settings.pod_cidr);
+        let slot = (0..=u8::MAX).take(capacity).find(|&slot| self.members.iter().all(|member| member.slot != slot));
+        let slot = slot.with_context(|| format!("the cluster's networks have room for only {capacity} machines"))?;
+        let member = Member { name: name.to_owned(), group: group.to_owned(), slot };
+        self.members.push(member.clone());
+        Ok(member)
+    }
+}
+
+pub struct State {
+    root: PathBuf,
+}
+
+impl State {
+    pub fn at(root: PathBuf) -> Self {
+        Self { root }
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    pub fn create(&self) -> Result<()> {
+        fs_err::create_dir_all(&self.root)?;
+        Ok(run::set_mode(&self.root, 0o700)?)
+    }
+
+    pub fn remove(&self) -> Result<()> {
+        // The record goes first, so that a half-removed cluster cannot be started.
+        if_found(fs_err::remove_file(self.record()))?;
+        if_found(fs_err::remove_dir_all(&self.root))?;
+        Ok(())
+    }
+
+    /// Guards changes to the record, and the start of what the machines share.
+    pub fn lock(&self) -> Result<File> {
+        run::lock(&self.root)
+    }
+
+    pub fn record(&self) -> PathBuf {
+        self.root.join("cluster.json")
+    }
+
+    pub fn load(&self) -> Result<Option<Cluster>> {
+        let bytes = if_found(fs_err::read(self.record()))?;
+        let cluster = bytes.map(|bytes| serde_json::from_slice(&bytes)).transpose();
+        cluster.with_context(|| format!("{} is damaged", self.record().display()))
+    }
+
+    pub fn cluster(&self) -> Result<Cluster> {
+        self.load()?.with_context(|| format!("{} holds no cluster: run `kubeplumb apply`", self.root.display()))
+    }
+
+    pub fn save(&self, cluster: &Cluster) -> Result<()> {
+        run::replace(&self.record(), &serde_json::to_vec_pretty(cluster)?)
+    }
+
+    pub fn gateway(&self) -> Daemon {
+        Daemon::at(self.root.join("gateway"))
+    }
+
+    pub fn egress(&self) -> Daemon {
+        Daemon::at(self.root.join("egress"))
+    }
+
+    pub fn machine_folder(&self, name: &str) -> PathBuf {
+        self.root.join("machines").join(name)
+    }
+
+    /// Unlike the record, this cannot be damaged, so `destroy` relies on it.
+    pub fn machine_folders(&self) -> Result<Vec<String>> {
+        let entries = if_found(fs_err::read_dir(self.root.join("machines")))?.into_iter().flatten();
+        entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
+    }
+
+    pub fn program_folder(&self) -> PathBuf {
+        self.root.join("bin")
+    }
+
+    /// The copy of kubeplumb that the daemons run and the nodes share.
+    pub fn program(&self) -> PathBuf {
+        self.program_folder().join("kubeplumb")
+    }
+
+    pub fn refresh_program(&self) -> Result<()> {
+        let running = format!("/proc/{}/exe", std::process::id());
+        let stamp = |metadata: std::fs::Metadata| (metadata.len(), metadata.modified().ok());
+        if if_found(fs_err::metadata(self.program()))?.map(stamp) == Some(stamp(fs_err::metadata(&running)?)) {
+            return Ok(());
+        }
+        let partial = self.program().with_extension("partial");
+        // Were the copy open in this process, another thread's child could hold it, and it could not be run.
+        run::output(Command::new("install").args(["-D", "--preserve-timestamps", &running]).arg(&partial))?;
+        Ok(fs_err::rename(partial, self.program())?)
+    }
+}
