@@ -28,6 +28,7 @@ pub fn render(draft: &mut Draft, group: &Group, facts: &Facts) {
     for (path, value) in leaves(&group.containerd.config) {
         set(format!("containerd.config.{}", path.join(".")), path, value);
     }
+    match_cgroup_driver(&mut config);
     draft.generate(CONTAINERD_CONFIG, &to_toml(&config), Some(Reader::Containerd));
 
     for (registry, mirrors) in &group.containerd.mirrors {
@@ -37,6 +38,16 @@ pub fn render(draft: &mut Draft, group: &Group, facts: &Facts) {
         draft.generate(&path, &mirrors.iter().map(table).collect::<String>(), None);
         let probe = Probe::Mirror { path: path.clone() };
         draft.declare(format!("containerd.mirrors.{registry}"), mirrors.as_slice(), probe).file = Some(path);
+    }
+}
+
+/// Each runtime has its own cgroup driver, and runc's default is not the kubelet's.
+fn match_cgroup_driver(config: &mut Value) {
+    let runtimes = config.pointer_mut(&format!("/plugins/{CRI}/containerd/runtimes")).and_then(Value::as_object_mut);
+    for runtime in runtimes.into_iter().flat_map(|runtimes| runtimes.values_mut()) {
+        if runtime["runtime_type"] == "io.containerd.runc.v2" {
+            runtime["options"]["SystemdCgroup"] = true.into();
+        }
     }
 }
 

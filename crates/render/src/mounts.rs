@@ -26,8 +26,8 @@ pub fn render(draft: &mut Draft, component: Component, settings: &ComponentSetti
         if matches!(usage, PathUse::ReadsFile | PathUse::ReadsFolder) {
             note_reader(draft, mounted_from.as_deref().unwrap_or(value), &reader);
         }
-        // kubeadm mounts the folder that this flag names.
-        if mounted_from.is_none() && flag != "flex-volume-plugin-dir" {
+        // kubeadm mounts the folder that this flag names, and /dev/stdout is the container's own.
+        if mounted_from.is_none() && flag != "flex-volume-plugin-dir" && !value.starts_with("/dev/") {
             let folder = Path::new(value).parent().and_then(Path::to_str).unwrap_or(value);
             needed.insert(if usage == PathUse::WritesFile { folder } else { value }.to_owned(), usage);
         }
@@ -39,6 +39,10 @@ pub fn render(draft: &mut Draft, component: Component, settings: &ComponentSetti
         }
     }
 
+    // kubeadm has no `extraVolumes` for etcd.
+    if component == Component::Etcd {
+        return Vec::new();
+    }
     let needed = needed.into_iter().filter(|(path, _)| !kubeadm_mounts(component, path));
     volumes.extend(needed.map(|(path, usage)| Volume {
         name: format!("kubeplumb-{:.10}", sha256(&path)),
@@ -82,12 +86,8 @@ fn host_path(volumes: &[Volume], inside: &str) -> Option<String> {
 }
 
 fn kubeadm_mounts(component: Component, path: &str) -> bool {
-    let folder = match component {
-        Component::Etcd => Path::new(paths::PKI).join("etcd"),
-        Component::ApiServer | Component::ControllerManager => paths::PKI.into(),
-        _ => return false,
-    };
-    Path::new(path).starts_with(folder)
+    let folders = [paths::PKI, "/etc/ssl/certs"];
+    component != Component::Scheduler && folders.iter().any(|folder| Path::new(path).starts_with(folder))
 }
 
 fn kubeadm_volume(volume: &Volume) -> Value {

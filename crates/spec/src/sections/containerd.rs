@@ -1,4 +1,4 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::groups::Origins;
 use super::owned_flags::LAYOUT;
@@ -100,7 +100,7 @@ pub fn read(group: &Item, origins: &mut Origins, findings: &mut Findings) -> Con
                 &urls.at,
                 Problem::invalid("lists no mirror", "add a URL; `null` removes inherited ones"),
             );
-        } else if list.iter().collect::<std::collections::BTreeSet<_>>().len() < list.len() {
+        } else if list.iter().collect::<BTreeSet<_>>().len() < list.len() {
             findings.refuse(&name, &urls.at, Problem::new("duplicate-key", "lists a mirror twice", "keep one"));
         }
         origins.insert(name, urls.origin());

@@ -73,6 +73,10 @@ pub fn read(
         {
             findings.refuse(&name, &item.at, problem);
         }
+        if flag == "eviction-hard" {
+            let message = format!("`{name}` turns off every threshold that it does not name");
+            findings.note("eviction-defaults", &item.at, message, "`kubelet.evictionHard` keeps their defaults");
+        }
         origins.insert(name, item.origin_showing(|default| occurrences(flag, kind, default).join(" ")));
         flags.insert(flag.to_owned(), values);
     }

@@ -19,28 +19,22 @@ const THRESHOLD: Format = Format::new("a quantity or a percentage", "200Mi", |te
 });
 
 /// The kubelet cannot tell these fields' zero or empty value from none, and puts its default there.
-const ZERO_MEANS_DEFAULT: [&str; 34] = [
+const ZERO_MEANS_DEFAULT: &[&str] = &[
     "authentication.webhook.cacheTTL",
-    "authorization.mode",
     "authorization.webhook.cacheAuthorizedTTL",
     "authorization.webhook.cacheUnauthorizedTTL",
-    "configMapAndSecretChangeDetectionStrategy",
     "containerLogMaxSize",
     "contentType",
-    "cpuManagerPolicy",
     "cpuManagerReconcilePeriod",
     "eventBurst",
     "evictionPressureTransitionPeriod",
     "fileCheckFrequency",
-    "hairpinMode",
     "httpCheckFrequency",
     "imageMinimumGCAge",
     "kubeAPIBurst",
     "logging.flushFrequency",
-    "logging.format",
     "maxOpenFiles",
     "maxPods",
-    "memoryManagerPolicy",
     "nodeLeaseDurationSeconds",
     "nodeStatusReportFrequency",
     "nodeStatusUpdateFrequency",
@@ -49,11 +43,8 @@ const ZERO_MEANS_DEFAULT: [&str; 34] = [
     "runtimeRequestTimeout",
     "streamingConnectionIdleTimeout",
     "syncFrequency",
-    "topologyManagerPolicy",
-    "topologyManagerScope",
     "volumePluginDir",
     "volumeStatsAggPeriod",
-    "imagePullCredentialsVerificationPolicy",
 ];
 
 pub fn shape(target: Target) -> Record {

@@ -57,6 +57,7 @@ fn control_plane_flag(flag: &str) -> Option<&'static str> {
 fn etcd_flag(flag: &str) -> Option<&'static str> {
     Some(match flag.strip_prefix("peer-").unwrap_or(flag) {
         "data-dir" | "wal-dir" => "remove it: etcd would no longer find the cluster's data",
+        "crl-file" | "client-crl-file" => "remove it: kubeadm cannot mount the file in etcd's pod",
         "config-file" => "remove it: etcd would ignore every other flag",
         "name" | "force-new-cluster" | "proxy" | "auto-tls" | "client-cert-auth" => IDENTITY,
         "cert-file" | "key-file" | "trusted-ca-file" | "client-cert-file" | "client-key-file" => IDENTITY,
