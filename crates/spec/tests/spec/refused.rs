@@ -235,7 +235,7 @@ fn values_that_would_not_take_effect() {
     );
     refuses("missing-key", "@", &["proxy: {noProxy: a}", "defaults: {containerd: {runtimes: {a: {}}}}"]);
     refuses("missing-value", "@", &["defaults: {labels: {a: }}", "nodeGroups: {a: null}", "rollout: {timeout: }"]);
-    refuses("unknown-key", CRI, &["containerd: {runtimes: {runc: {options: {systemdCgroup: false}}}}"]);
+    refuses("unknown-key", CRI, &["containerd: {runtimes: {runc: {options: {systemdCgroup: true}}}}"]);
 }
 
 #[test]
