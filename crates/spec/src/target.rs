@@ -1,63 +1,60 @@
 //! Which Kubernetes version's names a spec is checked against.
 
-use std::cmp::Ordering;
 use std::collections::BTreeMap;
 
-use kubeplumb_catalog::Catalog;
+use kubeplumb_catalog::{Catalog, Component, Entry};
 
 use crate::findings::Problem;
 use crate::shape::{Record, Shape};
 
 pub const OLDEST_MANAGED_MINOR: u32 = 33;
+/// The etcd 3.x whose flags every catalog holds.
+const ETCD_MINOR: u32 = 5;
 
 #[derive(Debug, Clone, Copy)]
 pub enum Target {
     Minor(u32),
-    /// For the schema, and for a spec whose version cannot be read.
+    /// Every managed version: for the schema, and for a spec whose version cannot be read.
     AnyKnown,
 }
 
 impl Target {
-    /// The names that this version has, and for those of other versions, when they came or went.
-    pub fn record<T: 'static>(
-        self,
-        noun: &str,
-        table: impl Fn(&'static Catalog) -> &'static BTreeMap<String, T>,
-        shape: impl Fn(&str, &T) -> Shape,
-    ) -> Record {
-        let catalogs = || Catalog::minors().filter_map(Catalog::for_minor);
-        let mut record = Record::new(noun);
-        let Self::Minor(minor) = self else {
-            // Oldest first, since it has the fewest locked gates.
-            for (name, entry) in catalogs().filter(|catalog| catalog.minor() >= OLDEST_MANAGED_MINOR).flat_map(&table) {
-                record.key_if_new(name, || shape(name, entry));
-            }
-            return record;
+    /// Newest first. A version past the catalogs is checked against the last.
+    pub fn catalogs(self) -> impl Iterator<Item = &'static Catalog> {
+        let newest = *Catalog::minors().end();
+        let minors = match self {
+            Self::Minor(minor) => minor.min(newest)..=minor.min(newest),
+            Self::AnyKnown => OLDEST_MANAGED_MINOR..=newest,
         };
-        let minor = minor.min(*Catalog::minors().end());
-        let noun = format!("{noun} in Kubernetes 1.{minor}");
-        record = Record::new(&noun);
-        let lacking = |when: String, help: String| {
-            Shape::Refused(Problem::new("not-in-version", format!("is not {noun}: it was {when}"), help))
-        };
-        let mut nearest_first: Vec<_> = catalogs().collect();
-        nearest_first.sort_by_key(|catalog| catalog.minor().abs_diff(minor));
-        for catalog in nearest_first {
-            let other = catalog.minor();
-            for (name, entry) in table(catalog) {
-                record.key_if_new(name, || match other.cmp(&minor) {
-                    Ordering::Equal => shape(name, entry),
-                    Ordering::Less => lacking(format!("removed in 1.{}", other + 1), "remove it".into()),
-                    Ordering::Greater => {
-                        lacking(format!("added in 1.{other}"), format!("remove it, or set `kubernetes` to 1.{other}"))
-                    }
-                });
-            }
-        }
-        record
+        minors.rev().filter_map(Catalog::for_minor)
     }
 
     pub fn is_past_catalogs(self) -> bool {
         matches!(self, Self::Minor(minor) if minor > *Catalog::minors().end())
+    }
+
+    /// The names that this version has. Of another version's, it can tell when they came or went.
+    pub fn record<T: 'static>(
+        self,
+        noun: &str,
+        table: impl Fn(&'static Catalog) -> &'static BTreeMap<String, T>,
+        entry: impl Fn(&str) -> Entry<'_> + 'static,
+        shape: impl Fn(&str, &T) -> Shape,
+    ) -> Record {
+        // The oldest has the last word, since it has the fewest locked gates.
+        let names: BTreeMap<_, _> = self.catalogs().flat_map(table).collect();
+        let with_names =
+            |record| names.iter().fold(record, |record: Record, (name, known)| record.key(name, shape(name, known)));
+        let (product, major, minor) = match (entry(""), self) {
+            (Entry::Flag(Component::Etcd, _), _) => ("version", 3, ETCD_MINOR),
+            (_, Self::Minor(minor)) => ("Kubernetes", 1, minor.min(*Catalog::minors().end())),
+            (_, Self::AnyKnown) => return with_names(Record::new(noun)),
+        };
+        let noun = format!("{noun} in {product} {major}.{minor}");
+        with_names(Record::new(&noun)).explaining_absence(move |name| {
+            let removed = entry(name).removed_in(minor).map(|minor| format!("removed in {major}.{minor}"));
+            let when = removed.or_else(|| Some(format!("added in {major}.{}", entry(name).added_in(minor)?)))?;
+            Some(Problem::new("not-in-version", format!("is not {noun}: it was {when}"), "remove it"))
+        })
     }
 }

@@ -70,6 +70,8 @@ impl Diagnostic {
         let offset = |characters| line.char_indices().nth(characters).map_or(line.len(), |(offset, _)| offset);
         let first = self.at.column.saturating_sub(1);
         match self.at.width {
+            // The place was in a part of the line that is masked.
+            _ if first > line.chars().count() => line.len() - line.trim_start().len()..line.len(),
             0 => offset(first)..line.len(),
             width => offset(first)..offset(first + width),
         }

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use kubeplumb_catalog::Catalog;
 use serde_json::{Value, json};
 
 use crate::{check, spec, try_render};
 
-const NOT_SETTINGS: [(&str, &str); 10] = [
+const NOT_SETTINGS: [(&str, &str); 9] = [
     ("apiVersion", "names the format"),
     ("kind", "names the format"),
     ("name", "names the cluster and its nodes"),
@@ -16,7 +17,6 @@ const NOT_SETTINGS: [(&str, &str); 10] = [
     ("network.plugin", "decides how machines are made"),
     ("rollout", "is part of the release"),
     ("signers", "is part of the release"),
-    ("defaults", "has the schema of a group, which is walked under `nodeGroups`"),
 ];
 
 /// The smallest document that sets one leaf of the schema.
@@ -119,15 +119,16 @@ fn is_within(name: &str, outer: &str) -> bool {
 
 #[test]
 fn every_leaf_yields_a_setting_and_every_origin_has_one() {
-    let mut proved = 0;
-    for (mut leaves, mut document) in batches() {
+    let mut walked = 0;
+    for (leaves, mut document) in batches() {
+        // It has the schema of a group, which is walked under `nodeGroups`.
         if document.get("defaults").is_some() {
             continue;
         }
         // The schema has the names of every managed version.
         let mut dropped = leaves.clone();
-        for version in ["1.33", "1.34"] {
-            document["kubernetes"] = version.into();
+        for minor in 33..=*Catalog::minors().end() {
+            document["kubernetes"] = format!("1.{minor}").into();
             let spec = spec(without_other_versions(document.clone()));
             let group = spec.groups.last().unwrap();
             let settings = try_render(&spec).unwrap().remove(&group.name).unwrap().bundle.settings;
@@ -137,16 +138,15 @@ fn every_leaf_yields_a_setting_and_every_origin_has_one() {
             };
             assert_eq!(settings.keys().find(|name| !has_origin(name)), None);
             dropped.retain(|leaf| !settings.keys().any(|name| is_within(leaf, name) || is_within(name, leaf)));
+            dropped.retain(|leaf| NOT_SETTINGS.iter().all(|(key, _)| !is_within(leaf, key)));
             if dropped.is_empty() {
                 break;
             }
         }
-        leaves.retain(|leaf| !dropped.contains(leaf));
-        proved += leaves.len();
-        dropped.retain(|leaf| NOT_SETTINGS.iter().all(|(key, _)| !is_within(leaf, key)));
+        walked += leaves.len();
         assert!(dropped.is_empty(), "no setting for {dropped:?}");
     }
-    assert!(proved > 1000, "the walk reached only {proved} leaves");
+    assert!(walked > 1000, "the walk reached only {walked} leaves");
 }
 
 fn without_other_versions(document: Value) -> Value {

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use kubeplumb_catalog::Catalog;
 use kubeplumb_syntax::yaml::Node;
 use kubeplumb_syntax::{Location, Sourced};
 
@@ -22,7 +21,7 @@ const VERSION: Format =
     Format::new("a version such as 1.34 or 1.34.3", "1.34", |text| version(text).is_some()).vetted(|text| {
         let version = version(text).filter(|version| version.minor < OLDEST_MANAGED_MINOR)?;
         let cause = format!("is {version}, but kubeplumb manages only 1.{OLDEST_MANAGED_MINOR} and newer");
-        Some(Problem::new("unsupported", cause, format!("use 1.{}", Catalog::minors().end())))
+        Some(Problem::new("unsupported", cause, format!("use 1.{OLDEST_MANAGED_MINOR} or a newer version")))
     });
 
 pub fn shape(target: Target) -> Shape {

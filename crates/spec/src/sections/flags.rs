@@ -1,6 +1,8 @@
 //! Any component's command-line flags.
 
-use kubeplumb_catalog::{Catalog, Component, FlagType};
+use std::rc::Rc;
+
+use kubeplumb_catalog::{Catalog, Component, Entry, FlagType};
 use kubeplumb_syntax::yaml;
 
 use super::groups::Origins;
@@ -27,18 +29,22 @@ const PAIR_VALUE: Format = Format::new("a value without `,`", "true", |text| !te
 pub fn shape(component: Component, target: Target) -> Record {
     let noun = format!("a flag of {}", component.program());
     let table = |catalog: &'static Catalog| catalog.flags(component);
+    let known = target.record(
+        &noun,
+        table,
+        move |name| Entry::Flag(component, name),
+        |name, flag| match owned_flags::refusal(component, name) {
+            Some(problem) => Shape::Refused(problem),
+            None if name == "feature-gates" && component != Component::Etcd => {
+                let gates = Rc::new(gates::shape(target));
+                let text = Shape::Switches(gates.clone());
+                Shape::Either(vec![text.clone(), Shape::list(text), Shape::Record(gates)])
+            }
+            None => value_shape(flag.kind),
+        },
+    );
     // etcd's version does not follow Kubernetes'.
-    let target = if component == Component::Etcd { Target::AnyKnown } else { target };
-    let known = target.record(&noun, table, |name, flag| match owned_flags::refusal(component, name) {
-        Some(problem) => Shape::Refused(problem),
-        None if name == "feature-gates" && component != Component::Etcd => {
-            let gates = gates::shape(target);
-            let text = Shape::Switches(Box::new(gates.clone()));
-            Shape::Either(vec![text.clone(), Shape::list(text), gates.into()])
-        }
-        None => value_shape(flag.kind),
-    });
-    known.unchecked_if(target.is_past_catalogs(), &FLAG, value_shape(FlagType::Map))
+    known.unchecked_if(target.is_past_catalogs() && component != Component::Etcd, &FLAG, value_shape(FlagType::Map))
 }
 
 /// A flag's value is text on its way to the program, so quotes never change its type.
@@ -65,8 +71,8 @@ pub fn read(
     let sound = |item: &Item| !item.items().iter().any(Item::is_invalid);
     for (flag, item) in map.into_iter().flat_map(Item::entries).filter(|(_, item)| sound(item)) {
         let name = format!("{prefix}.{flag}");
-        let mut newest_first = Catalog::minors().rev().filter_map(Catalog::for_minor);
-        let kind = newest_first.find_map(|catalog| catalog.flags(component).get(flag)).map(|known| known.kind);
+        let kind =
+            Target::AnyKnown.catalogs().find_map(|catalog| catalog.flags(component).get(flag)).map(|known| known.kind);
         let values = occurrences(flag, kind, item);
         if let Some(problem) =
             miscount(flag, kind, &values).or_else(|| owned_flags::unsafe_value(component, flag, &values))

@@ -122,8 +122,7 @@ fn read_one(name: &str, item: &Item, sources: &mut files::Sources, findings: &mu
 
 /// Reads a map in which each entry is one setting.
 pub fn texts(map: Option<&Item>, prefix: &str, origins: &mut Origins) -> BTreeMap<String, String> {
-    let entries = map.into_iter().flat_map(Item::entries);
-    origins.extend(entries.map(|(key, item)| (format!("{prefix}.{key}"), item.origin())));
-    let entries = map.into_iter().flat_map(Item::entries);
-    entries.filter_map(|(key, item)| Some((key.to_owned(), item.text()?.to_owned()))).collect()
+    let entries = || map.into_iter().flat_map(Item::entries);
+    origins.extend(entries().map(|(key, item)| (format!("{prefix}.{key}"), item.origin())));
+    entries().filter_map(|(key, item)| Some((key.to_owned(), item.text()?.to_owned()))).collect()
 }

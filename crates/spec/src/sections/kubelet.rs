@@ -1,6 +1,6 @@
 //! KubeletConfiguration fields.
 
-use kubeplumb_catalog::{Catalog, FieldType, overlay};
+use kubeplumb_catalog::{Catalog, Entry, FieldType, overlay};
 use serde_json::{Map, Value};
 
 use super::gates;
@@ -48,8 +48,12 @@ const ZERO_MEANS_DEFAULT: &[&str] = &[
 ];
 
 pub fn shape(target: Target) -> Record {
-    let fields =
-        target.record("a kubelet field", Catalog::kubelet_fields, |name, field| field_shape(name, &field.kind, target));
+    let fields = target.record(
+        "a kubelet field",
+        Catalog::kubelet_fields,
+        |name| Entry::KubeletField(name),
+        |name, field| field_shape(name, &field.kind, target),
+    );
     fields
         .refused(&["apiVersion", "kind"], &Problem::owned("remove it: kubeplumb writes the file's header"))
         .unchecked_if(target.is_past_catalogs(), &FIELD, Shape::Any)

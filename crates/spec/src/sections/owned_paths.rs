@@ -10,17 +10,21 @@ const ELSEWHERE: &str = "choose another path";
 
 /// Each with everything under it.
 const OWNED: &[(&str, &str)] = &[
+    ("/etc/cni/net.d/10-kubeplumb.conflist", "set `network.plugin: none` to bring your own, under another name"),
     ("/etc/containerd/config.toml", "use `containerd.config` instead"),
+    ("/etc/default/node-prep", ELSEWHERE),
     ("/etc/kubernetes/kubelet.conf.d", KUBELET),
     ("/etc/kubernetes/kubeplumb", ELSEWHERE),
     ("/etc/kubernetes/manifests", KUBEADM),
     ("/etc/kubernetes/pki", ELSEWHERE),
-    ("/etc/kubeplumb", ELSEWHERE),
     ("/etc/sysctl.d/90-kubeplumb.conf", "use `sysctls` instead"),
+    ("/opt/kubeplumb", ELSEWHERE),
     ("/usr/bin/kubeadm", ELSEWHERE),
     ("/usr/bin/kubelet", ELSEWHERE),
     ("/usr/local/bin/kubeadm", ELSEWHERE),
     ("/usr/local/bin/kubeplumb", ELSEWHERE),
+    ("/usr/local/sbin/node-prep", ELSEWHERE),
+    ("/usr/local/sbin/node-refresh", ELSEWHERE),
     ("/var/lib/containerd", ELSEWHERE),
     ("/var/lib/etcd", ELSEWHERE),
     ("/var/lib/kubelet/config.yaml", KUBELET),

@@ -83,6 +83,10 @@ fn look_up<'a>(
     if let Some(known) = record.keys.get(key) {
         return Some((key, &known.shape));
     }
+    if let Some(problem) = (record.absence)(key) {
+        findings.refuse(&dotted(prefix, key), key_at, problem);
+        return None;
+    }
     let names = record.keys.keys().map(String::as_str);
     let likely = match &record.others {
         Others::Refused => closest(key, names),

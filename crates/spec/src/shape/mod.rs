@@ -5,6 +5,7 @@ mod keys;
 mod schema;
 
 use std::collections::BTreeMap;
+use std::rc::Rc;
 
 use kubeplumb_syntax::suggest::closest;
 
@@ -28,9 +29,9 @@ pub enum Shape {
     Text(&'static Format),
     Choice(&'static [&'static str]),
     List(Box<Shape>),
-    Record(Box<Record>),
+    Record(Rc<Record>),
     /// `Name=true,Other=false`, whose names and values are checked as the record's.
-    Switches(Box<Record>),
+    Switches(Rc<Record>),
     /// The first that takes this kind of value. The list must not be empty.
     Either(Vec<Shape>),
     /// Whatever TOML and JSON can both hold.
@@ -80,6 +81,7 @@ pub struct Record {
     noun: String,
     keys: BTreeMap<String, Key>,
     others: Others,
+    absence: Rc<Absence>,
     /// Keys of which at most one may be set.
     exclusive: &'static [&'static str],
     /// Its name in the schema, for a large record that is used in several places.
@@ -87,6 +89,9 @@ pub struct Record {
     /// A setting's name is its path inside its group.
     is_group: bool,
 }
+
+/// Why a record lacks a key that is no misspelling.
+type Absence = dyn Fn(&str) -> Option<Problem>;
 
 #[derive(Clone)]
 struct Key {
@@ -105,18 +110,12 @@ enum Others {
 
 impl Record {
     pub fn new(noun: &str) -> Self {
-        let (keys, others) = (BTreeMap::new(), Others::Refused);
-        Self { noun: noun.into(), keys, others, exclusive: &[], definition: None, is_group: false }
+        let (keys, others, absence) = (BTreeMap::new(), Others::Refused, Rc::new(|_: &str| None));
+        Self { noun: noun.into(), keys, others, absence, exclusive: &[], definition: None, is_group: false }
     }
 
     pub fn key(self, name: &str, shape: impl Into<Shape>) -> Self {
         self.with(name, Key { shape: shape.into(), description: None, required: false })
-    }
-
-    pub fn key_if_new(&mut self, name: &str, shape: impl FnOnce() -> Shape) {
-        if !self.keys.contains_key(name) {
-            self.keys.insert(name.into(), Key { shape: shape(), description: None, required: false });
-        }
     }
 
     pub fn described(self, name: &str, shape: impl Into<Shape>, description: &'static str) -> Self {
@@ -137,6 +136,10 @@ impl Record {
 
     pub fn unchecked_if(self, condition: bool, keys: &'static Format, values: Shape) -> Self {
         if condition { Self { others: Others::Unchecked(keys, values), ..self } } else { self }
+    }
+
+    pub fn explaining_absence(self, absence: impl Fn(&str) -> Option<Problem> + 'static) -> Self {
+        Self { absence: Rc::new(absence), ..self }
     }
 
     pub fn exclusive(self, exclusive: &'static [&'static str]) -> Self {
@@ -163,7 +166,7 @@ impl Record {
 
 impl From<Record> for Shape {
     fn from(record: Record) -> Self {
-        Self::Record(Box::new(record))
+        Self::Record(Rc::new(record))
     }
 }
 

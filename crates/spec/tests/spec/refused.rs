@@ -130,6 +130,19 @@ fn what_is_not_built() {
 }
 
 #[test]
+fn what_another_version_has() {
+    for (body, when) in [
+        ("defaults: {kubeletFlags: {network-plugin: cni}}", "removed in 1.24"),
+        ("defaults: {kubelet: {featureGates: {DynamicKubeletConfig: true}}}", "removed in 1.26"),
+        ("controlPlane: {apiServer: {flags: {tls-curve-preferences: 23}}}", "added in 1.36"),
+        ("controlPlane: {etcd: {flags: {feature-gates: A=true}}}", "added in 3.6"),
+    ] {
+        let message = only_error(check(body)).message;
+        assert!(message.ends_with(when), "{message}");
+    }
+}
+
+#[test]
 fn paths() {
     refuses(
         "invalid-path",
