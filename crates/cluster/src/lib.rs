@@ -1,1 +1,25 @@
 //! Signed releases, and their rollout through the Kubernetes API.
+
+pub mod access;
+pub mod challenge;
+pub mod controller;
+pub mod drain;
+pub mod enrol;
+pub mod event;
+mod ledger;
+mod marks;
+mod member;
+mod messages;
+pub mod names;
+mod release;
+pub mod rollout;
+mod signing;
+pub mod store;
+mod trust;
+
+pub use ledger::{Entry, Ledger, Overtaken};
+pub use member::{Member, is_ready, members};
+pub use messages::{Annotation, Challenge, Order, Proof, Report, State, Turn};
+pub use release::{Budget, Pace, Release, Signed, SignerChange};
+pub use signing::{Signer, SigningKey, random_hex};
+pub use trust::{Refusal, Trust};

@@ -1,0 +1,206 @@
+//! One pass: look, decide, record the decision, and only then act on it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use anyhow::Result;
+use futures::future::join_all;
+use futures::{StreamExt, TryStreamExt, stream};
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Node;
+use kube::api::{Patch, PatchParams, PostParams};
+use kube::{Api, Client, Config};
+use kubeplumb_bundle::Bundle;
+use kubeplumb_bundle::format::Document;
+use serde_json::{Value, json};
+
+use super::view::View;
+use crate::names::{CONTROL_PLANE, CORDONED, MARKS_LABEL, ROLLOUT};
+use crate::rollout::{Rollout, Step, World, decide};
+use crate::{Annotation, Member, Order, Release, State, Trust, access, drain, event, marks, store};
+
+pub struct Controller {
+    client: Client,
+    config: Config,
+    name: String,
+    rollout: Rollout,
+    rollout_version: Option<String>,
+    /// By name.
+    bundles: BTreeMap<String, Bundle>,
+    /// For each group, the Secret that was last shared and with whom.
+    shared: BTreeMap<String, (String, BTreeSet<String>)>,
+}
+
+impl Controller {
+    pub async fn resume(client: Client, config: Config, name: &str) -> Result<Self> {
+        let map = store::config_maps(&client).get_opt(ROLLOUT).await?;
+        Ok(Self {
+            client,
+            config,
+            name: name.into(),
+            rollout: Rollout::in_map(map.as_ref()),
+            rollout_version: map.and_then(|map| map.metadata.resource_version),
+            bundles: BTreeMap::new(),
+            shared: BTreeMap::new(),
+        })
+    }
+
+    pub fn is_busy(&self) -> bool {
+        !self.rollout.settled || self.rollout.refusal.is_some()
+    }
+
+    pub async fn pass(&mut self, view: &View, trust: &Trust) -> Result<()> {
+        let Some(head) = &view.head else { return Ok(()) };
+        let release = match trust.accept(head) {
+            Ok((release, _)) => release,
+            Err(refusal) => return self.refuse(refusal.to_string()).await,
+        };
+        if let Err(bad) = self.load_bundles(&release, view).await? {
+            return self.refuse(bad.to_string()).await;
+        }
+        self.share_secrets(&release, view).await?;
+
+        let world = World {
+            release: release.sequence,
+            pace: release.pace,
+            drains: &self.drain(&release, view).await?,
+            serving: &self.serving(&release, view).await,
+            now: Timestamp::now().as_second(),
+            nodes: &view.nodes,
+        };
+        let next = decide(&self.rollout, &world);
+        if next.last_good != self.rollout.last_good
+            && let Some(control_plane) = release.groups.get(CONTROL_PLANE)
+        {
+            store::put_kubeadm_configuration(&self.client, &self.bundles[&control_plane.name()]).await?;
+        }
+        self.record(next).await?;
+
+        let patches = view.nodes.values().filter_map(|node| Some((&node.name, self.patch_for(node, &release)?)));
+        let sent = stream::iter(patches).map(|(node, patch)| self.patch_node(node, patch));
+        sent.buffer_unordered(16).try_collect().await
+    }
+
+    async fn refuse(&mut self, reason: String) -> Result<()> {
+        if self.rollout.refusal.as_ref() != Some(&reason) {
+            tracing::warn!("{reason}");
+            event::warn(&self.client, &self.name, "ReleaseRefused", &reason).await?;
+        }
+        self.record(Rollout { refusal: Some(reason), ..self.rollout.clone() }).await
+    }
+
+    async fn record(&mut self, next: Rollout) -> Result<()> {
+        if next == self.rollout {
+            return Ok(());
+        }
+        let api = store::config_maps(&self.client);
+        let mut map = next.to_map();
+        map.metadata.resource_version = self.rollout_version.take();
+        let written = match map.metadata.resource_version {
+            Some(_) => api.replace(ROLLOUT, &PostParams::default(), &map).await?,
+            None => api.create(&PostParams::default(), &map).await?,
+        };
+        tracing::info!(release = next.release, slots = ?next.slots.keys(), halt = ?next.halt, settled = next.settled);
+        (self.rollout, self.rollout_version) = (next, written.metadata.resource_version);
+        Ok(())
+    }
+
+    /// The release's bundles, and those that Nodes have their labels from.
+    async fn load_bundles(&mut self, release: &Release, view: &View) -> Result<Result<(), store::BadBundle>> {
+        let marked = view.nodes.values().filter_map(|node| node.labels.get(MARKS_LABEL));
+        let mut needed: BTreeSet<String> = marked.cloned().collect();
+        for reference in release.groups.values() {
+            if !self.bundles.contains_key(&reference.name()) {
+                match store::bundle(&self.client, reference).await? {
+                    Ok(bundle) => self.bundles.insert(reference.name(), bundle),
+                    Err(bad) => return Ok(Err(bad)),
+                };
+            }
+            needed.insert(reference.name());
+        }
+        self.bundles.retain(|name, _| needed.contains(name));
+        for name in needed {
+            if !self.bundles.contains_key(&name) {
+                let map = store::config_maps(&self.client).get_opt(&name).await?;
+                let bundle = store::bundle_in(map.as_ref(), &name, store::digest_in_name(&name));
+                self.bundles.extend(bundle.ok().map(|bundle| (name, bundle)));
+            }
+        }
+        Ok(Ok(()))
+    }
+
+    async fn share_secrets(&mut self, release: &Release, view: &View) -> Result<()> {
+        for (group, reference) in &release.groups {
+            if !self.bundles[&reference.name()].has_secrets() && !self.shared.contains_key(group) {
+                continue;
+            }
+            let nodes = view.nodes.values().filter(|node| node.group == *group).map(|node| node.name.clone());
+            let wanted = (reference.name(), nodes.collect());
+            if self.shared.get(group) != Some(&wanted) {
+                access::share_secret(&self.client, group, &wanted.0, &wanted.1).await?;
+                self.shared.insert(group.clone(), wanted);
+            }
+        }
+        Ok(())
+    }
+
+    async fn drain(&self, release: &Release, view: &View) -> Result<BTreeMap<String, Option<String>>> {
+        let mut obstacles = BTreeMap::new();
+        for (name, slot) in self.rollout.slots.iter().filter(|(_, slot)| slot.release == release.sequence) {
+            if let (Step::Draining(_), Some(node @ Member { unschedulable: true, .. })) =
+                (&slot.step, view.nodes.get(name))
+                && node.state_for(release.sequence) == Some(&State::Waiting { drain: true })
+            {
+                obstacles.insert(name.clone(), drain::evict(&self.client, node).await?);
+            }
+        }
+        Ok(obstacles)
+    }
+
+    /// A Node stays Ready for most of a minute after it dies, so each API server is asked. Its /readyz covers its etcd.
+    async fn serving(&self, release: &Release, view: &View) -> BTreeSet<String> {
+        let control_plane = || view.nodes.values().filter(|node| node.is_control_plane());
+        if !control_plane().any(|node| matches!(node.state_for(release.sequence), Some(State::Waiting { .. }))) {
+            return BTreeSet::new();
+        }
+        let ask = async |node: &Member| {
+            let mut config = self.config.clone();
+            config.cluster_url = format!("https://{}:6443", node.address.as_ref()?).parse().ok()?;
+            let client = Client::try_from(config).ok()?;
+            let answer = client.request_text(http::Request::get("/readyz").body(Vec::new()).ok()?);
+            tokio::time::timeout(Duration::from_secs(3), answer).await.ok()?.ok().map(|_| node.name.clone())
+        };
+        join_all(control_plane().map(ask)).await.into_iter().flatten().collect()
+    }
+
+    fn patch_for(&self, node: &Member, release: &Release) -> Option<Value> {
+        // A node's own word moves its labels only to the bundle that the release has for its group.
+        let runs = |name: &String| node.report.as_ref().is_some_and(|report| report.bundle == *name);
+        let marked = node.labels.get(MARKS_LABEL);
+        let wanted = release.groups.get(&node.group).map(|bundle| bundle.name()).filter(runs).or(marked.cloned());
+        let none = Bundle::default();
+        let old = marked.and_then(|name| self.bundles.get(name)).unwrap_or(&none);
+        let mut patch = wanted.and_then(|name| marks::patch(node, old, (&name, self.bundles.get(&name)?)));
+
+        let order = self.rollout.order_for(&node.name);
+        if node.order != Some(order) {
+            patch.get_or_insert_default()["metadata"]["annotations"][Order::key()] = order.encode().into();
+        }
+        let cordon = self.rollout.slots.get(&node.name).is_some_and(|slot| slot.cordon);
+        if if cordon { !node.unschedulable } else { node.cordoned_by_controller } {
+            let patch = patch.get_or_insert_default();
+            patch["metadata"]["resourceVersion"] = json!(node.resource_version);
+            patch["metadata"]["annotations"][CORDONED] = json!(cordon.then_some("true"));
+            patch["spec"]["unschedulable"] = cordon.into();
+        }
+        patch
+    }
+
+    async fn patch_node(&self, node: &str, patch: Value) -> Result<()> {
+        match Api::<Node>::all(self.client.clone()).patch(node, &PatchParams::default(), &Patch::Merge(patch)).await {
+            // The update that got in first starts another pass.
+            Err(kube::Error::Api(status)) if status.is_conflict() || status.is_not_found() => Ok(()),
+            other => Ok(other.map(drop)?),
+        }
+    }
+}

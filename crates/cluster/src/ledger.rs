@@ -1,0 +1,165 @@
+//! The cluster's releases as an operator sees them, and publishing the next.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::{Context, Result};
+use k8s_openapi::ByteString;
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::api::{DeleteParams, ListParams, PostParams};
+use kube::{Client, ResourceExt};
+use kubeplumb_bundle::format::Document;
+use kubeplumb_bundle::{Bundle, BundleRef, Secrets};
+
+use crate::names::{HEAD, MARKS_LABEL, ROLLOUT};
+use crate::rollout::Rollout;
+use crate::store::{self, BadBundle};
+use crate::{Member, Release, Signed, SigningKey, Trust};
+
+pub(crate) const KEPT_RELEASES: usize = 20;
+
+#[derive(Debug, thiserror::Error)]
+#[error("another release was published since this one was planned; nothing was changed, so plan again")]
+pub struct Overtaken;
+
+pub struct Entry {
+    pub release: Release,
+    pub signed: Signed,
+}
+
+pub struct Ledger {
+    /// Only the genuine ones, newest first.
+    pub releases: Vec<Entry>,
+    /// As of the newest.
+    pub trust: Trust,
+    /// Why nodes will not follow the `release` ConfigMap as it stands.
+    pub refusal: Option<String>,
+    pub rollout: Rollout,
+    maps: BTreeMap<String, ConfigMap>,
+}
+
+impl Ledger {
+    pub async fn read(client: &Client, pinned: &Trust) -> Result<Self> {
+        let maps = store::config_maps(client).list(&ListParams::default()).await?;
+        let maps: BTreeMap<_, _> = maps.into_iter().map(|map| (map.name_any(), map)).collect();
+        let stored: Vec<Signed> = maps.values().filter_map(store::signed_in).collect();
+
+        let mut trust = pinned.clone();
+        let mut releases = Vec::new();
+        let accepted = stored.iter().filter_map(|signed| Some((pinned.accept(signed).ok()?, signed)));
+        // A copy with its signature intact is the better one to keep.
+        let newest = accepted.max_by_key(|((release, _), signed)| (release.sequence, signed.signer().is_some()));
+        if let Some(((release, next), signed)) = newest {
+            trust = next;
+            let vouched = |digest: &String| stored.iter().find(|signed| signed.digest() == *digest);
+            for signed in release.earlier.iter().filter_map(vouched) {
+                releases.push(Entry { release: Release::decode(&signed.text)?, signed: signed.clone() });
+            }
+            releases.insert(0, Entry { release, signed: signed.clone() });
+        }
+        let refusal = match maps.get(HEAD).map(|map| store::signed_in(map).unwrap_or_default()) {
+            None => Some("the ConfigMap `release` is missing".to_owned()),
+            Some(head) => trust.accept(&head).err().map(|refusal| refusal.to_string()),
+        };
+        Ok(Self { releases, trust, refusal, rollout: Rollout::in_map(maps.get(ROLLOUT)), maps })
+    }
+
+    pub fn newest(&self) -> Option<&Release> {
+        self.releases.first().map(|entry| &entry.release)
+    }
+
+    pub fn release(&self, sequence: u64) -> Option<&Release> {
+        self.releases.iter().map(|entry| &entry.release).find(|release| release.sequence == sequence)
+    }
+
+    pub fn bundle(&self, reference: &BundleRef) -> Result<Bundle, BadBundle> {
+        store::bundle_in(self.maps.get(&reference.name()), &reference.name(), &reference.digest)
+    }
+
+    pub fn bundle_named(&self, name: &str) -> Result<Bundle, BadBundle> {
+        store::bundle_in(self.maps.get(name), name, store::digest_in_name(name))
+    }
+
+    /// Also replaces a copy that is missing or was altered.
+    pub async fn put_bundle(&self, client: &Client, bundle: &Bundle, secrets: &Secrets) -> Result<()> {
+        if bundle.has_secrets() {
+            let data = secrets.0.iter().map(|(digest, value)| (digest.clone(), ByteString(value.0.clone())));
+            store::put_secret(client, &bundle.reference().name(), data.collect()).await?;
+        }
+        self.put(client, store::bundle_map(bundle)).await
+    }
+
+    /// Fails with `Overtaken` unless the head is still the one that this ledger read.
+    pub async fn publish(
+        &self,
+        client: &Client,
+        mut release: Release,
+        key: &SigningKey,
+        members: &[Member],
+    ) -> Result<Trust> {
+        let is_kept = |(age, entry): &(usize, &Entry)| {
+            *age + 1 < KEPT_RELEASES || entry.release.sequence == self.rollout.last_good
+        };
+        let kept: Vec<&Entry> = self.releases.iter().enumerate().filter(is_kept).map(|(_, entry)| entry).collect();
+        release.earlier = kept.iter().map(|entry| entry.signed.digest()).collect();
+        let signed = release.sign(key)?;
+        let (release, trust) = self.trust.accept(&signed).context("the nodes would refuse this release")?;
+        if let Some(previous) = self.releases.first() {
+            self.put(client, archive(&previous.release, &previous.signed)).await?;
+        }
+
+        let api = store::config_maps(client);
+        let mut head = store::release_map(HEAD, &signed);
+        head.metadata.resource_version = self.maps.get(HEAD).and_then(ResourceExt::resource_version);
+        let written = match head.metadata.resource_version {
+            Some(_) => api.replace(HEAD, &PostParams::default(), &head).await,
+            None => api.create(&PostParams::default(), &head).await,
+        };
+        match written {
+            Err(kube::Error::Api(status)) if status.is_conflict() || status.is_already_exists() => Err(Overtaken)?,
+            other => other?,
+        };
+
+        // The release is out, and may already be restarting the API server. The next one does what is left.
+        let releases: Vec<&Release> = kept.iter().map(|entry| &entry.release).chain([&release]).collect();
+        if self.put(client, archive(&release, &signed)).await.is_ok() {
+            let _ = self.prune(client, &releases, members).await;
+        }
+        Ok(trust)
+    }
+
+    async fn put(&self, client: &Client, map: ConfigMap) -> Result<()> {
+        let api = store::config_maps(client);
+        match self.maps.get(&map.name_any()) {
+            Some(present) if present.data == map.data => return Ok(()),
+            Some(_) => drop(api.delete_opt(&map.name_any(), &DeleteParams::default()).await?),
+            None => {}
+        }
+        store::made(api.create(&PostParams::default(), &ConfigMap { immutable: Some(true), ..map }).await)
+    }
+
+    async fn prune(&self, client: &Client, kept: &[&Release], members: &[Member]) -> Result<()> {
+        let mut needed = BTreeSet::from([HEAD.to_owned()]);
+        for release in kept {
+            needed.insert(archive_name(release));
+            needed.extend(release.groups.values().map(BundleRef::name));
+        }
+        for member in members {
+            needed.extend(member.report.iter().map(|report| report.bundle.clone()));
+            needed.extend(member.labels.get(MARKS_LABEL).cloned());
+        }
+        let is_ours = |map| store::holds_a_bundle(map) || store::signed_in(map).is_some();
+        for (name, _) in self.maps.iter().filter(|(name, map)| is_ours(map) && !needed.contains(*name)) {
+            store::secret_objects(client).delete_opt(name, &DeleteParams::default()).await?;
+            store::config_maps(client).delete_opt(name, &DeleteParams::default()).await?;
+        }
+        Ok(())
+    }
+}
+
+fn archive_name(release: &Release) -> String {
+    format!("{HEAD}-{}", release.sequence)
+}
+
+fn archive(release: &Release, signed: &Signed) -> ConfigMap {
+    store::release_map(&archive_name(release), signed)
+}

@@ -1,0 +1,76 @@
+//! The little that kubeplumb keeps of a Node.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use k8s_openapi::api::core::v1::{Node, Taint};
+use kube::api::ListParams;
+use kube::{Api, Client, ResourceExt};
+
+use crate::names::{CONTROL_PLANE, CORDONED, GROUP_LABEL};
+use crate::{Annotation, Order, Report, State};
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Member {
+    pub name: String,
+    pub group: String,
+    pub ready: bool,
+    pub order: Option<Order>,
+    /// `None` until its agent has first run.
+    pub report: Option<Report>,
+    pub address: Option<String>,
+    pub labels: BTreeMap<String, String>,
+    pub taints: Vec<Taint>,
+    pub unschedulable: bool,
+    pub cordoned_by_controller: bool,
+    pub resource_version: Option<String>,
+}
+
+impl Member {
+    /// `None` for a Node that is in no group.
+    pub fn of(node: &Node) -> Option<Self> {
+        let mut addresses = node.status.iter().flat_map(|status| status.addresses.iter().flatten());
+        let spec = node.spec.clone().unwrap_or_default();
+        Some(Self {
+            name: node.name_any(),
+            group: node.labels().get(GROUP_LABEL)?.clone(),
+            ready: is_ready(node),
+            order: Order::on(node),
+            report: Report::on(node),
+            address: addresses.find(|entry| entry.type_ == "InternalIP").map(|entry| entry.address.clone()),
+            labels: node.labels().clone(),
+            taints: spec.taints.unwrap_or_default(),
+            unschedulable: spec.unschedulable.unwrap_or_default(),
+            cordoned_by_controller: node.annotations().contains_key(CORDONED),
+            resource_version: node.resource_version(),
+        })
+    }
+
+    pub fn is_control_plane(&self) -> bool {
+        self.group == CONTROL_PLANE
+    }
+
+    /// `None` until it has answered that release.
+    pub fn state_for(&self, release: u64) -> Option<&State> {
+        self.report.as_ref().filter(|report| report.release == release).map(|report| &report.state)
+    }
+
+    /// A node whose kubelet alone has stopped is not down: its agent can still repair it.
+    pub fn is_down(&self) -> bool {
+        self.report.as_ref().is_none_or(|report| report.saw_ready && !self.ready)
+    }
+
+    pub fn ended_turn(&self) -> u64 {
+        self.report.as_ref().map_or(0, |report| report.ended_turn)
+    }
+}
+
+pub fn is_ready(node: &Node) -> bool {
+    let mut conditions = node.status.iter().flat_map(|status| status.conditions.iter().flatten());
+    conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True")
+}
+
+pub async fn members(client: &Client) -> Result<Vec<Member>> {
+    let nodes = Api::<Node>::all(client.clone()).list(&ListParams::default().labels(GROUP_LABEL)).await?;
+    Ok(nodes.iter().filter_map(Member::of).collect())
+}

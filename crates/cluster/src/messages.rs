@@ -1,0 +1,133 @@
+//! What the controller, the command line and an agent tell each other, in annotations on its Node.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Node;
+use kube::api::{Patch, PatchParams};
+use kube::{Api, Client, ResourceExt};
+use kubeplumb_bundle::format::Document;
+use kubeplumb_bundle::{Drift, Observation};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::Trust;
+
+pub trait Annotation: Document + Sync {
+    fn key() -> String {
+        format!("kubeplumb.io/{}", Self::NAME)
+    }
+
+    /// One that cannot be read counts as absent, so that its writer replaces it.
+    fn on(node: &Node) -> Option<Self> {
+        Self::decode(node.annotations().get(&Self::key())?).ok()
+    }
+
+    fn post(&self, client: &Client, node: &str) -> impl Future<Output = kube::Result<Node>> + Send {
+        let patch = Patch::Merge(json!({"metadata": {"annotations": {Self::key(): self.encode()}}}));
+        async move { Api::all(client.clone()).patch(node, &PatchParams::default(), &patch).await }
+    }
+}
+
+macro_rules! annotation {
+    ($type:ty, $name:literal) => {
+        impl Document for $type {
+            const NAME: &'static str = $name;
+            const FORMAT: u32 = 1;
+        }
+
+        impl Annotation for $type {}
+    };
+}
+
+annotation!(Order, "order");
+annotation!(Report, "report");
+annotation!(Challenge, "challenge");
+annotation!(Proof, "proof");
+
+/// From the controller. It can only say when to take a release that someone else has signed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Order {
+    pub release: u64,
+    pub turn: Option<Turn>,
+}
+
+/// Leave to change the node, once.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Turn {
+    /// Counts this node's turns.
+    pub number: u64,
+    pub release: u64,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Report {
+    /// The release that `state` is about.
+    pub release: u64,
+    pub state: State,
+    /// The last turn that it used or declined. It never takes that one up again.
+    pub ended_turn: u64,
+    /// The name of the bundle that it runs.
+    pub bundle: String,
+    pub proved: bool,
+    pub held: bool,
+    /// Whether the agent last saw its Node as Ready. Once the Node says otherwise, the agent is gone.
+    pub saw_ready: bool,
+    pub certificates_expire: Option<Timestamp>,
+    pub drift: Vec<Drift>,
+    pub trust: Trust,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum State {
+    #[default]
+    Current,
+    Waiting {
+        drain: bool,
+    },
+    Applying,
+    Held,
+    /// Something on the node that is not kubeplumb's stands in the way.
+    Blocked(String),
+    Refused(String),
+    Failed(String),
+}
+
+impl State {
+    pub fn word(&self) -> &'static str {
+        match self {
+            Self::Current => "current",
+            Self::Waiting { .. } => "waiting",
+            Self::Applying => "applying",
+            Self::Held => "held",
+            Self::Blocked(_) => "blocked",
+            Self::Refused(_) => "refused",
+            Self::Failed(_) => "failed",
+        }
+    }
+
+    pub fn reason(&self) -> Option<&str> {
+        match self {
+            Self::Blocked(reason) | Self::Refused(reason) | Self::Failed(reason) => Some(reason),
+            Self::Held => Some("run `kubeplumb resume` on the node to let releases reach it"),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Challenge {
+    pub nonce: String,
+}
+
+/// Everything observed afresh, after a challenge was seen.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Proof {
+    pub nonce: String,
+    pub bundle: String,
+    pub held: bool,
+    pub observations: BTreeMap<String, Observation>,
+    pub drift: Vec<Drift>,
+}

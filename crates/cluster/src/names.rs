@@ -1,0 +1,18 @@
+//! The names of kubeplumb's objects, labels and taints.
+
+pub const NAMESPACE: &str = "kubeplumb";
+pub const CONTROL_PLANE: &str = "control-plane";
+
+/// The ConfigMap of the newest release.
+pub const HEAD: &str = "release";
+pub const ROLLOUT: &str = "rollout";
+pub const SALT: &str = "salt";
+
+/// A kubelet can set no label with this prefix.
+pub const GROUP_LABEL: &str = "node-restriction.kubernetes.io/kubeplumb-group";
+/// Names the bundle whose labels and taints the Node carries.
+pub const MARKS_LABEL: &str = "node-restriction.kubernetes.io/kubeplumb-marks";
+pub const UNPROVED_TAINT: &str = "kubeplumb.io/unproved";
+/// Tells the controller's cordon from an operator's.
+pub const CORDONED: &str = "kubeplumb.io/cordoned";
+pub const DRIFT_CONDITION: &str = "KubeplumbDrift";

@@ -1,0 +1,123 @@
+//! What an operator signs: one bundle for each group, and the terms of its rollout.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::Result;
+use jiff::Timestamp;
+use kubeplumb_bundle::format::Document;
+use kubeplumb_bundle::{BundleRef, Repair, sha256};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::{Signer, SigningKey};
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Release {
+    /// The cluster's random ID.
+    pub cluster: String,
+    pub name: String,
+    pub sequence: u64,
+    pub author: String,
+    pub time: Timestamp,
+    pub summary: String,
+    /// The settings that were fixed when the cluster was made.
+    pub fixed: BTreeMap<String, String>,
+    pub groups: BTreeMap<String, BundleRef>,
+    pub pace: Pace,
+    /// By node.
+    pub repairs: BTreeMap<String, Repair>,
+    /// Every change since the cluster was made, for a node that has missed some.
+    pub signer_changes: Vec<SignerChange>,
+    /// The digests of the releases in the history, which stay good when their signer is revoked.
+    pub earlier: Vec<String>,
+}
+
+impl Document for Release {
+    const NAME: &'static str = "release";
+    const FORMAT: u32 = 1;
+}
+
+impl Release {
+    pub fn sign(&self, key: &SigningKey) -> Result<Signed> {
+        let text = self.encode();
+        Ok(Signed { signature: key.sign(Signed::PURPOSE, &text)?, text })
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Pace {
+    pub max_unavailable: Budget,
+    pub timeout_seconds: u64,
+}
+
+impl Default for Pace {
+    fn default() -> Self {
+        Self { max_unavailable: Budget::Count(1), timeout_seconds: 300 }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Budget {
+    Count(u32),
+    Percent(u32),
+}
+
+impl Budget {
+    pub fn among(self, nodes: usize) -> usize {
+        match self {
+            Self::Count(count) => count as usize,
+            Self::Percent(percent) => nodes * percent as usize / 100,
+        }
+        .max(1)
+    }
+}
+
+/// A release as it is stored. Nothing in it is believed until a `Trust` accepts it.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Signed {
+    pub text: String,
+    pub signature: String,
+}
+
+impl Signed {
+    const PURPOSE: &str = "release@kubeplumb";
+
+    pub fn digest(&self) -> String {
+        sha256(&self.text)
+    }
+
+    pub fn signer(&self) -> Option<Signer> {
+        Signer::behind(&self.signature, Self::PURPOSE, &self.text)
+    }
+}
+
+/// A new set of signers, signed by one of the old set.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct SignerChange {
+    /// The first release that it holds for.
+    pub since: u64,
+    pub signers: BTreeSet<Signer>,
+    signature: String,
+}
+
+impl SignerChange {
+    const PURPOSE: &str = "signers@kubeplumb";
+
+    pub fn new(cluster: &str, since: u64, signers: BTreeSet<Signer>, key: &SigningKey) -> Result<Self> {
+        let mut change = Self { since, signers, signature: String::new() };
+        change.signature = key.sign(Self::PURPOSE, &change.statement(cluster))?;
+        Ok(change)
+    }
+
+    pub(crate) fn signer(&self, cluster: &str) -> Option<Signer> {
+        Signer::behind(&self.signature, Self::PURPOSE, &self.statement(cluster))
+    }
+
+    fn statement(&self, cluster: &str) -> String {
+        json!([cluster, self.since, self.signers]).to_string()
+    }
+}

@@ -1,0 +1,93 @@
+//! Where a rollout stands. It lives in a ConfigMap, so any leader can take it up.
+
+mod decide;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::Client;
+use kubeplumb_bundle::format::Document;
+use serde::{Deserialize, Serialize};
+
+pub use decide::{World, decide};
+
+use crate::names::ROLLOUT;
+use crate::{Order, Turn, store};
+
+const KEY: &str = "rollout.json";
+
+/// Times are seconds since 1970.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Rollout {
+    pub release: u64,
+    /// The newest release that went round with no failure.
+    pub last_good: u64,
+    /// The latest releases that halted.
+    pub failed: BTreeSet<u64>,
+    pub began: i64,
+    /// When it began, or a slot was last freed.
+    pub moved: i64,
+    /// The nodes that count against the budget.
+    pub slots: BTreeMap<String, Slot>,
+    /// The groups in which a first node has come through.
+    pub tried: BTreeSet<String>,
+    /// Only a newer release lifts it.
+    pub halt: Option<Halt>,
+    /// Nothing is under way, and no more will be until a skipped node returns.
+    pub settled: bool,
+    /// Why control-plane nodes are kept waiting.
+    pub quorum_warning: Option<String>,
+    /// Why the controller does not follow the `release` ConfigMap.
+    pub refusal: Option<String>,
+}
+
+impl Document for Rollout {
+    const NAME: &'static str = "rollout";
+    const FORMAT: u32 = 1;
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Slot {
+    pub release: u64,
+    pub since: i64,
+    pub cordon: bool,
+    pub step: Step,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Step {
+    /// With what is still in the way.
+    Draining(String),
+    Turn(u64),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Halt {
+    pub node: String,
+    pub reason: String,
+}
+
+impl Rollout {
+    pub async fn read(client: &Client) -> kube::Result<Self> {
+        Ok(Self::in_map(store::config_maps(client).get_opt(ROLLOUT).await?.as_ref()))
+    }
+
+    /// One that cannot be read is begun again from the nodes' reports.
+    pub(crate) fn in_map(map: Option<&ConfigMap>) -> Self {
+        map.and_then(|map| Self::decode(store::entry(map, KEY)?).ok()).unwrap_or_default()
+    }
+
+    pub(crate) fn to_map(&self) -> ConfigMap {
+        store::config_map(ROLLOUT, [(KEY, self.encode())])
+    }
+
+    pub fn order_for(&self, node: &str) -> Order {
+        let turn = self.slots.get(node).and_then(|slot| match slot.step {
+            Step::Turn(number) => Some(Turn { number, release: slot.release }),
+            Step::Draining(_) => None,
+        });
+        Order { release: self.release, turn }
+    }
+}
