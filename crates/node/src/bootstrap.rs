@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use crate::change::{self, Intent, Plan, Target};
 use crate::disk::{Disk, Entry, Tree};
 use crate::kubeadm;
-use crate::live::{Live, LiveHost, command, systemd, without_secrets};
+use crate::live::{Live, LiveHost, command, error_line, systemd, without_secrets};
 use crate::state::{self, Applied, Identity};
 
 /// What control-plane nodes must have in common, below the PKI folder.
@@ -56,16 +56,18 @@ pub fn lock() -> Result<File> {
     Ok(lock)
 }
 
-pub fn has_joined() -> bool {
-    Tree::node().exists(JOINED)
+/// Undoes an unfinished kubeadm run, so that the machine is either a node or bare.
+pub fn has_joined() -> Result<bool> {
+    let disk = Tree::node();
+    if disk.exists(BEGUN) {
+        command::output(Command::new("kubeadm").args(["reset", "--force"]))?;
+        disk.remove(BEGUN)?;
+    }
+    Ok(disk.exists(JOINED))
 }
 
 pub fn join(seed: &Seed, live: &mut Live, lock: &File, progress: &dyn Fn(&str)) -> Result<()> {
     let disk = Tree::node();
-    if disk.exists(BEGUN) {
-        progress("undoing an unfinished kubeadm run");
-        reset()?;
-    }
     progress("writing the group's bundle");
     state::save(&disk, &seed.identity)?;
     write_bundle(seed, live, &disk)?;
@@ -89,9 +91,15 @@ pub fn join(seed: &Seed, live: &mut Live, lock: &File, progress: &dyn Fn(&str)) 
     Ok(disk.rename(BEGUN, JOINED)?)
 }
 
-/// Also takes a control-plane node out of etcd.
-pub fn reset() -> Result<()> {
-    command::output(Command::new("kubeadm").args(["reset", "--force"])).map(drop)
+pub fn leave_etcd() -> Result<()> {
+    let output = Command::new("kubeadm").args(["reset", "phase", "remove-etcd-member"]).output()?;
+    let log = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+    // kubeadm only warns of these, and a member that stays on the list counts against quorum.
+    let warns = |line: &&str| ["failed to remove", "no kubeadm config"].iter().any(|w| line.to_lowercase().contains(w));
+    match log.lines().find(warns) {
+        None if output.status.success() => Ok(()),
+        warning => bail!("it could not leave etcd: {}", error_line::pick(warning.unwrap_or(&log))),
+    }
 }
 
 fn write_bundle(seed: &Seed, live: &mut Live, disk: &Tree) -> Result<()> {
@@ -176,7 +184,7 @@ fn run_kubeadm(verb: &str, live: &Live, lock: &File) -> Result<()> {
             if status.success() {
                 return Ok(());
             }
-            let line = crate::live::error_line::pick(&fs_err::read_to_string(KUBEADM_LOG)?);
+            let line = error_line::pick(&fs_err::read_to_string(KUBEADM_LOG)?);
             bail!("kubeadm {verb} failed: {} (see {KUBEADM_LOG} on the node)", without_secrets(line));
         }
         // kubeadm would wait four minutes for a process that a bad setting keeps ending.

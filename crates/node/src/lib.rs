@@ -1,6 +1,8 @@
 //! Changes and observes the node that it runs on.
 
+pub mod boot;
 pub mod bootstrap;
+pub mod certificates;
 pub mod change;
 pub mod disk;
 mod kubeadm;

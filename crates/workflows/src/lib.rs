@@ -1,1 +1,16 @@
-//! What each command does, reported as events.
+//! What each command does. Progress is reported as events, and nothing here prints.
+
+mod api;
+pub mod apply;
+pub mod desired;
+pub mod explain;
+pub mod history;
+pub mod on_node;
+pub mod plan;
+mod progress;
+mod site;
+pub mod status;
+pub mod verify;
+
+pub use progress::{Event, Progress};
+pub use site::{Access, Site};

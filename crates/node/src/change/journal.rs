@@ -93,6 +93,10 @@ impl<'a> Journal<'a> {
     }
 }
 
+pub fn is_open(disk: &dyn Disk) -> bool {
+    Phase::OPEN.iter().any(|phase| disk.exists(&phase.path()))
+}
+
 fn reason_path() -> String {
     format!("{STATE}/journal/reason.txt")
 }

@@ -7,6 +7,6 @@ mod plan;
 mod transaction;
 
 pub use intent::Intent;
-pub use journal::{Failure, last_failure};
+pub use journal::{Failure, is_open, last_failure};
 pub use plan::{Plan, Surroundings, SysctlChange, Target, Work};
 pub use transaction::{Host, Transaction, execute, interrupted};

@@ -11,7 +11,7 @@ use tokio::time::timeout;
 pub const KUBELET_PORT: u16 = 10250;
 pub const PATIENCE: Duration = Duration::from_secs(5);
 
-async fn config(kubeconfig: &str) -> Result<Config> {
+pub async fn api_config(kubeconfig: &str) -> Result<Config> {
     let mut config =
         Config::from_custom_kubeconfig(Kubeconfig::read_from(kubeconfig)?, &KubeConfigOptions::default()).await?;
     config.connect_timeout = Some(PATIENCE);
@@ -22,11 +22,11 @@ async fn config(kubeconfig: &str) -> Result<Config> {
 
 /// Make a new one after an error, because the kubelet rotates its certificate.
 pub async fn api_client(kubeconfig: &str) -> Result<Client> {
-    Ok(config(kubeconfig).await?.try_into()?)
+    Ok(api_config(kubeconfig).await?.try_into()?)
 }
 
 pub async fn kubelet_configz() -> Result<String> {
-    let mut config = config(KUBELET_KUBECONFIG).await?;
+    let mut config = api_config(KUBELET_KUBECONFIG).await?;
     config.cluster_url = format!("https://127.0.0.1:{KUBELET_PORT}").parse()?;
     get(config, "/configz").await
 }

@@ -21,7 +21,7 @@ use tokio::runtime::Handle;
 use tokio::sync::watch;
 
 pub use host::{LiveHost, without_secrets};
-pub use http::api_client;
+pub use http::{api_client, api_config};
 pub use process::Running;
 
 use crate::state::Identity;

@@ -11,7 +11,7 @@ use crate::state::Applied;
 
 pub fn survey(live: &mut Live, applied: &Applied) -> (BTreeMap<String, Observation>, Vec<Drift>) {
     let mut drift = edited_files(applied, &Tree::node());
-    drift.extend(shadow::find(&applied.bundle));
+    drift.extend(shadow::find(&applied.bundle, &applied.bundle));
     let mut observations = BTreeMap::new();
     for (name, setting) in &applied.bundle.settings {
         let mut seen = observe(live, applied, setting);

@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use kubeplumb_bundle::compare::{equivalent, is_zero};
 use kubeplumb_bundle::{Component, Observation, Probe, Reader, Setting, Taint, paths};
 use serde_json::Value;
@@ -153,7 +153,7 @@ fn file(live: &mut Live, applied: &Applied, setting: &Setting, path: &str) -> Re
 fn served_name(live: &mut Live, declared: &Value, name: &str) -> Result<Seen> {
     live.process(&Reader::StaticPod(Component::ApiServer))?;
     let path = format!("{}/apiserver.crt", paths::PKI);
-    let (_, pem) = x509_parser::pem::parse_x509_pem(&fs_err::read(&path)?).map_err(|_| anyhow!("{path} is not PEM"))?;
+    let pem = crate::certificates::read(path.as_ref())?;
     let certificate = pem.parse_x509()?;
     let names = certificate.subject_alternative_name()?.context("the certificate has no names")?;
     let listed = names.value.general_names.iter().any(|entry| match (entry, name.parse()) {

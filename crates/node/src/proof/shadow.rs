@@ -1,1 +1,70 @@
-//! Files that kubeplumb does not own, and that override a setting.
+//! Files that kubeplumb does not own, and that override a setting. They are found on disk, before any restart.
+
+use kubeplumb_bundle::compare::equivalent;
+use kubeplumb_bundle::paths::{self, KUBELET_DROP_IN, KUBELET_UNIT, MANIFESTS};
+use kubeplumb_bundle::{Bundle, Component, Drift, DriftKind, Probe, Reader, Setting, plain};
+use kubeplumb_model::kubelet::Kubelet;
+use kubeplumb_model::{Files, Overlay, Source, SourceKind, Tree, static_pods};
+
+/// What would shadow `new` on this node, once its files have replaced those of `old`.
+pub fn find(old: &Bundle, new: &Bundle) -> Vec<Drift> {
+    find_in(&Tree::new("/"), old, new)
+}
+
+pub fn find_in(node: &dyn Files, old: &Bundle, new: &Bundle) -> Vec<Drift> {
+    let mut files = Overlay::new(node);
+    old.files.keys().filter(|path| !new.files.contains_key(*path)).for_each(|path| files.remove(path));
+    for (path, text) in new.files.keys().filter_map(|path| Some((path, new.text(path)?))) {
+        files.write(path, text);
+    }
+    let kubelet = Kubelet::on_disk(&files);
+    let twins = twin_manifests(&files, new);
+
+    let shadow = |(name, setting): (&String, &Setting)| {
+        let twin = twins.iter().find(|(pod, _)| setting.readers.contains(&Reader::StaticPod(*pod)));
+        let cause = match twin {
+            Some((pod, file)) => format!("{file}, a second manifest for {}: move it out of the folder", pod.program()),
+            None => describe(&overriding(kubelet.as_ref()?, setting)?),
+        };
+        let message = format!("{name} is shadowed by {cause}");
+        Some(Drift { kind: DriftKind::Shadowed, subject: name.clone(), message, readers: setting.readers.clone() })
+    };
+    new.settings.iter().filter_map(shadow).collect()
+}
+
+fn overriding(kubelet: &Kubelet, setting: &Setting) -> Option<Source> {
+    let foreign_flag = |name| {
+        let mut sources = kubelet.flag_sources(name).into_iter();
+        sources.find(|source| source.at.file != KUBELET_UNIT && source.kind != SourceKind::DiscardedFlag)
+    };
+    match &setting.probe {
+        Probe::Flag { reader: Reader::Kubelet, name } => foreign_flag(name),
+        Probe::KubeletField { path, .. } => {
+            let sources = kubelet.field_sources(path);
+            if sources.iter().all(|source| source.at.file != KUBELET_DROP_IN) {
+                return foreign_flag("config-dir");
+            }
+            let winner = sources.into_iter().next()?;
+            (winner.at.file != KUBELET_DROP_IN && !equivalent(&setting.declared, &winner.value)).then_some(winner)
+        }
+        _ => None,
+    }
+}
+
+fn describe(source: &Source) -> String {
+    let value = if source.value.is_null() { String::new() } else { format!(" that gives {}", plain(&source.value)) };
+    format!("{}, {}{value}: remove it there", source.at, source.kind.describe())
+}
+
+/// The kubelet loads every file in the folder, a backup too, and runs only one pod of a name.
+fn twin_manifests(files: &dyn Files, bundle: &Bundle) -> Vec<(Component, String)> {
+    let ours = || bundle.static_pods.keys().copied();
+    let listed = files.list(MANIFESTS).unwrap_or_default();
+    let others =
+        listed.iter().filter(|path| !files.is_folder(path) && ours().all(|pod| paths::manifest(pod) != **path));
+    let twin = |manifest: static_pods::Manifest| {
+        let pod = manifest.pod.filter(|pod| pod.namespace == "kube-system")?;
+        Some((ours().find(|ours| ours.program() == pod.name)?, manifest.file))
+    };
+    others.flat_map(|path| static_pods::load(files, path)).filter_map(twin).collect()
+}

@@ -1,0 +1,89 @@
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+
+use crate::commands::{self, Finding};
+use crate::context::Context;
+
+/// One spec becomes a Kubernetes cluster, with every setting proved in the live process.
+#[derive(Parser)]
+#[command(
+    version,
+    after_help = "Exit status: 0 all is as declared; 1 something is wrong; 2 it could not run, and changed nothing."
+)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    #[command(flatten, next_help_heading = "Common options")]
+    pub context: Context,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Write a commented starter spec
+    Init(commands::init::Args),
+    /// Judge a spec, or a component's configuration file, offline
+    Check(commands::check::Args),
+    /// Write each group's files to a folder, with secrets masked
+    Render(commands::render::Args),
+    /// Show what `apply` would change, restart, drain, create or delete
+    Plan,
+    /// Create or change the cluster, and wait until every setting is proved
+    Apply(commands::apply::Args),
+    /// Show groups, nodes, drift and the rollout
+    Status,
+    /// Observe every declared setting afresh on every node
+    Verify(commands::verify::Args),
+    /// Follow one setting from the spec to the file to the process
+    Explain(commands::explain::Args),
+    /// List past releases
+    History,
+    /// Publish an earlier release's settings again
+    Rollback(commands::rollback::Args),
+    /// Print an admin kubeconfig that works from this machine
+    Kubeconfig,
+    /// Run a command as root on a node
+    Exec(commands::exec::Args),
+    /// Stop a local cluster's machines and keep their data; `apply` starts them again
+    Stop(commands::Consent),
+    /// Remove the cluster's machines, data and keys
+    Destroy(commands::Consent),
+    /// On a node: keep rollouts off it
+    Hold,
+    /// On a node: let rollouts reach it again
+    Resume,
+    /// On a node: list the keys whose releases it accepts, or replace them
+    Trust(commands::trust::Args),
+    /// Print the spec's JSON Schema
+    Schema,
+    /// Print shell completions
+    Completions { shell: clap_complete::Shell },
+    #[command(hide = true, subcommand)]
+    Node(commands::node::Command),
+}
+
+impl Command {
+    pub fn run(self, context: &Context) -> Result<Finding> {
+        match self {
+            Self::Init(args) => commands::init::run(&args, context),
+            Self::Check(args) => commands::check::run(&args, context),
+            Self::Render(args) => commands::render::run(&args, context),
+            Self::Plan => commands::plan::run(context),
+            Self::Apply(args) => commands::apply::run(&args, context),
+            Self::Status => commands::status::run(context),
+            Self::Verify(args) => commands::verify::run(&args, context),
+            Self::Explain(args) => commands::explain::run(&args, context),
+            Self::History => commands::history::run(context),
+            Self::Rollback(args) => commands::rollback::run(&args, context),
+            Self::Kubeconfig => commands::kubeconfig::run(context),
+            Self::Exec(args) => commands::exec::run(&args, context),
+            Self::Stop(consent) => commands::stop::run(&consent, context),
+            Self::Destroy(consent) => commands::destroy::run(&consent, context),
+            Self::Hold => commands::hold::run(true),
+            Self::Resume => commands::hold::run(false),
+            Self::Trust(args) => commands::trust::run(&args),
+            Self::Schema => commands::schema::run(),
+            Self::Completions { shell } => commands::completions::run(shell),
+            Self::Node(command) => commands::node::run(&command),
+        }
+    }
+}

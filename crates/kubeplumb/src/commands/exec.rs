@@ -1,0 +1,19 @@
+use std::ffi::OsString;
+use std::os::unix::process::CommandExt;
+
+use anyhow::Result;
+
+use super::Finding;
+use crate::context::Context;
+
+#[derive(clap::Args)]
+pub struct Args {
+    node: String,
+    /// Passed on unchanged, with no shell
+    #[arg(last = true, required = true)]
+    command: Vec<OsString>,
+}
+
+pub fn run(args: &Args, context: &Context) -> Result<Finding> {
+    Err(context.site()?.command(&args.node, &args.command)?.exec().into())
+}

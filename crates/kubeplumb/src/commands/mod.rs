@@ -1,0 +1,62 @@
+//! One file for each command. An `Err` means that it could not run, and changed nothing.
+
+pub mod apply;
+pub mod check;
+pub mod completions;
+pub mod destroy;
+pub mod exec;
+pub mod explain;
+pub mod history;
+pub mod hold;
+pub mod init;
+pub mod kubeconfig;
+pub mod node;
+pub mod plan;
+pub mod render;
+pub mod rollback;
+pub mod schema;
+pub mod status;
+pub mod stop;
+pub mod trust;
+pub mod verify;
+
+use std::io::{IsTerminal, stdin};
+
+use anyhow::{Result, ensure};
+
+pub enum Finding {
+    Well,
+    Wrong,
+}
+
+impl Finding {
+    pub fn well_if(is_well: bool) -> Self {
+        if is_well { Self::Well } else { Self::Wrong }
+    }
+
+    /// For work that may have changed something before it failed.
+    fn of(work: Result<()>) -> Self {
+        Self::well_if(work.inspect_err(crate::output::error).is_ok())
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Consent {
+    /// Go ahead without asking
+    #[arg(short, long)]
+    yes: bool,
+}
+
+impl Consent {
+    fn ask(&self, question: &str) -> Result<()> {
+        if self.yes {
+            return Ok(());
+        }
+        ensure!(stdin().is_terminal(), "there is no terminal to ask at: pass --yes to go ahead");
+        anstream::eprint!("{question} [y/N] ");
+        let mut answer = String::new();
+        stdin().read_line(&mut answer)?;
+        ensure!(matches!(&*answer.trim().to_lowercase(), "y" | "yes"), "cancelled; nothing was changed");
+        Ok(())
+    }
+}

@@ -1,0 +1,39 @@
+use std::fs::Permissions;
+use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
+
+use anyhow::{Context as _, Result};
+use kubeplumb_workflows::desired::render_offline;
+
+use super::Finding;
+use crate::context::Context;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Gets groups/GROUP/<path on the node>
+    #[arg(long, value_name = "DIR")]
+    out: PathBuf,
+}
+
+pub fn run(args: &Args, context: &Context) -> Result<Finding> {
+    let (spec, site) = context.spec_and_site()?;
+    let mut written = Vec::new();
+    for (group, rendered) in render_offline(&spec, Some(&site))? {
+        for (path, file) in &rendered.bundle.files {
+            let target = args.out.join("groups").join(&group).join(path.trim_start_matches('/'));
+            let folder = target.parent().context("a file has no folder")?;
+            fs_err::create_dir_all(folder)?;
+            // A rename also replaces a read-only file from an earlier run.
+            let mut new = tempfile::NamedTempFile::new_in(folder)?;
+            new.write_all(rendered.secrets.bytes(&file.content).context("a secret has no mask")?)?;
+            new.as_file().set_permissions(Permissions::from_mode(file.mode & 0o777))?;
+            new.persist(&target)?;
+            written.push(target);
+        }
+    }
+    context.print(&serde_json::json!({"files": written}), |_| {
+        written.iter().map(|path| format!("{}\n", path.display())).collect()
+    })?;
+    Ok(Finding::Well)
+}

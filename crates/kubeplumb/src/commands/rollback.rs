@@ -1,0 +1,27 @@
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+use kubeplumb_workflows::history;
+
+use super::Finding;
+use super::apply::{Terms, show};
+use crate::context::Context;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The release to go back to [default: the newest with other settings that did not fail]
+    #[arg(long, value_name = "N")]
+    to: Option<u64>,
+    #[command(flatten)]
+    terms: Terms,
+}
+
+pub fn run(args: &Args, context: &Context) -> Result<Finding> {
+    let site = context.site()?;
+    let (target, plan) = history::plan_rollback(&site, args.to)?;
+    anstream::eprintln!(
+        "Going back to the settings of release {target}. Change the spec too, or `apply` undoes this.\n"
+    );
+    show(&plan, context);
+    args.terms.carry_out(plan, (&site, None), BTreeSet::new(), context)
+}

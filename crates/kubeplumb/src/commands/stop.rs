@@ -1,0 +1,13 @@
+use anyhow::Result;
+
+use super::{Consent, Finding};
+use crate::context::Context;
+
+pub fn run(consent: &Consent, context: &Context) -> Result<Finding> {
+    let (spec, site) = context.spec_and_site()?;
+    site.must_be_here()?;
+    consent.ask(&format!("Stop every machine of cluster `{}`?", spec.name))?;
+    Ok(Finding::of(site.stop().and_then(|()| {
+        context.print(&serde_json::json!({"stopped": spec.name}), |_| format!("Stopped cluster `{}`.\n", spec.name))
+    })))
+}

@@ -1,0 +1,32 @@
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use kubeplumb_cluster::Signer;
+use kubeplumb_workflows::on_node;
+
+use super::Finding;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Accept only the OpenSSH public keys in this file, one on each line; `-` is standard input
+    #[arg(long, value_name = "FILE")]
+    reset: Option<PathBuf>,
+}
+
+pub fn run(args: &Args) -> Result<Finding> {
+    for signer in on_node::trust(args.reset.as_deref().map(read_keys).transpose()?)? {
+        anstream::println!("{signer}");
+    }
+    Ok(Finding::Well)
+}
+
+fn read_keys(path: &Path) -> Result<BTreeSet<Signer>> {
+    let text = if path == "-" { std::io::read_to_string(std::io::stdin())? } else { fs_err::read_to_string(path)? };
+    let lines = (1..).zip(text.trim_start_matches('\u{feff}').lines().map(str::trim));
+    let keys = lines.filter(|(_, line)| !line.is_empty() && !line.starts_with('#'));
+    let parse = |(number, line): (usize, &str)| line.parse().with_context(|| format!("{}:{number}", path.display()));
+    let keys = keys.map(parse).collect::<Result<BTreeSet<_>>>()?;
+    ensure!(!keys.is_empty(), "{} holds no key; give it the content of a .pub file", path.display());
+    Ok(keys)
+}

@@ -1,0 +1,20 @@
+use anyhow::Result;
+use kubeplumb_workflows::verify;
+
+use super::Finding;
+use crate::context::Context;
+use crate::output;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Also list the settings that hold, with their evidence
+    #[arg(long)]
+    all: bool,
+}
+
+pub fn run(args: &Args, context: &Context) -> Result<Finding> {
+    let (spec, site) = context.spec_and_site()?;
+    let verification = verify::run(&spec, &site)?;
+    context.print(&verification, |verification| output::verification::describe(verification, args.all))?;
+    Ok(Finding::well_if(verification.passed()))
+}

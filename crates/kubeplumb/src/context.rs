@@ -1,0 +1,107 @@
+//! The options that every command takes, and what they lead to.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context as _, Result, bail, ensure};
+use clap::ValueEnum;
+use kubeplumb_spec::{Checked, Spec};
+use kubeplumb_workflows::desired::InvalidSpec;
+use kubeplumb_workflows::{Access, Site};
+use serde::Serialize;
+
+use crate::output;
+
+const DEFAULT_SPEC: &str = "cluster.yaml";
+
+#[derive(clap::Args)]
+pub struct Context {
+    /// The spec [default: cluster.yaml]
+    #[arg(short, long, global = true, value_name = "SPEC")]
+    file: Option<PathBuf>,
+    /// How to print the result
+    #[arg(short, long, global = true, value_name = "FORMAT", default_value = "text")]
+    pub output: Format,
+    /// Reach a cluster that was made on another machine
+    #[arg(long, global = true, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// The OpenSSH private key that signs releases [default: the one made with the cluster]
+    #[arg(long, global = true, value_name = "FILE")]
+    signing_key: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Format {
+    Text,
+    Json,
+}
+
+impl Context {
+    pub fn spec_path(&self) -> &Path {
+        self.file.as_deref().unwrap_or(DEFAULT_SPEC.as_ref())
+    }
+
+    /// Whether a spec was named, or lies in the usual place.
+    pub fn has_spec(&self) -> bool {
+        self.file.is_some() || self.spec_path().exists()
+    }
+
+    pub fn spec(&self) -> Result<Spec> {
+        ensure!(
+            self.has_spec(),
+            "there is no {DEFAULT_SPEC} here: name a spec with -f, or write one with `kubeplumb init`"
+        );
+        let path = self.spec_path();
+        let Checked { spec, findings } =
+            kubeplumb_spec::load(path).with_context(|| format!("cannot read {}", path.display()))?;
+        let Some(spec) = spec else { bail!(InvalidSpec(findings)) };
+        output::findings_to_stderr(&findings);
+        Ok(spec)
+    }
+
+    pub fn spec_and_site(&self) -> Result<(Spec, Site)> {
+        let spec = self.spec()?;
+        let site = Site::new(Some(&spec.name), self.access()?);
+        Ok((spec, site))
+    }
+
+    /// For the commands that need only to know which cluster is meant.
+    pub fn site(&self) -> Result<Site> {
+        if self.kubeconfig.is_some() && !self.has_spec() {
+            return Ok(Site::new(None, self.access()?));
+        }
+        Ok(self.spec_and_site()?.1)
+    }
+
+    fn access(&self) -> Result<Access> {
+        Ok(Access {
+            home: folder("KUBEPLUMB_HOME", "XDG_STATE_HOME", ".local/state")?,
+            cache: folder("KUBEPLUMB_CACHE", "XDG_CACHE_HOME", ".cache")?,
+            kubeconfig: self.kubeconfig.clone(),
+            signing_key: self.signing_key.clone(),
+            ask_passphrase,
+        })
+    }
+
+    /// Prints the result as JSON, or as the text that `describe` makes of it.
+    pub fn print<T: Serialize>(&self, result: &T, describe: impl FnOnce(&T) -> String) -> Result<()> {
+        match self.output {
+            Format::Json => anstream::println!("{}", serde_json::to_string_pretty(result)?),
+            Format::Text => anstream::print!("{}", describe(result)),
+        }
+        Ok(())
+    }
+}
+
+fn folder(own: &str, xdg: &str, below_home: &str) -> Result<PathBuf> {
+    let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    let shared = || variable(xdg).or_else(|| Some(std::env::home_dir()?.join(below_home)));
+    let folder = variable(own).or_else(|| Some(shared()?.join("kubeplumb"))).with_context(|| format!("set {own}"))?;
+    Ok(std::path::absolute(folder)?)
+}
+
+fn ask_passphrase(key: &Path) -> Result<String> {
+    let terminal = console::Term::stderr();
+    ensure!(terminal.is_term(), "it has a passphrase, which can be typed only at a terminal");
+    terminal.write_str(&format!("Passphrase for {}: ", key.display()))?;
+    Ok(terminal.read_secure_line()?)
+}

@@ -1,0 +1,54 @@
+use std::collections::BTreeSet;
+
+use console::style;
+use kubeplumb_bundle::plain;
+use kubeplumb_workflows::plan::{Action, Change, Plan};
+use serde_json::Value;
+
+pub fn describe(plan: &Plan) -> String {
+    let mut lines = Vec::new();
+    for changes in plan.changes.chunk_by(|a, b| a.group == b.group) {
+        let title = if changes[0].group.is_empty() { "cluster".into() } else { format!("group {}", changes[0].group) };
+        lines.push(style(title).bold().to_string());
+        lines.extend(changes.iter().map(describe_change));
+        let restarts = BTreeSet::from_iter(changes.iter().flat_map(|change| &change.restarts).map(String::as_str));
+        if changes.iter().any(|change| change.drain) {
+            lines.push(format!("  {}", style("drains each node in turn").yellow()));
+        }
+        if !restarts.is_empty() {
+            lines.push(format!("  {} {}", style("restarts").yellow(), Vec::from_iter(restarts).join(", ")));
+        }
+    }
+    for repair in &plan.repairs {
+        lines.push(style(format!("node {}", repair.node)).bold().to_string());
+        lines.extend(repair.causes.iter().map(|cause| format!("  {} repair: {cause}", style("~").yellow())));
+        if !repair.restarts.is_empty() {
+            lines.push(format!("  {} {}", style("restarts").yellow(), repair.restarts.join(", ")));
+        }
+    }
+    if !plan.machines.is_empty() {
+        lines.push(style("machines").bold().to_string());
+    }
+    lines.extend(plan.machines.iter().map(|machine| match machine.action {
+        Action::Create => format!("  {} create {}", style("+").green(), machine.name),
+        Action::Delete => format!("  {} drain and delete {}", style("-").red(), machine.name),
+    }));
+    lines.extend(plan.warnings.iter().map(|warning| format!("{} {warning}", style("warning:").yellow().bold())));
+    lines.push(match plan {
+        Plan { publishes: true, .. } => format!("This publishes release {}.\n", plan.release + 1),
+        _ if plan.machines.is_empty() && plan.changes.is_empty() => {
+            format!("No changes to release {}.\n", plan.release)
+        }
+        _ => format!("The cluster stays at release {}.\n", plan.release),
+    });
+    lines.join("\n")
+}
+
+fn describe_change(Change { setting, from, to, .. }: &Change) -> String {
+    match (from, to) {
+        (Value::Null, to) => format!("  {} {setting}: {}", style("+").green(), plain(to)),
+        (from, Value::Null) => format!("  {} {setting} (was {})", style("-").red(), plain(from)),
+        (from, to) if from == to => format!("  {} {setting}: its readers change", style("~").yellow()),
+        (from, to) => format!("  {} {setting}: {} -> {}", style("~").yellow(), plain(from), plain(to)),
+    }
+}

@@ -1,0 +1,58 @@
+use std::collections::BTreeSet;
+
+use console::{StyledObject, style};
+use kubeplumb_bundle::{Verdict, plain};
+use kubeplumb_workflows::apply::Outcome;
+use kubeplumb_workflows::verify::{Row, Verification};
+
+use super::{count, table};
+
+pub fn verdict(verdict: Verdict) -> StyledObject<Verdict> {
+    match verdict {
+        Verdict::Holds => style(verdict).green(),
+        Verdict::Differs => style(verdict).red(),
+        Verdict::Unknown => style(verdict).yellow(),
+    }
+}
+
+pub fn describe(verification: &Verification, all: bool) -> String {
+    let cells = |Row { node, setting, seen, .. }: &Row| {
+        let short = |value| console::truncate_str(&plain(value), 40, "...").into_owned();
+        let observed = if seen.observed.is_null() { "-".into() } else { short(&seen.observed) };
+        let verdict = verdict(seen.verdict).to_string();
+        [node.clone(), setting.clone(), short(&seen.declared), observed, verdict, seen.evidence.clone()]
+    };
+    let rows: Vec<&Row> = if all { verification.settings.iter().collect() } else { verification.failing().collect() };
+    let mut text = String::new();
+    if !rows.is_empty() {
+        text = table(["NODE", "SETTING", "DECLARED", "OBSERVED", "VERDICT", "EVIDENCE"], rows.into_iter().map(cells));
+    }
+    for item in &verification.drift {
+        text.push_str(&format!("{} {}: {}\n", style("drift:").red().bold(), item.node, item.drift.message));
+    }
+    text + &tally(verification)
+}
+
+fn tally(verification: &Verification) -> String {
+    let nodes = count(BTreeSet::from_iter(verification.settings.iter().map(|row| &row.node)).len(), "node");
+    let settings = count(verification.settings.len(), "setting");
+    match verification.failing().count() {
+        0 => format!("Proved all {settings} on {nodes}.\n"),
+        failing => format!("{failing} of {settings} on {nodes} not proved.\n"),
+    }
+}
+
+pub fn describe_outcome(outcome: &Outcome) -> String {
+    match outcome.halt {
+        // That the other nodes lack the settings follows from the halt.
+        Some(_) => tally(&outcome.verification),
+        None if outcome.is_success() => format!("Release {}. {}", outcome.release, tally(&outcome.verification)),
+        None => describe(&outcome.verification, false),
+    }
+}
+
+pub fn errors_of(outcome: &Outcome) -> impl Iterator<Item = String> {
+    let halt =
+        outcome.halt.iter().map(|at| format!("release {} halted at {}: {}", outcome.release, at.node, at.reason));
+    halt.chain(outcome.problems.iter().cloned())
+}

@@ -1,0 +1,29 @@
+//! What must be right before containerd and the kubelet start.
+
+use anyhow::Result;
+
+use crate::change::Transaction;
+use crate::disk::{Disk, Entry};
+use crate::live::{sysctl, systemd};
+use crate::state::{self, Applied};
+
+/// /run is empty after a boot.
+const PREPARED: &str = "/run/kubeplumb/prepared";
+
+/// Does nothing when only the agent has restarted: a changed sysctl is then a hand edit.
+pub fn prepare(disk: &dyn Disk, interrupted: Option<&Transaction>) -> Result<()> {
+    if disk.exists(PREPARED) {
+        return Ok(());
+    }
+    if let Some(transaction) = interrupted {
+        transaction.settle_files()?;
+        systemd::systemctl(&["daemon-reload"])?;
+    }
+    // systemd-sysctl does not run in a container, and may have read the other side's file.
+    for (name, value) in &state::load::<Applied>(disk)?.bundle.sysctls {
+        if let Err(error) = sysctl::write(name, value) {
+            tracing::warn!("{error:#}");
+        }
+    }
+    Ok(disk.write(PREPARED, &Entry::private([]))?)
+}

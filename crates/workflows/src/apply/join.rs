@@ -1,0 +1,153 @@
+//! Takes new machines from nothing to nodes.
+
+use std::collections::BTreeMap;
+use std::io::{BufRead, BufReader, Write};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use kubeplumb_bundle::SecretValue;
+use kubeplumb_bundle::paths::{PKI, PROGRAM};
+use kubeplumb_cluster::enrol::{self, Token};
+use kubeplumb_cluster::names::CONTROL_PLANE;
+use kubeplumb_cluster::{Overtaken, Pace, Trust, store};
+use kubeplumb_machines::Machine;
+use kubeplumb_machines::local::layout;
+use kubeplumb_node::bootstrap::{Role, SHARED_PKI, Seed};
+use kubeplumb_node::state::Identity;
+use kubeplumb_render::Rendered;
+use kubeplumb_spec::Spec;
+
+use super::in_parallel;
+use crate::api::{Api, Snapshot, retry};
+use crate::on_node::{Enrolment, JOINED};
+use crate::plan::{Action, MachineChange, Plan};
+use crate::{Event, Progress, Site};
+
+pub fn all(plan: &Plan, spec: &Spec, site: &Site, api: &Api, progress: Progress) -> Result<()> {
+    let Snapshot { members, ledger } = retry(super::wait::STARTUP, || api.snapshot())?;
+    let release = plan.release + u64::from(plan.publishes);
+    ensure!(ledger.trust.sequence == release, "release {} has superseded this one", ledger.trust.sequence);
+    let has_joined = |name: &str| members.iter().any(|member| member.name == name && member.report.is_some());
+    if plan.machines_to(Action::Create).any(|machine| has_joined(&machine.name)) && !plan.publishes {
+        return Err(Overtaken.into());
+    }
+    if plan.machines_to(Action::Create).next().is_none() {
+        return Ok(());
+    }
+    let mut seniors = members.iter().filter(|member| member.is_control_plane() && has_joined(&member.name));
+    let senior = &seniors.next().context("no control-plane node has joined")?.name;
+    let ca_base64 = BASE64_STANDARD.encode(read_file(site, senior, &format!("{PKI}/ca.crt"))?);
+
+    site.provider().prepare(spec, plan.desired.version(), &|step| progress(Event::Step(step)))?;
+    let machines = create(plan.machines_to(Action::Create), site)?;
+    let token = api.persist(Token::issue)?;
+    let join = |machine: &Machine| {
+        start(machine, spec, site, progress)?;
+        let last_good = ledger.release(ledger.rollout.last_good).filter(|_| ledger.rollout.halt.is_some());
+        let (release, rendered) = match last_good.and_then(|good| Some((good, good.groups.get(&machine.group)?))) {
+            Some((good, reference)) => {
+                let bundle = ledger.bundle(reference)?;
+                let secrets = api.persist(async |client| store::secrets(client, &bundle).await)?;
+                (good.sequence, Rendered { bundle, secrets })
+            }
+            None => (release, plan.desired.groups[&machine.group].clone()),
+        };
+        reserve(machine, &rendered, site, api)?;
+        let mut pki = BTreeMap::new();
+        if machine.group == CONTROL_PLANE {
+            api.persist(async |client| store::put_kubeadm_configuration(client, &rendered.bundle).await)?;
+            for name in SHARED_PKI {
+                pki.insert(name.into(), SecretValue(read_file(site, senior, &format!("{PKI}/{name}"))?));
+            }
+        }
+        let (endpoint, ca_base64) = (layout::ENDPOINT.to_string(), ca_base64.clone());
+        let role = Role::Join { endpoint, ca_base64, token: token.reveal(), pki };
+        bootstrap(machine, site, (release, &rendered), &ledger.trust, plan.desired.pace, role, progress)
+    };
+    // etcd takes one new member at a time.
+    let (control_plane, workers): (Vec<_>, Vec<_>) = machines.iter().partition(|m| m.group == CONTROL_PLANE);
+    let joined = control_plane.into_iter().try_for_each(join).and_then(|()| in_parallel(workers, join));
+    joined.and(api.persist(async |client| token.revoke(client).await))
+}
+
+pub fn create<'a>(planned: impl Iterator<Item = &'a MachineChange>, site: &Site) -> Result<Vec<Machine>> {
+    let begun = site.machines()?;
+    let machine = |planned: &MachineChange| match begun.iter().find(|machine| machine.name == planned.name) {
+        Some(machine) => Ok(machine.clone()),
+        None => site.provider().create(&planned.name, &planned.group),
+    };
+    planned.map(machine).collect()
+}
+
+pub fn start(machine: &Machine, spec: &Spec, site: &Site, progress: Progress) -> Result<()> {
+    let name = &machine.name;
+    site.provider().start(name, &|doing| progress(Event::Node { name, doing })).context(name.clone())?;
+    load_images(site, spec, name)
+}
+
+pub fn load_images(site: &Site, spec: &Spec, name: &str) -> Result<()> {
+    spec.image_archives.iter().try_for_each(|archive| site.provider().load_images(name, &archive.value))
+}
+
+fn reserve(machine: &Machine, rendered: &Rendered, site: &Site, api: &Api) -> Result<()> {
+    let has_joined = output(site, &machine.name, &[PROGRAM, "node", "settle"])?.trim_ascii() == JOINED.as_bytes();
+    api.persist(async |client| {
+        // kubeadm does not join under the name of a Node that an unfinished run left Ready.
+        if !has_joined {
+            enrol::forget(client, &machine.name).await?;
+        }
+        enrol::reserve(client, &machine.name, &machine.pod_cidr.to_string(), &rendered.bundle).await?;
+        enrol::place(client, &machine.name, &machine.group).await
+    })
+}
+
+pub fn bootstrap(
+    machine: &Machine,
+    site: &Site,
+    (release, rendered): (u64, &Rendered),
+    trust: &Trust,
+    pace: Pace,
+    role: Role,
+    progress: Progress,
+) -> Result<()> {
+    let name = &machine.name;
+    let seed = Seed {
+        identity: Identity { name: name.clone(), group: machine.group.clone(), address: machine.address.into() },
+        release,
+        bundle: rendered.bundle.clone(),
+        secrets: rendered.secrets.clone(),
+        timeout_seconds: pace.timeout_seconds,
+        ignored_preflight_errors: layout::IGNORED_PREFLIGHT_ERRORS.iter().map(|&check| check.into()).collect(),
+        role,
+    };
+    let mut child = command(site, name, &[PROGRAM, "node", "bootstrap"])?.stdin(Stdio::piped()).spawn()?;
+    let enrolment = serde_json::to_vec(&Enrolment { seed, trust: trust.clone() })?;
+    let sent = child.stdin.take().context("no pipe")?.write_all(&enrolment);
+    for line in BufReader::new(child.stdout.take().context("no pipe")?).lines() {
+        progress(Event::Node { name, doing: &line? });
+    }
+    succeeded(name, child.wait_with_output()?)?;
+    progress(Event::Node { name, doing: "joined" });
+    Ok(sent?)
+}
+
+pub fn read_file(site: &Site, node: &str, path: &str) -> Result<Vec<u8>> {
+    output(site, node, &["cat", path])
+}
+
+pub fn output(site: &Site, node: &str, argv: &[&str]) -> Result<Vec<u8>> {
+    succeeded(node, command(site, node, argv)?.stdin(Stdio::null()).output()?)
+}
+
+fn command(site: &Site, node: &str, argv: &[&str]) -> Result<Command> {
+    let mut command = site.provider().command(node, &argv.iter().map(Into::into).collect::<Vec<_>>())?;
+    command.stdout(Stdio::piped()).stderr(Stdio::piped());
+    Ok(command)
+}
+
+fn succeeded(node: &str, output: std::process::Output) -> Result<Vec<u8>> {
+    let errors = String::from_utf8_lossy(&output.stderr);
+    ensure!(output.status.success(), "{node}: {}", errors.trim().trim_start_matches("error: "));
+    Ok(output.stdout)
+}

@@ -1,0 +1,144 @@
+//! Carries out a plan. Each step can be done again, so a run that was cut short finishes next time.
+
+mod found;
+mod join;
+mod remove;
+mod restart;
+mod wait;
+
+use std::collections::BTreeSet;
+use std::thread;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use kubeplumb_cluster::SigningKey;
+use kubeplumb_cluster::rollout::Halt;
+use kubeplumb_spec::Spec;
+use serde::Serialize;
+
+pub use restart::{restart, stopped_machines};
+
+use crate::plan::{Action, Basis, Plan, Running};
+use crate::verify::Verification;
+use crate::{Event, Progress, Site};
+
+#[derive(Debug, Serialize)]
+pub struct Outcome {
+    pub release: u64,
+    pub halt: Option<Halt>,
+    /// Nodes that did not take the release, or are not fit for pods.
+    pub problems: Vec<String>,
+    #[serde(flatten)]
+    pub verification: Verification,
+}
+
+impl Outcome {
+    pub fn is_success(&self) -> bool {
+        self.halt.is_none() && self.problems.is_empty() && self.verification.passed()
+    }
+}
+
+/// A plan that has passed every check that can be made without changing anything.
+pub struct Approved<'a> {
+    plan: Plan,
+    site: &'a Site,
+    /// A rollback has none, and leaves the machines alone.
+    spec: Option<&'a Spec>,
+    key: Option<SigningKey>,
+}
+
+impl<'a> Approved<'a> {
+    pub fn new(plan: Plan, site: &'a Site, spec: Option<&'a Spec>) -> Result<Self> {
+        if site.is_remote()? {
+            let loads_images = plan.changes.iter().any(|c| c.setting.starts_with("images.") && !c.to.is_null());
+            ensure!(
+                plan.machines.is_empty() && (spec.is_none() || !loads_images),
+                "a local cluster's machines and images can be changed only from the machine and home that made it"
+            );
+        } else if let Some(spec) = spec {
+            site.provider().preflight(spec)?;
+        }
+        let key = if plan.publishes { site.signing_key()? } else { None };
+        if plan.publishes {
+            check_key(key.as_ref(), &plan)?;
+        }
+        Ok(Self { plan, site, spec, key })
+    }
+
+    /// `started` are machines that have only just booted, and get more time.
+    pub fn execute(self, mut started: BTreeSet<String>, progress: Progress) -> Result<Outcome> {
+        let Self { mut plan, site, spec, mut key } = self;
+        if let (Basis::New(_), Some(spec)) = (&plan.basis, spec) {
+            key = Some(found::run(&plan, spec, site, key, progress)?);
+            started.extend(plan.machines.iter().map(|machine| machine.name.clone()));
+            plan = crate::api::retry(wait::STARTUP, || Plan::for_spec(spec, site))?;
+        }
+        let Basis::Running(running) = &plan.basis else { bail!("the cluster was not founded") };
+        let Running { api, snapshot, .. } = &**running;
+        if let Some(spec) = spec.filter(|spec| !spec.image_archives.is_empty()) {
+            in_parallel(site.machines()?.iter().filter(|machine| machine.running), |machine| {
+                join::load_images(site, spec, &machine.name)
+            })?;
+        }
+
+        let release = plan.release + u64::from(plan.publishes);
+        if plan.publishes {
+            let key = key.context("there is no signing key")?;
+            let next = plan.next_release(site.name(), &snapshot.ledger, &key)?;
+            progress(Event::Step(&format!("publishing release {release}")));
+            for rendered in plan.desired.groups.values() {
+                api.call(async |client| snapshot.ledger.put_bundle(client, &rendered.bundle, &rendered.secrets).await)?;
+            }
+            api.call(async |client| snapshot.ledger.publish(client, next, &key, &snapshot.members).await)?;
+        }
+        let mut rollout = wait::for_rollout(api, release, plan.desired.pace, progress)?;
+
+        if let Some(spec) = spec.filter(|_| !plan.machines.is_empty()) {
+            let _lock = site.lock()?;
+            join::all(&plan, spec, site, api, progress)?;
+            started.extend(plan.machines_to(Action::Create).map(|machine| machine.name.clone()));
+            // Pods need somewhere to go first.
+            if rollout.halt.is_none() {
+                plan.machines_to(Action::Delete)
+                    .try_for_each(|machine| remove::run(machine, site, api, plan.desired.pace, progress))?;
+            }
+        }
+        let (verification, problems) = wait::for_proof(&plan, running, spec, &started, &mut rollout, progress)?;
+        Ok(Outcome { release, halt: rollout.halt, problems, verification })
+    }
+}
+
+fn check_key(key: Option<&SigningKey>, plan: &Plan) -> Result<()> {
+    let Some(key) = key else {
+        let makes_one = matches!(plan.basis, Basis::New(_)) && plan.desired.signers.is_none();
+        ensure!(makes_one, "a release must be signed: pass --signing-key with the private key of one of the signers");
+        return Ok(());
+    };
+    let signer = key.signer();
+    if let Basis::Running(running) = &plan.basis {
+        ensure!(
+            running.snapshot.ledger.trust.signers.contains(&signer),
+            "the key {} is not among the cluster's signers: pass --signing-key, or have a signer add it to `signers`",
+            signer.fingerprint()
+        );
+    }
+    ensure!(
+        plan.desired.signers.as_ref().is_none_or(|signers| signers.contains(&signer)),
+        "`signers` leaves out the key that signs this release, which could lock you out. Add `{signer}`; \
+         to revoke it, apply with another signer's key"
+    );
+    Ok(())
+}
+
+/// Lets every task end, and reports all that failed.
+fn in_parallel<T: Send>(items: impl IntoIterator<Item = T>, task: impl Fn(T) -> Result<()> + Sync) -> Result<()> {
+    const AT_ONCE: usize = 8;
+    let queue = std::sync::Mutex::new(items.into_iter().collect::<Vec<_>>().into_iter());
+    let next = || queue.lock().expect("taking an item cannot panic").next();
+    let failures: Vec<String> = thread::scope(|scope| {
+        let work = || std::iter::from_fn(next).filter_map(|item| task(item).err()).collect::<Vec<_>>();
+        let threads: Vec<_> = (0..AT_ONCE).map(|_| scope.spawn(work)).collect();
+        let errors = threads.into_iter().flat_map(|thread| thread.join().expect("a task has panicked"));
+        errors.map(|error| format!("{error:#}")).collect()
+    });
+    if failures.is_empty() { Ok(()) } else { Err(anyhow!(failures.join("\n"))) }
+}

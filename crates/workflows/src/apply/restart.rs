@@ -1,0 +1,47 @@
+//! Brings back machines that were stopped, or that the host's restart ended.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Result, ensure};
+use kubeplumb_spec::Spec;
+
+use super::{in_parallel, join, wait};
+use crate::api::retry;
+use crate::desired::Desired;
+use crate::{Event, Progress, Site};
+
+/// `None` when all runs. The set is empty when only the way to the API is down.
+pub fn stopped_machines(spec: &Spec, site: &Site) -> Result<Option<BTreeSet<String>>> {
+    let Some(record) = site.record()?.filter(|record| record.founded) else { return Ok(None) };
+    let stopped = site.machines()?.into_iter().filter(|machine| !machine.running);
+    let stopped: BTreeSet<String> = stopped.map(|machine| machine.name).collect();
+    if stopped.is_empty() && site.provider().api_address()?.is_some() {
+        return Ok(None);
+    }
+    // A spec that will be refused must not start anything.
+    Desired::keeping(spec, &record.fixed, &record.salt)?;
+    site.provider().preflight(spec)?;
+    Ok(Some(stopped))
+}
+
+pub fn restart(stopped: &BTreeSet<String>, spec: &Spec, site: &Site, progress: Progress) -> Result<()> {
+    let _lock = site.lock()?;
+    let Some(record) = site.record()? else { return Ok(()) };
+    site.provider().prepare(spec, &record.fixed[crate::desired::VERSION], &|step| progress(Event::Step(step)))?;
+    let machines = site.machines()?;
+    in_parallel(machines.iter().filter(|machine| stopped.contains(&machine.name)), |machine| {
+        join::start(machine, spec, site, progress)?;
+        progress(Event::Node { name: &machine.name, doing: "started" });
+        Ok(())
+    })?;
+
+    progress(Event::Step("waiting for the API and the agents"));
+    let (api, snapshot) = retry(wait::STARTUP, || site.open())?;
+    let back = || snapshot.members.iter().filter(|member| stopped.contains(&member.name) && member.report.is_some());
+    // One that stays silent is named by the plan.
+    let _ = retry(wait::STARTUP / 3, || {
+        ensure!(api.challenge(back())?.len() == back().count());
+        Ok(())
+    });
+    Ok(())
+}

@@ -1,0 +1,105 @@
+//! One setting's way from the spec to each node's process.
+
+use anyhow::{Result, bail, ensure};
+use kubeplumb_bundle::{DriftKind, Observation, Reader};
+use kubeplumb_catalog::{Catalog, Component, FieldType};
+use kubeplumb_cluster::Member;
+use kubeplumb_spec::Spec;
+use kubeplumb_syntax::{Location, Sourced, suggest};
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::desired::Desired;
+use crate::{Site, verify};
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Explanation {
+    pub setting: String,
+    /// What the program would use if nothing set it.
+    pub built_in_default: Option<Value>,
+    pub groups: Vec<InGroup>,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct InGroup {
+    pub group: String,
+    pub declared: Value,
+    pub declared_at: Option<Location>,
+    /// The value under `defaults` that it replaced.
+    pub overrode: Option<Sourced<String>>,
+    pub file: Option<String>,
+    pub read_by: Vec<String>,
+    pub nodes: Vec<OnNode>,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct OnNode {
+    pub node: String,
+    pub shadowed_by: Vec<String>,
+    #[serde(flatten)]
+    pub seen: Observation,
+}
+
+pub fn run(spec: &Spec, site: &Site, name: &str, only: Option<&str>) -> Result<Explanation> {
+    let (api, snapshot) = site.open()?;
+    let desired = Desired::for_cluster(spec, site, &api, &snapshot)?;
+    let chosen = |member: &&Member| only.is_none_or(|only| member.name == only);
+    let members: Vec<&Member> = snapshot.members.iter().filter(chosen).collect();
+    let all: Vec<&str> = snapshot.members.iter().map(|member| member.name.as_str()).collect();
+    ensure!(!members.is_empty(), "there is no node `{}`; the nodes are {}", only.unwrap_or_default(), all.join(", "));
+
+    let built_in_default = built_in_default(spec, name);
+    let declared_in = |group: &str| desired.groups.get(group)?.bundle.settings.get(name);
+    let proofs = api.challenge(members.iter().copied().filter(|member| declared_in(&member.group).is_some()))?;
+    let mut groups = Vec::new();
+    for group in spec.groups.iter().filter(|group| only.is_none() || members[0].group == group.name) {
+        let Some(setting) = declared_in(&group.name) else { continue };
+        let on_node = |member: &&Member| {
+            let proof = proofs.get(&member.name);
+            let drift = proof.iter().flat_map(|proof| &proof.drift);
+            let shadows = drift.filter(|item| item.kind == DriftKind::Shadowed && item.subject == name);
+            OnNode {
+                node: member.name.clone(),
+                shadowed_by: shadows.map(|item| item.message.clone()).collect(),
+                seen: verify::judge(name, &setting.declared, proof),
+            }
+        };
+        let origin = group.origins.get(name);
+        groups.push(InGroup {
+            group: group.name.clone(),
+            declared: setting.declared.clone(),
+            declared_at: origin.map(|origin| &origin.at).or(spec.declared.get(name)).cloned(),
+            overrode: origin.and_then(|origin| origin.overrode.clone()),
+            file: setting.file.clone(),
+            read_by: setting.readers.iter().map(Reader::to_string).collect(),
+            nodes: members.iter().filter(|member| member.group == group.name).map(on_node).collect(),
+        });
+    }
+    let known = || desired.groups.values().flat_map(|group| group.bundle.settings.keys()).map(String::as_str);
+    if groups.is_empty() && built_in_default.is_none() && !known().any(|known| known == name) {
+        let likely = suggest::closest(name, known()).map(|likely| format!("; did you mean `{likely}`?"));
+        bail!("the spec declares no setting `{name}`{}", likely.unwrap_or_default());
+    }
+    Ok(Explanation { setting: name.into(), built_in_default, groups })
+}
+
+fn built_in_default(spec: &Spec, name: &str) -> Option<Value> {
+    let catalog = Catalog::for_minor(spec.kubernetes.minor)?;
+    if let Some(mut path) = name.strip_prefix("kubelet.") {
+        let mut fields = catalog.kubelet_fields();
+        loop {
+            let Some((first, rest)) = path.split_once('.') else { return fields.get(path)?.default.clone() };
+            let field = fields.get(first)?;
+            let FieldType::Struct(inner) = &field.kind else { return field.default.as_ref()?.get(rest).cloned() };
+            (fields, path) = (inner, rest);
+        }
+    }
+    let flag_of =
+        |component: Component| Some((component, name.strip_prefix(component.key())?.strip_prefix(".flags.")?));
+    let of_kubelet = name.strip_prefix("kubeletFlags.").map(|flag| (Component::Kubelet, flag));
+    let (component, flag) = of_kubelet.or_else(|| Component::CONTROL_PLANE.into_iter().find_map(flag_of))?;
+    catalog.flags(component).get(flag)?.default.clone().map(Value::from)
+}

@@ -1,0 +1,81 @@
+//! The newest release as it concerns this node, once its signature and digests have been checked.
+
+use anyhow::{Context, Result};
+use kube::Client;
+use kubeplumb_bundle::{Bundle, Drift, Repair, Secrets};
+use kubeplumb_cluster::{State, Trust, store};
+use kubeplumb_node::change::Intent;
+use kubeplumb_node::disk::Tree;
+use kubeplumb_node::state::{self, Applied, Identity};
+use kubeplumb_node::{bootstrap, proof};
+
+pub struct Goal {
+    pub release: u64,
+    /// `None` where the node has nothing to do.
+    pub owed: Option<Owed>,
+}
+
+pub struct Owed {
+    pub bundle: Bundle,
+    pub secrets: Secrets,
+    pub repair: Repair,
+    pub intent: Intent,
+    pub timeout_seconds: u64,
+}
+
+/// An inner `Err` is a refusal. An outer one may pass.
+pub async fn fetch(client: &Client, identity: &Identity, applied: &Applied) -> Result<Result<Goal, String>> {
+    let signed = store::head(client).await?.context("no release has been published")?;
+    let release = {
+        // Root may be replacing the signers.
+        let _lock = bootstrap::lock()?;
+        let pinned: Trust = state::load(&Tree::node())?;
+        let (release, trust) = match pinned.accept(&signed) {
+            Ok(accepted) => accepted,
+            Err(refusal) => return Ok(Err(refusal.to_string())),
+        };
+        if trust != pinned
+            && let Err(error) = state::save(&Tree::node(), &trust)
+        {
+            return Ok(Err(format!("the node cannot record the release: {error:#}")));
+        }
+        release
+    };
+
+    let mut goal = Goal { release: release.sequence, owed: None };
+    // A group that has left the spec keeps what it has until its machines go.
+    let Some(reference) = release.groups.get(&identity.group) else { return Ok(Ok(goal)) };
+    let repair = release.repairs.get(&identity.name).filter(|_| applied.release != release.sequence);
+    if *reference == applied.bundle.reference() && repair.is_none() {
+        return Ok(Ok(goal));
+    }
+    let bundle = match store::bundle(client, reference).await? {
+        Ok(bundle) => bundle,
+        Err(bad) => return Ok(Err(bad.to_string())),
+    };
+    let secrets = store::secrets(client, &bundle).await?;
+    if let Some((path, _)) = bundle.files.iter().find(|(_, file)| secrets.bytes(&file.content).is_none()) {
+        return Ok(Err(format!("the secret for {path} is missing, or was altered after it was signed")));
+    }
+    let repair = repair.cloned().unwrap_or_default();
+    let intent = Intent::between(&applied.bundle, &bundle, &repair);
+    goal.owed = Some(Owed { bundle, secrets, repair, intent, timeout_seconds: release.pace.timeout_seconds });
+    Ok(Ok(goal))
+}
+
+impl Owed {
+    /// Whether it could be carried out now. Finds what would defeat it before anything restarts.
+    pub fn state(&self, applied: &Applied, drift: &[Drift], held: bool) -> State {
+        if held {
+            return State::Held;
+        }
+        let edits = self.intent.would_lose(drift, &self.repair).into_iter();
+        let edits = edits.map(|edit| format!("{}; --overwrite-drift replaces it", edit.message));
+        let shadows = proof::shadow::find(&applied.bundle, &self.bundle).into_iter();
+        let shadows = shadows.filter(|shadow| self.intent.prove.contains(&shadow.subject)).map(|shadow| shadow.message);
+        match edits.chain(shadows).collect::<Vec<_>>().as_slice() {
+            [] => State::Waiting { drain: self.intent.drain },
+            obstacles => State::Blocked(obstacles.join("; ")),
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! What the binary does when it runs on a node.
+
+mod agent;
+mod feed;
+mod goal;
+mod reporter;
+
+use std::collections::BTreeSet;
+use std::convert::Infallible;
+use std::thread::sleep;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use kubeplumb_bundle::paths::ADMIN_KUBECONFIG;
+use kubeplumb_cluster::{Signer, Trust};
+use kubeplumb_node::bootstrap::{self, Seed};
+use kubeplumb_node::disk::{Disk, Tree};
+use kubeplumb_node::live::{Live, api_config};
+use kubeplumb_node::state::{self, Identity};
+use serde::{Deserialize, Serialize};
+use tokio::runtime::Runtime;
+
+pub use agent::run as agent;
+
+pub const JOINED: &str = "joined";
+
+#[derive(Serialize, Deserialize)]
+pub struct Enrolment {
+    pub seed: Seed,
+    pub trust: Trust,
+}
+
+fn runtime() -> Result<Runtime> {
+    Ok(tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?)
+}
+
+/// Waits for a bootstrap that is still running, and says how the machine stands.
+pub fn settle() -> Result<&'static str> {
+    let _lock = bootstrap::lock()?;
+    Ok(if bootstrap::has_joined()? { JOINED } else { "bare" })
+}
+
+pub fn bootstrap(Enrolment { seed, trust }: &Enrolment, progress: &dyn Fn(&str)) -> Result<()> {
+    let lock = bootstrap::lock()?;
+    if !bootstrap::has_joined()? {
+        let runtime = runtime()?;
+        let (_sender, unread) = tokio::sync::watch::channel(None);
+        state::save(&Tree::node(), trust)?;
+        bootstrap::join(
+            seed,
+            &mut Live::new(seed.identity.clone(), runtime.handle().clone(), unread),
+            &lock,
+            progress,
+        )?;
+    }
+    bootstrap::start_units(seed.bundle.is_control_plane())
+}
+
+pub fn leave() -> Result<()> {
+    bootstrap::leave_etcd()
+}
+
+pub fn controller() -> Result<Infallible> {
+    let disk = Tree::node();
+    let identity: Identity = state::load(&disk)?;
+    let runtime = runtime()?;
+    let mut last_error = String::new();
+    loop {
+        let Err(error) = runtime.block_on(async {
+            let config = api_config(ADMIN_KUBECONFIG).await?;
+            kubeplumb_cluster::controller::run(config, &identity.name, &|| state::load(&disk)).await
+        });
+        log_once(&mut last_error, &error);
+        sleep(Duration::from_millis(500));
+    }
+}
+
+fn log_once(last: &mut String, error: &anyhow::Error) {
+    let message = format!("{error:#}");
+    if message != *last {
+        tracing::warn!("{message}");
+        *last = message;
+    }
+}
+
+fn this_node() -> Result<Tree> {
+    ensure!(nix::unistd::geteuid().is_root(), "this needs root");
+    let disk = Tree::node();
+    let is_a_node = disk.exists(&state::path_of::<Identity>());
+    ensure!(is_a_node, "this machine is no kubeplumb node; run it on one, for example through `kubeplumb exec`");
+    Ok(disk)
+}
+
+pub fn set_held(held: bool) -> Result<()> {
+    state::set_held(&this_node()?, held)
+}
+
+/// Returns the signers that the node now has.
+pub fn trust(replacement: Option<BTreeSet<Signer>>) -> Result<BTreeSet<Signer>> {
+    let disk = this_node()?;
+    let _lock = bootstrap::lock()?;
+    let mut trust: Trust = state::load(&disk)?;
+    if let Some(signers) = replacement {
+        trust.signers = signers;
+        state::save(&disk, &trust)?;
+    }
+    Ok(trust.signers)
+}

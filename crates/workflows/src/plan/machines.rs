@@ -1,0 +1,59 @@
+//! Which machines to make and remove.
+
+use anyhow::Result;
+use kubeplumb_cluster::Member;
+use kubeplumb_spec::Spec;
+use serde::Serialize;
+
+use crate::Site;
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct MachineChange {
+    pub group: String,
+    pub action: Action,
+    pub name: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Action {
+    /// Also finishes a machine that an interrupted run began.
+    Create,
+    Delete,
+}
+
+pub struct Present {
+    name: String,
+    group: String,
+    joined: bool,
+}
+
+/// The oldest first.
+pub fn present(site: &Site, members: &[Member]) -> Result<Vec<Present>> {
+    let joined = |name: &str| members.iter().any(|member| member.name == name && member.report.is_some());
+    let machine = |name: String, group| Present { joined: joined(&name), name, group };
+    Ok(if site.is_remote()? {
+        members.iter().map(|member| machine(member.name.clone(), member.group.clone())).collect()
+    } else {
+        site.machines()?.into_iter().map(|found| machine(found.name, found.group)).collect()
+    })
+}
+
+pub fn plan(spec: &Spec, present: &[Present]) -> Vec<MachineChange> {
+    let mut changes = Vec::new();
+    let mut staying = Vec::new();
+    for group in &spec.groups {
+        let mut machines: Vec<&Present> = present.iter().filter(|machine| machine.group == group.name).collect();
+        machines.sort_by_key(|machine| !machine.joined);
+        machines.truncate(group.count as usize);
+        let unjoined = machines.iter().filter(|machine| !machine.joined).map(|machine| machine.name.clone());
+        let free = (1..).map(|n| format!("{}-{n}", group.name)).filter(|name| present.iter().all(|m| m.name != *name));
+        let names = unjoined.chain(free.take(group.count as usize - machines.len()));
+        changes.extend(names.map(|name| MachineChange { group: group.name.clone(), action: Action::Create, name }));
+        staying.extend(machines.iter().map(|machine| &machine.name));
+    }
+    for Present { name, group, .. } in present.iter().rev().filter(|machine| !staying.contains(&&machine.name)) {
+        changes.push(MachineChange { group: group.clone(), action: Action::Delete, name: name.clone() });
+    }
+    changes
+}

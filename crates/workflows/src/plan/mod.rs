@@ -1,0 +1,98 @@
+//! Everything that `apply` will do, decided before any of it is done.
+
+mod changes;
+mod machines;
+mod release;
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use kubeplumb_cluster::{Proof, random_hex};
+use kubeplumb_spec::Spec;
+use serde::Serialize;
+
+pub use changes::Change;
+pub use machines::{Action, MachineChange};
+pub use release::NodeRepair;
+
+use crate::Site;
+use crate::api::{Api, Snapshot};
+use crate::desired::Desired;
+use crate::site::Record;
+
+#[derive(Serialize)]
+pub struct Plan {
+    /// The release that it starts from; 0 for a new cluster.
+    pub release: u64,
+    /// Whether it publishes the next one.
+    pub publishes: bool,
+    pub changes: Vec<Change>,
+    pub machines: Vec<MachineChange>,
+    pub repairs: Vec<NodeRepair>,
+    pub warnings: Vec<String>,
+    #[serde(skip)]
+    pub(crate) desired: Desired,
+    #[serde(skip)]
+    pub(crate) basis: Basis,
+}
+
+pub(crate) enum Basis {
+    New(Record),
+    Running(Box<Running>),
+}
+
+pub(crate) struct Running {
+    pub api: Api,
+    pub snapshot: Snapshot,
+    pub proofs: BTreeMap<String, Proof>,
+    pub summary: String,
+}
+
+impl Plan {
+    pub fn for_spec(spec: &Spec, site: &Site) -> Result<Self> {
+        let record = site.record()?;
+        if !site.is_remote()? && !record.as_ref().is_some_and(|record| record.founded) {
+            return Self::for_new_cluster(spec, site, record);
+        }
+        let (api, snapshot) = site.open()?;
+        let desired = Desired::for_cluster(spec, site, &api, &snapshot)?;
+        let machines = machines::plan(spec, &machines::present(site, &snapshot.members)?);
+        Self::for_running(desired, machines, api, snapshot)
+    }
+
+    /// What a stopped cluster's spec would delete, which can be told without its API.
+    pub fn deletions(spec: &Spec, site: &Site) -> Result<Vec<MachineChange>> {
+        let planned = machines::plan(spec, &machines::present(site, &[])?);
+        Ok(planned.into_iter().filter(|machine| machine.action == Action::Delete).collect())
+    }
+
+    fn for_new_cluster(spec: &Spec, site: &Site, begun: Option<Record>) -> Result<Self> {
+        let (desired, record) = match begun {
+            Some(record) => (Desired::keeping(spec, &record.fixed, &record.salt)?, record),
+            None => {
+                let salt = random_hex(32)?;
+                let desired = Desired::new(spec, &site.provider().resolve_version(spec)?, &salt)?;
+                let record = Record { id: random_hex(16)?, salt, fixed: desired.fixed.clone(), founded: false };
+                (desired, record)
+            }
+        };
+        Ok(Self {
+            release: 0,
+            publishes: true,
+            changes: desired.groups.values().flat_map(|group| changes::for_group(&[], None, &group.bundle)).collect(),
+            machines: machines::plan(spec, &machines::present(site, &[])?),
+            repairs: Vec::new(),
+            warnings: Vec::new(),
+            desired,
+            basis: Basis::New(record),
+        })
+    }
+
+    pub fn is_empty(&self) -> bool {
+        !self.publishes && self.machines.is_empty()
+    }
+
+    pub fn machines_to(&self, action: Action) -> impl Iterator<Item = &MachineChange> {
+        self.machines.iter().filter(move |machine| machine.action == action)
+    }
+}

@@ -1,0 +1,176 @@
+//! The plan for a cluster that runs, and the release that carries it out.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::Result;
+use jiff::Timestamp;
+use kubeplumb_bundle::{Bundle, DriftKind, Reader, Repair};
+use kubeplumb_cluster::{Budget, Ledger, Pace, Proof, Release, Signer, SignerChange, SigningKey};
+use serde::Serialize;
+
+use super::{Action, Basis, Change, MachineChange, Plan, Running, changes};
+use crate::api::{Api, Snapshot};
+use crate::desired::Desired;
+
+#[derive(Debug, Clone, Serialize)]
+pub struct NodeRepair {
+    pub node: String,
+    /// The hand edits that it replaces.
+    pub overwrites: Vec<String>,
+    pub restarts: Vec<String>,
+    pub causes: Vec<String>,
+    #[serde(skip)]
+    repair: Repair,
+}
+
+impl Plan {
+    pub(crate) fn for_running(
+        desired: Desired,
+        machines: Vec<MachineChange>,
+        api: Api,
+        snapshot: Snapshot,
+    ) -> Result<Self> {
+        let Snapshot { members, ledger } = &snapshot;
+        let is_leaving = |name| machines.iter().any(|machine| machine.action == Action::Delete && machine.name == name);
+        let staying = || members.iter().filter(|member| !is_leaving(member.name.as_str()));
+        let proofs = api.challenge(staying())?;
+        let newest = ledger.newest();
+
+        let mut changes = cluster_changes(ledger, &desired);
+        let mut warnings = Vec::from_iter(ledger.refusal.iter().map(|why| format!("{why}; a new release replaces it")));
+        for (group, rendered) in &desired.groups {
+            let reports = members.iter().filter(|member| member.group == *group).flat_map(|member| &member.report);
+            let names: BTreeSet<&String> = reports.map(|report| &report.bundle).collect();
+            let ours = rendered.bundle.reference().name();
+            let others = names.into_iter().filter(|name| **name != ours);
+            // Where the old bundle is lost, all that the new one holds may change.
+            let running: Vec<Bundle> = others.map(|name| ledger.bundle_named(name).unwrap_or_default()).collect();
+            let published = match newest.and_then(|release| release.groups.get(group)) {
+                Some(reference) if reference.name() == ours => {
+                    warnings.extend(ledger.bundle(reference).err().map(|bad| format!("{bad}; it is written again")));
+                    Some(rendered.bundle.clone())
+                }
+                other => other.and_then(|reference| ledger.bundle(reference).ok()),
+            };
+            changes.extend(changes::for_group(&running, published.as_ref(), &rendered.bundle));
+        }
+
+        let was_tampered_with = !warnings.is_empty();
+        let has_failed = ledger.rollout.halt.is_some() && ledger.rollout.release == ledger.trust.sequence;
+        if let Some(halt) = ledger.rollout.halt.as_ref().filter(|_| has_failed) {
+            warnings.push(format!("release {} halted at {}: {}", ledger.rollout.release, halt.node, halt.reason));
+        }
+        for member in staying().filter(|member| member.report.is_some()) {
+            warnings
+                .extend(obstacles(proofs.get(&member.name)).into_iter().map(|why| format!("{}: {why}", member.name)));
+        }
+        let repairs: Vec<_> = proofs.iter().filter_map(|(node, proof)| repair(node, proof)).collect();
+        let is_published = newest.is_some_and(|release| {
+            release.groups == references(&desired)
+                && release.pace == desired.pace
+                && desired.signers.as_ref().is_none_or(|signers| *signers == ledger.trust.signers)
+        });
+        Ok(Self {
+            release: ledger.trust.sequence,
+            publishes: !is_published || was_tampered_with || has_failed || !repairs.is_empty(),
+            basis: Basis::Running(Box::new(Running { summary: summary(&changes, &repairs), api, snapshot, proofs })),
+            changes,
+            machines,
+            repairs,
+            warnings,
+            desired,
+        })
+    }
+
+    pub(crate) fn next_release(&self, name: &str, ledger: &Ledger, key: &SigningKey) -> Result<Release> {
+        let trust = &ledger.trust;
+        let sequence = trust.sequence + 1;
+        let mut signer_changes = ledger.newest().map(|release| release.signer_changes.clone()).unwrap_or_default();
+        if let Some(signers) = self.desired.signers.clone().filter(|signers| *signers != trust.signers) {
+            signer_changes.push(SignerChange::new(&trust.cluster, sequence, signers, key)?);
+        }
+        let user = ["SUDO_USER", "USER"].into_iter().find_map(|name| std::env::var(name).ok());
+        Ok(Release {
+            cluster: trust.cluster.clone(),
+            name: ledger.newest().map_or(name, |release| &release.name).to_owned(),
+            sequence,
+            author: format!("{}@{}", user.unwrap_or_else(whoami), nix::unistd::gethostname()?.display()),
+            time: Timestamp::now(),
+            summary: match &self.basis {
+                Basis::New(_) => "created".into(),
+                Basis::Running(running) => running.summary.clone(),
+            },
+            fixed: self.desired.fixed.clone(),
+            groups: references(&self.desired),
+            pace: self.desired.pace,
+            repairs: self.repairs.iter().map(|planned| (planned.node.clone(), planned.repair.clone())).collect(),
+            signer_changes,
+            earlier: Vec::new(),
+        })
+    }
+}
+
+fn whoami() -> String {
+    let id = nix::unistd::getuid();
+    nix::unistd::User::from_uid(id).ok().flatten().map_or_else(|| id.to_string(), |user| user.name)
+}
+
+fn references(desired: &Desired) -> BTreeMap<String, kubeplumb_bundle::BundleRef> {
+    desired.groups.iter().map(|(group, rendered)| (group.clone(), rendered.bundle.reference())).collect()
+}
+
+fn cluster_changes(ledger: &Ledger, desired: &Desired) -> Vec<Change> {
+    let Some(newest) = ledger.newest() else { return Vec::new() };
+    let budget = |pace: Pace| match pace.max_unavailable {
+        Budget::Count(count) => count.to_string(),
+        Budget::Percent(percent) => format!("{percent}%"),
+    };
+    let timeout = |pace: Pace| format!("{}s", pace.timeout_seconds);
+    let prints = |signers: &BTreeSet<Signer>| signers.iter().map(Signer::fingerprint).collect::<Vec<_>>();
+    let signers = desired.signers.as_ref().unwrap_or(&ledger.trust.signers);
+    let removed = newest.groups.keys().filter(|group| !desired.groups.contains_key(*group));
+    let removed = removed.map(|group| Change::of_cluster(&format!("nodeGroups.{group}"), "a group", ()));
+    [
+        Change::of_cluster("rollout.maxUnavailable", budget(newest.pace), budget(desired.pace)),
+        Change::of_cluster("rollout.timeout", timeout(newest.pace), timeout(desired.pace)),
+        Change::of_cluster("signers", prints(&ledger.trust.signers), prints(signers)),
+    ]
+    .into_iter()
+    .chain(removed)
+    .flatten()
+    .collect()
+}
+
+fn obstacles(proof: Option<&Proof>) -> Vec<String> {
+    match proof {
+        None => vec!["its agent does not answer; it catches up when it returns".into()],
+        Some(proof) => {
+            let shadows = proof.drift.iter().filter(|item| item.kind == DriftKind::Shadowed);
+            let held = proof.held.then(|| "it is held, and stays as it is until `kubeplumb resume`".into());
+            shadows.map(|item| item.message.clone()).chain(held).collect()
+        }
+    }
+}
+
+fn repair(node: &str, proof: &Proof) -> Option<NodeRepair> {
+    let repair = Repair::of(&proof.drift).filter(|_| !proof.held)?;
+    let mended = proof.drift.iter().filter(|item| item.kind != DriftKind::Shadowed);
+    Some(NodeRepair {
+        node: node.into(),
+        overwrites: repair.overwrite.iter().cloned().collect(),
+        restarts: repair.restart.iter().map(Reader::to_string).collect(),
+        causes: mended.map(|item| item.message.clone()).collect(),
+        repair,
+    })
+}
+
+fn summary(changes: &[Change], repairs: &[NodeRepair]) -> String {
+    const SHOWN: usize = 3;
+    let mut parts = Vec::from_iter(BTreeSet::from_iter(changes.iter().map(|change| change.setting.clone())));
+    parts.extend(repairs.iter().map(|repair| format!("repair of {}", repair.node)));
+    match parts.len() {
+        0 => "published again".into(),
+        1..=SHOWN => parts.join(", "),
+        all => format!("{} and {} more", parts[..SHOWN].join(", "), all - SHOWN),
+    }
+}

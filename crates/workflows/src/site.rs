@@ -1,0 +1,207 @@
+//! What this machine holds of one cluster: its record, keys and machines.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::Write;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, bail, ensure};
+use kube::config::Kubeconfig;
+use kubeplumb_bundle::format::Document;
+use kubeplumb_cluster::SigningKey;
+use kubeplumb_machines::local::Local;
+use kubeplumb_machines::{Machine, Provider};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::api::{Api, Snapshot};
+
+const RECORD: &str = "cluster.json";
+const SIGNING_KEY: &str = "signing-key";
+pub(crate) const ADMIN: &str = "admin.conf";
+
+pub struct Access {
+    pub home: PathBuf,
+    pub cache: PathBuf,
+    pub kubeconfig: Option<PathBuf>,
+    pub signing_key: Option<PathBuf>,
+    pub ask_passphrase: fn(&Path) -> Result<String>,
+}
+
+/// Only the machine that made the cluster has one.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Record {
+    pub id: String,
+    pub salt: String,
+    pub fixed: BTreeMap<String, String>,
+    /// Whether the first node runs and the first release is out.
+    pub founded: bool,
+}
+
+impl Document for Record {
+    const NAME: &'static str = "cluster record";
+    const FORMAT: u32 = 1;
+}
+
+pub struct Site {
+    /// `None` for the cluster behind `--kubeconfig`, whatever its name.
+    name: Option<String>,
+    folder: PathBuf,
+    access: Access,
+    local: Local,
+}
+
+impl Site {
+    pub fn new(name: Option<&str>, access: Access) -> Self {
+        let folder = access.home.join("clusters").join(name.unwrap_or_default());
+        let local = Local::new(folder.join("local"), access.cache.clone());
+        Self { name: name.map(String::from), folder, access, local }
+    }
+
+    pub fn name(&self) -> &str {
+        self.name.as_deref().unwrap_or_default()
+    }
+
+    pub(crate) fn provider(&self) -> &dyn Provider {
+        &self.local
+    }
+
+    pub(crate) fn record(&self) -> Result<Option<Record>> {
+        let path = self.folder.join(RECORD);
+        if !fs_err::exists(&path)? {
+            return Ok(None);
+        }
+        Ok(Some(Record::decode(&fs_err::read_to_string(&path)?).with_context(|| path.display().to_string())?))
+    }
+
+    pub(crate) fn save_record(&self, record: &Record) -> Result<()> {
+        self.save(RECORD, record.encode().as_bytes())
+    }
+
+    /// Whether the cluster's machines belong to another machine or home.
+    pub fn is_remote(&self) -> Result<bool> {
+        Ok(self.access.kubeconfig.is_some() && self.record()?.is_none())
+    }
+
+    pub(crate) fn save(&self, name: &str, bytes: &[u8]) -> Result<()> {
+        let mut file = tempfile::NamedTempFile::new_in(&self.folder)?;
+        file.write_all(bytes)?;
+        file.as_file().sync_all()?;
+        file.persist(self.folder.join(name))?;
+        Ok(File::open(&self.folder)?.sync_all()?)
+    }
+
+    /// Held while machines are made, started or removed.
+    pub(crate) fn lock(&self) -> Result<File> {
+        let made = std::fs::DirBuilder::new().recursive(true).mode(0o700).create(&self.folder);
+        made.with_context(|| format!("cannot make {}", self.folder.display()))?;
+        let lock = File::open(&self.folder)?;
+        lock.lock()?;
+        Ok(lock)
+    }
+
+    /// The key that was given or stored, if there is one.
+    pub(crate) fn signing_key(&self) -> Result<Option<SigningKey>> {
+        let stored = self.folder.join(SIGNING_KEY);
+        let Some(path) = self.access.signing_key.as_ref().or(stored.exists().then_some(&stored)) else {
+            return Ok(None);
+        };
+        let key = SigningKey::parse(&fs_err::read_to_string(path)?, || (self.access.ask_passphrase)(path));
+        key.with_context(|| format!("cannot sign with {}", path.display())).map(Some)
+    }
+
+    pub(crate) fn save_signing_key(&self, key: &SigningKey) -> Result<()> {
+        self.save(&format!("{SIGNING_KEY}.pub"), format!("{}\n", key.signer()).as_bytes())?;
+        self.save(SIGNING_KEY, key.to_openssh()?.as_bytes())
+    }
+
+    pub fn must_be_here(&self) -> Result<()> {
+        self.record()?.map(drop).with_context(|| {
+            format!(
+                "there is no cluster `{}` in {}; `kubeplumb apply` makes it. One that was made elsewhere \
+                 is reached with --kubeconfig, and its machines only from there",
+                self.name(),
+                self.access.home.display()
+            )
+        })
+    }
+
+    pub fn kubeconfig(&self) -> Result<Value> {
+        if let Some(path) = &self.access.kubeconfig {
+            return read_kubeconfig(path);
+        }
+        self.must_be_here()?;
+        let Some(address) = self.local.api_address()? else {
+            bail!("cluster `{}` is stopped; `kubeplumb apply` starts it", self.name());
+        };
+        let stored = read_kubeconfig(&self.folder.join(ADMIN));
+        let mut document = stored.context("the cluster is not finished; run `kubeplumb apply` again")?;
+        document["clusters"][0]["cluster"]["server"] = format!("https://{address}").into();
+        Ok(document)
+    }
+
+    pub(crate) fn connect(&self) -> Result<Api> {
+        Api::new(match &self.access.kubeconfig {
+            // This also resolves the paths in it.
+            Some(path) => read_kubeconfig(path).and_then(|_| Ok(Kubeconfig::read_from(path)?))?,
+            None => serde_json::from_value(self.kubeconfig()?)?,
+        })
+    }
+
+    /// Connects, and makes sure that it is the cluster that was meant.
+    pub(crate) fn open(&self) -> Result<(Api, Snapshot)> {
+        let api = self.connect()?;
+        let snapshot = api.snapshot()?;
+        if let Some((meant, found)) = self.name.as_ref().zip(snapshot.ledger.newest()) {
+            ensure!(
+                *meant == found.name,
+                "the kubeconfig leads to cluster `{}`, and the spec is for `{meant}`",
+                found.name
+            );
+        }
+        ensure!(
+            self.record()?.is_none_or(|record| record.id == snapshot.ledger.trust.cluster),
+            "the kubeconfig leads to another cluster than the one in {}",
+            self.folder.display()
+        );
+        Ok((api, snapshot))
+    }
+
+    pub fn machines(&self) -> Result<Vec<Machine>> {
+        if self.record()?.is_some() { self.local.machines() } else { Ok(Vec::new()) }
+    }
+
+    pub fn command(&self, node: &str, argv: &[OsString]) -> Result<Command> {
+        self.must_be_here()?;
+        let machines = self.machines()?;
+        let names: Vec<&str> = machines.iter().map(|machine| machine.name.as_str()).collect();
+        ensure!(names.contains(&node), "there is no node `{node}`; the nodes are {}", names.join(", "));
+        self.local.command(node, argv)
+    }
+
+    pub fn exists(&self) -> bool {
+        self.folder.exists()
+    }
+
+    pub fn stop(&self) -> Result<()> {
+        let _lock = self.lock()?;
+        self.local.stop()
+    }
+
+    pub fn destroy(&self) -> Result<()> {
+        let _lock = self.lock()?;
+        self.local.destroy()?;
+        Ok(fs_err::remove_dir_all(&self.folder)?)
+    }
+}
+
+fn read_kubeconfig(path: &Path) -> Result<Value> {
+    // The parser's own message would quote the keys.
+    let document = serde_saphyr::from_slice::<Value>(&fs_err::read(path)?).ok();
+    let document = document.filter(|document| document["clusters"][0]["cluster"].is_object());
+    document.with_context(|| format!("{} is no kubeconfig; `kubeplumb kubeconfig` prints one", path.display()))
+}

@@ -1,0 +1,134 @@
+//! What the controller and the agents last said. `verify` asks afresh.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Context, Result};
+use jiff::Timestamp;
+use kubeplumb_cluster::names::CONTROL_PLANE;
+use kubeplumb_cluster::rollout::{Halt, Rollout, Step};
+use kubeplumb_cluster::{Member, State};
+use serde::Serialize;
+
+use crate::Site;
+use crate::api::Snapshot;
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Status {
+    pub name: String,
+    pub kubernetes: String,
+    pub release: u64,
+    pub rollout: RolloutStatus,
+    /// Objects in the API that are not as they were signed.
+    pub refused: Vec<String>,
+    /// The first to expire of the control plane's.
+    pub certificates_expire: Option<Timestamp>,
+    pub groups: Vec<Group>,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct RolloutStatus {
+    pub state: &'static str,
+    pub last_good: u64,
+    pub halt: Option<Halt>,
+    pub warning: Option<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Group {
+    pub name: String,
+    pub bundle: Option<String>,
+    pub nodes: Vec<Node>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Node {
+    pub name: String,
+    pub ready: bool,
+    pub bundle: Option<String>,
+    pub state: &'static str,
+    pub held: bool,
+    pub reason: Option<String>,
+    pub drift: Vec<String>,
+}
+
+impl Status {
+    pub fn is_well(&self) -> bool {
+        let is_well = |node: &Node| {
+            matches!(node.state, "current" | "pending" | "waiting" | "draining" | "applying" | "joining" | "held")
+                && node.drift.is_empty()
+        };
+        self.rollout.halt.is_none()
+            && self.refused.is_empty()
+            && self.groups.iter().flat_map(|group| &group.nodes).all(is_well)
+    }
+}
+
+pub fn run(site: &Site) -> Result<Status> {
+    let (_, Snapshot { members, ledger }) = site.open()?;
+    let release = ledger.newest().context("the cluster has no genuine release; `kubeplumb apply` publishes one")?;
+    let rollout = Some(ledger.rollout.clone()).filter(|rollout| rollout.release == release.sequence);
+    let rollout = rollout.unwrap_or_else(|| Rollout { release: release.sequence, ..Rollout::default() });
+
+    let mut refused = BTreeSet::from_iter(ledger.refusal.iter().chain(&ledger.rollout.refusal).cloned());
+    refused.extend(release.groups.values().filter_map(|bundle| Some(ledger.bundle(bundle).err()?.to_string())));
+    let names = BTreeSet::from_iter(release.groups.keys().chain(members.iter().map(|member| &member.group)));
+    let group = |name: &String| Group {
+        name: name.clone(),
+        bundle: release.groups.get(name).map(|bundle| bundle.name()),
+        nodes: members.iter().filter(|member| member.group == *name).map(|member| node(member, &rollout)).collect(),
+    };
+    let mut groups: Vec<Group> = names.into_iter().map(group).collect();
+    groups.sort_by_key(|group| group.name != CONTROL_PLANE);
+    let state = match &rollout {
+        Rollout { halt: Some(_), .. } => "halted",
+        Rollout { settled: true, .. } => "finished",
+        _ => "rolling",
+    };
+    Ok(Status {
+        name: release.name.clone(),
+        kubernetes: release.fixed.get(crate::desired::VERSION).cloned().unwrap_or_default(),
+        release: release.sequence,
+        refused: refused.into_iter().collect(),
+        certificates_expire: members.iter().filter_map(|member| member.report.as_ref()?.certificates_expire).min(),
+        groups,
+        rollout: RolloutStatus {
+            state,
+            last_good: ledger.rollout.last_good,
+            halt: rollout.halt,
+            warning: rollout.quorum_warning,
+        },
+    })
+}
+
+fn node(member: &Member, rollout: &Rollout) -> Node {
+    let report = member.report.as_ref();
+    let answer = member.state_for(rollout.release);
+    let mut reason = answer.and_then(State::reason).map(String::from);
+    let state = match (report, answer) {
+        (None, _) => "joining",
+        _ if member.is_down() => "down",
+        (_, None) if rollout.settled => "silent",
+        (_, None) => "pending",
+        (Some(report), Some(State::Current)) if !report.drift.is_empty() => "drifted",
+        (Some(report), Some(State::Current)) if !report.proved => "unproved",
+        (Some(report), Some(State::Current)) if report.held => "held",
+        (_, Some(state)) => match rollout.slots.get(&member.name).map(|slot| &slot.step) {
+            Some(Step::Draining(obstacle)) => {
+                reason = Some(obstacle.clone());
+                "draining"
+            }
+            _ => state.word(),
+        },
+    };
+    Node {
+        name: member.name.clone(),
+        ready: member.ready,
+        bundle: report.map(|report| report.bundle.clone()),
+        state,
+        held: report.is_some_and(|report| report.held),
+        reason,
+        drift: report.iter().flat_map(|report| &report.drift).map(|item| item.message.clone()).collect(),
+    }
+}

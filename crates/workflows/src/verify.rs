@@ -1,0 +1,110 @@
+//! Holds what the spec declares against what the agents observe now.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use kubeplumb_bundle::compare::equivalent;
+use kubeplumb_bundle::{Drift, Observation, Verdict};
+use kubeplumb_cluster::{Member, Proof, challenge};
+use kubeplumb_spec::Spec;
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::Site;
+use crate::desired::Desired;
+
+#[derive(Debug, Default, Serialize)]
+pub struct Verification {
+    pub settings: Vec<Row>,
+    pub drift: Vec<NodeDrift>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Row {
+    pub node: String,
+    pub group: String,
+    pub setting: String,
+    #[serde(flatten)]
+    pub seen: Observation,
+}
+
+#[derive(Debug, Serialize)]
+pub struct NodeDrift {
+    pub node: String,
+    #[serde(flatten)]
+    pub drift: Drift,
+}
+
+pub fn run(spec: &Spec, site: &Site) -> Result<Verification> {
+    let (api, snapshot) = site.open()?;
+    let desired = Desired::for_cluster(spec, site, &api, &snapshot)?;
+    Ok(Verification::new(&desired, Some(spec), &snapshot.members, &api.challenge(&snapshot.members)?))
+}
+
+impl Verification {
+    pub(crate) fn new(
+        desired: &Desired,
+        spec: Option<&Spec>,
+        members: &[Member],
+        proofs: &BTreeMap<String, Proof>,
+    ) -> Self {
+        let mut verification = Self::default();
+        for (group, rendered) in &desired.groups {
+            let nodes: Vec<&Member> = members.iter().filter(|member| member.group == *group).collect();
+            let mut add = |node: &str, look: &dyn Fn(&str, &Value) -> Observation| {
+                verification.settings.extend(rendered.bundle.settings.iter().map(|(name, setting)| Row {
+                    node: node.into(),
+                    group: group.clone(),
+                    setting: name.clone(),
+                    seen: look(name, &setting.declared),
+                }));
+            };
+            for node in &nodes {
+                add(&node.name, &|setting, declared| judge(setting, declared, proofs.get(&node.name)));
+            }
+            let count = spec.and_then(|spec| spec.groups.iter().find(|declared| declared.name == *group));
+            let free = (1..).map(|n| format!("{group}-{n}")).filter(|name| nodes.iter().all(|node| node.name != *name));
+            for missing in free.take(count.map_or(0, |group| group.count as usize).saturating_sub(nodes.len())) {
+                add(&missing, &|_, declared| Observation::unknown(declared, "the node does not exist"));
+            }
+        }
+        for (node, proof) in proofs {
+            verification.drift.extend(proof.drift.iter().cloned().map(|drift| NodeDrift { node: node.clone(), drift }));
+        }
+        verification
+    }
+
+    pub fn failing(&self) -> impl Iterator<Item = &Row> {
+        self.settings.iter().filter(|row| row.seen.verdict != Verdict::Holds)
+    }
+
+    pub fn passed(&self) -> bool {
+        self.failing().next().is_none() && self.drift.is_empty()
+    }
+
+    pub(crate) fn passed_on(&self, node: &str) -> bool {
+        self.failing().all(|row| row.node != node) && self.drift.iter().all(|item| item.node != node)
+    }
+}
+
+/// An agent judges against the bundle that it runs, which may not be this spec's.
+pub(crate) fn judge(setting: &str, declared: &Value, proof: Option<&Proof>) -> Observation {
+    let Some(proof) = proof else {
+        let seconds = challenge::PATIENCE.as_secs();
+        return Observation::unknown(declared, format!("the node's agent did not answer within {seconds} s"));
+    };
+    match proof.observations.get(setting) {
+        None => Observation::unknown(declared, "the node has not been given this setting"),
+        Some(seen) if seen.declared == *declared => seen.clone(),
+        Some(seen) => Observation {
+            declared: declared.clone(),
+            verdict: match seen.verdict {
+                Verdict::Unknown => Verdict::Unknown,
+                _ if equivalent(declared, &seen.observed) => Verdict::Holds,
+                _ => Verdict::Differs,
+            },
+            observed: seen.observed.clone(),
+            evidence: format!("{}; the node has not been given this value", seen.evidence),
+        },
+    }
+}
