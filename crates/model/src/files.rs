@@ -59,8 +59,7 @@ pub trait Files {
 
     fn read(&self, path: &str) -> Result<String> {
         match self.resolve(path)? {
-            (real, Entry::File { .. }) => String::from_utf8(self.contents(&real)?)
-                .map_err(|_| Error::new(ErrorKind::InvalidData, "it is not UTF-8 text")),
+            (real, Entry::File { .. }) => Ok(String::from_utf8_lossy(&self.contents(&real)?).into_owned()),
             (_, Entry::Folder) => Err(ErrorKind::IsADirectory.into()),
             _ => Err(Error::new(ErrorKind::InvalidInput, "it is not a regular file")),
         }

@@ -6,7 +6,7 @@ use kubeplumb_syntax::pflag::Argument;
 
 use crate::files::file_name;
 use crate::shell;
-use crate::systemd::Environment;
+use crate::systemd::{Environment, UNKNOWN};
 
 #[derive(Debug, Clone)]
 pub struct Invocation {
@@ -40,8 +40,10 @@ impl Invocation {
         let is_wrapped = |index: &usize| {
             let (before, word) = (&words[index - 1].text, &words[*index].text);
             let next = program_at(*index).and_then(|(_, first)| words.get(first));
-            let names_something = before.starts_with("--") && before != "--" && !before.contains('=');
-            next.is_some_and(|next| next.text.starts_with("--")) && !names_something && !word.contains(['=', ':'])
+            let names_something = before.starts_with('-') && before != "--" && !before.contains('=');
+            next.is_some_and(|next| next.text.starts_with(['-', UNKNOWN]))
+                && !names_something
+                && !word.contains(['=', ':'])
         };
         let index = if program_at(0).is_some() { 0 } else { (1..words.len()).find(is_wrapped)? };
         let (component, first) = program_at(index)?;

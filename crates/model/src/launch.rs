@@ -3,13 +3,16 @@
 use std::collections::BTreeMap;
 
 use kubeplumb_catalog::{self as catalog, Catalog, Component, FlagType};
-use kubeplumb_syntax::pflag::{self, Arity, CommandLine, Dialect, Flag};
+use kubeplumb_syntax::pflag::{self, Argument, Arity, CommandLine, Dialect, Flag};
 use kubeplumb_syntax::{Location, go};
 use serde_json::Value;
 
 use crate::files::below;
 use crate::invocation::Invocation;
 use crate::systemd::UNKNOWN;
+
+/// Several times as many as any component has flags.
+const MAX_ARGUMENTS: usize = 1000;
 
 #[derive(Debug, Clone)]
 pub struct Launch {
@@ -60,16 +63,28 @@ impl View {
 
 impl Launch {
     pub fn new(invocation: &Invocation, minor: Option<u32>) -> Self {
-        let Invocation { component, ref arguments, .. } = *invocation;
+        let component = invocation.component;
+        let arguments = &invocation.arguments[..invocation.arguments.len().min(MAX_ARGUMENTS)];
         let dialect = if component == Component::Etcd { Dialect::Go } else { Dialect::Pflag };
         let line = pflag::parse(arguments, dialect, |name| match flag_type(component, minor, name) {
             Some(FlagType::Bool) => Arity::Switch,
             Some(_) if name != "version" => Arity::Value,
             _ => Arity::Unknown,
         });
-        let complete = !arguments.iter().any(|argument| argument.text.starts_with(UNKNOWN));
+        let complete = arguments.len() < MAX_ARGUMENTS && !arguments.iter().any(|word| word.text.starts_with(UNKNOWN));
         let view = if invocation.in_container { View::Unknown } else { View::Host };
         Self { component, minor, at: invocation.at.clone(), line, view, complete }
+    }
+
+    /// Flags that another program passes on, beside any of its own.
+    pub fn embedded(component: Component, at: Location, arguments: Vec<Argument>, minor: Option<u32>) -> Self {
+        let minor = minor.filter(|_| component != Component::Etcd);
+        Self { complete: false, ..Self::new(&Invocation { component, at, arguments, in_container: false }, minor) }
+    }
+
+    /// Whether anything is known of its flags, which is not so behind a script.
+    pub fn is_visible(&self) -> bool {
+        self.complete || !self.line.flags.is_empty()
     }
 
     pub fn program(&self) -> &'static str {
@@ -143,6 +158,12 @@ pub fn flags_of(component: Component, minor: u32) -> Option<&'static BTreeMap<St
         Component::Etcd => catalog::etcd_flags(minor),
         _ => Some(Catalog::for_minor(minor)?.flags(component)),
     }
+}
+
+/// The catalog that comes closest to a version, and the newest for an unknown one.
+pub fn nearest_catalog(minor: Option<u32>) -> &'static Catalog {
+    let (oldest, newest) = Catalog::minors().into_inner();
+    Catalog::for_minor(minor.unwrap_or(newest).clamp(oldest, newest)).expect("every minor in the range has one")
 }
 
 /// A flag keeps its type, so any version that has it will do.

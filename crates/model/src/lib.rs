@@ -1,10 +1,19 @@
 //! How a node's programs read their configuration.
 
+pub mod cloud;
+pub mod config;
+pub mod containerd;
 pub mod document;
 pub mod files;
 pub mod invocation;
 pub mod kubelet;
 pub mod launch;
+pub mod node;
+pub mod openshift;
+pub mod process;
+pub mod program;
+pub mod rancher;
+pub mod shape;
 mod shell;
 pub mod sources;
 pub mod static_pods;
@@ -12,4 +21,5 @@ pub mod systemd;
 pub mod version;
 
 pub use files::{Files, Overlay, Tree};
+pub use node::{Extent, Node};
 pub use sources::{Source, SourceKind};

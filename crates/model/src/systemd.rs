@@ -15,7 +15,7 @@ pub use search::{UNIT_PATH, UnitFiles, service_names};
 pub use specifiers::UNKNOWN;
 
 use crate::files::{Files, file_name};
-use crate::invocation::Invocation;
+use crate::invocation::{Invocation, component_named};
 use crate::launch::Launch;
 use specifiers::Specifiers;
 
@@ -72,6 +72,13 @@ impl Service {
 
     pub fn start(&self) -> Location {
         Location::line(&self.files.main, 1)
+    }
+
+    /// The component that the unit runs, or else the one that it is named after.
+    pub fn launch(&self, minor: Option<u32>) -> Option<Launch> {
+        let found = Invocation::find(&self.arguments(), &self.environment).map(|found| found.component);
+        let component = found.or_else(|| component_named(self.name.trim_end_matches(".service"), false))?;
+        Some(self.launch_as(component, minor.filter(|_| component != Component::Etcd)))
     }
 
     /// The unit's command as a start of this program, whatever it runs first.

@@ -1,12 +1,13 @@
 //! The precedence of the places that set a field.
 
-use kubeplumb_catalog::{Catalog, FieldType, overlay};
+use kubeplumb_catalog::{FieldType, overlay};
 use kubeplumb_syntax::yaml::{self, Node};
 use kubeplumb_syntax::{Location, Sourced};
 use serde_json::Value;
 
 use super::Kubelet;
 use crate::files::{join, parent};
+use crate::launch::nearest_catalog;
 use crate::{Source, SourceKind};
 
 impl Kubelet {
@@ -76,8 +77,7 @@ impl Kubelet {
 
     /// What a field is when nothing sets it.
     pub fn default(&self, path: &[impl AsRef<str>]) -> Option<Value> {
-        let (oldest, newest) = Catalog::minors().into_inner();
-        let catalog = Catalog::for_minor(self.launch.minor.unwrap_or(newest).clamp(oldest, newest))?;
+        let catalog = nearest_catalog(self.launch.minor);
         let (mut fields, mut keys) = (catalog.kubelet_fields(), path.iter().map(AsRef::as_ref));
         loop {
             let field = fields.get(keys.next()?)?;

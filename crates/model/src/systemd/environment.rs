@@ -2,14 +2,16 @@
 
 use std::collections::HashMap;
 
-use kubeplumb_syntax::Location;
 use kubeplumb_syntax::env_file::{self, EnvFile, is_valid_name};
 use kubeplumb_syntax::traced::Traced;
 use kubeplumb_syntax::unit::Directive;
 use kubeplumb_syntax::words::{self, Broken, Dialect};
+use kubeplumb_syntax::{Location, Sourced};
 
 use super::Specifiers;
 use crate::files::{Files, glob, means_missing};
+
+const MAX_FILES: usize = 32;
 
 #[derive(Debug, Clone, Default)]
 pub struct Environment {
@@ -74,13 +76,30 @@ impl Environment {
                 environment.rejected.push(Rejected::RelativePath(directive.value.clone()));
                 continue;
             }
-            for path in glob(files, pattern) {
+            for path in glob(files, pattern).into_iter().take(MAX_FILES - environment.files.len()) {
                 environment.load_file(files, &path, directive.value.at(), optional);
             }
         }
         for directive in since_cleared("UnsetEnvironment") {
             for word in words::split(&directive.value, Dialect::Assignments).0 {
                 environment.winners.remove(&word.text.to_string());
+            }
+        }
+        environment
+    }
+
+    /// A file that a shell script sources, in which `export` and `A="$A more"` work.
+    pub fn sourced(files: &dyn Files, path: &str) -> Self {
+        let mut environment = Self::default();
+        for assignment in env_file::parse(path, &files.read(path).unwrap_or_default()).assignments {
+            let name = assignment.name.strip_prefix("export ").unwrap_or(&assignment.name).to_owned();
+            let (mut value, text) = (assignment.value.clone(), assignment.value.to_string());
+            let extends = [format!("${name}"), format!("${{{name}}}")].into_iter().find(|own| text.starts_with(own));
+            match (extends, environment.winners.get(&name)) {
+                (Some(own), Some(&earlier)) => {
+                    environment.variables[earlier].value.marks.extend(value.marks.drain(own.chars().count()..));
+                }
+                _ => environment.set(Variable { name, value, at: assignment.at, in_file: true }),
             }
         }
         environment
@@ -138,6 +157,10 @@ impl Environment {
 }
 
 impl Variable {
+    pub fn sourced(&self) -> Sourced<String> {
+        Sourced { value: self.value.to_string(), at: self.at.clone() }
+    }
+
     /// The value as `$NAME` splits it.
     pub fn words(&self) -> Vec<Traced> {
         words::split(&self.value, Dialect::Variable).0.into_iter().map(|word| word.text).collect()

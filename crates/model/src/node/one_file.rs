@@ -1,0 +1,161 @@
+//! A node of which only one file is known.
+
+use kubeplumb_catalog::Component;
+use kubeplumb_syntax::pflag::Argument;
+use kubeplumb_syntax::{Location, env_file, yaml};
+
+use super::{Extent, Node};
+use crate::config::{Config, Format};
+use crate::containerd::Containerd;
+use crate::document::{Document, descend};
+use crate::files::{Files, file_name};
+use crate::invocation::component_named;
+use crate::kubelet::Kubelet;
+use crate::launch::Launch;
+use crate::program::Origin;
+use crate::rancher::Rancher;
+use crate::shape::{Family, Shape};
+use crate::systemd::{Service, UnitFiles};
+use crate::{cloud, openshift, static_pods};
+
+const KUBEADM_ARGUMENTS: [(&[&str], Component); 5] = [
+    (&["apiServer", "extraArgs"], Component::ApiServer),
+    (&["controllerManager", "extraArgs"], Component::ControllerManager),
+    (&["scheduler", "extraArgs"], Component::Scheduler),
+    (&["etcd", "local", "extraArgs"], Component::Etcd),
+    (&["nodeRegistration", "kubeletExtraArgs"], Component::Kubelet),
+];
+
+impl<'a> Node<'a> {
+    /// `None` if neither the file's contents nor its name tell what reads it.
+    pub fn of_file(files: &'a dyn Files, path: &str, minor: Option<u32>) -> Option<Self> {
+        let mut node = Self::empty(files, Extent::OneFile, minor);
+        let text = files.read(path).ok()?;
+        let lines: Vec<&str> = text.trim_start_matches('\u{feff}').lines().map(str::trim).collect();
+        let has_line = |starts: &[&str]| lines.iter().any(|line| starts.iter().any(|start| line.starts_with(start)));
+        let states = |key: &str, value: &str| lines.iter().any(|line| line.contains(key) && line.contains(value));
+        let document = Document::load(files, path)?;
+        let name = file_name(path);
+
+        if states("apiVersion", "kubeplumb") || document.text(&["kind"]) == Some("Cluster") {
+            return None;
+        } else if states("apiVersion", "kubeadm.k8s.io") {
+            node.add_kubeadm(document);
+        } else if states("kind", "KubeletConfiguration") || states("apiVersion", "kubelet.config.k8s.io") {
+            node.add_component_config(Component::Kubelet, document);
+        } else if states("kind", "KubeProxyConfiguration") || states("apiVersion", "kubeproxy.config.k8s.io") {
+            node.add_component_config(Component::KubeProxy, document);
+        } else if states("kind", "KubeSchedulerConfiguration") {
+            node.add_component_config(Component::Scheduler, document);
+        } else if let Some((_, kind)) = openshift::FILES.into_iter().find(|(_, kind)| states("kind", kind)) {
+            let (config, launches) = openshift::read(document, kind, minor);
+            node.configs.push(config);
+            node.add_launches(launches, &Origin::OpenShift);
+        } else if states("kind", "Pod") {
+            static_pods::load_for(files, path, minor).into_iter().for_each(|manifest| node.add_manifest(manifest));
+        } else if name.ends_with(".service") || has_line(&["[Service]", "[Unit]", "ExecStart=", "Environment="]) {
+            let unit =
+                path.split('/').rfind(|part| part.contains(".service")).map_or("", |part| part.trim_end_matches(".d"));
+            node.add_service(Service::read(files, unit, UnitFiles { main: path.to_owned(), ..UnitFiles::default() }));
+        } else if name == "hosts.toml" || has_line(&["[host."]) {
+            node.configs.push(Config::named(
+                Format::Containerd,
+                Document::load_toml(files, path)?,
+                Family::Containerd,
+                "hosts",
+            ));
+        } else if name.ends_with(".toml") || has_line(&["[plugins", "disabled_plugins"]) {
+            node.add_containerd(Containerd::load(files, path, None));
+        } else if let Some(role) = rancher_role(path, &document) {
+            node.add_rancher(Rancher::load(files, role, Some(path.to_owned())));
+        } else if name.starts_with("registries.y") {
+            node.configs.push(Config::named(Format::Registries, document, Family::Rancher, "registries"));
+        } else if !has_line(&["["]) && is_environment(&text) {
+            node.add_environment_file(path);
+        } else if cloud::by_keys(&text).is_some() || text.to_lowercase().contains("[global]") {
+            node.add_cloud(path, None, false);
+        }
+        Some(node).filter(|node| !node.is_empty())
+    }
+
+    fn add_component_config(&mut self, component: Component, document: Document) {
+        if component != Component::Kubelet {
+            return self.configs.push(Config::of_component(component, document, self.minor));
+        }
+        let bare =
+            Kubelet::of_launch(self.files, Launch::embedded(component, document.start(), Vec::new(), self.minor));
+        self.add_kubelet(match document.path.ends_with(".conf") {
+            true => Kubelet { drop_ins: vec![document], ..bare },
+            false => Kubelet { config: Some(document), ..bare },
+        });
+    }
+
+    /// kubeadm's own keys are left to `kubeadm config validate`, which does not look at what it passes on.
+    fn add_kubeadm(&mut self, file: Document) {
+        let parts: Vec<yaml::Node> = file.root.iter().chain(&file.later).cloned().collect();
+        let stated = parts.iter().find_map(|part| crate::version::minor(part.get("kubernetesVersion")?.as_str()?, 1));
+        self.minor = self.minor.or(stated);
+        for part in parts {
+            for (path, component) in KUBEADM_ARGUMENTS {
+                let Some(extra) = descend(&part, path) else { continue };
+                let of_map = extra.entries().iter().map(|entry| (Some(&*entry.key), Some(&entry.value), &entry.key_at));
+                let of_list = extra
+                    .items()
+                    .iter()
+                    .map(|item| (item.get("name").and_then(yaml::Node::as_str), item.get("value"), &item.at));
+                let arguments = of_map.chain(of_list).filter_map(|(name, value, at)| {
+                    Some(Argument::new(format!("--{}={}", name?, value?.as_str()?), at.clone()))
+                });
+                let launch = Launch::embedded(component, extra.at.clone(), arguments.collect(), self.minor);
+                self.add_launches([launch], &Origin::Kubeadm);
+            }
+            let component = match part.get("kind").and_then(yaml::Node::as_str) {
+                Some("KubeletConfiguration") => Component::Kubelet,
+                Some("KubeProxyConfiguration") => Component::KubeProxy,
+                _ => continue,
+            };
+            self.add_component_config(component, Document::new(&file.path, Ok(vec![part])));
+        }
+        self.configs.push(Config { format: Format::Kubeadm, document: file, shape: Shape::Any });
+    }
+
+    /// As a unit would load it, taking each variable that holds flags for the component that its name suggests.
+    fn add_environment_file(&mut self, path: &str) {
+        let mut service = Service::read(self.files, "", UnitFiles::default());
+        service.environment.load_file(self.files, path, Location::line(path, 1), false);
+        let component_of = |name: &str| {
+            let name = name.to_lowercase().replace('_', "-").replace("kube-api-", "apiserver-");
+            let names = ["kubelet", "apiserver", "controller-manager", "scheduler", "proxy"];
+            names.into_iter().find(|part| name.contains(part)).and_then(|part| component_named(part, true))
+        };
+        for variable in service.environment.effective().filter(|variable| variable.holds_flags()) {
+            let Some(component) = component_of(&variable.name).or(component_named(file_name(path), true)) else {
+                continue;
+            };
+            let launch = Launch::embedded(component, variable.at.clone(), variable.arguments(), self.minor);
+            self.add_launches([launch], &Origin::Unit(String::new()));
+        }
+        self.services.push(service);
+    }
+}
+
+fn is_environment(text: &str) -> bool {
+    let is_variable = |name: &str| env_file::is_valid_name(name) && name == name.to_uppercase();
+    let assignments = env_file::parse("", text.trim_start_matches('\u{feff}')).assignments;
+    assignments.iter().any(|assignment| is_variable(assignment.name.trim_start_matches("export ")))
+}
+
+/// The server that knows most of the keys, if it knows at least half.
+fn rancher_role(path: &str, document: &Document) -> Option<&'static str> {
+    let roles = ["rke2 server", "k3s server"];
+    let by_path =
+        roles.into_iter().find(|role| path.contains(&format!("{}/config.y", role.trim_end_matches(" server"))));
+    let keys = document.entries(&[]);
+    let known = |role: &&str| {
+        let shape = Shape::named(Family::Rancher, role);
+        keys.iter()
+            .filter(|entry| crate::shape::slip_for(entry.key.trim_end_matches('+'), shape.names()).is_some())
+            .count()
+    };
+    by_path.or_else(|| roles.into_iter().max_by_key(known).filter(|role| known(role) * 2 >= keys.len().max(1)))
+}
