@@ -28,7 +28,7 @@ pub enum FlagType {
     List,
     /// One item for each occurrence, commas and all.
     Repeated,
-    /// `key=value,...`; occurrences merge.
+    /// `key=value,...`; occurrences merge. `--eviction-hard` and `--eviction-soft` have `<` in place of `=`.
     Map,
 }
 

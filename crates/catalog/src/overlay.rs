@@ -3,6 +3,8 @@
 mod choices;
 mod flag_fields;
 mod paths;
+#[cfg(test)]
+mod tests;
 
 pub use choices::{EVICTION_SIGNALS, kubelet_field_choices};
 pub use flag_fields::{kube_proxy_field_for_flag, kubelet_field_for_flag, kubelet_flag_for_field};

@@ -22,7 +22,7 @@ use anyhow::{Context, Result};
 use kubeplumb_catalog::{Catalog, etcd_flags, etcd_minors};
 
 use crate::generated::Output;
-use programs::Release;
+use programs::{FIRST_TO_LOG_DEFAULTS, Release};
 use source::Tree;
 use version::{Flags, Version};
 
@@ -97,20 +97,29 @@ fn every_version(args: &Args, source: &Path) -> Result<BTreeMap<u32, Version>> {
     if args.audit {
         inference::audit(&observed, &trees)?;
     }
-    let mut versions = observed.clone();
-    for (&minor, tree) in &trees {
-        if !observed.contains_key(&minor) {
-            versions.insert(minor, inference::infer(minor, &observed, &trees)?);
-        }
-        if minor < programs::FIRST_TO_LOG_DEFAULTS || !observed.contains_key(&minor) {
-            let logged = observed.range(programs::FIRST_TO_LOG_DEFAULTS..);
+    let mut versions = BTreeMap::<u32, Version>::new();
+    for (&minor, tree) in trees.iter().rev() {
+        let mut version = match observed.get(&minor) {
+            Some(version) => version.clone(),
+            None => inference::infer(minor, &observed, &trees)?,
+        };
+        if minor < FIRST_TO_LOG_DEFAULTS || !observed.contains_key(&minor) {
+            let logged = observed.range(FIRST_TO_LOG_DEFAULTS..);
             let (_, nearest) = logged.min_by_key(|(other, _)| other.abs_diff(minor)).expect("1.29 has programs");
-            let fields = &mut versions.get_mut(&minor).expect("inserted above").kubelet_fields;
-            defaults::inherit(fields, &nearest.kubelet_fields);
+            defaults::inherit(&mut version.kubelet_fields, &nearest.kubelet_fields);
             for (path, value) in tree.kubelet_defaults()? {
-                defaults::set(fields, &path, &value).with_context(|| format!("in the source of 1.{minor}"))?;
+                defaults::set(&mut version.kubelet_fields, &path, &value)
+                    .with_context(|| format!("in the source of 1.{minor}"))?;
             }
         }
+        if minor < OLDEST_MANAGED {
+            // A node may run a later patch release than the programs here, with gates brought back from the next minor.
+            let next = &versions[&(minor + 1)].gates;
+            for (name, gate) in tree.declared()?.gates.into_iter().filter(|(name, _)| next.contains_key(name)) {
+                version.gates.entry(name).or_insert(gate);
+            }
+        }
+        versions.insert(minor, version);
     }
     Ok(versions)
 }

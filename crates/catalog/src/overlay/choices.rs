@@ -16,6 +16,7 @@ pub const EVICTION_SIGNALS: &[&str] = &[
 ];
 
 /// `field` is a dotted path. For a list, these are the choices for each item.
+/// They hold from 1.30 on: before that, `memorySwap.swapBehavior` also took `UnlimitedSwap`.
 pub fn kubelet_field_choices(field: &str) -> Option<&'static [&'static str]> {
     find(KUBELET_FIELDS, field)
 }
@@ -43,7 +44,7 @@ pub(super) const KUBELET_FIELDS: &[(&str, &[&str])] = &[
     ),
     ("logging.format", &["text", "json"]),
     ("memoryManagerPolicy", &["None", "Static"]),
-    // UnlimitedSwap was last accepted by 1.29.
+    ("memoryReservationPolicy", &["None", "TieredReservation"]),
     ("memorySwap.swapBehavior", &["NoSwap", "LimitedSwap"]),
     ("tlsMinVersion", &["VersionTLS10", "VersionTLS11", "VersionTLS12", "VersionTLS13"]),
     ("topologyManagerPolicy", &["none", "best-effort", "restricted", "single-numa-node"]),

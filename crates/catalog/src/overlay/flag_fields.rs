@@ -54,6 +54,7 @@ pub(super) const KUBELET: &[(&str, &str)] = &[
     ("eviction-soft", "evictionSoft"),
     ("eviction-soft-grace-period", "evictionSoftGracePeriod"),
     ("experimental-kernel-memcg-notification", "kernelMemcgNotification"),
+    ("experimental-logging-sanitization", "logging.sanitization"),
     ("fail-cgroupv1", "failCgroupV1"),
     ("fail-swap-on", "failSwapOn"),
     ("feature-gates", "featureGates"),

@@ -4,11 +4,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result};
-use kubeplumb_catalog::Component;
+use kubeplumb_catalog::{Component, Field, overlay};
 
 use super::defaults;
 use super::source::{Tree, registered_flags};
-use super::version::{Flags, PROGRAMS, Version};
+use super::version::{Flags, Gates, PROGRAMS, Version};
 
 /// `observed` must not have `minor`. Kubelet fields come back without defaults.
 pub fn infer(minor: u32, observed: &BTreeMap<u32, Version>, trees: &BTreeMap<u32, Tree>) -> Result<Version> {
@@ -20,12 +20,7 @@ pub fn infer(minor: u32, observed: &BTreeMap<u32, Version>, trees: &BTreeMap<u32
     let mut version = tree.declared()?;
     defaults::inherit(&mut version.kube_proxy_fields, &base.kube_proxy_fields);
 
-    let declared_in_base = base_tree.declared()?.gates;
-    version.gates.retain(|name, _| base.gates.contains_key(name) || !declared_in_base.contains_key(name));
-    let unseen = base.gates.iter().filter(|(name, _)| !declared_in_base.contains_key(*name));
-    for (name, gate) in unseen {
-        version.gates.entry(name.clone()).or_insert(*gate);
-    }
+    version.gates = gates(&version.gates, &base_tree.declared()?.gates, &base.gates);
 
     version.admission_plugins = match (tree.admission_plugins()?, base_tree.admission_plugins()?) {
         (Some(here), Some(there)) => &(&base.admission_plugins - &(&there - &here)) | &(&here - &there),
@@ -35,7 +30,21 @@ pub fn infer(minor: u32, observed: &BTreeMap<u32, Version>, trees: &BTreeMap<u32
         let flags = flags(program, [tree, base_tree], &older.flags[&program], &base.flags[&program], is_gap)?;
         version.flags.insert(program, flags);
     }
+    // kube-proxy's source is often missing from a tree, but its flags come and go with their fields.
+    let fields = &version.kube_proxy_fields;
+    version.flags.entry(Component::KubeProxy).or_default().retain(|name, _| {
+        let is_settled = [older, base].iter().all(|side| side.flags[&Component::KubeProxy].contains_key(name));
+        is_settled || overlay::kube_proxy_field_for_flag(name).is_none_or(|path| Field::find(fields, path).is_some())
+    });
     Ok(version)
+}
+
+fn gates(declared: &Gates, declared_in_base: &Gates, base: &Gates) -> Gates {
+    let mut gates = base.clone();
+    gates.retain(|name, _| declared.contains_key(name) || !declared_in_base.contains_key(name));
+    let changed = declared.iter().filter(|&(name, gate)| declared_in_base.get(name) != Some(gate));
+    gates.extend(changed.map(|(name, gate)| (name.clone(), *gate)));
+    gates
 }
 
 fn flags(
@@ -97,4 +106,44 @@ fn facts(version: &Version) -> BTreeSet<String> {
         facts.extend(flags.keys().map(|name| format!("{} --{name}", program.program())));
     }
     facts
+}
+
+#[cfg(test)]
+mod tests {
+    use kubeplumb_catalog::Gate;
+
+    use super::*;
+
+    fn tree(root: &tempfile::TempDir, code: &str) -> Tree {
+        fs_err::create_dir_all(root.path().join("cmd/kubelet")).unwrap();
+        fs_err::write(root.path().join("cmd/kubelet/options.go"), code).unwrap();
+        Tree::open(root.path()).unwrap()
+    }
+
+    fn code(names: &str) -> String {
+        names.split(' ').map(|name| format!("fs.Bool(\"{name}\", false, \"\")\n")).collect()
+    }
+
+    #[test]
+    fn flags_follow_the_difference_between_two_sources() {
+        let roots = [tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap()];
+        let here = tree(&roots[0], &code("always unused leaving brief"));
+        let there = tree(&roots[1], &code("always unused coming"));
+        let older = registered_flags(&code("always unseen leaving gone"));
+        let base = registered_flags(&code("always unseen coming"));
+        let inferred = flags(Component::Kubelet, [&here, &there], &older, &base, true).unwrap();
+        assert_eq!(Vec::from_iter(inferred.keys()), ["always", "brief", "leaving", "unseen"]);
+    }
+
+    #[test]
+    fn gates_keep_what_the_program_said_unless_the_source_changed() {
+        let table = |entries: &[(&str, bool)]| -> Gates {
+            entries.iter().map(|&(name, default)| (name.into(), Gate { default, locked: false })).collect()
+        };
+        let here = table(&[("Misread", true), ("Promoted", true), ("New", false), ("Unused", true)]);
+        let there = table(&[("Misread", true), ("Promoted", false), ("Gone", true), ("Unused", true)]);
+        let base = table(&[("Misread", false), ("Promoted", false), ("Gone", true), ("Unseen", true)]);
+        let expected = table(&[("Misread", false), ("Promoted", true), ("New", false), ("Unseen", true)]);
+        assert_eq!(gates(&here, &there, &base), expected);
+    }
 }

@@ -18,7 +18,7 @@ pub fn observe(release: &Release, program: Component) -> Result<Flags> {
     let values = logged_values(&log)?;
     ensure!(!values.is_empty(), "{} logged no flags:\n{log}", program.program());
 
-    let mut flags = listed(&release.run(program, &["--help"])?);
+    let mut flags = listed(&release.run(program, &["--help"])?, &values);
     for (name, value) in values {
         let was_passed = arguments.iter().any(|argument| argument.starts_with(&format!("--{name}=")));
         if !flags.contains_key(&name) {
@@ -27,10 +27,6 @@ pub fn observe(release: &Release, program: Component) -> Result<Flags> {
             flags.insert(name.clone(), Flag { kind: type_of_value(&value), default: None, deprecated });
         }
         let flag = flags.get_mut(&name).expect("inserted above");
-        // A back-quoted word in a switch's description is shown as if it were a type.
-        if flag.kind == FlagType::String && type_of_value(&value) == FlagType::Bool {
-            flag.kind = FlagType::Bool;
-        }
         if !was_passed {
             flag.default = as_argument(&value);
         }
@@ -43,20 +39,24 @@ fn logged_values(log: &str) -> Result<BTreeMap<String, String>> {
     lines.map(|line| Ok((line[1].replace('_', "-"), serde_json::from_str(&line[2])?))).collect()
 }
 
-fn listed(help: &str) -> Flags {
+fn listed(help: &str, values: &BTreeMap<String, String>) -> Flags {
     let starts: Vec<_> = pattern!(r"(?m)^(?:  -\w, | {6})--([\w.-]+)(?: (\S+))?").captures_iter(help).collect();
     let ends = starts.iter().skip(1).map(|next| next.get_match().start()).chain([help.len()]);
     let entries = starts.iter().zip(ends).map(|(start, end)| {
         let description = &help[start.get_match().end()..end];
         let name = start[1].replace('_', "-");
-        let kind = type_named(&name, start.get(2).map_or("", |word| word.as_str()));
+        let kind = type_named(
+            &name,
+            start.get(2).map_or("", |word| word.as_str()),
+            values.get(&name).map_or("", |value| value),
+        );
         let default = pattern!(r#"\(default "([^"]*)"\)"#).captures(description).map(|found| found[1].into());
         (name, Flag { kind, default, deprecated: description.contains("DEPRECATED") })
     });
     entries.collect()
 }
 
-fn type_named(flag: &str, word: &str) -> FlagType {
+fn type_named(flag: &str, word: &str, value: &str) -> FlagType {
     match word {
         "" | "version[=true]" => FlagType::Bool,
         "int" | "int32" | "int64" | "uint" | "uint32" | "uint64" | "Level" => FlagType::Int,
@@ -66,6 +66,9 @@ fn type_named(flag: &str, word: &str) -> FlagType {
         "mapStringString" | "mapStringBool" | "stringToString" => FlagType::Map,
         "colonSeparatedMultimapStringString" if flag == "feature-gates" => FlagType::Map,
         "strings" | "ints" | "int32Slice" | "colonSeparatedMultimapStringString" | "pattern=N,..." => FlagType::List,
+        "string" => FlagType::String,
+        // A back-quoted word in the description is shown in place of the type.
+        _ if matches!(type_of_value(value), FlagType::Bool | FlagType::Duration) => type_of_value(value),
         _ => FlagType::String,
     }
 }
@@ -85,4 +88,32 @@ fn type_of_value(value: &str) -> FlagType {
 fn as_argument(value: &str) -> Option<String> {
     let value = value.strip_prefix('[').and_then(|list| list.strip_suffix(']')).unwrap_or(value);
     (!value.is_empty() && value != "<nil>").then(|| value.into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn help_gives_types_even_where_a_word_hides_them() {
+        let help = "Flags:
+      --tea_time duration   When to stop. Use with
+                            --milk. (DEPRECATED: later)
+      --milk                Whether to add it.
+      --pot Teapot          Whether to use a Teapot.
+      --answer string       Any text. (default \"true\")
+  -v, --v Level             How loud.
+";
+        let values = logged_values("I1 a.go:1] FLAG: --pot=\"false\"\nI1 a.go:1] FLAG: --answer=\"true\"\n").unwrap();
+        let flags = listed(help, &values);
+        let found: Vec<_> = flags.iter().map(|(name, flag)| (&**name, flag.kind, flag.deprecated)).collect();
+        let expected = [
+            ("answer", FlagType::String, false),
+            ("milk", FlagType::Bool, false),
+            ("pot", FlagType::Bool, false),
+            ("tea-time", FlagType::Duration, true),
+            ("v", FlagType::Int, false),
+        ];
+        assert_eq!(found, expected);
+    }
 }
