@@ -57,6 +57,15 @@ fn names_the_line_that_is_indented_with_a_tab() {
 }
 
 #[test]
+fn names_the_line_with_a_no_break_space() {
+    for (text, line) in [("a:\u{a0}1\nb: 2\n", 1), ("a: 1\nb:\u{a0}2\nc: 3\n", 2)] {
+        let error = refusal(text);
+        assert!(error.message.contains("no-break space"), "{error:?}");
+        assert_eq!(error.at.line, line, "{text:?}");
+    }
+}
+
+#[test]
 fn refuses_what_it_would_otherwise_misread() {
     for text in ["a: !vault x", "a: 1\n\0b: 2", "a: {{ b }}", "a: &a [*a]", "<<: 1"] {
         assert_eq!(refusal(text).rule, "yaml-syntax", "{text:?}");

@@ -40,9 +40,16 @@ fn text_that_go_would_misread_is_quoted() {
         "a\u{85}b",
         "a\u{2028}b",
         "\u{feff}",
+        "a\u{7f}",
+        "a\u{9f}",
+        "a\u{fffe}",
     ] {
         let written = kubeplumb_render::yaml(&json!({text: text}));
-        assert!(written.is_ascii() && written.matches(['"', '\'']).count() == 4, "{written}");
+        assert!(
+            written.trim_end().bytes().all(|byte| (b' '..=b'~').contains(&byte))
+                && written.matches(['"', '\'']).count() == 4,
+            "{written}"
+        );
     }
 }
 

@@ -106,7 +106,8 @@ fn look_up<'a>(
         return Some((key, shape));
     }
 
-    let likely = likely.filter(|likely| same_letters(likely, key) || home_of(record, key).is_none());
+    let is_misspelt = !key.contains('\u{a0}') && home_of(record, key).is_none();
+    let likely = likely.filter(|likely| is_misspelt || same_letters(likely, key));
     let help = likely.map_or_else(|| advice(record, key), |likely| format!("did you mean `{likely}`?"));
     findings.error("unknown-key", key_at, format!("`{key}` is not {}", record.noun), help);
     likely.map(|likely| (likely, &record.keys[likely].shape))
@@ -123,7 +124,9 @@ fn advice(record: &Record, key: &str) -> String {
     let names: Vec<&str> = record.settable().map(|(name, _)| name).collect();
     let known_start =
         |separator| key.trim_start_matches('-').split_once(separator).filter(|(start, _)| names.contains(start));
-    if let Some(home) = home_of(record, key) {
+    if key.contains('\u{a0}') {
+        "it holds a no-break space: type the line's spaces again".into()
+    } else if let Some(home) = home_of(record, key) {
         format!("it belongs under `{home}`")
     } else if let Some((start, rest)) = known_start('.') {
         format!("nest it: put `{rest}` under `{start}`")

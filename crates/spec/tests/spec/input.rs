@@ -21,6 +21,7 @@ fn a_file_that_is_not_one_map() {
         assert_eq!(only_error(parse(text)).rule, rule, "{text}");
     }
     assert_eq!(only_error(check("---\nname: other")).rule, "several-documents");
+    assert!(only_error(check("\u{a0}provider: local")).help.contains("no-break space"));
     assert_eq!(parse("{}").findings.len(), 4);
 }
 

@@ -210,6 +210,11 @@ fn explain(file: &str, text: &str, error: &ScanError) -> Box<Diagnostic> {
     });
     let reach = if error.info().contains("tab") { 2 } else { 1 };
     let tabbed = (content.by_ref().take(reach)).find(|(line, _)| line.trim_start_matches(' ').starts_with('\t'));
+    let mut nearby = text.lines().zip(1..).skip(at.line.saturating_sub(2)).take(2);
+    if let Some((_, line)) = nearby.find(|(line, _)| line.contains('\u{a0}')) {
+        let message = "this line holds a no-break space, which YAML does not take for a space";
+        return invalid(Location::line(file, line), message, "type its spaces again");
+    }
     match tabbed {
         Some((_, line)) => invalid(
             Location::line(file, line),
