@@ -58,7 +58,7 @@ pub struct Site {
 impl Site {
     pub fn new(name: Option<&str>, access: Access) -> Self {
         let folder = access.home.join("clusters").join(name.unwrap_or_default());
-        let local = Local::new(folder.join("local"), access.cache.clone());
+        let local = Local::new(folder.clone(), access.cache.clone());
         Self { name: name.map(String::from), folder, access, local }
     }
 
