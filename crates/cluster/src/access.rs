@@ -56,6 +56,7 @@ async fn apply(
     let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(group, "v1", kind));
     object["apiVersion"] = resource.api_version.as_str().into();
     object["kind"] = kind.into();
+    object["metadata"] = json!({"name": name});
     let api: Api<DynamicObject> = match namespace {
         Some(namespace) => Api::namespaced_with(client.clone(), namespace, &resource),
         None => Api::all_with(client.clone(), &resource),

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
 use kubeplumb_cluster::{Ledger, Member, Proof, challenge, members};
@@ -39,7 +39,7 @@ impl Api {
 
     pub fn call<T, E: Into<anyhow::Error>>(&self, request: impl AsyncFnOnce(&Client) -> Result<T, E>) -> Result<T> {
         let limited = async { tokio::time::timeout(Duration::from_secs(90), request(&self.client)).await };
-        self.runtime.block_on(limited).context("the API did not answer")?.map_err(Into::into)
+        self.runtime.block_on(limited).context("the API did not answer")?.map_err(|error| readable(error.into()))
     }
 
     /// For what is safe to repeat, while an API server may be restarting.
@@ -65,6 +65,14 @@ impl Api {
         let with_agent = nodes.into_iter().filter(|member| member.report.is_some());
         let names: Vec<String> = with_agent.map(|member| member.name.clone()).collect();
         self.call(async |client| challenge::ask(client, &names).await)
+    }
+}
+
+/// kube prints a refusal as its whole Status object.
+pub fn readable(error: anyhow::Error) -> anyhow::Error {
+    match error.downcast_ref() {
+        Some(kube::Error::Api(status)) => anyhow!("the API refused a request: {}", status.message),
+        _ => error,
     }
 }
 
