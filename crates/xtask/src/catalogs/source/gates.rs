@@ -17,6 +17,7 @@ const TABLES: &[&str] = &[
     "k8s.io/component-base/logs/api/v1/kube_features.go",
     "k8s.io/component-base/metrics/features",
     "k8s.io/component-base/zpages/features",
+    "k8s.io/controller-manager/pkg/features",
     "pkg/features",
 ];
 
