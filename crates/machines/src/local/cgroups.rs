@@ -49,15 +49,15 @@ pub fn claim_parents() -> Result<Vec<PathBuf>> {
 }
 
 pub struct Cgroups {
-    /// Lists the parents. Later commands may run in other cgroups, and could not work them out.
+    /// Lists the groups. A later command may run in other cgroups, and could not work them out.
     record: PathBuf,
-    name: String,
+    prefix: String,
 }
 
 impl Cgroups {
     pub fn of(machine_folder: &Path) -> Self {
         let machine = machine_folder.file_name().unwrap_or_default().display();
-        Self { record: machine_folder.join("cgroups.json"), name: format!("kubeplumb-{machine}-") }
+        Self { record: machine_folder.join("cgroups.json"), prefix: format!("kubeplumb-{machine}-") }
     }
 
     fn paths(&self) -> Result<Vec<PathBuf>> {
@@ -65,19 +65,19 @@ impl Cgroups {
         let paths: Vec<PathBuf> = serde_json::from_slice(&bytes)?;
         let is_ours = |path: &PathBuf| {
             path.starts_with(ROOT)
-                && path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(&self.name))
+                && path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(&self.prefix))
         };
         ensure!(paths.iter().all(is_ours), "{} names a cgroup that is not this machine's", self.record.display());
         Ok(paths)
     }
 
-    pub fn create(&self, parents: &[PathBuf]) -> Result<()> {
+    pub fn create(&self, parents: &[PathBuf]) -> Result<Vec<PathBuf>> {
         self.remove()?;
-        let name = format!("{}{}", self.name, run::short_digest(self.record.as_os_str().as_encoded_bytes()));
+        let name = format!("{}{}", self.prefix, run::short_digest(self.record.as_os_str().as_encoded_bytes()));
         let paths: Vec<PathBuf> = parents.iter().map(|parent| parent.join(&name)).collect();
         run::replace(&self.record, &serde_json::to_vec(&paths)?)?;
-        for (parent, path) in parents.iter().zip(paths) {
-            fs_err::create_dir(&path)?;
+        for (parent, path) in parents.iter().zip(&paths) {
+            fs_err::create_dir(path)?;
             // A new v1 cpuset is empty, and refuses processes.
             for file in ["cpuset.cpus", "cpuset.mems"].into_iter().filter(|_| !is_unified()) {
                 if let Some(value) = if_found(fs_err::read(parent.join(file)))? {
@@ -85,7 +85,7 @@ impl Cgroups {
                 }
             }
         }
-        Ok(())
+        Ok(paths)
     }
 
     pub fn join(&self) -> Result<()> {
@@ -99,27 +99,28 @@ impl Cgroups {
         Ok(candidates.into_iter().find(|&pid| inner_pid(pid) == Some(1)))
     }
 
-    /// Ends every process in the groups, and removes them.
     pub fn remove(&self) -> Result<()> {
-        let paths = self.paths()?;
-        run::wait_for("the machine's processes to end", 120, || {
-            let groups: Vec<PathBuf> = paths.iter().flat_map(|path| deepest_first(path)).collect();
-            for group in &groups {
-                // A frozen process ignores even SIGKILL. Only one hierarchy has this file.
-                if group.join("freezer.state").exists() {
-                    fs_err::write(group.join("freezer.state"), "THAWED").ok();
-                }
-                processes(group).into_iter().try_for_each(kill_process)?;
-            }
-            for group in &groups {
-                match if_found(fs_err::remove_dir(group)) {
-                    Err(error) if error.kind() == ErrorKind::ResourceBusy => return Ok(None),
-                    other => other?,
-                };
-            }
-            Ok(Some(()))
-        })
+        remove(&self.paths()?)
     }
+}
+
+/// Ends every process in the groups, and removes them.
+pub fn remove(paths: &[PathBuf]) -> Result<()> {
+    run::wait_for("the machine's processes to end", 120, || {
+        let groups: Vec<PathBuf> = paths.iter().flat_map(|path| deepest_first(path)).collect();
+        for group in &groups {
+            // A frozen process ignores even SIGKILL. Only one hierarchy has this file.
+            fs_err::write(group.join("freezer.state"), "THAWED").ok();
+            processes(group).into_iter().try_for_each(kill_process)?;
+        }
+        for group in &groups {
+            match if_found(fs_err::remove_dir(group)) {
+                Err(error) if error.kind() == ErrorKind::ResourceBusy => return Ok(None),
+                other => other?,
+            };
+        }
+        Ok(Some(()))
+    })
 }
 
 // Groups vanish while a machine's processes end, so these two take an unreadable one for an empty one.

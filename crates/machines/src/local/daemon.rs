@@ -4,7 +4,8 @@ use std::fs::File;
 use std::io::{Read, Write};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Command, ExitStatus, Stdio};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use nix::errno::Errno;
@@ -104,6 +105,21 @@ pub fn detach() -> Result<()> {
         unsafe { nix::libc::close(descriptor) };
     }
     std::io::stdin().read_exact(&mut [0]).context("the command that started this process is gone")
+}
+
+/// Runs `child` to its end. If the cluster's folder is removed or moved first, nothing could find
+/// the child again, so it is ended.
+pub fn attend(state: &State, child: &mut Command) -> Result<ExitStatus> {
+    let mut child = run::dependent(child).spawn()?;
+    loop {
+        if let Some(status) = child.try_wait()? {
+            return Ok(status);
+        }
+        if state.record().try_exists().is_ok_and(|exists| !exists) {
+            child.kill()?;
+        }
+        std::thread::sleep(Duration::from_millis(200));
+    }
 }
 
 pub fn kill_process(pid: i32) -> Result<()> {

@@ -1,7 +1,7 @@
 //! Each machine keeps its files in a sparse ext4 image.
 //!
 //! The kubelet then judges the node's own use of space, so its default eviction thresholds work
-//! however full the host's disk is, and a node that fills up cannot fill the host twice over.
+//! however small a share of the host's disk is free.
 
 use std::path::Path;
 use std::process::Command;

@@ -1,7 +1,6 @@
 //! The roles in which kubeplumb runs itself. Each starts in its cluster's state folder.
 
 use std::ffi::OsString;
-use std::os::unix::process::CommandExt;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
@@ -26,7 +25,9 @@ fn dispatch(arguments: &[OsString]) -> Result<()> {
     let arguments: Vec<&str> = arguments.iter().filter_map(|argument| argument.to_str()).collect();
     match arguments[..] {
         ["gateway"] => daemon::detach().and_then(|()| gateway::serve(&state)),
-        ["egress", holder] => daemon::detach().and_then(|()| Err(network::slirp(holder).exec().into())),
+        ["egress", holder] => {
+            daemon::detach().and_then(|()| daemon::attend(&state, &mut network::slirp(holder)).map(drop))
+        }
         ["machine", name] => daemon::detach().and_then(|()| Container::new(&state, name).supervise()),
         ["boot", name] => boot::boot(&state, name),
         _ => bail!("`local-helper` is for kubeplumb's own use"),

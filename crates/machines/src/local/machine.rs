@@ -8,7 +8,7 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, bail, ensure};
 
 use super::cgroups::{self, Cgroups};
-use super::daemon::Daemon;
+use super::daemon::{self, Daemon};
 use super::network::Hub;
 use super::run::{self, if_found};
 use super::state::State;
@@ -51,7 +51,7 @@ impl<'a> Container<'a> {
             self.require("node-prep.service")?;
             self.require("containerd.service")?;
         }
-        run::output(&mut self.command(&[node_files::REFRESH, if egress { "egress" } else { "isolated" }])?).map(drop)
+        run::output(&mut self.command(&[node_files::REFRESH, node_files::reach(egress)])?).map(drop)
     }
 
     /// False if the machine is not running, or stops.
@@ -113,11 +113,11 @@ impl<'a> Container<'a> {
     pub fn supervise(&self) -> Result<()> {
         let parents = cgroups::claim_parents()?;
         loop {
-            self.cgroups().create(&parents)?;
+            let groups = self.cgroups().create(&parents)?;
             let mut boot = Command::new(self.state.program());
             boot.args(["local-helper", "boot", &self.name]).stdin(Stdio::null()).stdout(io::stderr());
-            let status = run::dependent(&mut boot).status()?;
-            self.cgroups().remove()?;
+            let status = daemon::attend(self.state, &mut boot)?;
+            cgroups::remove(&groups)?;
             if status.code() != Some(REBOOT) {
                 return Ok(());
             }

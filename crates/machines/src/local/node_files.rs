@@ -28,6 +28,11 @@ const MASKED: [&str; 11] = [
     "console-getty.service",
 ];
 
+/// The argument of [`REFRESH`].
+pub fn reach(egress: bool) -> &'static str {
+    if egress { "egress" } else { "isolated" }
+}
+
 pub fn write(layer: &Path, machine_folder: &Path, cluster: &Cluster, member: &Member) -> Result<()> {
     let place = |path: &str| {
         let path = layer.join(path.trim_start_matches('/'));
@@ -53,7 +58,7 @@ pub fn write(layer: &Path, machine_folder: &Path, cluster: &Cluster, member: &Me
         ("POD_CIDR", settings.pod_cidr.to_string()),
         ("SERVICE_CIDR", settings.service_cidr.to_string()),
         ("PROGRAM_FOLDER", PROGRAM_FOLDER.to_owned()),
-        ("REACH", if settings.egress { "egress" } else { "isolated" }.to_owned()),
+        ("REACH", reach(settings.egress).to_owned()),
     ];
     file("/etc/default/node-prep", &variables.map(|(name, value)| format!("{name}={value}\n")).concat())?;
     for (path, script) in
@@ -73,6 +78,8 @@ pub fn write(layer: &Path, machine_folder: &Path, cluster: &Cluster, member: &Me
     }
     file("/usr/lib/systemd/system/kubelet.service.d/10-kubeadm.conf", include_str!("node/10-kubeadm.conf"))?;
     file("/etc/default/kubelet", "KUBELET_EXTRA_ARGS=\n")?;
+    // A shutdown would wait minutes for each container that ignores SIGTERM.
+    file("/usr/lib/systemd/system/cri-containerd-.scope.d/stop.conf", "[Scope]\nTimeoutStopSec=3\n")?;
     for unit in MASKED {
         link(&format!("{UNITS}/{unit}"), "/dev/null")?;
     }

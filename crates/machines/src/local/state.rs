@@ -193,3 +193,49 @@ impl State {
         Ok(fs_err::rename(partial, self.program())?)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn cluster(pod_cidr: &str) -> Cluster {
+        let layers = serde_json::json!({"system": "", "kubernetes": ""});
+        let settings = Settings {
+            version: "1.34.3".into(),
+            layers: serde_json::from_value(layers).unwrap(),
+            pod_cidr: pod_cidr.parse().unwrap(),
+            service_cidr: "10.96.0.0/16".parse().unwrap(),
+            built_in_network: true,
+            egress: false,
+        };
+        Cluster { settings, port: 0, members: Vec::new() }
+    }
+
+    #[test]
+    fn a_machine_takes_the_lowest_free_addresses_and_keeps_them() {
+        let mut cluster = cluster("10.8.0.0/23");
+        for name in ["a-1", "a-2", "a-1"] {
+            cluster.add(name, "a").unwrap();
+        }
+        assert!(cluster.add("a-3", "a").is_err());
+        assert!(cluster.add("a-1", "b").is_err());
+        cluster.members.remove(0);
+        let member = cluster.add("a-3", "a").unwrap();
+        assert_eq!(member.address().to_string(), "10.77.0.10");
+        assert_eq!(cluster.pod_range(&member).unwrap().to_string(), "10.8.0.0/24");
+    }
+
+    #[test]
+    fn addresses_stop_short_of_the_broadcast_address() {
+        let mut cluster = cluster("10.0.0.0/10");
+        let last = (0..).map_while(|n| cluster.add(&format!("a-{n}"), "a").ok()).last().unwrap();
+        assert_eq!(last.address().to_string(), "10.77.0.254");
+    }
+
+    #[test]
+    fn a_name_must_be_a_host_name() {
+        for name in ["", "..", "a/b", "-a", "A", "a b", &"a".repeat(64)] {
+            assert!(cluster("10.8.0.0/16").add(name, "a").is_err(), "{name}");
+        }
+    }
+}

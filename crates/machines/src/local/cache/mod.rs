@@ -76,8 +76,8 @@ impl Cache {
         // First, because it is the step that a spec can get wrong.
         let programs = source.fetch(self, version, progress)?;
         let system = debian::system(self, progress)?;
-        let name =
-            format!("node-{version}-{}", run::short_digest(format!("{RECIPE} {system:?} {}", programs.identity)));
+        let inputs = format!("{RECIPE} {} {}", debian::system_entry(), programs.identity);
+        let name = format!("node-{version}-{}", run::short_digest(inputs));
         let kubernetes = self.entry(&name, |folder| {
             let references = programs.image_references(version)?;
             let inputs = images::Inputs {

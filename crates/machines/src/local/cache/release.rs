@@ -62,3 +62,85 @@ fn get(url: &str) -> Result<Body> {
         .into();
     Ok(agent.get(url).call().with_context(|| format!("cannot download {url}"))?.into_body())
 }
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+    use std::io::{BufRead, BufReader, Write};
+    use std::net::TcpListener;
+    use std::os::unix::fs::PermissionsExt;
+
+    use sha2::{Digest, Sha256};
+
+    use super::*;
+
+    const KUBELET: &str = "/release/v1.34.9/bin/linux/amd64/kubelet";
+
+    fn serve<const N: usize>(files: [(String, Vec<u8>); N]) -> String {
+        let (files, listener) = (BTreeMap::from(files), TcpListener::bind("127.0.0.1:0").unwrap());
+        let site = format!("http://{}", listener.local_addr().unwrap());
+        std::thread::spawn(move || {
+            for mut client in listener.incoming().flatten() {
+                let lines = BufReader::new(&client).lines().map(Result::unwrap);
+                let request: Vec<String> = lines.take_while(|line| !line.is_empty()).collect();
+                let body = files.get(request[0].split(' ').nth(1).unwrap());
+                let (status, body) = body.map_or(("404 Not Found", &[][..]), |body| ("200 OK", body));
+                write!(client, "HTTP/1.1 {status}\r\nContent-Length: {}\r\n\r\n", body.len()).unwrap();
+                client.write_all(body).unwrap();
+            }
+        });
+        site
+    }
+
+    fn serve_with_digest(path: &str, content: &[u8], digest: String) -> String {
+        serve([(path.into(), content.into()), (format!("{path}.sha256"), digest.into())])
+    }
+
+    fn digest(content: &[u8]) -> String {
+        hex::encode(Sha256::digest(content))
+    }
+
+    #[test]
+    fn the_newest_patch_is_read_from_the_release_marker() {
+        let site = serve([("/release/stable-1.34.txt".into(), b"v1.34.9\r\n".into())]);
+        assert_eq!(newest_kubernetes(&site, 34).unwrap(), "1.34.9");
+        let error = format!("{:#}", newest_kubernetes(&site, 99).unwrap_err());
+        assert!(error.contains("stable-1.99.txt") && error.contains("404"), "{error}");
+    }
+
+    #[test]
+    fn a_program_with_the_published_digest_becomes_executable() {
+        let bare = digest(b"program");
+        for listing in [format!("{bare}  kubelet\r\n"), bare.to_uppercase(), bare] {
+            let folder = tempfile::tempdir().unwrap();
+            kubernetes(&serve_with_digest(KUBELET, b"program", listing), "1.34.9", "kubelet", folder.path()).unwrap();
+            let path = folder.path().join("kubelet");
+            assert_eq!(fs_err::read(&path).unwrap(), b"program");
+            assert_eq!(path.metadata().unwrap().permissions().mode() & 0o777, 0o755);
+        }
+    }
+
+    #[test]
+    fn any_other_digest_is_refused() {
+        for listing in [digest(b"another"), String::new(), "<html>".into()] {
+            let folder = tempfile::tempdir().unwrap();
+            let site = serve_with_digest(KUBELET, b"program", listing);
+            let error = kubernetes(&site, "1.34.9", "kubelet", folder.path()).unwrap_err().to_string();
+            assert!(error.contains("fails its checksum") && error.contains(&digest(b"program")), "{error}");
+        }
+    }
+
+    #[test]
+    fn coredns_is_unpacked_from_its_archive() {
+        let folder = tempfile::tempdir().unwrap();
+        let mut tar = tar::Builder::new(flate2::write::GzEncoder::new(Vec::new(), Default::default()));
+        let mut header = tar::Header::new_gnu();
+        header.set_size(3);
+        header.set_mode(0o755);
+        tar.append_data(&mut header, "coredns", &b"dns"[..]).unwrap();
+        let archive = tar.into_inner().unwrap().finish().unwrap();
+        let site = serve_with_digest("/v1.12.1/coredns_1.12.1_linux_amd64.tgz", &archive, digest(&archive));
+        coredns(&site, "1.12.1", folder.path()).unwrap();
+        assert_eq!(fs_err::read(folder.path().join("coredns")).unwrap(), b"dns");
+    }
+}
