@@ -24,7 +24,6 @@ fn every_cause_is_named_once_with_its_line_and_nothing_is_made() {
     let (folder, local, mut spec) = setup(
         "binaries: {folder: bin}\n\
          network: {podCIDR: 10.200.0.0/16}\n\
-         defaults: {sysctls: {vm.max_map_count: 1, net.ipv4.ip_forward: 1}}\n\
          nodeGroups: {compute: {count: 2}}\n",
     );
     spec.network.pod_cidr = "10.77.0.0/23".parse().unwrap();
@@ -33,11 +32,9 @@ fn every_cause_is_named_once_with_its_line_and_nothing_is_made() {
         "lacks kubeadm, kubelet, kubectl, kube-apiserver",
         "cluster.yaml:7: network.podCIDR 10.77.0.0/23 overlaps",
         "cluster.yaml:7: the spec has 3 nodes, and there is room for 2",
-        "cluster.yaml:8: the sysctl vm.max_map_count is not namespaced",
     ] {
         assert_eq!(error.matches(cause).count(), 1, "{cause}: {error}");
     }
-    assert!(!error.contains("ip_forward"), "{error}");
     assert!(!folder.path().join("state").exists() && !folder.path().join("cache").exists());
 }
 

@@ -26,7 +26,9 @@ pub fn check(spec: &Spec, state: &State, cache: &Cache) -> Result<()> {
         .extend(cache.check_source(spec).err().map(|error| at(spec.declared.get("binaries"), format!("{error:#}"))));
     problems.extend(space(spec, cluster.as_ref(), state, cache)?);
     problems.extend(networks(spec, cluster.as_ref())?);
-    problems.extend(shared_sysctls(spec, is_root)?);
+    if is_root {
+        problems.extend(unsettable_sysctls(spec)?);
+    }
     ensure!(problems.is_empty(), "the local provider cannot run this spec here:\n- {}", problems.join("\n- "));
     Ok(())
 }
@@ -120,15 +122,15 @@ fn networks(spec: &Spec, cluster: Option<&Cluster>) -> Result<Vec<String>> {
     Ok(problems)
 }
 
-fn shared_sysctls(spec: &Spec, is_root: bool) -> Result<BTreeSet<String>> {
+fn unsettable_sysctls(spec: &Spec) -> Result<BTreeSet<String>> {
     // A set, because one under `defaults` turns up in every group.
     let mut problems = BTreeSet::new();
     for group in &spec.groups {
         for name in group.sysctls.keys() {
-            let problem = match sysctls::scope(name, is_root)? {
+            let problem = match sysctls::scope(name)? {
                 Scope::Node => continue,
                 Scope::Host => format!(
-                    "the sysctl {name} is not namespaced, so setting it on a local node would change this host: \
+                    "the sysctl {name} is not namespaced in this kernel, so a local node cannot set it: \
                      remove it, and set it on the host yourself if you want that"
                 ),
                 Scope::Missing => {

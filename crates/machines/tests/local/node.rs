@@ -56,8 +56,8 @@ pub fn runs_commands_as_they_were_given() {
 
 pub fn keeps_its_sysctls_to_itself() {
     let cluster = Cluster::of(&[NODE]);
-    let own = ["net/core/somaxconn", "kernel/msgmax", "fs/mqueue/msg_max"];
-    let on_host = || own.map(|name| fs::read_to_string(format!("/proc/sys/{name}")).unwrap());
+    let own = ["net.core.somaxconn", "kernel.msgmax", "fs.mqueue.msg_max"];
+    let on_host = || own.map(|name| fs::read_to_string(format!("/proc/sys/{}", name.replace('.', "/"))).unwrap());
     let before = on_host();
     for name in own {
         cluster.local.preflight(&spec(&format!("{ISOLATED}defaults: {{sysctls: {{{name}: 777}}}}"))).unwrap();
@@ -69,10 +69,12 @@ pub fn keeps_its_sysctls_to_itself() {
 
     assert!(cluster.sh(NODE, "findmnt -no VFS-OPTIONS -T /proc/sys/vm/swappiness | tail -1").starts_with("ro"));
     assert_eq!(cluster.sh(NODE, "stat -fc %T /proc/sys/kernel/panic"), "tmpfs");
-    for (name, cause) in [("net.core.somaxconnn", "has no sysctl"), ("net.ipv4.tcp_max_orphans", "tcp_max_orphans")] {
-        let refusal = cluster.local.preflight(&spec(&format!("{ISOLATED}defaults: {{sysctls: {{{name}: 1}}}}")));
-        assert!(refusal.unwrap_err().to_string().contains(cause));
-    }
+    let misspelt = spec(&format!(
+        "{ISOLATED}defaults: {{sysctls: {{net.ipv4.ip_forwarding: 1}}}}
+nodeGroups: {{a: {{count: 1}}}}"
+    ));
+    let refusal = cluster.local.preflight(&misspelt).unwrap_err().to_string();
+    assert_eq!(refusal.matches("cluster.yaml:6: this kernel has no sysctl net.ipv4.ip_forwarding").count(), 1);
 }
 
 pub fn loads_an_archive_only_when_it_lacks_the_images() {

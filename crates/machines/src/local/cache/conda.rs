@@ -21,8 +21,12 @@ fn create(cache: &Cache, arguments: &[&str], keep: impl FnOnce(&Path) -> Result<
     let mut micromamba = Command::new("micromamba");
     micromamba.args(["create", "--yes", "--override-channels", "--channel=conda-forge", "--prefix"]).arg(&prefix);
     micromamba.env("MAMBA_ROOT_PREFIX", &home).env("CONDA_PKGS_DIRS", home.join("pkgs"));
-    let output =
-        run::output(micromamba.env("XDG_CACHE_HOME", &home).env("MAMBA_REGISTER_ENVS", "false").args(arguments))?;
+    // micromamba lists each environment in a file under HOME, where the user's settings also are.
+    for (variable, file) in [("CONDARC", ".condarc"), ("MAMBARC", ".mambarc")] {
+        let settings = std::env::home_dir().map(|user| user.join(file)).filter(|path| path.exists());
+        micromamba.envs(std::env::var_os(variable).or(settings.map(Into::into)).map(|path| (variable, path)));
+    }
+    let output = run::output(micromamba.env("HOME", &home).env("XDG_CACHE_HOME", &home).args(arguments))?;
     keep(&prefix.join("bin"))?;
     Ok(output)
 }
