@@ -1,0 +1,62 @@
+use std::collections::BTreeSet;
+
+use kubeplumb_cluster::{Refusal, Release, Signer, SignerChange, SigningKey, Trust};
+
+fn keys<const N: usize>() -> [SigningKey; N] {
+    std::array::from_fn(|_| SigningKey::generate().unwrap())
+}
+
+fn signers(keys: &[&SigningKey]) -> BTreeSet<Signer> {
+    keys.iter().map(|key| key.signer()).collect()
+}
+
+fn release(sequence: u64, signer_changes: &[SignerChange]) -> Release {
+    Release { cluster: "id".into(), sequence, signer_changes: signer_changes.to_vec(), ..Release::default() }
+}
+
+#[test]
+fn a_node_never_goes_backwards() {
+    let [key] = keys();
+    let second = release(2, &[]).sign(&key).unwrap();
+    let (_, trust) = Trust::founding("id", signers(&[&key])).accept(&second).unwrap();
+    assert_eq!(trust.accept(&second).unwrap().1, trust);
+    assert!(matches!(trust.accept(&release(1, &[]).sign(&key).unwrap()), Err(Refusal::Replayed { .. })));
+    let twin = Release { author: "another".into(), ..release(2, &[]) };
+    assert!(matches!(trust.accept(&twin.sign(&key).unwrap()), Err(Refusal::Reused(2))));
+}
+
+#[test]
+fn a_node_that_was_away_follows_the_chain_and_then_refuses_the_revoked() {
+    let [first, second, third] = keys();
+    let chain = [
+        SignerChange::new("id", 2, signers(&[&first, &second]), &first).unwrap(),
+        SignerChange::new("id", 5, signers(&[&second, &third]), &second).unwrap(),
+    ];
+    let (_, trust) = Trust::founding("id", signers(&[&first])).accept(&release(9, &chain).sign(&third).unwrap()).unwrap();
+    assert_eq!(trust.signers, signers(&[&second, &third]));
+
+    let comeback = SignerChange::new("id", 10, signers(&[&first]), &first).unwrap();
+    for chain in [&[][..], &chain[..1], &[chain[0].clone(), comeback]] {
+        assert!(matches!(trust.accept(&release(10, chain).sign(&first).unwrap()), Err(Refusal::UnknownSigner(_))));
+    }
+}
+
+#[test]
+fn a_change_of_signers_holds_only_for_its_own_cluster_and_content() {
+    let [owner, stranger] = keys();
+    let trust = Trust::founding("id", signers(&[&owner]));
+    let elsewhere = SignerChange::new("other", 1, signers(&[&stranger]), &owner).unwrap();
+    let mut edited = SignerChange::new("id", 1, signers(&[&owner]), &owner).unwrap();
+    edited.signers.insert(stranger.signer());
+    for change in [elsewhere, edited] {
+        assert!(matches!(trust.accept(&release(1, &[change]).sign(&stranger).unwrap()), Err(Refusal::UnknownSigner(_))));
+    }
+}
+
+#[test]
+fn a_key_opens_however_it_was_saved() {
+    let [key] = keys();
+    let saved = format!("\u{feff}\n{}\n", key.to_openssh().unwrap()).replace('\n', "\r\n");
+    assert_eq!(SigningKey::parse(&saved, || unreachable!()).unwrap().signer(), key.signer());
+    assert_eq!(format!("{} a comment\r\n", key.signer()).parse::<Signer>().unwrap(), key.signer());
+}

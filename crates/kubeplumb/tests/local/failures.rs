@@ -1,0 +1,59 @@
+//! A bad release costs one node a brief outage.
+
+use serde_json::json;
+
+use crate::support::{Cluster, eventually};
+use crate::{CONTROL_PLANE, FIRST, SECOND, compute};
+
+pub fn a_kubelet_that_dies_after_healthz_is_rolled_back(cluster: &mut Cluster) {
+    let before = cluster.processes();
+    let bad = json!({"count": 3, "kubelet": {"maxPods": 60, "kubeReserved": {"memory": "900Gi"}}});
+    let ran = cluster.change(compute(bad)).apply(&[]).exits(1).says("Failed to start ContainerManager").says("rolled back");
+    let halt = cluster.status()["rollout"]["halt"]["node"].take();
+    let failed = halt.as_str().unwrap();
+    ran.says(&format!("halted at {failed}"));
+    let after = cluster.processes();
+    assert_eq!(after.restarted_since(&before), [&*format!("{failed}/kubelet")].into());
+    for node in [FIRST, SECOND, "compute-3"] {
+        assert_eq!(cluster.configz(node)["maxPods"], 150, "{node} runs the last good release");
+    }
+
+    cluster.sh(failed, "systemctl restart kubeplumb-agent");
+    cluster.sh(CONTROL_PLANE, "systemctl restart kubeplumb-controller");
+    cluster.run(&["verify"]).exits(1).never_says("did not answer");
+    cluster.run(&["status"]).exits(1).says("halted");
+    cluster.run(&["history"]).exits(0).says("(failed)");
+    cluster.revert().apply(&["--allow-delete"]).exits(0).never_says("restarts");
+    assert_eq!(cluster.processes().restarted_since(&after), [].into(), "the release was not tried again");
+}
+
+pub fn a_setting_that_a_process_ignores_is_rolled_back(cluster: &mut Cluster) {
+    let config = cluster.sh(FIRST, "cat /etc/containerd/config.toml");
+    let ignored = json!({"plugins": {"io.containerd.grpc.v1.cri": {"never_heard_of_it": 1}}});
+    cluster.change(compute(json!({"containerd": {"config": ignored}, "sysctls": {"net.core.somaxconn": 999}})));
+    cluster.apply(&[]).exits(1).says("never_heard_of_it").says("rolled back");
+    for node in [FIRST, SECOND] {
+        assert_eq!(cluster.sh(node, "cat /etc/containerd/config.toml"), config);
+        assert_eq!(cluster.sh(node, "cat /proc/sys/net/core/somaxconn"), "8192");
+    }
+
+    cluster.revert();
+    cluster.change(compute(json!({"kubeletFlags": {"image-credential-provider-config": "/no/such/file"}})));
+    cluster.apply(&[]).exits(1).says("kubelet exited").says("rolled back");
+}
+
+pub fn a_flag_that_ends_the_only_api_server_is_rolled_back(cluster: &mut Cluster) {
+    let before = cluster.processes();
+    cluster.change(compute(json!({"kubelet": {"maxPods": 60}})));
+    cluster.change(json!({"controlPlane": {"apiServer": {"flags": {"enable-admission-plugins": "NoSuchPlugin"}}}}));
+    cluster.apply(&[]).exits(1).says("kube-apiserver exited").says("\\\"NoSuchPlugin\\\" is unknown").says("rolled back");
+    assert_eq!(cluster.kubectl(&["get", "--raw", "/readyz"]), "ok");
+    assert!(!cluster.of_process(CONTROL_PLANE, "kube-apiserver", "cmdline").concat().contains("NoSuchPlugin"));
+    assert!(cluster.processes().restarted_since(&before).iter().all(|process| process.starts_with(CONTROL_PLANE)));
+    assert!(!cluster.kubectl(&["-n", "kube-system", "get", "cm", "kubeadm-config", "-o", "yaml"]).contains("NoSuchPlugin"));
+
+    // They lost their leases with the API, and later tests count restarts.
+    cluster.start_pod("afterwards", FIRST);
+    cluster.protect("afterwards", 1);
+    eventually("the scheduler is back", || !cluster.of_process(CONTROL_PLANE, "kube-scheduler", "cmdline").is_empty());
+}

@@ -1,0 +1,133 @@
+//! A spec, a home and whatever `apply` makes of them, in a folder of the test's own.
+
+use std::fs;
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::Pid;
+use serde_json::Value;
+use tempfile::TempDir;
+
+use super::{Ran, Run};
+
+pub fn example() -> Value {
+    serde_saphyr::from_str(include_str!("../../../../examples/local.yaml")).unwrap()
+}
+
+pub struct Cluster {
+    folder: TempDir,
+    base: Value,
+    spec: Value,
+}
+
+impl Cluster {
+    /// Only writes the spec.
+    pub fn new(spec: Value) -> Self {
+        let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+        let mut cluster = Self { folder, base: spec.clone(), spec };
+        cluster.revert();
+        cluster
+    }
+
+    pub fn running(spec: Value) -> Self {
+        let cluster = Self::new(spec);
+        cluster.apply(&[]).exits(0);
+        cluster
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    /// Lays a JSON merge patch over the spec.
+    pub fn change(&mut self, patch: Value) -> &Self {
+        json_patch::merge(&mut self.spec, &patch);
+        fs::write(self.path("cluster.yaml"), kubeplumb_render::yaml(&self.spec)).unwrap();
+        self
+    }
+
+    /// Goes back to the first spec.
+    pub fn revert(&mut self) -> &Self {
+        self.spec = Value::Null;
+        self.change(self.base.clone())
+    }
+
+    pub fn command(&self, arguments: &[&str]) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_kubeplumb"));
+        command.args(arguments).current_dir(self.folder.path()).env("KUBEPLUMB_HOME", self.path("home"));
+        command
+    }
+
+    pub fn run(&self, arguments: &[&str]) -> Ran {
+        self.command(arguments).ran()
+    }
+
+    pub fn apply(&self, flags: &[&str]) -> Ran {
+        self.command(&["apply", "--yes"]).args(flags).ran()
+    }
+
+    /// Starts `apply` as a terminal's job. Its output goes to the file `apply.log`.
+    pub fn apply_in_background(&self, flags: &[&str]) -> Job {
+        let log = fs::File::create(self.path("apply.log")).unwrap();
+        let mut command = self.command(&["apply", "--yes"]);
+        command.args(flags).process_group(0).stdin(Stdio::null()).stdout(log.try_clone().unwrap()).stderr(log);
+        Job(command.spawn().unwrap())
+    }
+
+    pub fn apply_log(&self) -> String {
+        fs::read_to_string(self.path("apply.log")).unwrap()
+    }
+
+    pub fn status(&self) -> Value {
+        self.run(&["status", "-o", "json"]).json()
+    }
+
+    pub fn release(&self) -> u64 {
+        self.status()["release"].as_u64().unwrap()
+    }
+
+    pub fn node_status(&self, name: &str) -> Value {
+        let status = self.status();
+        let mut nodes = status["groups"].as_array().unwrap().iter().flat_map(|group| group["nodes"].as_array().unwrap());
+        nodes.find(|node| node["name"] == name).cloned().unwrap_or_default()
+    }
+
+    fn print_logs(&self) {
+        eprintln!("{}", self.run(&["status"]).all());
+        let status: Value = serde_json::from_str(&self.run(&["status", "-o", "json"]).stdout).unwrap_or_default();
+        for node in status["groups"].as_array().into_iter().flatten().flat_map(|group| group["nodes"].as_array().unwrap()) {
+            let name = node["name"].as_str().unwrap();
+            let log = self.run(&["exec", name, "--", "journalctl", "--no-pager", "--lines=30", "--unit=kubeplumb-*"]);
+            eprintln!("{}", log.all());
+        }
+    }
+}
+
+impl Drop for Cluster {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            self.print_logs();
+        }
+        self.revert().run(&["destroy", "--yes"]);
+    }
+}
+
+/// Dropping it kills it and its children, as closing its terminal would.
+pub struct Job(Child);
+
+impl Job {
+    pub fn wait(mut self) -> Option<i32> {
+        self.0.wait().unwrap().code()
+    }
+}
+
+impl Drop for Job {
+    fn drop(&mut self) {
+        if self.0.try_wait().unwrap().is_none() {
+            killpg(Pid::from_raw(self.0.id().try_into().unwrap()), Signal::SIGKILL).unwrap();
+            self.0.wait().unwrap();
+        }
+    }
+}

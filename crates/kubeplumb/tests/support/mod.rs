@@ -1,0 +1,26 @@
+//! Drives the real binary, and reads its nodes with kubectl and a shell.
+
+#![allow(dead_code, reason = "each test target uses its own part")]
+
+mod cluster;
+mod observe;
+mod ran;
+pub mod runner;
+
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+pub use cluster::{Cluster, example};
+#[allow(unused_imports, reason = "each test target uses its own part")]
+pub use observe::pod_spec;
+pub use ran::{Ran, Run};
+
+/// The limit only ends a test that has failed. It measures nothing.
+#[track_caller]
+pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
+    let deadline = Instant::now() + Duration::from_secs(240);
+    while !holds() {
+        assert!(Instant::now() < deadline, "never happened: {what}");
+        sleep(Duration::from_millis(300));
+    }
+}
