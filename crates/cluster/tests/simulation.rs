@@ -37,7 +37,12 @@ struct Fleet {
 
 impl Fleet {
     fn new(seed: u64, max_unavailable: Budget) -> Self {
-        let node = |group: &str, n| Member { name: format!("{group}-{n}"), group: group.into(), ready: true, ..Member::default() };
+        let node = |group: &str, n| Member {
+            name: format!("{group}-{n}"),
+            group: group.into(),
+            ready: true,
+            ..Member::default()
+        };
         let nodes = GROUPS.iter().flat_map(|&(group, size)| (0..size).map(move |n| node(group, n)));
         let nodes: BTreeMap<_, _> = nodes.map(|node| (node.name.clone(), node)).collect();
         let mut fleet = Self {
@@ -118,12 +123,16 @@ impl Fleet {
                 *cached = node.clone();
             }
         }
-        let serves = |(name, agent): &(&String, &Agent)| name.starts_with("control") && !agent.down && agent.applying.is_none();
+        let serves =
+            |(name, agent): &(&String, &Agent)| name.starts_with("control") && !agent.down && agent.applying.is_none();
         let serving: BTreeSet<String> = self.agents.iter().filter(serves).map(|(name, _)| name.clone()).collect();
         let slots = self.rollout.slots.keys();
         let drains = slots.map(|name| (name.clone(), self.random.bool().then(|| "a pod".into()))).collect();
         let (release, pace, now) = (self.release, self.pace, self.now);
-        let next = decide(&self.rollout, &World { release, pace, now, nodes: &self.cache, drains: &drains, serving: &serving });
+        let next = decide(
+            &self.rollout,
+            &World { release, pace, now, nodes: &self.cache, drains: &drains, serving: &serving },
+        );
 
         for name in next.slots.keys().filter(|name| !self.rollout.slots.contains_key(*name)) {
             assert_eq!(next.halt, None, "{name} got a slot after a halt");

@@ -32,7 +32,8 @@ fn a_node_that_was_away_follows_the_chain_and_then_refuses_the_revoked() {
         SignerChange::new("id", 2, signers(&[&first, &second]), &first).unwrap(),
         SignerChange::new("id", 5, signers(&[&second, &third]), &second).unwrap(),
     ];
-    let (_, trust) = Trust::founding("id", signers(&[&first])).accept(&release(9, &chain).sign(&third).unwrap()).unwrap();
+    let (_, trust) =
+        Trust::founding("id", signers(&[&first])).accept(&release(9, &chain).sign(&third).unwrap()).unwrap();
     assert_eq!(trust.signers, signers(&[&second, &third]));
 
     let comeback = SignerChange::new("id", 10, signers(&[&first]), &first).unwrap();
@@ -49,7 +50,10 @@ fn a_change_of_signers_holds_only_for_its_own_cluster_and_content() {
     let mut edited = SignerChange::new("id", 1, signers(&[&owner]), &owner).unwrap();
     edited.signers.insert(stranger.signer());
     for change in [elsewhere, edited] {
-        assert!(matches!(trust.accept(&release(1, &[change]).sign(&stranger).unwrap()), Err(Refusal::UnknownSigner(_))));
+        assert!(matches!(
+            trust.accept(&release(1, &[change]).sign(&stranger).unwrap()),
+            Err(Refusal::UnknownSigner(_))
+        ));
     }
 }
 

@@ -49,7 +49,10 @@ impl Node {
         // Every write is synced, which costs nothing in memory.
         let folder = tempfile::tempdir_in("/dev/shm").unwrap();
         let tree = Tree(folder.path().into());
-        side(name).iter().filter_map(|(path, entry)| Some((path, entry.as_ref()?))).for_each(|(path, entry)| tree.write(path, entry).unwrap());
+        side(name)
+            .iter()
+            .filter_map(|(path, entry)| Some((path, entry.as_ref()?)))
+            .for_each(|(path, entry)| tree.write(path, entry).unwrap());
         let live = RefCell::new(["kubelet", "pod", "sysctl"].map(|what| (what, Some(name.to_owned()))).into());
         Self { tree, _folder: folder, live, new_is_bad, fault: Cell::new(None), steps: Cell::new(0) }
     }
@@ -88,7 +91,11 @@ impl Node {
         if after_boot {
             transaction.iter().for_each(|open| open.settle_files().unwrap());
             let text = self.text(KUBELET_FILE).unwrap();
-            assert_eq!(self.managed_files(), Self::at(&text, false).managed_files(), "the kubelet would boot into a mixture");
+            assert_eq!(
+                self.managed_files(),
+                Self::at(&text, false).managed_files(),
+                "the kubelet would boot into a mixture"
+            );
             self.live.borrow_mut().values_mut().for_each(|read| *read = Some(text.clone()));
         }
         if let Some(open) = transaction {

@@ -15,7 +15,9 @@ pub fn three_nodes_change_a_flag_while_a_client_keeps_succeeding() {
         "controlPlane": {"count": 3},
     }));
     let nodes = cluster.nodes();
-    let lease = |cluster: &Cluster| cluster.get(&["-n", "kubeplumb", "lease", "kubeplumb-controller"])["spec"]["holderIdentity"].take();
+    let lease = |cluster: &Cluster| {
+        cluster.get(&["-n", "kubeplumb", "lease", "kubeplumb-controller"])["spec"]["holderIdentity"].take()
+    };
     let leader = lease(&cluster);
     let cluster_ref = cluster.change(json!({"controlPlane": {"apiServer": {"flags": {"event-ttl": "3h"}}}}));
 

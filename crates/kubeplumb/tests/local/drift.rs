@@ -24,8 +24,12 @@ pub fn a_flag_taken_from_the_controller_manager_is_named(cluster: &mut Cluster) 
     const MANIFEST: &str = "/etc/kubernetes/manifests/kube-controller-manager.yaml";
     const FLAG: &str = "--terminated-pod-gc-threshold=500";
     let arguments = || cluster.of_process(CONTROL_PLANE, "kube-controller-manager", "cmdline");
-    cluster.sh(CONTROL_PLANE, &format!("grep -v terminated-pod-gc {MANIFEST} >/tmp/edited; cat /tmp/edited >{MANIFEST}"));
-    eventually("it runs without the flag", || matches!(arguments(), words if words.len() > 1 && !words.contains(&FLAG.into())));
+    cluster
+        .sh(CONTROL_PLANE, &format!("grep -v terminated-pod-gc {MANIFEST} >/tmp/edited; cat /tmp/edited >{MANIFEST}"));
+    eventually(
+        "it runs without the flag",
+        || matches!(arguments(), words if words.len() > 1 && !words.contains(&FLAG.into())),
+    );
 
     let [row] = &failing(cluster)[..] else { panic!("only one setting differs") };
     assert_eq!(row["setting"], "controllerManager.flags.terminated-pod-gc-threshold");
@@ -101,8 +105,15 @@ pub fn a_foreign_flag_is_named_and_never_edited(cluster: &mut Cluster) {
 pub fn a_held_node_is_left_alone(cluster: &mut Cluster) {
     // In a network namespace of its own, it has no API.
     cluster.sh(FIRST, "unshare --net kubeplumb hold");
-    cluster.change(compute(json!({"files": {"/etc/motd": {"content": "later"}}}))).apply(&[]).exits(1).says("compute-1: held");
-    assert_eq!((&*cluster.sh(FIRST, "cat /etc/motd"), &*cluster.sh(SECOND, "cat /etc/motd")), ("compute node", "later"));
+    cluster
+        .change(compute(json!({"files": {"/etc/motd": {"content": "later"}}})))
+        .apply(&[])
+        .exits(1)
+        .says("compute-1: held");
+    assert_eq!(
+        (&*cluster.sh(FIRST, "cat /etc/motd"), &*cluster.sh(SECOND, "cat /etc/motd")),
+        ("compute node", "later")
+    );
     cluster.sh(FIRST, "unshare --net kubeplumb resume");
     eventually("it catches up", || cluster.sh(FIRST, "cat /etc/motd") == "later");
 }

@@ -8,7 +8,8 @@ use crate::{CONTROL_PLANE, FIRST, SECOND, compute};
 pub fn a_kubelet_that_dies_after_healthz_is_rolled_back(cluster: &mut Cluster) {
     let before = cluster.processes();
     let bad = json!({"count": 3, "kubelet": {"maxPods": 60, "kubeReserved": {"memory": "900Gi"}}});
-    let ran = cluster.change(compute(bad)).apply(&[]).exits(1).says("Failed to start ContainerManager").says("rolled back");
+    let ran =
+        cluster.change(compute(bad)).apply(&[]).exits(1).says("Failed to start ContainerManager").says("rolled back");
     let halt = cluster.status()["rollout"]["halt"]["node"].take();
     let failed = halt.as_str().unwrap();
     ran.says(&format!("halted at {failed}"));
@@ -46,11 +47,18 @@ pub fn a_flag_that_ends_the_only_api_server_is_rolled_back(cluster: &mut Cluster
     let before = cluster.processes();
     cluster.change(compute(json!({"kubelet": {"maxPods": 60}})));
     cluster.change(json!({"controlPlane": {"apiServer": {"flags": {"enable-admission-plugins": "NoSuchPlugin"}}}}));
-    cluster.apply(&[]).exits(1).says("kube-apiserver exited").says("\\\"NoSuchPlugin\\\" is unknown").says("rolled back");
+    cluster
+        .apply(&[])
+        .exits(1)
+        .says("kube-apiserver exited")
+        .says("\\\"NoSuchPlugin\\\" is unknown")
+        .says("rolled back");
     assert_eq!(cluster.kubectl(&["get", "--raw", "/readyz"]), "ok");
     assert!(!cluster.of_process(CONTROL_PLANE, "kube-apiserver", "cmdline").concat().contains("NoSuchPlugin"));
     assert!(cluster.processes().restarted_since(&before).iter().all(|process| process.starts_with(CONTROL_PLANE)));
-    assert!(!cluster.kubectl(&["-n", "kube-system", "get", "cm", "kubeadm-config", "-o", "yaml"]).contains("NoSuchPlugin"));
+    assert!(
+        !cluster.kubectl(&["-n", "kube-system", "get", "cm", "kubeadm-config", "-o", "yaml"]).contains("NoSuchPlugin")
+    );
 
     // They lost their leases with the API, and later tests count restarts.
     cluster.start_pod("afterwards", FIRST);

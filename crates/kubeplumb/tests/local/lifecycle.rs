@@ -50,7 +50,9 @@ pub fn a_second_cluster_is_interrupted_stopped_and_destroyed_beside_it(neighbour
     }
     cluster.apply(&[]).exits(0).never_says("\u{1b}");
     assert_eq!(cluster.nodes(), [FIRST, CONTROL_PLANE]);
-    assert!(cluster.get(&["node", FIRST])["status"]["nodeInfo"]["kubeletVersion"].as_str().unwrap().starts_with("v1.33."));
+    assert!(
+        cluster.get(&["node", FIRST])["status"]["nodeInfo"]["kubeletVersion"].as_str().unwrap().starts_with("v1.33.")
+    );
     assert!(cluster.sh(FIRST, "ctr -n k8s.io images ls -q").contains("kubeplumb.invalid/extra:1"));
 
     cluster.kubectl(&["create", "configmap", "kept", "--from-literal=through=a stop"]);

@@ -42,7 +42,10 @@ pub fn history_lists_releases_and_rollback_publishes_one_again(cluster: &mut Clu
     cluster.run(&["rollback", "--yes", "--to", "999"]).exits(2).says("not in the history");
 
     let history = cluster.run(&["history", "-o", "json"]).exits(0).json()["releases"].take();
-    assert_eq!((&history[0]["release"], &history[0]["summary"]), (&json!(first + 4), &json!(format!("rollback to {first}"))));
+    assert_eq!(
+        (&history[0]["release"], &history[0]["summary"]),
+        (&json!(first + 4), &json!(format!("rollback to {first}")))
+    );
     assert_eq!(history[2]["summary"], "files./etc/motd");
     assert!(history[2]["author"].as_str().unwrap().contains('@'));
     cluster.run(&["verify"]).exits(1).says("files./etc/motd");

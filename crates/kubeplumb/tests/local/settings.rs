@@ -58,7 +58,8 @@ pub fn a_second_apply_restarts_nothing(cluster: &mut Cluster) {
 
 pub fn exec_passes_everything_on(cluster: &mut Cluster) {
     let script = "printf '[%s]' \"$@\"; cat; echo oops >&2; exit 7";
-    let ran = cluster.command(&["exec", FIRST, "--", "sh", "-c", script, "sh", "", "-f", AWKWARD]).feed(b"input").exits(7);
+    let ran =
+        cluster.command(&["exec", FIRST, "--", "sh", "-c", script, "sh", "", "-f", AWKWARD]).feed(b"input").exits(7);
     assert_eq!((ran.stdout, &*ran.stderr), (format!("[][-f][{AWKWARD}]input"), "oops\n"));
     cluster.run(&["exec", "nobody", "--", "true"]).exits(2).says(FIRST);
 }
@@ -94,20 +95,27 @@ pub fn every_kind_is_added_changed_and_removed(cluster: &mut Cluster) {
         let flag = format!("--image-credential-provider-bin-dir=/opt/{number}{AWKWARD}");
         assert!(cluster.has_argument(SECOND, "kubelet", &flag));
         cluster.sh(SECOND, &format!("journalctl -u containerd | grep -q MaxConcurrentDownloads:{number}"));
-        cluster.sh(SECOND, &format!("grep -q mirror.invalid:{number} /etc/containerd/certs.d/registry.invalid/hosts.toml"));
+        cluster.sh(
+            SECOND,
+            &format!("grep -q mirror.invalid:{number} /etc/containerd/certs.d/registry.invalid/hosts.toml"),
+        );
         assert_eq!(cluster.sh(SECOND, "cat /proc/sys/net/ipv4/tcp_keepalive_time"), number.to_string());
         let file = cluster.sh(SECOND, "cat /etc/deep/folder/text; stat -c %a /etc/deep/folder/text");
         assert_eq!(file, format!("{number}{AWKWARD}640"));
         let node = cluster.get(&["node", SECOND]);
         assert_eq!(node["metadata"]["labels"]["number"], number.to_string());
-        assert_eq!(node["spec"]["taints"], json!([{"key": "number", "value": number.to_string(), "effect": "PreferNoSchedule"}]));
+        assert_eq!(
+            node["spec"]["taints"],
+            json!([{"key": "number", "value": number.to_string(), "effect": "PreferNoSchedule"}])
+        );
     }
 
     cluster.revert().apply(&[]).exits(0);
     assert_eq!(cluster.configz(SECOND)["podPidsLimit"], -1);
     assert!(!cluster.of_process(SECOND, "kubelet", "cmdline").concat().contains("credential-provider"));
     assert_eq!(cluster.sh(FIRST, "cat /proc/sys/net/ipv4/tcp_keepalive_time"), keepalive);
-    cluster.sh(SECOND, "test ! -e /etc/deep/folder/text; test ! -e /etc/containerd/certs.d/registry.invalid/hosts.toml");
+    cluster
+        .sh(SECOND, "test ! -e /etc/deep/folder/text; test ! -e /etc/containerd/certs.d/registry.invalid/hosts.toml");
     let node = cluster.get(&["node", SECOND]);
     assert_eq!((&node["metadata"]["labels"]["number"], &node["spec"]["taints"]), (&Value::Null, &Value::Null));
     let container = |pod: &Value| pod["status"]["containerStatuses"][0]["containerID"].clone();
@@ -135,7 +143,9 @@ pub fn a_file_restarts_only_its_reader(cluster: &mut Cluster) {
         assert!(seen.contains(&format!(":{percentage}")), "{seen}");
     }
     assert!(cluster.of_process(CONTROL_PLANE, "kube-scheduler", "environ").contains(&format!("NOTE={AWKWARD}")));
-    assert!(cluster.kubectl(&["-n", "kube-system", "get", "cm", "kubeadm-config", "-o", "yaml"]).contains("scheduler.json"));
+    assert!(
+        cluster.kubectl(&["-n", "kube-system", "get", "cm", "kubeadm-config", "-o", "yaml"]).contains("scheduler.json")
+    );
 }
 
 pub fn an_empty_group_gives_its_first_node_everything(cluster: &mut Cluster) {

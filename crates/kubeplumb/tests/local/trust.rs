@@ -17,7 +17,10 @@ fn motd(text: &str) -> Value {
 
 fn head(cluster: &Cluster) -> Signed {
     let data = cluster.get(&["-n", "kubeplumb", "cm", "release"])["data"].take();
-    Signed { text: data["release.json"].as_str().unwrap().into(), signature: data["signature"].as_str().unwrap().into() }
+    Signed {
+        text: data["release.json"].as_str().unwrap().into(),
+        signature: data["signature"].as_str().unwrap().into(),
+    }
 }
 
 fn put_head(cluster: &Cluster, signed: &Signed) {
@@ -38,8 +41,12 @@ pub fn forged_releases_are_refused(cluster: &mut Cluster) {
     let genuine = head(cluster);
     let next = Release { sequence: cluster.release() + 1, ..Release::decode(&old.text).unwrap() };
     let await_refusal = |cluster: &Cluster, cause: &str| {
-        eventually(cause, || cluster.node_status(FIRST)["reason"].as_str().is_some_and(|reason| reason.contains(cause)));
-        eventually("an Event", || cluster.get(&["events", "--field-selector=reason=ReleaseRefused"]).to_string().contains(cause));
+        eventually(cause, || {
+            cluster.node_status(FIRST)["reason"].as_str().is_some_and(|reason| reason.contains(cause))
+        });
+        eventually("an Event", || {
+            cluster.get(&["events", "--field-selector=reason=ReleaseRefused"]).to_string().contains(cause)
+        });
     };
 
     // The forger also plays the controller, which would not pass these on.
@@ -60,14 +67,17 @@ pub fn forged_releases_are_refused(cluster: &mut Cluster) {
 
     let name = next.groups["compute"].name();
     let mut bundle = cluster.get(&["-n", "kubeplumb", "cm", &name]);
-    bundle["data"]["bundle.json"] = bundle["data"]["bundle.json"].as_str().unwrap().replace("compute node", "forged").into();
+    bundle["data"]["bundle.json"] =
+        bundle["data"]["bundle.json"].as_str().unwrap().replace("compute node", "forged").into();
     bundle["metadata"] = json!({"name": name, "namespace": "kubeplumb"});
     cluster.kubectl(&["-n", "kubeplumb", "delete", "cm", &name]);
     cluster.create(&bundle);
     put_head(cluster, &next.sign(&own).unwrap());
     await_refusal(cluster, &format!("bundle {name} was altered"));
     cluster.sh(CONTROL_PLANE, "systemctl start kubeplumb-controller");
-    eventually("the controller refuses it too", || cluster.get(&["-n", "kubeplumb", "cm", "rollout"]).to_string().contains("altered"));
+    eventually("the controller refuses it too", || {
+        cluster.get(&["-n", "kubeplumb", "cm", "rollout"]).to_string().contains("altered")
+    });
     assert_eq!(cluster.sh(FIRST, "cat /etc/motd"), "genuine");
     cluster.revert().apply(&[]).exits(0).says("it is written again");
 }
@@ -83,13 +93,16 @@ pub fn a_node_keeps_to_its_own_group_and_secrets(cluster: &mut Cluster) {
     assert!(!cluster.get(&["-A", "cm,nodes,events"]).to_string().contains(SECRET));
     cluster.try_sh(FIRST, "journalctl --no-pager").exits(0).never_says(SECRET);
 
-    let as_node = |node, command: &str| cluster.try_sh(node, &format!("kubectl --kubeconfig /etc/kubernetes/kubelet.conf {command}"));
+    let as_node = |node, command: &str| {
+        cluster.try_sh(node, &format!("kubectl --kubeconfig /etc/kubernetes/kubelet.conf {command}"))
+    };
     let read = format!("-n kubeplumb get secret {}", cluster.node_status(FIRST)["bundle"].as_str().unwrap());
     as_node(FIRST, &read).exits(0);
     as_node(CONTROL_PLANE, &read).exits(1).says("Forbidden");
     as_node(FIRST, "-n kubeplumb get secret salt").exits(1).says("Forbidden");
     as_node(FIRST, "-n kubeplumb delete cm release").exits(1).says("Forbidden");
-    let relabel = format!("label --overwrite node {FIRST} node-restriction.kubernetes.io/kubeplumb-group=control-plane");
+    let relabel =
+        format!("label --overwrite node {FIRST} node-restriction.kubernetes.io/kubeplumb-group=control-plane");
     as_node(FIRST, &relabel).exits(1).says("Forbidden");
 }
 
@@ -115,7 +128,8 @@ pub fn signers_change_and_a_lost_key_is_replaced(cluster: &mut Cluster) {
     let colleague = new_key(cluster, "colleague");
     fs::write(cluster.path("theirs.conf"), cluster.run(&["kubeconfig"]).exits(0).stdout).unwrap();
     let as_colleague = |cluster: &Cluster| -> Ran {
-        let mut command = cluster.command(&["apply", "--yes", "--kubeconfig", "theirs.conf", "--signing-key", "colleague"]);
+        let mut command =
+            cluster.command(&["apply", "--yes", "--kubeconfig", "theirs.conf", "--signing-key", "colleague"]);
         command.env("KUBEPLUMB_HOME", cluster.path("their-home")).ran()
     };
     as_colleague(cluster.change(motd("theirs"))).exits(2).says("not among the cluster's signers");

@@ -90,14 +90,17 @@ impl Cluster {
 
     pub fn node_status(&self, name: &str) -> Value {
         let status = self.status();
-        let mut nodes = status["groups"].as_array().unwrap().iter().flat_map(|group| group["nodes"].as_array().unwrap());
+        let mut nodes =
+            status["groups"].as_array().unwrap().iter().flat_map(|group| group["nodes"].as_array().unwrap());
         nodes.find(|node| node["name"] == name).cloned().unwrap_or_default()
     }
 
     fn print_logs(&self) {
         eprintln!("{}", self.run(&["status"]).all());
         let status: Value = serde_json::from_str(&self.run(&["status", "-o", "json"]).stdout).unwrap_or_default();
-        for node in status["groups"].as_array().into_iter().flatten().flat_map(|group| group["nodes"].as_array().unwrap()) {
+        for node in
+            status["groups"].as_array().into_iter().flatten().flat_map(|group| group["nodes"].as_array().unwrap())
+        {
             let name = node["name"].as_str().unwrap();
             let log = self.run(&["exec", name, "--", "journalctl", "--no-pager", "--lines=30", "--unit=kubeplumb-*"]);
             eprintln!("{}", log.all());

@@ -78,7 +78,10 @@ impl Cluster {
     }
 
     pub fn nodes(&self) -> Vec<String> {
-        self.kubectl(&["get", "nodes", "-o", "jsonpath={.items[*].metadata.name}"]).split(' ').map(String::from).collect()
+        self.kubectl(&["get", "nodes", "-o", "jsonpath={.items[*].metadata.name}"])
+            .split(' ')
+            .map(String::from)
+            .collect()
     }
 
     pub fn condition(&self, node: &str, kind: &str) -> Value {
@@ -116,7 +119,9 @@ impl Cluster {
     pub fn protect(&self, app: &str, min_available: u32) {
         let spec = json!({"minAvailable": min_available, "selector": {"matchLabels": {"app": app}}});
         let metadata = json!({"name": app});
-        self.create(&json!({"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": metadata, "spec": spec}));
+        self.create(
+            &json!({"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": metadata, "spec": spec}),
+        );
         eventually("the budget counts", || self.get(&["pdb", app])["status"]["currentHealthy"].as_u64() > Some(0));
     }
 }
