@@ -12,13 +12,13 @@ use crate::names::{GROUP_LABEL, MARKS_LABEL, UNPROVED_TAINT};
 use crate::{marks, random_hex, store};
 
 /// Makes the Node before its kubelet does, so that it never exists without its labels and taints.
-pub async fn reserve(client: &Client, name: &str, pod_cidr: &str, bundle: &Bundle) -> Result<()> {
+pub async fn reserve(client: &Client, name: &str, pod_cidr: Option<String>, bundle: &Bundle) -> Result<()> {
     let mut metadata = store::named(name);
     let own = [(GROUP_LABEL.into(), bundle.group.clone()), (MARKS_LABEL.into(), bundle.reference().name())];
     metadata.labels = Some(bundle.labels.clone().into_iter().chain(own).collect());
     let unproved = Taint { key: UNPROVED_TAINT.into(), effect: "NoSchedule".into(), ..Taint::default() };
     let taints = Some(marks::taints(bundle).chain([unproved]).collect());
-    let spec = Some(NodeSpec { pod_cidr: Some(pod_cidr.into()), taints, ..NodeSpec::default() });
+    let spec = Some(NodeSpec { pod_cidr, taints, ..NodeSpec::default() });
     store::made(Api::all(client.clone()).create(&PostParams::default(), &Node { metadata, spec, status: None }).await)
 }
 

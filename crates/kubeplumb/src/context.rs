@@ -60,7 +60,7 @@ impl Context {
 
     pub fn spec_and_site(&self) -> Result<(Spec, Site)> {
         let spec = self.spec()?;
-        let site = Site::new(Some(&spec.name), self.access()?);
+        let site = Site::new(Some(&spec), self.access()?);
         Ok((spec, site))
     }
 

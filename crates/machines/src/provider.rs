@@ -1,11 +1,11 @@
 //! What the workflows need from whatever supplies machines.
 
 use std::ffi::OsString;
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::Ipv4Addr;
 use std::path::Path;
 use std::process::Command;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use ipnet::Ipv4Net;
 use kubeplumb_spec::Spec;
 
@@ -17,15 +17,44 @@ pub struct Machine {
     pub name: String,
     pub group: String,
     pub address: Ipv4Addr,
-    /// The provider routes this range to the machine, so its Node must have the same one.
-    pub pod_cidr: Ipv4Net,
+    /// Where the provider routes a range to the machine, its Node must have the same one.
+    pub pod_cidr: Option<Ipv4Net>,
+    /// False only for a machine that the provider can start.
     pub running: bool,
 }
+
+/// A machine that the spec names.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Listed {
+    pub name: String,
+    pub group: String,
+    /// It was seen not to be the node that has had its name, as after a new installation.
+    pub is_bare: bool,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Unreachable(pub String);
 
 /// Every method blocks. One that was killed part way finishes its work when called again.
 pub trait Provider: Send + Sync {
     /// Refuses, with every cause and fix, what cannot work here. Changes nothing.
     fn preflight(&self, spec: &Spec) -> Result<()>;
+
+    /// The same for the machines that are about to join.
+    fn check_new(&self, _spec: &Spec, _version: &str, _names: &[&str]) -> Result<()> {
+        Ok(())
+    }
+
+    /// `None` where the spec only counts machines. Those in `down` are looked at afresh.
+    fn listed(&self, _spec: &Spec, _down: &[&str]) -> Result<Option<Vec<Listed>>> {
+        Ok(None)
+    }
+
+    /// The endpoint of a new cluster whose layout has none.
+    fn default_endpoint(&self, _spec: &Spec) -> Result<String> {
+        bail!("set `controlPlane.endpoint`")
+    }
 
     /// The full version, such as `1.34.3`, that a new cluster gets.
     fn resolve_version(&self, spec: &Spec) -> Result<String>;
@@ -51,8 +80,8 @@ pub trait Provider: Send + Sync {
     /// A command that runs `argv` as root on the machine, passing on its streams and exit status.
     fn command(&self, name: &str, argv: &[OsString]) -> Result<Command>;
 
-    /// Where this machine reaches the API; `None` while that way is down.
-    fn api_address(&self) -> Result<Option<SocketAddr>>;
+    /// The `host:port` at which this machine reaches the nodes' `endpoint`; `None` while the cluster is stopped.
+    fn reach_api(&self, endpoint: &str) -> Result<Option<String>>;
 
     /// Stops every process and keeps all data.
     fn stop(&self) -> Result<()>;

@@ -24,7 +24,8 @@ pub fn render(draft: &mut Draft, spec: &Spec, facts: &Facts) {
 /// Only containerd talks to the outside, so only it gets the proxy.
 fn proxy(draft: &mut Draft, proxy: &Proxy, spec: &Spec, facts: &Facts) {
     let mut direct = proxy.no_proxy.clone();
-    direct.extend(["localhost", "127.0.0.1", ".svc", ".cluster.local", &facts.node_network].map(String::from));
+    direct.extend(["localhost", "127.0.0.1", ".svc", ".cluster.local"].map(String::from));
+    direct.extend(facts.node_network.clone());
     direct.extend([spec.network.pod_cidr, spec.network.service_cidr].map(|range| range.to_string()));
 
     let mut unit = String::from("[Service]\n");

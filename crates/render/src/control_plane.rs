@@ -16,7 +16,7 @@ pub fn render(draft: &mut Draft, spec: &Spec, facts: &Facts) {
         "kind": "ClusterConfiguration",
         "clusterName": spec.name,
         "kubernetesVersion": format!("v{}", facts.version),
-        "controlPlaneEndpoint": facts.endpoint.to_string(),
+        "controlPlaneEndpoint": facts.endpoint,
         "imageRepository": facts.image_repository,
         "networking": {
             "podSubnet": spec.network.pod_cidr.to_string(),
@@ -28,7 +28,9 @@ pub fn render(draft: &mut Draft, spec: &Spec, facts: &Facts) {
         "controllerManager": section(Component::ControllerManager),
         "scheduler": section(Component::Scheduler),
     });
-    configuration["etcd"]["local"]["imageTag"] = facts.etcd_tag.as_str().into();
+    if let Some(tag) = &facts.etcd_tag {
+        configuration["etcd"]["local"]["imageTag"] = tag.as_str().into();
+    }
     // The operator reaches the API through a loopback port.
     let names = spec.cert_sans.iter().map(String::as_str).chain(["127.0.0.1", "localhost"]);
     configuration["apiServer"]["certSANs"] = names.collect();

@@ -15,7 +15,6 @@ mod node_object;
 mod sysctls;
 
 use std::collections::BTreeMap;
-use std::net::SocketAddr;
 
 use kubeplumb_bundle::format::Document;
 use kubeplumb_bundle::{Bundle, Secrets};
@@ -31,10 +30,11 @@ use crate::draft::Draft;
 pub struct Facts<'a> {
     /// In full, such as `1.34.3`.
     pub version: String,
-    pub endpoint: SocketAddr,
-    pub node_network: String,
+    /// `host:port`.
+    pub endpoint: String,
+    pub node_network: Option<String>,
     pub image_repository: String,
-    pub etcd_tag: String,
+    pub etcd_tag: Option<String>,
     pub containerd_base: Value,
     /// The images in the spec's archives.
     pub images: Vec<String>,

@@ -28,7 +28,7 @@ impl Problem {
     }
 
     pub fn unsupported(help: impl Into<String>) -> Self {
-        Self::new("unsupported", "is not supported by this version of kubeplumb with the `local` provider", help)
+        Self::new("unsupported", "is not supported by this version of kubeplumb", help)
     }
 
     pub fn secret(help: impl Into<String>) -> Self {

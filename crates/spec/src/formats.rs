@@ -165,3 +165,12 @@ pub fn is_quantity(text: &str) -> bool {
         SUFFIXES.contains(&suffix) || suffix.strip_prefix(['e', 'E']).is_some_and(|power| power.parse::<i32>().is_ok())
     })
 }
+
+/// Reads a size, such as `1.5Gi`.
+pub fn bytes(text: &str) -> Option<u64> {
+    let (number, suffix) = split_number(text)?;
+    let power = |suffixes: [&str; 6]| (0..).zip(suffixes).find(|(_, known)| *known == suffix).map(|(power, _)| power);
+    let binary = power(["", "Ki", "Mi", "Gi", "Ti", "Pi"]).map(|power| 1024f64.powi(power));
+    let scale = binary.or_else(|| Some(1000f64.powi(power(["", "k", "M", "G", "T", "P"])?)))?;
+    Some((number * scale).round() as u64)
+}

@@ -11,6 +11,7 @@ mod recognise;
 mod resolved;
 mod sections;
 mod shape;
+mod ssh_address;
 mod target;
 mod tree;
 
@@ -22,6 +23,8 @@ use kubeplumb_syntax::{Diagnostic, Location, Severity, yaml};
 
 pub use recognise::looks_like_spec;
 pub use resolved::*;
+pub use sections::hosts::is_node_name;
+pub use ssh_address::SshAddress;
 
 use crate::findings::Findings;
 use crate::sections::cluster;

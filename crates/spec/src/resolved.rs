@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::net::Ipv4Addr;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -9,6 +10,8 @@ use ipnet::Ipv4Net;
 use kubeplumb_catalog::Component;
 use kubeplumb_syntax::{Location, Sourced};
 use serde_json::{Map, Value};
+
+use crate::SshAddress;
 
 pub const CONTROL_PLANE_GROUP: &str = "control-plane";
 
@@ -21,10 +24,16 @@ pub struct Spec {
     pub proxy: Option<Proxy>,
     /// Image archives to load on every node, as absolute paths.
     pub image_archives: Vec<Sourced<PathBuf>>,
+    /// Replaces `registry.k8s.io`.
+    pub image_repository: Option<String>,
+    /// Replaces the tag of the etcd image that kubeadm would choose.
+    pub etcd_tag: Option<String>,
     pub binaries: Binaries,
     pub rollout: Rollout,
     /// OpenSSH public keys; `None` keeps the cluster's present signers.
     pub signers: Option<Vec<String>>,
+    /// `host:port`, where the nodes reach the API.
+    pub endpoint: Option<String>,
     pub cert_sans: Vec<String>,
     /// Holds all of `Component::CONTROL_PLANE`.
     pub components: BTreeMap<Component, ComponentSettings>,
@@ -50,7 +59,36 @@ impl fmt::Display for Version {
 #[derive(Debug, Clone, PartialEq)]
 pub enum Provider {
     /// `egress` gives the nodes a route out of this machine.
-    Local { egress: bool },
+    Local {
+        egress: bool,
+    },
+    Ssh(Ssh),
+}
+
+impl Provider {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Local { .. } => "local",
+            Self::Ssh(_) => "ssh",
+        }
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Ssh {
+    /// For the hosts that name none.
+    pub user: Option<String>,
+    /// An absolute path, for `ssh -F`.
+    pub config_file: Option<PathBuf>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Host {
+    pub address: SshAddress,
+    pub node_ip: Option<Ipv4Addr>,
+    /// Its Node's name, in place of its host name.
+    pub name: Option<String>,
+    pub at: Location,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -63,8 +101,9 @@ pub struct Network {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Plugin {
-    /// The provider's own pod network.
+    /// The `local` provider's own pod network.
     BuiltIn,
+    Flannel,
     None,
 }
 
@@ -122,7 +161,12 @@ pub struct Volume {
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Group {
     pub name: String,
+    /// With `hosts`, how many there are.
     pub count: u32,
+    pub hosts: Vec<Host>,
+    /// The device that holds a new host's /var/lib/kubelet.
+    pub data_volume: Option<String>,
+    pub empty_dir_quota: Option<Quota>,
     /// KubeletConfiguration fields, each of the JSON type that the kubelet reads.
     pub kubelet: Map<String, Value>,
     pub kubelet_flags: Flags,
@@ -133,6 +177,13 @@ pub struct Group {
     pub files: BTreeMap<String, File>,
     /// By setting name. The control plane's also holds its components' settings.
     pub origins: BTreeMap<String, Origin>,
+}
+
+/// The emptyDir space of each fsGroup on a node.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Quota {
+    pub written: String,
+    pub bytes: u64,
 }
 
 #[derive(Debug, Clone, PartialEq)]

@@ -5,8 +5,7 @@ use std::os::unix::ffi::OsStringExt;
 
 use anyhow::{Context, Result};
 use kubeplumb_cluster::{Budget, Pace, Signer, store};
-use kubeplumb_machines::archive_images;
-use kubeplumb_machines::local::layout;
+use kubeplumb_machines::{Layout, archive_images};
 use kubeplumb_render::{Facts, Rendered};
 use kubeplumb_spec::{FileSource, MaxUnavailable, Plugin, Provider, Spec};
 use kubeplumb_syntax::{Diagnostic, Location};
@@ -15,6 +14,8 @@ use crate::Site;
 use crate::api::{Api, Snapshot};
 
 pub(crate) const VERSION: &str = "kubernetes";
+pub(crate) const ENDPOINT: &str = "controlPlane.endpoint";
+pub(crate) const PROVIDER: &str = "provider";
 
 #[derive(Debug, thiserror::Error)]
 #[error("the spec has {} error(s), so nothing was changed", .0.len())]
@@ -29,7 +30,7 @@ pub(crate) struct Desired {
 }
 
 impl Desired {
-    pub fn new(spec: &Spec, version: &str, salt: &str) -> Result<Self> {
+    pub fn new(spec: &Spec, version: &str, endpoint: &str, salt: &str) -> Result<Self> {
         let mut images = Vec::new();
         for archive in &spec.image_archives {
             images.extend(archive_images(&archive.value).map_err(|error| {
@@ -37,14 +38,14 @@ impl Desired {
                 InvalidSpec(vec![Diagnostic::error("image-archive", archive.at.clone(), format!("{error:#}"), help)])
             })?);
         }
-        let facts = Facts { images, salt, read_secret: &read_secret, ..offline_facts(version) };
+        let facts = Facts { images, salt, read_secret: &read_secret, ..offline_facts(spec, version, endpoint) };
         let max_unavailable = match spec.rollout.max_unavailable {
             MaxUnavailable::Count(count) => Budget::Count(count),
             MaxUnavailable::Percent(percent) => Budget::Percent(percent),
         };
         Ok(Self {
             groups: kubeplumb_render::render(spec, &facts).map_err(InvalidSpec)?,
-            fixed: fixed(spec, version),
+            fixed: fixed(spec, version, endpoint),
             pace: Pace { max_unavailable, timeout_seconds: spec.rollout.timeout.as_secs() },
             signers: spec.signers.as_ref().map(|keys| keys.iter().map(|key| key.parse()).collect()).transpose()?,
         })
@@ -68,9 +69,11 @@ impl Desired {
         let runs = present.get(VERSION).context("the cluster's version is not on record")?;
         let asked = spec.kubernetes.to_string();
         let version = if runs.starts_with(&format!("{asked}.")) { runs } else { &asked };
+        let endpoint = endpoint(spec, present);
         let refusal = |(name, wanted): (&String, &String)| {
             let was = present.get(name).filter(|was| *was != wanted)?;
-            let at = spec.declared.get(name).or(spec.declared.get(VERSION));
+            let in_group = name.strip_prefix("controlPlane.").and_then(|name| spec.groups[0].origins.get(name));
+            let at = spec.declared.get(name).or(in_group.map(|origin| &origin.at)).or(spec.declared.get(VERSION));
             Some(Diagnostic::error(
                 "fixed-at-creation",
                 at.cloned().unwrap_or_else(|| Location::line("", 1)),
@@ -78,8 +81,8 @@ impl Desired {
                 "put the old value back, or destroy the cluster and apply again",
             ))
         };
-        let refusals: Vec<_> = fixed(spec, version).iter().filter_map(refusal).collect();
-        if refusals.is_empty() { Self::new(spec, version, salt) } else { Err(InvalidSpec(refusals).into()) }
+        let refusals: Vec<_> = fixed(spec, version, &endpoint).iter().filter_map(refusal).collect();
+        if refusals.is_empty() { Self::new(spec, version, &endpoint, salt) } else { Err(InvalidSpec(refusals).into()) }
     }
 
     pub fn version(&self) -> &str {
@@ -90,19 +93,26 @@ impl Desired {
 /// Reads no secret and asks no provider.
 pub fn render_offline(spec: &Spec, site: Option<&Site>) -> Result<BTreeMap<String, Rendered>, InvalidSpec> {
     let asked = spec.kubernetes.to_string();
-    let runs = site.and_then(|site| site.record().ok()??.fixed.remove(VERSION));
-    let version = runs.filter(|runs| runs.starts_with(&format!("{asked}."))).unwrap_or(asked);
-    kubeplumb_render::render(spec, &offline_facts(&version)).map_err(InvalidSpec)
+    let present = site.and_then(|site| site.record().ok()?).map(|record| record.fixed).unwrap_or_default();
+    let version = present.get(VERSION).filter(|runs| runs.starts_with(&format!("{asked}."))).unwrap_or(&asked);
+    kubeplumb_render::render(spec, &offline_facts(spec, version, &endpoint(spec, &present))).map_err(InvalidSpec)
 }
 
-fn offline_facts<'a>(version: &str) -> Facts<'a> {
+/// A cluster keeps the endpoint that it was given for want of one in the spec.
+fn endpoint(spec: &Spec, present: &BTreeMap<String, String>) -> String {
+    let endpoint = Layout::of(spec, &spec.kubernetes.to_string()).endpoint.or_else(|| present.get(ENDPOINT).cloned());
+    endpoint.unwrap_or_else(|| "first-control-plane-host.invalid:6443".into())
+}
+
+fn offline_facts<'a>(spec: &Spec, version: &str, endpoint: &str) -> Facts<'a> {
+    let Layout { node_network, image_repository, etcd_tag, containerd_base, .. } = Layout::of(spec, version);
     Facts {
         version: version.into(),
-        endpoint: layout::ENDPOINT,
-        node_network: layout::NODE_NETWORK.into(),
-        image_repository: layout::IMAGE_REPOSITORY.into(),
-        etcd_tag: layout::ETCD_TAG.into(),
-        containerd_base: layout::containerd_config(version),
+        endpoint: endpoint.into(),
+        node_network,
+        image_repository,
+        etcd_tag,
+        containerd_base,
         images: Vec::new(),
         salt: "",
         read_secret: &|_| Ok(b"(secret)\n".into()),
@@ -119,19 +129,35 @@ fn read_secret(source: &FileSource) -> Result<Vec<u8>, String> {
     }
 }
 
-fn fixed(spec: &Spec, version: &str) -> BTreeMap<String, String> {
-    let Provider::Local { egress } = spec.provider;
-    let plugin = if spec.network.plugin == Plugin::None { "none" } else { "built-in" };
+fn fixed(spec: &Spec, version: &str, endpoint: &str) -> BTreeMap<String, String> {
+    let or_default = |value: &Option<String>| value.clone().unwrap_or_else(|| "the default".into());
+    let own = match spec.provider {
+        Provider::Local { egress } => vec![("provider.local.egress", egress.to_string())],
+        Provider::Ssh(_) => {
+            vec![
+                ("images.repository", or_default(&spec.image_repository)),
+                ("images.etcdTag", or_default(&spec.etcd_tag)),
+            ]
+        }
+    };
+    let plugin = match spec.network.plugin {
+        Plugin::BuiltIn => "built-in",
+        Plugin::Flannel => "flannel",
+        Plugin::None => "none",
+    };
     let names: BTreeSet<&str> = spec.cert_sans.iter().map(String::as_str).collect();
     [
         (VERSION, version.to_owned()),
-        ("provider.local.egress", egress.to_string()),
+        (PROVIDER, spec.provider.name().into()),
+        (ENDPOINT, endpoint.into()),
         ("network.podCIDR", spec.network.pod_cidr.to_string()),
         ("network.serviceCIDR", spec.network.service_cidr.to_string()),
         ("network.plugin", plugin.into()),
         ("network.kubeProxy", spec.network.kube_proxy.to_string()),
         ("controlPlane.certSANs", format!("[{}]", Vec::from_iter(names).join(", "))),
     ]
+    .into_iter()
+    .chain(own)
     .map(|(name, value)| (name.to_owned(), value))
-    .into()
+    .collect()
 }

@@ -12,8 +12,8 @@ use anyhow::{Context, Result, bail, ensure};
 use kube::config::Kubeconfig;
 use kubeplumb_bundle::format::Document;
 use kubeplumb_cluster::SigningKey;
-use kubeplumb_machines::local::Local;
 use kubeplumb_machines::{Machine, Provider};
+use kubeplumb_spec::Spec;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -52,14 +52,15 @@ pub struct Site {
     name: Option<String>,
     folder: PathBuf,
     access: Access,
-    local: Local,
+    provider: Box<dyn Provider>,
 }
 
 impl Site {
-    pub fn new(name: Option<&str>, access: Access) -> Self {
-        let folder = access.home.join("clusters").join(name.unwrap_or_default());
-        let local = Local::new(folder.clone(), access.cache.clone());
-        Self { name: name.map(String::from), folder, access, local }
+    pub fn new(spec: Option<&Spec>, access: Access) -> Self {
+        let name = spec.map(|spec| spec.name.clone());
+        let folder = access.home.join("clusters").join(name.as_deref().unwrap_or_default());
+        let provider = kubeplumb_machines::provider(spec, &folder, &access.cache);
+        Self { name, folder, access, provider }
     }
 
     pub fn name(&self) -> &str {
@@ -67,7 +68,7 @@ impl Site {
     }
 
     pub(crate) fn provider(&self) -> &dyn Provider {
-        &self.local
+        &*self.provider
     }
 
     pub(crate) fn record(&self) -> Result<Option<Record>> {
@@ -130,12 +131,18 @@ impl Site {
         })
     }
 
+    /// `None` while the cluster is stopped.
+    pub(crate) fn reach_api(&self) -> Result<Option<String>> {
+        let endpoint = self.record()?.and_then(|mut record| record.fixed.remove(crate::desired::ENDPOINT));
+        self.provider.reach_api(&endpoint.unwrap_or_default())
+    }
+
     pub fn kubeconfig(&self) -> Result<Value> {
         if let Some(path) = &self.access.kubeconfig {
             return read_kubeconfig(path);
         }
         self.must_be_here()?;
-        let Some(address) = self.local.api_address()? else {
+        let Some(address) = self.reach_api()? else {
             bail!("cluster `{}` is stopped; `kubeplumb apply` starts it", self.name());
         };
         let stored = read_kubeconfig(&self.folder.join(ADMIN));
@@ -172,7 +179,7 @@ impl Site {
     }
 
     pub fn machines(&self) -> Result<Vec<Machine>> {
-        if self.record()?.is_some() { self.local.machines() } else { Ok(Vec::new()) }
+        if self.record()?.is_some() { self.provider.machines() } else { Ok(Vec::new()) }
     }
 
     pub fn command(&self, node: &str, argv: &[OsString]) -> Result<Command> {
@@ -180,7 +187,7 @@ impl Site {
         let machines = self.machines()?;
         let names: Vec<&str> = machines.iter().map(|machine| machine.name.as_str()).collect();
         ensure!(names.contains(&node), "there is no node `{node}`; the nodes are {}", names.join(", "));
-        self.local.command(node, argv)
+        self.provider.command(node, argv)
     }
 
     pub fn exists(&self) -> bool {
@@ -189,12 +196,12 @@ impl Site {
 
     pub fn stop(&self) -> Result<()> {
         let _lock = self.lock()?;
-        self.local.stop()
+        self.provider.stop()
     }
 
     pub fn destroy(&self) -> Result<()> {
         let _lock = self.lock()?;
-        self.local.destroy()?;
+        self.provider.destroy()?;
         Ok(fs_err::remove_dir_all(&self.folder)?)
     }
 }

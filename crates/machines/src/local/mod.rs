@@ -46,6 +46,14 @@ impl Local {
         Self { state: State::at(state.join("local")), cache: Cache::at(cache) }
     }
 
+    /// `None` while the gateway is down.
+    pub fn api_address(&self) -> Result<Option<SocketAddr>> {
+        if self.state.gateway().pid()?.is_none() {
+            return Ok(None);
+        }
+        Ok(Some((Ipv4Addr::LOCALHOST, self.state.cluster()?.port).into()))
+    }
+
     fn container(&self, name: &str) -> Result<Container<'_>> {
         self.state.cluster()?.member(name)?;
         Ok(Container::new(&self.state, name))
@@ -56,7 +64,7 @@ impl Local {
             name: member.name.clone(),
             group: member.group.clone(),
             address: member.address(),
-            pod_cidr: cluster.pod_range(member)?,
+            pod_cidr: Some(cluster.pod_range(member)?),
             running: Container::new(&self.state, &member.name).supervisor().pid()?.is_some(),
         })
     }
@@ -119,11 +127,8 @@ impl Provider for Local {
         self.container(name)?.command(argv)
     }
 
-    fn api_address(&self) -> Result<Option<SocketAddr>> {
-        if self.state.gateway().pid()?.is_none() {
-            return Ok(None);
-        }
-        Ok(Some((Ipv4Addr::LOCALHOST, self.state.cluster()?.port).into()))
+    fn reach_api(&self, _endpoint: &str) -> Result<Option<String>> {
+        Ok(self.api_address()?.map(|address| address.to_string()))
     }
 
     fn stop(&self) -> Result<()> {

@@ -37,10 +37,10 @@ fn try_render(spec: &Spec) -> Result<BTreeMap<String, Rendered>, Vec<Diagnostic>
     };
     let facts = Facts {
         version: "1.34.3".into(),
-        endpoint: "10.77.0.1:6443".parse().unwrap(),
-        node_network: "10.77.0.0/24".into(),
+        endpoint: "10.77.0.1:6443".into(),
+        node_network: Some("10.77.0.0/24".into()),
         image_repository: "kubeplumb.invalid".into(),
-        etcd_tag: "3.5.16-0".into(),
+        etcd_tag: Some("3.5.16-0".into()),
         containerd_base: json!({"version": 2}),
         images: spec.image_archives.iter().map(|_| "example.com/app:1".into()).collect(),
         salt: "salt",

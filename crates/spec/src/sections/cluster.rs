@@ -6,13 +6,13 @@ use std::path::Path;
 use kubeplumb_syntax::yaml::Node;
 use kubeplumb_syntax::{Location, Sourced};
 
-use super::{binaries, control_plane, groups, network, provider, proxy, rollout, signers};
+use super::{binaries, control_plane, groups, hosts, images, network, provider, proxy, rollout, signers};
 use crate::findings::{Findings, Problem};
-use crate::formats::{Format, LOCAL_PATH, NAME};
+use crate::formats::{Format, NAME};
 use crate::shape::{self, Record, Shape};
 use crate::target::{OLDEST_MANAGED_MINOR, Target};
 use crate::tree::{Content, Item, dotted, merge};
-use crate::{Spec, Version};
+use crate::{Provider, Spec, Version};
 
 pub const API_VERSION: &str = "kubeplumb/v1";
 pub const KIND: &str = "Cluster";
@@ -25,9 +25,6 @@ const VERSION: Format =
     });
 
 pub fn shape(target: Target) -> Shape {
-    let images = Record::new("a key of `images`")
-        .described("archives", Shape::one_or_list(Shape::Text(&LOCAL_PATH)), "Image archives to load on every node.")
-        .refused(&["repository"], &Problem::unsupported("remove it: local nodes come with Kubernetes' own images"));
     let group = groups::shape(target);
     Record::new("a top-level key of a spec")
         .required("apiVersion", Shape::Choice(&[API_VERSION]), "The version of the spec's format.")
@@ -37,14 +34,14 @@ pub fn shape(target: Target) -> Shape {
         .described("provider", provider::shape(), "Where the nodes run.")
         .described("network", network::shape(), "Address ranges and the pod network.")
         .described("proxy", proxy::shape(), "The HTTP proxy through which containerd pulls images.")
-        .described("images", images, "Images for the nodes.")
+        .described("images", images::shape(), "Images for the nodes.")
         .described("binaries", binaries::shape(), "Where the Kubernetes binaries come from.")
         .described("rollout", rollout::shape(), "How fast a change spreads.")
         .described("signers", signers::shape(), "The OpenSSH public keys that may publish releases.")
         .described("defaults", group.clone().defined_as("group"), "Settings for every group and the control plane.")
         .described("controlPlane", control_plane::shape(group.clone(), target), "The group named control-plane.")
         .described("nodeGroups", groups::by_name(group.defined_as("group")), "The groups of workers, by name.")
-        .refused(&["cloudConfig"], &Problem::unsupported("remove it: local nodes have no cloud"))
+        .refused(&["cloudConfig"], &Problem::unsupported("remove it: `local` and `ssh` nodes have no cloud"))
         .into()
 }
 
@@ -61,13 +58,19 @@ pub fn read(document: &Node, folder: &Path, findings: &mut Findings) -> Option<S
     }
     let outside = merge(None, &outside, findings);
     let merged = groups::merged(&checked, findings);
-    let mut groups = groups::read(&merged, folder, findings);
+    let provider = provider::read(outside.get("provider"), folder);
+    provider::refuse_foreign_keys(&provider, &outside, &merged, findings);
+    let mut groups = groups::read(&merged, &provider, folder, findings);
+    if matches!(provider, Provider::Ssh(_)) {
+        hosts::check(&groups, &merged[0].1, findings);
+    }
+    let endpoint = control_plane::endpoint(&merged[0].1, &mut groups[0].origins);
     let (cert_sans, components) = control_plane::read(&merged[0].1, &mut groups[0].origins, findings);
 
     let archives = outside.find(&["images", "archives"]).map_or(&[][..], Item::items);
     let archive = |item: &Item| Some(Sourced { value: folder.join(item.text()?), at: item.at.clone() });
     let nodes = groups.iter().map(|group| group.count).sum();
-    let network = network::read(outside.get("network"), nodes, findings);
+    let network = network::read(outside.get("network"), &provider, nodes, findings);
     let signers = outside.get("signers").map(|item| signers::read(item, findings));
     let proxy = outside.get("proxy").and_then(|item| proxy::read(item, findings));
     let mut declared = BTreeMap::new();
@@ -75,13 +78,16 @@ pub fn read(document: &Node, folder: &Path, findings: &mut Findings) -> Option<S
     Some(Spec {
         name: outside.text_of("name")?.to_owned(),
         kubernetes: kubernetes?,
-        provider: provider::read(outside.get("provider")),
+        provider,
         network,
         proxy,
         image_archives: archives.iter().filter_map(archive).collect(),
+        image_repository: outside.find(&["images", "repository"]).and_then(Item::text).map(String::from),
+        etcd_tag: outside.find(&["images", "etcdTag"]).and_then(Item::text).map(String::from),
         binaries: binaries::read(outside.get("binaries"), folder),
         rollout: rollout::read(outside.get("rollout")),
         signers,
+        endpoint,
         cert_sans,
         components,
         groups,

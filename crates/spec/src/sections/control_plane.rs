@@ -17,6 +17,10 @@ use crate::tree::Item;
 const SERVED_NAME: Format = Format::new("an IP address or a lower-case DNS name", "api.example.com", |name| {
     is_host(name) || name.strip_prefix("*.").is_some_and(is_dns_name)
 });
+const ENDPOINT: Format = Format::new("`host[:port]`, with no scheme", "api.example.com:6443", |text| {
+    let (host, port) = text.split_once(':').unwrap_or((text, "6443"));
+    is_dns_name(host) && port.parse::<u16>().is_ok_and(|number| number != 0 && number.to_string() == port)
+});
 const ENV_NAME: Format = VARIABLE.vetted(|name| match name {
     "KUBEPLUMB_INPUTS" => Some(Problem::owned("remove it: it restarts the pod when a file that it reads changes")),
     _ => is_secret_name(name).then(move_to_secret_file),
@@ -25,7 +29,7 @@ const ENV_NAME: Format = VARIABLE.vetted(|name| match name {
 pub fn shape(group: Record, target: Target) -> Record {
     let group = group
         .described("certSANs", Shape::one_or_list(Shape::Text(&SERVED_NAME)), "More names for the API's certificate.")
-        .refused(&["endpoint"], &Problem::unsupported("remove it: a local cluster's API is on a loopback port"));
+        .described("endpoint", Shape::Text(&ENDPOINT), "Where the nodes reach the API: a load balancer or a DNS name.");
     Component::CONTROL_PLANE.into_iter().fold(group, |group, component| {
         let settings = Record::new(&format!("a key of `{}`", component.key()))
             .described("flags", flags::shape(component, target), "Its flags, without their dashes.")
@@ -33,6 +37,12 @@ pub fn shape(group: Record, target: Target) -> Record {
             .described("volumes", volumes::shape(component), "Paths of the node to mount in its pod.");
         group.key(component.key(), settings)
     })
+}
+
+pub fn endpoint(group: &Item, origins: &mut Origins) -> Option<String> {
+    let item = group.get("endpoint")?;
+    origins.insert("endpoint".into(), item.origin());
+    item.text().map(|text| if text.contains(':') { text.into() } else { format!("{text}:6443") })
 }
 
 /// Returns the certificate's names, and each component's settings.

@@ -6,13 +6,13 @@ use std::rc::Rc;
 
 use kubeplumb_catalog::Component;
 
-use super::{containerd, files, flags, kubelet, labels, sysctls, taints};
+use super::{containerd, files, flags, hosts, kubelet, labels, quota, sysctls, taints};
 use crate::findings::{Findings, Problem};
 use crate::formats::{Format, NAME};
 use crate::shape::{Record, Shape};
 use crate::target::Target;
 use crate::tree::{Content, Item, Removal, merge};
-use crate::{CONTROL_PLANE_GROUP, Group, Origin};
+use crate::{CONTROL_PLANE_GROUP, Group, Origin, Provider};
 
 const MAX_NODES: u32 = 200;
 /// Each group gets a copy of `defaults`, which multiplies a file's size as aliases do.
@@ -40,9 +40,11 @@ pub fn shape(target: Target) -> Record {
         .described("labels", labels::shape(), "Labels for each Node.")
         .described("taints", taints::shape(), "Taints for each Node, as `key=value:Effect`.")
         .described("files", files::shape(), "Files on each node, by absolute path.")
-        .refused(&["hosts", "autoscale"], &Problem::unsupported("give the group a `count`"))
-        .refused(&["zones", "machine"], &Problem::unsupported("remove it: local nodes are containers on this machine"))
-        .refused(&["emptyDirQuota"], &Problem::unsupported("remove it: local nodes have no XFS volume to hold a quota"))
+        .described("hosts", hosts::shape(), "The group's machines, for the `ssh` provider.")
+        .described("machine", hosts::machine_shape(), "How a new machine is set up.")
+        .described("emptyDirQuota", quota::shape(), "A hard limit on emptyDir space.")
+        .refused(&["autoscale"], &Problem::unsupported("give the group a `count`, or list its `hosts`"))
+        .refused(&["zones"], &Problem::unsupported("remove it: only a cloud has zones"))
 }
 
 pub fn by_name(group: Record) -> Shape {
@@ -76,12 +78,16 @@ pub fn merged<'a>(spec: &'a Item, findings: &mut Findings) -> Vec<(&'a str, Item
     groups.into_iter().map(|(name, group)| (name, merge(defaults.as_ref(), group, findings))).collect()
 }
 
-pub fn read(merged: &[(&str, Item)], folder: &Path, findings: &mut Findings) -> Vec<Group> {
+pub fn read(merged: &[(&str, Item)], provider: &Provider, folder: &Path, findings: &mut Findings) -> Vec<Group> {
     let mut sources = files::Sources::new(folder);
     let mut groups = Vec::new();
     let mut nodes = 0;
     for (name, item) in merged {
         let group = read_one(name, item, &mut sources, findings);
+        if matches!(provider, Provider::Ssh(_)) {
+            groups.push(Group { count: group.hosts.len() as u32, ..group });
+            continue;
+        }
         let at = &item.get("count").unwrap_or(item).at;
         if group.count == 0 && *name == CONTROL_PLANE_GROUP {
             findings.error("invalid-value", at, "the control plane needs a node", "set `controlPlane.count` to 1 or 3");
@@ -103,6 +109,9 @@ fn read_one(name: &str, item: &Item, sources: &mut files::Sources, findings: &mu
     Group {
         name: name.to_owned(),
         count: count.unwrap_or(1),
+        hosts: hosts::read(item),
+        data_volume: hosts::data_volume(item, &mut origins),
+        empty_dir_quota: quota::read(item, &mut origins),
         kubelet: kubelet::read(item, &mut origins, findings),
         kubelet_flags: flags::read(
             Component::Kubelet,

@@ -2,17 +2,18 @@ use std::ops::RangeInclusive;
 
 use ipnet::Ipv4Net;
 
+use super::provider::foreign;
 use crate::findings::{Findings, Problem};
 use crate::formats::Format;
-use crate::shape::{Record, Shape, not_a_choice};
+use crate::shape::{Record, Shape};
 use crate::tree::Item;
-use crate::{Network, Plugin};
+use crate::{Network, Plugin, Provider};
 
 const POD_DEFAULT: &str = "10.244.0.0/16";
 const SERVICE_DEFAULT: &str = "10.96.0.0/16";
 const NODE_PREFIX: u8 = 24;
-const RESERVED: [(&str, &str); 5] = [
-    ("10.77.0.0/24", "the network of local nodes"),
+const LOCAL_NODES: &str = "10.77.0.0/24";
+const RESERVED: [(&str, &str); 4] = [
     ("0.0.0.0/8", "reserved addresses"),
     ("127.0.0.0/8", "loopback"),
     ("169.254.0.0/16", "link-local addresses"),
@@ -22,24 +23,20 @@ const RESERVED: [(&str, &str); 5] = [
 // The bounds on their sizes are kubeadm's.
 const POD_RANGE: Format = Format::new("an IPv4 range", POD_DEFAULT, is_range).vetted(|text| vet(text, 8..=NODE_PREFIX));
 const SERVICE_RANGE: Format = Format::new("an IPv4 range", SERVICE_DEFAULT, is_range).vetted(|text| vet(text, 12..=28));
-const PLUGIN: Format = Format::new("`builtin` or `none`", "none", |_| true).vetted(|name| match name {
-    "builtin" | "none" => None,
-    "flannel" => Some(Problem {
-        cause: "is `flannel`, which this version of kubeplumb does not support with the `local` provider".into(),
-        ..Problem::unsupported("remove it for the built-in pod network, or use `none` and bring your own")
-    }),
-    _ => Some(not_a_choice(name, &["builtin", "none"])),
-});
 
 pub fn shape() -> Record {
     Record::new("a key of `network`")
         .described("podCIDR", Shape::Text(&POD_RANGE), "Pods' addresses; each node takes a /24.")
         .described("serviceCIDR", Shape::Text(&SERVICE_RANGE), "Services' addresses.")
-        .described("plugin", Shape::Text(&PLUGIN), "`builtin`, the default, or `none` to bring your own.")
+        .described(
+            "plugin",
+            Shape::Choice(&["none", "builtin", "flannel"]),
+            "By default `builtin` for `local`, and `flannel` for `ssh`. With `none` you bring your own.",
+        )
         .described("kubeProxy", Shape::Bool, "Whether kube-proxy runs. On by default.")
 }
 
-pub fn read(network: Option<&Item>, nodes: u32, findings: &mut Findings) -> Network {
+pub fn read(network: Option<&Item>, provider: &Provider, nodes: u32, findings: &mut Findings) -> Network {
     let written = |key| network.and_then(|network| network.get(key));
     let (pods, services) = (written("podCIDR"), written("serviceCIDR"));
     let range = |item: Option<&Item>, default| known_range(item.and_then(Item::text).unwrap_or(default));
@@ -62,7 +59,23 @@ pub fn read(network: Option<&Item>, nodes: u32, findings: &mut Findings) -> Netw
             Problem::invalid(cause, format!("use a /{prefix} or a wider range")),
         );
     }
-    let plugin = if written("plugin").and_then(Item::text) == Some("none") { Plugin::None } else { Plugin::BuiltIn };
+    let is_local = matches!(provider, Provider::Local { .. });
+    for (name, item, range) in [("network.podCIDR", pods, pod_cidr), ("network.serviceCIDR", services, service_cidr)] {
+        if let Some(item) = item.filter(|_| is_local && overlap(range, known_range(LOCAL_NODES))) {
+            let cause = format!("overlaps {LOCAL_NODES}, the network of local nodes");
+            findings.refuse(name, &item.at, Problem::new("conflict", cause, "choose another range"));
+        }
+    }
+    let (own, own_name) = if is_local { (Plugin::BuiltIn, "builtin") } else { (Plugin::Flannel, "flannel") };
+    let plugin = match written("plugin").and_then(|item| Some((item.text()?, item))) {
+        Some(("none", _)) => Plugin::None,
+        Some((name, item)) if name != own_name => {
+            let help = format!("use `{own_name}`, or use `none` and bring your own");
+            findings.refuse(&format!("network.plugin: {name}"), &item.at, foreign(provider, &help));
+            own
+        }
+        _ => own,
+    };
     let kube_proxy = network.and_then(|network| network.bool_of("kubeProxy")).unwrap_or(true);
     Network { pod_cidr, service_cidr, plugin, kube_proxy }
 }

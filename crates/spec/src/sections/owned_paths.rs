@@ -13,16 +13,25 @@ const OWNED: &[(&str, &str)] = &[
     ("/etc/cni/net.d/10-kubeplumb.conflist", "set `network.plugin: none` to bring your own, under another name"),
     ("/etc/containerd/config.toml", "use `containerd.config` instead"),
     ("/etc/default/node-prep", ELSEWHERE),
+    ("/etc/kubernetes/admin.conf", KUBEADM),
+    ("/etc/kubernetes/bootstrap-kubelet.conf", KUBEADM),
+    ("/etc/kubernetes/controller-manager.conf", KUBEADM),
+    ("/etc/kubernetes/kubelet.conf", KUBEADM),
     ("/etc/kubernetes/kubelet.conf.d", KUBELET),
     ("/etc/kubernetes/kubeplumb", ELSEWHERE),
     ("/etc/kubernetes/manifests", KUBEADM),
     ("/etc/kubernetes/pki", ELSEWHERE),
+    ("/etc/kubernetes/scheduler.conf", KUBEADM),
+    ("/etc/kubernetes/super-admin.conf", KUBEADM),
+    ("/etc/modules-load.d/kubeplumb.conf", ELSEWHERE),
+    ("/etc/sysctl.d/89-kubeplumb-host.conf", "use `sysctls` instead"),
     ("/etc/sysctl.d/90-kubeplumb.conf", "use `sysctls` instead"),
     ("/opt/kubeplumb", ELSEWHERE),
     ("/usr/bin/kubeadm", ELSEWHERE),
     ("/usr/bin/kubelet", ELSEWHERE),
     ("/usr/local/bin/kubeadm", ELSEWHERE),
     ("/usr/local/bin/kubeplumb", ELSEWHERE),
+    ("/usr/local/libexec/kubeplumb", ELSEWHERE),
     ("/usr/local/sbin/node-prep", ELSEWHERE),
     ("/usr/local/sbin/node-refresh", ELSEWHERE),
     ("/var/lib/containerd", ELSEWHERE),
@@ -68,10 +77,6 @@ pub fn refusal(written: &str) -> Option<Problem> {
 }
 
 fn by_pattern(path: &str) -> Option<&'static str> {
-    if let Some(inside) = path.strip_prefix("/etc/kubernetes/") {
-        let is_kubeconfig = inside.split('/').next()?.ends_with(".conf");
-        return is_kubeconfig.then_some("kubeconfigs end in .conf there; use a subfolder or another ending");
-    }
     let (_, unit) = path.split_once("/systemd/system/")?;
     match unit.split('/').collect::<Vec<_>>()[..] {
         ["kubelet.service", ..] | ["kubelet.service.d", "10-kubeadm.conf", ..] => Some(KUBELET),

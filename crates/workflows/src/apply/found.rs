@@ -2,13 +2,15 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use k8s_openapi::api::core::v1::Pod;
-use kube::api::{DeleteParams, ListParams};
+use kube::api::{ApiResource, DeleteParams, DynamicObject, ListParams, Patch, PatchParams};
+use kube::{Client, ResourceExt};
 use kubeplumb_bundle::paths::ADMIN_KUBECONFIG;
 use kubeplumb_cluster::names::CONTROL_PLANE;
 use kubeplumb_cluster::{Ledger, SigningKey, Trust, access, enrol, store};
-use kubeplumb_machines::local::layout;
+use kubeplumb_machines::Layout;
 use kubeplumb_node::bootstrap::Role;
-use kubeplumb_spec::{Provider, Spec};
+use kubeplumb_spec::Spec;
+use serde_json::Value;
 
 use super::{in_parallel, join};
 use crate::plan::{Action, Basis, Plan};
@@ -25,6 +27,7 @@ pub fn run(plan: &Plan, spec: &Spec, site: &Site, key: Option<SigningKey>, progr
     };
     site.save_record(record)?;
 
+    let layout = Layout::of(spec, plan.desired.version());
     site.provider().prepare(spec, plan.desired.version(), &|step| progress(Event::Step(step)))?;
     let machines = join::create(plan.machines_to(Action::Create), site)?;
     let founder = machines.iter().find(|machine| machine.group == CONTROL_PLANE).context("no control plane")?;
@@ -35,22 +38,22 @@ pub fn run(plan: &Plan, spec: &Spec, site: &Site, key: Option<SigningKey>, progr
             progress(Event::Node { name: &machine.name, doing: "waiting for the control plane" });
             return Ok(());
         }
-        let role = Role::Found { documents: layout::kubeadm_documents() };
+        let role = Role::Found { documents: layout.kubeadm_documents.clone() };
         let rendered = &plan.desired.groups[CONTROL_PLANE];
-        join::bootstrap(machine, site, (0, rendered), &trust, plan.desired.pace, role, progress)
+        let terms = join::Terms { trust: &trust, pace: plan.desired.pace, layout: &layout };
+        join::bootstrap(machine, site, (0, rendered), &terms, role, progress)
     })?;
 
     site.save(ADMIN, &join::read_file(site, &founder.name, ADMIN_KUBECONFIG)?)?;
     let api = site.connect()?;
-    let Provider::Local { egress } = spec.provider;
     progress(Event::Step("publishing release 1"));
     api.persist(async |client| {
-        store::put_system_entry(client, "coredns", "Corefile", &layout::corefile(egress)).await?;
-        // One that has already read kubeadm's Corefile would see the new one only after a minute.
-        let pods = kube::Api::<Pod>::namespaced(client.clone(), "kube-system");
-        let coredns = ListParams::default().labels("k8s-app=kube-dns");
-        pods.delete_collection(&DeleteParams::default().grace_period(0), &coredns).await?;
-
+        if let Some(corefile) = &layout.corefile {
+            replace_corefile(client, corefile).await?;
+        }
+        for object in &layout.add_ons {
+            put_add_on(client, object).await?;
+        }
         access::install(client).await?;
         store::put_salt(client, &record.salt).await?;
         enrol::place(client, &founder.name, CONTROL_PLANE).await?;
@@ -66,4 +69,24 @@ pub fn run(plan: &Plan, spec: &Spec, site: &Site, key: Option<SigningKey>, progr
     crate::api::retry(super::wait::STARTUP, || api.snapshot())?;
     site.save_record(&Record { founded: true, ..record.clone() })?;
     Ok(key)
+}
+
+async fn replace_corefile(client: &Client, corefile: &str) -> Result<()> {
+    store::put_system_entry(client, "coredns", "Corefile", corefile).await?;
+    // One that has already read kubeadm's Corefile would see the new one only after a minute.
+    let pods = kube::Api::<Pod>::namespaced(client.clone(), "kube-system");
+    let coredns = ListParams::default().labels("k8s-app=kube-dns");
+    pods.delete_collection(&DeleteParams::default().grace_period(0), &coredns).await?;
+    Ok(())
+}
+
+async fn put_add_on(client: &Client, object: &Value) -> Result<()> {
+    let object: DynamicObject = serde_json::from_value(object.clone())?;
+    let kind = ApiResource::from_gvk(&object.types.as_ref().context("an add-on has no kind")?.try_into()?);
+    let api = match &object.metadata.namespace {
+        Some(namespace) => kube::Api::<DynamicObject>::namespaced_with(client.clone(), namespace, &kind),
+        None => kube::Api::all_with(client.clone(), &kind),
+    };
+    api.patch(&object.name_any(), &PatchParams::apply("kubeplumb").force(), &Patch::Apply(&object)).await?;
+    Ok(())
 }

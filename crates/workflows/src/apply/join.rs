@@ -4,15 +4,14 @@ use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Command, Stdio};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use kubeplumb_bundle::SecretValue;
-use kubeplumb_bundle::paths::{PKI, PROGRAM};
+use kubeplumb_bundle::paths::{ADMIN_KUBECONFIG, PKI, PROGRAM};
 use kubeplumb_cluster::enrol::{self, Token};
 use kubeplumb_cluster::names::CONTROL_PLANE;
-use kubeplumb_cluster::{Overtaken, Pace, Trust, store};
-use kubeplumb_machines::Machine;
-use kubeplumb_machines::local::layout;
+use kubeplumb_cluster::{Member, Overtaken, Pace, Trust, store};
+use kubeplumb_machines::{Layout, Machine};
 use kubeplumb_node::bootstrap::{Role, SHARED_PKI, Seed};
 use kubeplumb_node::state::Identity;
 use kubeplumb_render::Rendered;
@@ -20,9 +19,17 @@ use kubeplumb_spec::Spec;
 
 use super::in_parallel;
 use crate::api::{Api, Snapshot, retry};
+use crate::desired::ENDPOINT;
 use crate::on_node::{Enrolment, JOINED};
 use crate::plan::{Action, MachineChange, Plan};
 use crate::{Event, Progress, Site};
+
+/// What every machine of one run joins under.
+pub struct Terms<'a> {
+    pub trust: &'a Trust,
+    pub pace: Pace,
+    pub layout: &'a Layout,
+}
 
 pub fn all(plan: &Plan, spec: &Spec, site: &Site, api: &Api, progress: Progress) -> Result<()> {
     let Snapshot { members, ledger } = retry(super::wait::STARTUP, || api.snapshot())?;
@@ -35,13 +42,13 @@ pub fn all(plan: &Plan, spec: &Spec, site: &Site, api: &Api, progress: Progress)
     if plan.machines_to(Action::Create).next().is_none() {
         return Ok(());
     }
-    let mut seniors = members.iter().filter(|member| member.is_control_plane() && has_joined(&member.name));
-    let senior = &seniors.next().context("no control-plane node has joined")?.name;
+    let senior = senior(site, members.iter())?;
     let ca_base64 = BASE64_STANDARD.encode(read_file(site, senior, &format!("{PKI}/ca.crt"))?);
 
     site.provider().prepare(spec, plan.desired.version(), &|step| progress(Event::Step(step)))?;
     let machines = create(plan.machines_to(Action::Create), site)?;
-    let token = api.persist(Token::issue)?;
+    let layout = Layout::of(spec, plan.desired.version());
+    let terms = Terms { trust: &ledger.trust, pace: plan.desired.pace, layout: &layout };
     let join = |machine: &Machine| {
         start(machine, spec, site, progress)?;
         let last_good = ledger.release(ledger.rollout.last_good).filter(|_| ledger.rollout.halt.is_some());
@@ -61,14 +68,30 @@ pub fn all(plan: &Plan, spec: &Spec, site: &Site, api: &Api, progress: Progress)
                 pki.insert(name.into(), SecretValue(read_file(site, senior, &format!("{PKI}/{name}"))?));
             }
         }
-        let (endpoint, ca_base64) = (layout::ENDPOINT.to_string(), ca_base64.clone());
+        let (endpoint, ca_base64) = (plan.desired.fixed[ENDPOINT].clone(), ca_base64.clone());
+        // One each, since preparing many hosts can outlast a token.
+        let token = api.persist(Token::issue)?;
         let role = Role::Join { endpoint, ca_base64, token: token.reveal(), pki };
-        bootstrap(machine, site, (release, &rendered), &ledger.trust, plan.desired.pace, role, progress)
+        let joined = bootstrap(machine, site, (release, &rendered), &terms, role, progress);
+        joined.and(api.persist(async |client| token.revoke(client).await))
     };
     // etcd takes one new member at a time.
     let (control_plane, workers): (Vec<_>, Vec<_>) = machines.iter().partition(|m| m.group == CONTROL_PLANE);
-    let joined = control_plane.into_iter().try_for_each(join).and_then(|()| in_parallel(workers, join));
-    joined.and(api.persist(async |client| token.revoke(client).await))
+    control_plane.into_iter().try_for_each(join).and_then(|()| in_parallel(workers, join))
+}
+
+/// A control-plane node that has joined, and on which commands can be run.
+pub fn senior<'a>(site: &Site, members: impl Iterator<Item = &'a Member>) -> Result<&'a str> {
+    let mut seniors: Vec<_> = members.filter(|member| member.is_control_plane() && member.report.is_some()).collect();
+    seniors.sort_by_key(|member| member.is_down());
+    let mut failure = anyhow!("no control-plane node has joined");
+    for member in seniors {
+        match output(site, &member.name, &["test", "-e", ADMIN_KUBECONFIG]) {
+            Ok(_) => return Ok(&member.name),
+            Err(error) => failure = error.context("no control-plane node can be reached"),
+        }
+    }
+    Err(failure)
 }
 
 pub fn create<'a>(planned: impl Iterator<Item = &'a MachineChange>, site: &Site) -> Result<Vec<Machine>> {
@@ -97,7 +120,8 @@ fn reserve(machine: &Machine, rendered: &Rendered, site: &Site, api: &Api) -> Re
         if !has_joined {
             enrol::forget(client, &machine.name).await?;
         }
-        enrol::reserve(client, &machine.name, &machine.pod_cidr.to_string(), &rendered.bundle).await?;
+        enrol::reserve(client, &machine.name, machine.pod_cidr.map(|range| range.to_string()), &rendered.bundle)
+            .await?;
         enrol::place(client, &machine.name, &machine.group).await
     })
 }
@@ -106,8 +130,7 @@ pub fn bootstrap(
     machine: &Machine,
     site: &Site,
     (release, rendered): (u64, &Rendered),
-    trust: &Trust,
-    pace: Pace,
+    &Terms { trust, pace, layout }: &Terms,
     role: Role,
     progress: Progress,
 ) -> Result<()> {
@@ -118,7 +141,7 @@ pub fn bootstrap(
         bundle: rendered.bundle.clone(),
         secrets: rendered.secrets.clone(),
         timeout_seconds: pace.timeout_seconds,
-        ignored_preflight_errors: layout::IGNORED_PREFLIGHT_ERRORS.iter().map(|&check| check.into()).collect(),
+        ignored_preflight_errors: layout.ignored_preflight_errors.clone(),
         role,
     };
     let mut child = command(site, name, &[PROGRAM, "node", "bootstrap"])?.stdin(Stdio::piped()).spawn()?;

@@ -12,12 +12,13 @@ use std::thread;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use kubeplumb_cluster::SigningKey;
 use kubeplumb_cluster::rollout::Halt;
+use kubeplumb_machines::Unreachable;
 use kubeplumb_spec::Spec;
 use serde::Serialize;
 
 pub use restart::{restart, stopped_machines};
 
-use crate::plan::{Action, Basis, Plan, Running};
+use crate::plan::{Action, Basis, MachineChange, Plan, Running};
 use crate::verify::Verification;
 use crate::{Event, Progress, Site};
 
@@ -52,10 +53,12 @@ impl<'a> Approved<'a> {
             let loads_images = plan.changes.iter().any(|c| c.setting.starts_with("images.") && !c.to.is_null());
             ensure!(
                 plan.machines.is_empty() && (spec.is_none() || !loads_images),
-                "a local cluster's machines and images can be changed only from the machine and home that made it"
+                "a cluster's machines and images can be changed only from the machine and home that made it"
             );
         } else if let Some(spec) = spec {
             site.provider().preflight(spec)?;
+            let joining: Vec<&str> = plan.machines_to(Action::Create).map(|machine| &*machine.name).collect();
+            site.provider().check_new(spec, plan.desired.version(), &joining)?;
         }
         let key = if plan.publishes { site.signing_key()? } else { None };
         if plan.publishes {
@@ -75,8 +78,14 @@ impl<'a> Approved<'a> {
         let Basis::Running(running) = &plan.basis else { bail!("the cluster was not founded") };
         let Running { api, snapshot, .. } = &**running;
         if let Some(spec) = spec.filter(|spec| !spec.image_archives.is_empty()) {
-            in_parallel(site.machines()?.iter().filter(|machine| machine.running), |machine| {
-                join::load_images(site, spec, &machine.name)
+            let changes = |name: &str| plan.machines.iter().any(|machine| machine.name == name);
+            in_parallel(site.machines()?.iter().filter(|it| it.running && !changes(&it.name)), |machine| {
+                match join::load_images(site, spec, &machine.name) {
+                    // The proof says whether it lacks any.
+                    Err(error) if error.is::<Unreachable>() => progress(Event::Step(&format!("warning: {error:#}"))),
+                    loaded => loaded?,
+                }
+                Ok(())
             })?;
         }
 
@@ -94,12 +103,19 @@ impl<'a> Approved<'a> {
 
         if let Some(spec) = spec.filter(|_| !plan.machines.is_empty()) {
             let _lock = site.lock()?;
+            let remove = |machine| remove::run(machine, site, api, plan.desired.pace, progress);
+            // etcd takes no new member while one is down, and a name has one holder.
+            let is_in_the_way = |leaving: &&MachineChange| {
+                snapshot.members.iter().any(|it| it.name == leaving.name && it.is_control_plane() && it.is_down())
+                    || plan.machines_to(Action::Create).any(|joining| joining.name == leaving.name)
+            };
+            let (first, last): (Vec<_>, Vec<_>) = plan.machines_to(Action::Delete).partition(is_in_the_way);
+            first.into_iter().try_for_each(remove)?;
             join::all(&plan, spec, site, api, progress)?;
             started.extend(plan.machines_to(Action::Create).map(|machine| machine.name.clone()));
             // Pods need somewhere to go first.
             if rollout.halt.is_none() {
-                plan.machines_to(Action::Delete)
-                    .try_for_each(|machine| remove::run(machine, site, api, plan.desired.pace, progress))?;
+                last.into_iter().try_for_each(remove)?;
             }
         }
         let (verification, problems) = wait::for_proof(&plan, running, spec, &started, &mut rollout, progress)?;

@@ -15,7 +15,7 @@ pub fn stopped_machines(spec: &Spec, site: &Site) -> Result<Option<BTreeSet<Stri
     let Some(record) = site.record()?.filter(|record| record.founded) else { return Ok(None) };
     let stopped = site.machines()?.into_iter().filter(|machine| !machine.running);
     let stopped: BTreeSet<String> = stopped.map(|machine| machine.name).collect();
-    if stopped.is_empty() && site.provider().api_address()?.is_some() {
+    if stopped.is_empty() && site.reach_api()?.is_some() {
         return Ok(None);
     }
     // A spec that will be refused must not start anything.

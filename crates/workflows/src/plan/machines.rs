@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use kubeplumb_cluster::Member;
+use kubeplumb_machines::Listed;
 use kubeplumb_spec::Spec;
 use serde::Serialize;
 
@@ -22,14 +23,21 @@ pub enum Action {
     Delete,
 }
 
-pub struct Present {
+struct Present {
     name: String,
     group: String,
     joined: bool,
 }
 
+pub fn plan(spec: &Spec, site: &Site, members: &[Member]) -> Result<Vec<MachineChange>> {
+    let present = present(site, members)?;
+    let down: Vec<&str> = members.iter().filter(|member| member.is_down()).map(|member| &*member.name).collect();
+    let listed = if site.is_remote()? { None } else { site.provider().listed(spec, &down)? };
+    Ok(listed.map_or_else(|| by_count(spec, &present), |listed| by_name(&listed, &present)))
+}
+
 /// The oldest first.
-pub fn present(site: &Site, members: &[Member]) -> Result<Vec<Present>> {
+fn present(site: &Site, members: &[Member]) -> Result<Vec<Present>> {
     let joined = |name: &str| members.iter().any(|member| member.name == name && member.report.is_some());
     let machine = |name: String, group| Present { joined: joined(&name), name, group };
     Ok(if site.is_remote()? {
@@ -39,7 +47,20 @@ pub fn present(site: &Site, members: &[Member]) -> Result<Vec<Present>> {
     })
 }
 
-pub fn plan(spec: &Spec, present: &[Present]) -> Vec<MachineChange> {
+/// A machine that changes its group, or was installed anew, leaves and joins again.
+fn by_name(listed: &[Listed], present: &[Present]) -> Vec<MachineChange> {
+    let keeps = |wanted: &Listed, machine: &Present| {
+        wanted.name == machine.name && wanted.group == machine.group && !(wanted.is_bare && machine.joined)
+    };
+    let change = |action, name: &str, group: &str| MachineChange { group: group.into(), action, name: name.into() };
+    let joining =
+        listed.iter().filter(|wanted| !present.iter().any(|machine| machine.joined && keeps(wanted, machine)));
+    let leaving = present.iter().rev().filter(|machine| !listed.iter().any(|wanted| keeps(wanted, machine)));
+    let joining = joining.map(|wanted| change(Action::Create, &wanted.name, &wanted.group));
+    joining.chain(leaving.map(|machine| change(Action::Delete, &machine.name, &machine.group))).collect()
+}
+
+fn by_count(spec: &Spec, present: &[Present]) -> Vec<MachineChange> {
     let mut changes = Vec::new();
     let mut staying = Vec::new();
     for group in &spec.groups {

@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use kubeplumb_cluster::{Proof, random_hex};
+use kubeplumb_machines::Layout;
 use kubeplumb_spec::Spec;
 use serde::Serialize;
 
@@ -56,13 +57,13 @@ impl Plan {
         }
         let (api, snapshot) = site.open()?;
         let desired = Desired::for_cluster(spec, site, &api, &snapshot)?;
-        let machines = machines::plan(spec, &machines::present(site, &snapshot.members)?);
+        let machines = machines::plan(spec, site, &snapshot.members)?;
         Self::for_running(desired, machines, api, snapshot)
     }
 
     /// What a stopped cluster's spec would delete, which can be told without its API.
     pub fn deletions(spec: &Spec, site: &Site) -> Result<Vec<MachineChange>> {
-        let planned = machines::plan(spec, &machines::present(site, &[])?);
+        let planned = machines::plan(spec, site, &[])?;
         Ok(planned.into_iter().filter(|machine| machine.action == Action::Delete).collect())
     }
 
@@ -71,7 +72,10 @@ impl Plan {
             Some(record) => (Desired::keeping(spec, &record.fixed, &record.salt)?, record),
             None => {
                 let salt = random_hex(32)?;
-                let desired = Desired::new(spec, &site.provider().resolve_version(spec)?, &salt)?;
+                let version = site.provider().resolve_version(spec)?;
+                let endpoint = Layout::of(spec, &version).endpoint;
+                let endpoint = endpoint.map_or_else(|| site.provider().default_endpoint(spec), Ok)?;
+                let desired = Desired::new(spec, &version, &endpoint, &salt)?;
                 let record = Record { id: random_hex(16)?, salt, fixed: desired.fixed.clone(), founded: false };
                 (desired, record)
             }
@@ -80,7 +84,7 @@ impl Plan {
             release: 0,
             publishes: true,
             changes: desired.groups.values().flat_map(|group| changes::for_group(&[], None, &group.bundle)).collect(),
-            machines: machines::plan(spec, &machines::present(site, &[])?),
+            machines: machines::plan(spec, site, &[])?,
             repairs: Vec::new(),
             warnings: Vec::new(),
             desired,

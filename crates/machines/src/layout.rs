@@ -1,0 +1,46 @@
+//! What a provider's clusters have in common. It follows from the spec alone.
+
+use kubeplumb_spec::{Provider, Spec};
+use serde_json::Value;
+
+use crate::{local, ssh};
+
+pub struct Layout {
+    /// `host:port`. `None` where it is the first control-plane machine's own address.
+    pub endpoint: Option<String>,
+    pub node_network: Option<String>,
+    pub image_repository: String,
+    /// `None` leaves the choice to kubeadm.
+    pub etcd_tag: Option<String>,
+    pub containerd_base: Value,
+    /// For `kubeadm init`, beside the cluster's configuration.
+    pub kubeadm_documents: Vec<Value>,
+    pub ignored_preflight_errors: Vec<String>,
+    /// `None` keeps kubeadm's.
+    pub corefile: Option<String>,
+    /// Objects that a new cluster gets.
+    pub add_ons: Vec<Value>,
+}
+
+impl Layout {
+    pub fn of(spec: &Spec, version: &str) -> Self {
+        match spec.provider {
+            Provider::Local { egress } => Self::local(egress, version),
+            Provider::Ssh(_) => ssh::layout(spec, version),
+        }
+    }
+
+    fn local(egress: bool, version: &str) -> Self {
+        Self {
+            endpoint: Some(local::layout::ENDPOINT.to_string()),
+            node_network: Some(local::layout::NODE_NETWORK.into()),
+            image_repository: local::layout::IMAGE_REPOSITORY.into(),
+            etcd_tag: Some(local::layout::ETCD_TAG.into()),
+            containerd_base: local::layout::containerd_config(version),
+            kubeadm_documents: local::layout::kubeadm_documents(),
+            ignored_preflight_errors: local::layout::IGNORED_PREFLIGHT_ERRORS.iter().map(|&it| it.into()).collect(),
+            corefile: Some(local::layout::corefile(egress)),
+            add_ons: Vec::new(),
+        }
+    }
+}
