@@ -1,1 +1,87 @@
 //! Rules that find settings which are not in effect.
+
+pub mod cases;
+pub mod explain;
+mod findings;
+mod redact;
+pub mod rules;
+pub mod sarif;
+mod values;
+mod watched;
+mod wording;
+
+use kubeplumb_model::{Extent, Files, Node, Overlay};
+use kubeplumb_syntax::{Diagnostic, Severity};
+use serde::Serialize;
+
+use crate::findings::Findings;
+use crate::rules::Needs;
+use crate::watched::Watched;
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Report {
+    /// The version that the files were judged for, such as `1.34`.
+    pub kubernetes: Option<String>,
+    /// The worst first, with secrets masked.
+    pub findings: Vec<Diagnostic>,
+}
+
+impl Report {
+    pub fn is_well(&self) -> bool {
+        self.findings.iter().all(|finding| finding.severity == Severity::Note)
+    }
+}
+
+/// Without `minor`, the version is taken from the files, and failing that from `ask`.
+pub fn examine(
+    files: &dyn Files,
+    extent: Extent,
+    minor: Option<u32>,
+    ask: impl FnOnce(&Node) -> Option<u32>,
+) -> Report {
+    let files = Watched::new(files);
+    judge(&read(&files, extent, minor, ask), &files)
+}
+
+fn read<'a>(
+    files: &'a Watched,
+    extent: Extent,
+    minor: Option<u32>,
+    ask: impl FnOnce(&Node) -> Option<u32>,
+) -> Node<'a> {
+    let node = Node::read(files, extent, minor);
+    match node.minor.is_none().then(|| ask(&node)).flatten() {
+        Some(told) => Node::read(files, extent, Some(told)),
+        None => node,
+    }
+}
+
+/// `None` if it is not a file of any program that the rules know. `name` is what the findings call it.
+pub fn check_file(name: &str, contents: &[u8], minor: Option<u32>) -> Option<Report> {
+    // Links and `..` in the name mean nothing here, but its last parts tell what the file is.
+    let parts: Vec<&str> = name.split('/').filter(|part| !matches!(*part, "" | "." | "..")).collect();
+    let path = format!("/{}", parts.join("/"));
+    let mut alone = Overlay::default();
+    alone.write(&path, contents);
+    let files = Watched::new(&alone);
+    let mut report = judge(&Node::of_file(&files, &path, minor)?, &files);
+    for finding in &mut report.findings {
+        name.clone_into(&mut finding.at.file);
+        finding.message = finding.message.replace(&path, name);
+        finding.help = finding.help.replace(&path, name);
+    }
+    Some(report)
+}
+
+fn judge(node: &Node, files: &Watched) -> Report {
+    let applies = |rule: &&&rules::Rule| rule.needs == Needs::File || node.extent != Extent::OneFile;
+    let mut findings = Vec::new();
+    for rule in rules::ALL.iter().filter(applies) {
+        let mut found = Findings::new(rule.name, files);
+        (rule.check)(node, &mut found);
+        findings.extend(found.into_list());
+    }
+    findings.sort_by(|a, b| (a.severity, &a.at).cmp(&(b.severity, &b.at)));
+    redact::add_excerpts(node, &mut findings);
+    Report { kubernetes: node.minor.map(|minor| format!("1.{minor}")), findings }
+}

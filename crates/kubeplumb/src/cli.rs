@@ -1,8 +1,8 @@
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::{Parser, Subcommand};
 
 use crate::commands::{self, Finding};
-use crate::context::Context;
+use crate::context::{Context, Format};
 
 /// One spec becomes a Kubernetes cluster, with every setting proved in the live process.
 #[derive(Parser)]
@@ -23,6 +23,8 @@ pub enum Command {
     Init(commands::init::Args),
     /// Judge a spec, or a component's configuration file, offline
     Check(commands::check::Args),
+    /// Find the settings that are not in effect on this machine, or in a copy of a node's files
+    Doctor(commands::doctor::Args),
     /// Write each group's files to a folder, with secrets masked
     Render(commands::render::Args),
     /// Show what `apply` would change, restart, drain, create or delete
@@ -63,9 +65,12 @@ pub enum Command {
 
 impl Command {
     pub fn run(self, context: &Context) -> Result<Finding> {
+        let has_findings = matches!(self, Self::Check(_) | Self::Doctor(_));
+        ensure!(has_findings || context.output != Format::Sarif, "only `check` and `doctor` print SARIF");
         match self {
             Self::Init(args) => commands::init::run(&args, context),
             Self::Check(args) => commands::check::run(&args, context),
+            Self::Doctor(args) => commands::doctor::run(&args, context),
             Self::Render(args) => commands::render::run(&args, context),
             Self::Plan => commands::plan::run(context),
             Self::Apply(args) => commands::apply::run(&args, context),

@@ -33,6 +33,7 @@ pub struct Context {
 pub enum Format {
     Text,
     Json,
+    Sarif,
 }
 
 impl Context {
@@ -85,7 +86,7 @@ impl Context {
     /// Prints the result as JSON, or as the text that `describe` makes of it.
     pub fn print<T: Serialize>(&self, result: &T, describe: impl FnOnce(&T) -> String) -> Result<()> {
         match self.output {
-            Format::Json => anstream::println!("{}", serde_json::to_string_pretty(result)?),
+            Format::Json | Format::Sarif => anstream::println!("{}", serde_json::to_string_pretty(result)?),
             Format::Text => anstream::print!("{}", describe(result)),
         }
         Ok(())

@@ -12,7 +12,7 @@ use crate::cloud::{self, CloudConfig, CloudFile};
 use crate::config::{Config, Format};
 use crate::containerd::Containerd;
 use crate::kubelet::Kubelet;
-use crate::launch::Launch;
+use crate::launch::{Launch, View};
 use crate::process::Process;
 use crate::program::{Origin, Program};
 use crate::rancher::Rancher;
@@ -30,6 +30,13 @@ pub enum Extent {
     Copy,
     /// One file, so that the absence of others means nothing.
     OneFile,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Runtime {
+    Containerd,
+    CriO,
+    Docker,
 }
 
 pub struct Node<'a> {
@@ -88,6 +95,32 @@ impl<'a> Node<'a> {
 
     pub fn launches(&self) -> impl Iterator<Item = &Launch> {
         self.programs.iter().map(|program| &program.launch)
+    }
+
+    /// The processes of the same component, each with its flags. A kubelet inside a nested node is another's.
+    pub fn running(&self, launch: &Launch) -> impl Iterator<Item = (&Process, Launch)> {
+        let is_foreign = |process: &Process| launch.view == View::Host && process.is_nested(self.files);
+        self.processes.iter().filter_map(move |process| {
+            let invocation = process.invocation.as_ref().filter(|found| found.component == launch.component)?;
+            (!is_foreign(process)).then(|| (process, Launch::new(invocation, launch.minor)))
+        })
+    }
+
+    /// The program that the kubelet asks to run containers; `None` where it has none of these, or it cannot be told.
+    pub fn runtime(&self, kubelet: &Kubelet) -> Option<Runtime> {
+        let endpoint =
+            kubelet.field(&["containerRuntimeEndpoint"]).and_then(|field| field.value.as_str().map(str::to_owned));
+        let endpoint = endpoint.filter(|endpoint| !endpoint.is_empty());
+        let is_remote = kubelet.launch.line.given("container-runtime").is_some_and(|flag| flag.value == "remote");
+        match (endpoint.as_deref(), kubelet.launch.minor) {
+            _ if !kubelet.is_fully_known() => None,
+            (_, Some(..24)) if !is_remote => Some(Runtime::Docker),
+            (Some(socket), _) if socket.contains("docker") => Some(Runtime::Docker),
+            (Some(socket), _) if socket.contains("crio") => Some(Runtime::CriO),
+            (Some(socket), _) if socket.ends_with("run/containerd/containerd.sock") => Some(Runtime::Containerd),
+            (None, Some(27..)) => Some(Runtime::Containerd),
+            _ => None,
+        }
     }
 
     fn add_program(&mut self, program: Program) {

@@ -33,6 +33,8 @@ pub struct Container {
     pub image: Option<Sourced<String>>,
     /// `command` and then `args`, with `$(NAME)` expanded.
     pub command: Vec<Argument>,
+    /// The same words before that.
+    pub written: Vec<String>,
     /// A value that comes from elsewhere is [`UNKNOWN`].
     pub env: Vec<(String, Sourced<String>)>,
     pub view: View,
@@ -89,6 +91,7 @@ impl Container {
             env.push((name, Sourced { value, at: variable.at.clone() }));
         }
         let words = items(node, &["command"]).iter().chain(items(node, &["args"]));
+        let written = words.clone().filter_map(sourced).map(|word| word.value).collect();
         let command: Vec<_> =
             words.filter_map(sourced).map(|word| Argument::new(expand(&word.value, &env), word.at)).collect();
         let view = View::Pod(items(node, &["volumeMounts"]).iter().filter_map(|node| mount(node, volumes)).collect());
@@ -103,7 +106,7 @@ impl Container {
             let minor = if invocation.component == Component::Etcd { of_image(3) } else { minor.or(of_image(1)) };
             Launch { view: view.clone(), ..Launch::new(&invocation, minor) }
         });
-        Self { image, command, env, view, launch }
+        Self { image, command, written, env, view, launch }
     }
 }
 

@@ -15,7 +15,7 @@ pub use search::{UNIT_PATH, UnitFiles, service_names};
 pub use specifiers::UNKNOWN;
 
 use crate::files::{Files, file_name};
-use crate::invocation::{Invocation, component_named};
+use crate::invocation::{Invocation, component_named, shell_script};
 use crate::launch::Launch;
 use specifiers::Specifiers;
 
@@ -68,6 +68,14 @@ impl Service {
     /// The program and its arguments, with variables expanded.
     pub fn arguments(&self) -> Vec<Argument> {
         self.command().map(|command| command.expand(&self.environment)).unwrap_or_default()
+    }
+
+    /// The text of the shell line or script that it runs, which can use variables in ways of its own.
+    pub fn script(&self, files: &dyn Files) -> Option<String> {
+        let words = self.arguments();
+        let is_script = |word: &&Argument| word.text.ends_with(".sh") || word.text.ends_with("wrapper");
+        let of_file = || Some(files.read(&words.iter().take(2).find(is_script)?.text).unwrap_or_default());
+        shell_script(&words).map(|script| script.text.clone()).or_else(of_file)
     }
 
     pub fn start(&self) -> Location {

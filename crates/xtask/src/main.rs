@@ -2,6 +2,7 @@
 
 mod catalogs;
 mod generated;
+mod rules;
 
 use clap::Parser;
 
@@ -11,10 +12,13 @@ use clap::Parser;
 enum Task {
     /// The flags, fields and feature gates of each Kubernetes version
     Catalogs(catalogs::Args),
+    /// The pages of `doctor`'s rules
+    Rules(generated::Output),
 }
 
 fn main() -> anyhow::Result<()> {
     match Task::parse() {
         Task::Catalogs(args) => catalogs::run(&args),
+        Task::Rules(output) => rules::run(&output),
     }
 }

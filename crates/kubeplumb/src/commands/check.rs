@@ -1,29 +1,50 @@
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, bail, ensure};
+use kubeplumb_model::files::MAX_BYTES;
 use kubeplumb_spec::Checked;
-use kubeplumb_syntax::{Diagnostic, Severity};
+use kubeplumb_syntax::Diagnostic;
 use kubeplumb_workflows::desired::{InvalidSpec, render_offline};
 use serde_json::json;
 
 use super::Finding;
+use super::doctor::{Version, print_findings};
 use crate::context::Context;
-use crate::output;
 
 #[derive(clap::Args)]
 pub struct Args {
     /// [default: the spec]
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
+    #[command(flatten)]
+    version: Version,
 }
 
 pub fn run(args: &Args, context: &Context) -> Result<Finding> {
-    let mut findings = Vec::new();
-    for path in args.files.iter().map(PathBuf::as_path).chain(args.files.is_empty().then(|| context.spec_path())) {
-        findings.extend(check_spec(path)?);
+    let mut findings = if args.files.is_empty() { check_spec(context.spec_path())? } else { Vec::new() };
+    for path in &args.files {
+        findings.extend(check_any(path, args.version.minor)?);
     }
-    context.print(&json!({"findings": findings}), |_| output::describe_findings(&findings))?;
-    Ok(Finding::well_if(findings.iter().all(|finding| finding.severity == Severity::Note)))
+    print_findings(context, &json!({"findings": findings}), &findings)
+}
+
+fn check_any(path: &Path, minor: Option<u32>) -> Result<Vec<Diagnostic>> {
+    let name = path.display().to_string();
+    let mut contents = Vec::new();
+    fs_err::File::open(path)?.take(MAX_BYTES + 1).read_to_end(&mut contents)?;
+    let fits = contents.len() as u64 <= MAX_BYTES;
+    let is_spec = kubeplumb_spec::looks_like_spec(&String::from_utf8_lossy(&contents));
+    if let Some(report) = (fits && !is_spec).then(|| kubeplumb_doctor::check_file(&name, &contents, minor)).flatten() {
+        return Ok(report.findings);
+    }
+    // YAML that is nothing else is most likely a spec in a bad state.
+    if !is_spec && path.extension().is_none_or(|extension| extension != "yaml" && extension != "yml") {
+        ensure!(fits, "{name} is larger than {} MiB", MAX_BYTES >> 20);
+        bail!("cannot tell which program reads {name}; docs/doctor.md lists the kinds of file that can be checked");
+    }
+    ensure!(path.is_file(), "a spec must be a regular file, since the paths in it start from its folder");
+    check_spec(path)
 }
 
 /// Some faults, such as a bundle that is too large, show only once it is rendered.

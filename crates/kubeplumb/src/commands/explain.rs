@@ -17,6 +17,9 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, context: &Context) -> Result<Finding> {
+    if !context.has_spec() && args.node.is_none() {
+        return super::explain_here::run(&args.setting, context);
+    }
     let (spec, site) = context.spec_and_site()?;
     let explanation = explain::run(&spec, &site, &args.setting, args.node.as_deref())?;
     context.print(&explanation, describe)?;

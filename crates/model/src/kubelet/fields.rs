@@ -75,6 +75,14 @@ impl Kubelet {
         Some(Sourced { value: join(folder, value.as_str().filter(|text| !text.is_empty())?), at })
     }
 
+    /// A flag or the config file that sets any hard threshold drops the defaults of the others. A drop-in does not.
+    pub fn keeps_default_thresholds(&self) -> bool {
+        let in_config = |key| self.config.as_ref()?.get(&[key]).filter(|node| !node.is_null());
+        let merges = in_config("mergeDefaultEvictionSettings").and_then(Node::as_bool) == Some(true);
+        let can_merge = self.launch.minor.is_none_or(|minor| minor >= 33);
+        self.launch.line.last("eviction-hard").is_none() && (in_config("evictionHard").is_none() || merges && can_merge)
+    }
+
     /// What a field is when nothing sets it.
     pub fn default(&self, path: &[impl AsRef<str>]) -> Option<Value> {
         let catalog = nearest_catalog(self.launch.minor);
