@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use crate::format::Document;
-use crate::{Component, Reader, Setting};
+use crate::{Component, Probe, Reader, Setting};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -48,6 +48,14 @@ impl Bundle {
             Content::Text(text) => Some(text),
             _ => None,
         }
+    }
+
+    /// The bytes of emptyDir space that each fsGroup may use.
+    pub fn empty_dir_quota(&self) -> Option<u64> {
+        self.settings.values().find_map(|setting| match setting.probe {
+            Probe::EmptyDirQuota { bytes } => Some(bytes),
+            _ => None,
+        })
     }
 
     pub fn is_read_by(&self, reader: &Reader) -> bool {

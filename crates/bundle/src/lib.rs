@@ -3,6 +3,7 @@
 mod bundle;
 pub mod change;
 pub mod compare;
+pub mod containerd;
 pub mod format;
 mod observation;
 pub mod paths;

@@ -8,6 +8,9 @@ pub const KUBELET_UNIT: &str = "/etc/systemd/system/kubelet.service.d/20-kubeplu
 pub const KUBELET_KUBECONFIG: &str = "/etc/kubernetes/kubelet.conf";
 pub const ADMIN_KUBECONFIG: &str = "/etc/kubernetes/admin.conf";
 pub const CLUSTER_CONFIGURATION: &str = "/etc/kubernetes/kubeplumb/cluster-configuration.yaml";
+/// For kubeadm's `--patches`.
+pub const PATCHES: &str = "/etc/kubernetes/kubeplumb/patches";
+pub const ETCD_PATCH: &str = "/etc/kubernetes/kubeplumb/patches/etcd.yaml";
 pub const MANIFESTS: &str = "/etc/kubernetes/manifests";
 pub const PKI: &str = "/etc/kubernetes/pki";
 pub const CONTAINERD_CONFIG: &str = "/etc/containerd/config.toml";
@@ -16,6 +19,12 @@ pub const CONTAINERD_UNIT: &str = "/etc/systemd/system/containerd.service.d/20-k
 pub const CONTAINERD_SOCKET: &str = "/run/containerd/containerd.sock";
 pub const SYSCTLS: &str = "/etc/sysctl.d/90-kubeplumb.conf";
 pub const STATE: &str = "/var/lib/kubeplumb";
+/// On a host that kubeplumb did not make: whose it is, and the files that were put there, one a line.
+pub const OWNER: &str = "/var/lib/kubeplumb/owner";
+pub const INSTALLED: &str = "/var/lib/kubeplumb/installed";
+pub const KUBELET_ROOT: &str = "/var/lib/kubelet";
+/// First in containerd's PATH while there is an emptyDir quota.
+pub const QUOTA_HOOKS: &str = "/usr/local/libexec/kubeplumb";
 pub const PROGRAM: &str = "/usr/local/bin/kubeplumb";
 
 pub fn manifest(component: Component) -> String {

@@ -60,6 +60,14 @@ pub enum Probe {
     ServedName {
         name: String,
     },
+    /// The tag of the image that a static pod runs.
+    ImageTag {
+        component: Component,
+    },
+    EmptyDirQuota {
+        bytes: u64,
+    },
+    DataVolume,
     KubeProxy,
     KubeletVersion,
     Label {

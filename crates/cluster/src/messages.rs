@@ -130,4 +130,7 @@ pub struct Proof {
     pub held: bool,
     pub observations: BTreeMap<String, Observation>,
     pub drift: Vec<Drift>,
+    /// Why the node could not enforce an emptyDir quota.
+    pub quota_obstacle: Option<String>,
+    pub data_volume: Option<String>,
 }

@@ -2,12 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::process::Command;
 use std::thread::sleep;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, bail};
-use kubeplumb_bundle::paths::{self, CLUSTER_CONFIGURATION, PKI, PROGRAM, STATE};
+use kubeplumb_bundle::paths::{self, CLUSTER_CONFIGURATION, ETCD_PATCH, PATCHES, PKI, PROGRAM, STATE};
 use kubeplumb_bundle::{Bundle, Component, Reader, Repair, SecretValue, Secrets};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -22,11 +21,11 @@ use crate::state::{self, Applied, Identity};
 pub const SHARED_PKI: [&str; 8] =
     ["ca.crt", "ca.key", "sa.pub", "sa.key", "front-proxy-ca.crt", "front-proxy-ca.key", "etcd/ca.crt", "etcd/ca.key"];
 
-const BEGUN: &str = "/var/lib/kubeplumb/kubeadm-begun";
-const JOINED: &str = "/var/lib/kubeplumb/joined";
+pub(crate) const BEGUN: &str = "/var/lib/kubeplumb/kubeadm-begun";
+pub(crate) const JOINED: &str = "/var/lib/kubeplumb/joined";
 const KUBEADM_CONFIGURATION: &str = "/run/kubeplumb/kubeadm.conf";
 const DISCOVERY: &str = "/run/kubeplumb/discovery.conf";
-const KUBEADM_LOG: &str = "/var/log/kubeplumb-kubeadm.log";
+pub(crate) const KUBEADM_LOG: &str = "/var/log/kubeplumb-kubeadm.log";
 
 /// It holds secrets, so it travels only on standard input.
 #[derive(Serialize, Deserialize)]
@@ -60,7 +59,7 @@ pub fn lock() -> Result<File> {
 pub fn has_joined() -> Result<bool> {
     let disk = Tree::node();
     if disk.exists(BEGUN) {
-        command::output(Command::new("kubeadm").args(["reset", "--force"]))?;
+        command::output(kubeadm::program().args(["reset", "--force"]))?;
         disk.remove(BEGUN)?;
     }
     Ok(disk.exists(JOINED))
@@ -91,17 +90,6 @@ pub fn join(seed: &Seed, live: &mut Live, lock: &File, progress: &dyn Fn(&str)) 
     Ok(disk.rename(BEGUN, JOINED)?)
 }
 
-pub fn leave_etcd() -> Result<()> {
-    let output = Command::new("kubeadm").args(["reset", "phase", "remove-etcd-member"]).output()?;
-    let log = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
-    // kubeadm only warns of these, and a member that stays on the list counts against quorum.
-    let warns = |line: &&str| ["failed to remove", "no kubeadm config"].iter().any(|w| line.to_lowercase().contains(w));
-    match log.lines().find(warns) {
-        None if output.status.success() => Ok(()),
-        warning => bail!("it could not leave etcd: {}", error_line::pick(warning.unwrap_or(&log))),
-    }
-}
-
 fn write_bundle(seed: &Seed, live: &mut Live, disk: &Tree) -> Result<()> {
     if let Some(transaction) = change::interrupted(disk)? {
         transaction.finish(&mut LiveHost::new(live))?;
@@ -124,8 +112,7 @@ fn write_bundle(seed: &Seed, live: &mut Live, disk: &Tree) -> Result<()> {
         bail!(failure.reason);
     }
     for &component in bundle.static_pods.keys() {
-        let manifest =
-            kubeadm::manifest(&seed.identity, component, bundle.text(CLUSTER_CONFIGURATION).unwrap_or_default())?;
+        let manifest = kubeadm::manifest(&seed.identity, component, bundle)?;
         kubeadm::check_mounted_files(&manifest, |path| disk.locate(path).is_file())?;
     }
     Ok(())
@@ -136,10 +123,12 @@ fn configure_kubeadm(seed: &Seed, disk: &Tree) -> Result<(&'static str, String)>
     // The bundle may hold static pods of its own.
     let ignored = seed.ignored_preflight_errors.iter().map(String::as_str);
     registration["ignorePreflightErrors"] = ignored.chain(["DirAvailable--etc-kubernetes-manifests"]).collect();
+    let patches = seed.bundle.text(ETCD_PATCH).map(|_| json!({"directory": PATCHES}));
     match &seed.role {
         Role::Found { documents } => {
             let mut init = kubeadm::init_configuration(&seed.identity);
             init["nodeRegistration"] = registration;
+            init["patches"] = patches.into();
             // kubeadm insists on making a token. Each join gets its own.
             init["bootstrapTokens"] = json!([{"ttl": "1s"}]);
             init["skipPhases"] = json!(["show-join-command"]);
@@ -156,6 +145,7 @@ fn configure_kubeadm(seed: &Seed, disk: &Tree) -> Result<(&'static str, String)>
                 "apiVersion": kubeadm::API_VERSION,
                 "kind": "JoinConfiguration",
                 "nodeRegistration": registration,
+                "patches": patches,
                 "discovery": {"file": {"kubeConfigPath": DISCOVERY}, "tlsBootstrapToken": token},
             });
             for (name, SecretValue(bytes)) in pki {
@@ -173,7 +163,7 @@ fn run_kubeadm(verb: &str, live: &Live, lock: &File) -> Result<()> {
     Tree::node().write(KUBEADM_LOG, &Entry::private([]))?;
     let log = File::options().append(true).open(KUBEADM_LOG)?;
     let began = SystemTime::now();
-    let mut kubeadm = Command::new("kubeadm")
+    let mut kubeadm = kubeadm::program()
         .args([verb, "--config", KUBEADM_CONFIGURATION])
         .stdin(lock.try_clone()?)
         .stdout(log.try_clone()?)

@@ -4,14 +4,23 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use k8s_openapi::api::core::v1::Pod;
-use kubeplumb_bundle::Component;
-use kubeplumb_bundle::paths::CONTAINERD_SOCKET;
+use kubeplumb_bundle::paths::{CLUSTER_CONFIGURATION, CONTAINERD_SOCKET, ETCD_PATCH};
+use kubeplumb_bundle::{Bundle, Component};
 use serde_json::{Value, json};
 
 use crate::live::command;
 use crate::state::Identity;
 
 pub const API_VERSION: &str = "kubeadm.k8s.io/v1beta4";
+
+/// kubeadm copies the proxy variables that it sees into every pod that it writes.
+pub fn program() -> Command {
+    let mut kubeadm = Command::new("kubeadm");
+    for (name, _) in std::env::vars_os().filter(|(name, _)| name.to_string_lossy().to_lowercase().ends_with("_proxy")) {
+        kubeadm.env_remove(name);
+    }
+    kubeadm
+}
 
 pub fn registration(identity: &Identity) -> Value {
     json!({
@@ -32,16 +41,24 @@ pub fn init_configuration(identity: &Identity) -> Value {
 }
 
 /// Changes nothing on the node.
-pub fn manifest(identity: &Identity, component: Component, cluster_configuration: &str) -> Result<String> {
+pub fn manifest(identity: &Identity, component: Component, bundle: &Bundle) -> Result<String> {
+    let cluster_configuration = bundle.text(CLUSTER_CONFIGURATION).context("this is no control-plane bundle")?;
     let folder = tempfile::Builder::new().prefix("kubeplumb-").tempdir_in("/run")?;
     let configuration = folder.path().join("kubeadm.conf");
-    fs_err::write(&configuration, format!("{}\n---\n{cluster_configuration}", init_configuration(identity)))?;
+    let mut init = init_configuration(identity);
+    if let Some(patch) = bundle.text(ETCD_PATCH) {
+        let patches = folder.path().join("patches");
+        fs_err::create_dir(&patches)?;
+        fs_err::write(patches.join("etcd.yaml"), patch)?;
+        init["patches"] = json!({"directory": patches});
+    }
+    fs_err::write(&configuration, format!("{init}\n---\n{cluster_configuration}"))?;
     let phase = match component {
         Component::Etcd => ["etcd", "local"],
         _ => ["control-plane", component.program().trim_start_matches("kube-")],
     };
     command::output(
-        Command::new("kubeadm")
+        program()
             .args(["init", "phase"])
             .args(phase)
             .args(["--dry-run", "--config"])

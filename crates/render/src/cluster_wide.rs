@@ -1,6 +1,7 @@
 //! Settings from outside the groups, which every node shares.
 
-use kubeplumb_bundle::paths::CONTAINERD_UNIT;
+use kubeplumb_bundle::containerd::{CRI, get};
+use kubeplumb_bundle::paths::{CONTAINERD_CONFIG, CONTAINERD_UNIT};
 use kubeplumb_bundle::{Probe, Reader};
 use kubeplumb_spec::{Proxy, Spec};
 
@@ -15,6 +16,13 @@ pub fn render(draft: &mut Draft, spec: &Spec, facts: &Facts) {
     }
     for image in &facts.images {
         draft.declare(format!("images.archives.{image}"), "loaded", Probe::Image { name: image.clone() });
+    }
+    if spec.image_repository.is_some() {
+        // Every pod's sandbox comes from there.
+        let path = ["plugins", CRI, "sandbox_image"].map(String::from).to_vec();
+        let image = get(&facts.containerd_base, &path).clone();
+        let place = (CONTAINERD_CONFIG, &Reader::Containerd);
+        draft.declare_in(place, "images.repository".into(), image, Probe::Containerd { path });
     }
     if let Some(settings) = &spec.proxy {
         proxy(draft, settings, spec, facts);

@@ -39,6 +39,14 @@ pub fn render(draft: &mut Draft, spec: &Spec, facts: &Facts) {
     for name in &spec.cert_sans {
         draft.declare(format!("certSANs.{name}"), name.as_str(), Probe::ServedName { name: name.clone() });
     }
+    if let Some(endpoint) = &spec.endpoint {
+        let name = endpoint.split(':').next().unwrap_or_default().into();
+        draft.declare("endpoint", endpoint.as_str(), Probe::ServedName { name });
+    }
+    if let Some(tag) = &spec.etcd_tag {
+        let probe = Probe::ImageTag { component: Component::Etcd };
+        draft.declare("images.etcdTag", tag.as_str(), probe).file = Some(paths::manifest(Component::Etcd));
+    }
     for (setting, range, component, flag) in [
         ("network.podCIDR", spec.network.pod_cidr, Component::ControllerManager, "cluster-cidr"),
         ("network.serviceCIDR", spec.network.service_cidr, Component::ApiServer, "service-cluster-ip-range"),
@@ -76,10 +84,15 @@ fn component_section(draft: &mut Draft, component: Component, settings: &Compone
         variables.push(pair("KUBEPLUMB_INPUTS", &sha256(json!(contents).to_string())));
     }
 
-    let section = json!({"extraArgs": arguments.collect::<Value>(), "extraEnvs": variables, "extraVolumes": volumes});
+    let mounts: Value = volumes.iter().map(mounts::kubeadm_volume).collect();
+    let section = json!({"extraArgs": arguments.collect::<Value>(), "extraEnvs": variables, "extraVolumes": mounts});
     draft.bundle.static_pods.insert(component, sha256(section.to_string()));
     let Value::Object(mut section) = section else { unreachable!("it was written as a map") };
     section.retain(|_, list| *list != json!([]));
+    // kubeadm has no `extraVolumes` for etcd.
+    if component == Component::Etcd && section.remove("extraVolumes").is_some() {
+        draft.generate(paths::ETCD_PATCH, &yaml(&mounts::pod_patch(component, &volumes)), None);
+    }
     section.into()
 }
 

@@ -12,6 +12,7 @@ mod files;
 mod kubelet;
 mod mounts;
 mod node_object;
+mod quota;
 mod sysctls;
 
 use std::collections::BTreeMap;
@@ -58,6 +59,7 @@ pub fn render(spec: &Spec, facts: &Facts) -> Result<BTreeMap<String, Rendered>, 
         kubelet::render(&mut draft, group, spec.kubernetes.minor);
         containerd::render(&mut draft, group, facts);
         sysctls::render(&mut draft, group);
+        quota::render(&mut draft, group);
         node_object::render(&mut draft, group);
         cluster_wide::render(&mut draft, spec, facts);
         if group.name == CONTROL_PLANE_GROUP {

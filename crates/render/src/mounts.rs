@@ -10,8 +10,8 @@ use serde_json::{Value, json};
 
 use crate::draft::Draft;
 
-/// Returns kubeadm's `extraVolumes`.
-pub fn render(draft: &mut Draft, component: Component, settings: &ComponentSettings) -> Vec<Value> {
+/// Returns the volumes that the pod needs besides kubeadm's.
+pub fn render(draft: &mut Draft, component: Component, settings: &ComponentSettings) -> Vec<Volume> {
     let reader = Reader::StaticPod(component);
     let mut volumes = settings.volumes.clone();
     for volume in &volumes {
@@ -39,10 +39,6 @@ pub fn render(draft: &mut Draft, component: Component, settings: &ComponentSetti
         }
     }
 
-    // kubeadm has no `extraVolumes` for etcd.
-    if component == Component::Etcd {
-        return Vec::new();
-    }
     let needed = needed.into_iter().filter(|(path, _)| !kubeadm_mounts(component, path));
     volumes.extend(needed.map(|(path, usage)| Volume {
         name: format!("kubeplumb-{:.10}", sha256(&path)),
@@ -51,7 +47,7 @@ pub fn render(draft: &mut Draft, component: Component, settings: &ComponentSetti
         mount_path: path.clone(),
         host_path: path,
     }));
-    volumes.iter().map(kubeadm_volume).collect()
+    volumes
 }
 
 fn declare(draft: &mut Draft, component: Component, volume: &Volume) {
@@ -86,11 +82,25 @@ fn host_path(volumes: &[Volume], inside: &str) -> Option<String> {
 }
 
 fn kubeadm_mounts(component: Component, path: &str) -> bool {
-    let folders = [paths::PKI, "/etc/ssl/certs"];
-    component != Component::Scheduler && folders.iter().any(|folder| Path::new(path).starts_with(folder))
+    let folders: &[&str] = match component {
+        Component::Scheduler => &[],
+        Component::Etcd => &["/etc/kubernetes/pki/etcd", "/var/lib/etcd"],
+        _ => &[paths::PKI, "/etc/ssl/certs"],
+    };
+    folders.iter().any(|folder| Path::new(path).starts_with(folder))
 }
 
-fn kubeadm_volume(volume: &Volume) -> Value {
+/// A strategic merge patch.
+pub fn pod_patch(component: Component, volumes: &[Volume]) -> Value {
+    let source = |it: &Volume| json!({"name": it.name, "hostPath": {"path": it.host_path, "type": it.path_type.as_deref().unwrap_or_default()}});
+    let mount = |it: &Volume| json!({"name": it.name, "mountPath": it.mount_path, "readOnly": it.read_only});
+    json!({"spec": {
+        "volumes": volumes.iter().map(source).collect::<Value>(),
+        "containers": [{"name": component.program(), "volumeMounts": volumes.iter().map(mount).collect::<Value>()}],
+    }})
+}
+
+pub fn kubeadm_volume(volume: &Volume) -> Value {
     json!({
         "name": volume.name,
         "hostPath": volume.host_path,

@@ -1,5 +1,7 @@
 //! What kubeplumb runs on its own nodes.
 
+use std::net::IpAddr;
+
 use anyhow::{Context, Result};
 use kubeplumb_workflows::on_node;
 
@@ -11,7 +13,10 @@ pub enum Command {
     Controller,
     Settle,
     Bootstrap,
-    Leave,
+    Prepare,
+    Reset,
+    RemoveEtcdMember { name: String, address: IpAddr },
+    Claim { runc_arguments: Vec<String> },
 }
 
 pub fn run(command: &Command) -> Result<Finding> {
@@ -26,7 +31,12 @@ pub fn run(command: &Command) -> Result<Finding> {
             let enrolment = serde_json::from_reader(std::io::stdin().lock()).ok().context("the seed is damaged")?;
             on_node::bootstrap(&enrolment, &|step| anstream::println!("{step}"))?;
         }
-        Command::Leave => on_node::leave()?,
+        Command::Prepare => {
+            on_node::prepare(&serde_json::from_reader(std::io::stdin().lock())?, &|step| anstream::println!("{step}"))?;
+        }
+        Command::Reset => on_node::reset()?,
+        Command::RemoveEtcdMember { name, address } => on_node::remove_etcd_member(name, *address)?,
+        Command::Claim { runc_arguments } => on_node::before_container(runc_arguments)?,
     }
     Ok(Finding::Well)
 }

@@ -46,6 +46,8 @@ impl Intent {
                 intent.sysctls.insert(name.clone());
             }
         }
+        // A setting that only the kernel holds is put back as it is proved.
+        intent.prove.extend(repair.overwrite.iter().cloned());
         let manifests: Vec<_> = intent.static_pods().map(paths::manifest).collect();
         intent.files.extend(manifests);
 

@@ -1,11 +1,12 @@
 //! Every byte that a change will write, decided before any is written.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use kubeplumb_bundle::format::Document;
-use kubeplumb_bundle::paths::{self, CLUSTER_CONFIGURATION, STATE};
-use kubeplumb_bundle::{Bundle, Component, Reader, Repair, Secrets};
+use kubeplumb_bundle::paths::{self, CONTAINERD_CONFIG, STATE};
+use kubeplumb_bundle::{Bundle, Component, Reader, Repair, Secrets, containerd};
 use serde::{Deserialize, Serialize};
 
 use super::{Intent, encryption};
@@ -23,7 +24,7 @@ pub struct Target<'a> {
 /// What planning asks of the node, besides its files.
 pub trait Surroundings {
     fn sysctl(&self, name: &str) -> Result<String>;
-    fn manifest(&self, component: Component, cluster_configuration: &str) -> Result<String>;
+    fn manifest(&self, component: Component, bundle: &Bundle) -> Result<String>;
 }
 
 pub struct Plan {
@@ -68,8 +69,7 @@ impl Plan {
             wanted.insert(path.clone(), Entry::file(bytes, file.mode));
         }
         for component in intent.static_pods() {
-            let configuration = target.bundle.text(CLUSTER_CONFIGURATION).context("this is no control-plane bundle")?;
-            let manifest = node.manifest(component, configuration)?;
+            let manifest = node.manifest(component, target.bundle)?;
             crate::kubeadm::check_mounted_files(&manifest, |path| {
                 wanted.contains_key(path) || disk.locate(path).is_file() && !intent.files.contains(path)
             })?;
@@ -93,7 +93,12 @@ impl Plan {
                 }
                 _ => {}
             }
-            let entry = wanted.remove(path);
+            let mut entry = wanted.remove(path);
+            if let (CONTAINERD_CONFIG, Some(Entry::File { bytes, .. })) = (path.as_str(), &mut entry)
+                && let Some(original) = next.original_files.get(path)
+            {
+                *bytes = keep_containerd_settings(original, bytes, disk)?.into();
+            }
             match &entry {
                 Some(entry) => next.managed.insert(path.clone(), entry.fingerprint()),
                 None => next.managed.remove(path),
@@ -122,4 +127,15 @@ impl Plan {
             work: Work { release, sysctls, restarts, state_files, prove, watch_pressure, timeout_seconds },
         })
     }
+}
+
+fn keep_containerd_settings(original: &Entry, ours: &[u8], disk: &dyn Disk) -> Result<String> {
+    let hosts = match original {
+        Entry::File { bytes, .. } => bytes.clone(),
+        Entry::Link(target) => {
+            fs_err::read(disk.locate(&Path::new(CONTAINERD_CONFIG).with_file_name("").join(target).to_string_lossy()))?
+        }
+    };
+    containerd::lay_over(&String::from_utf8_lossy(&hosts), &String::from_utf8_lossy(ours))
+        .map_err(|conflict| anyhow!("this host's own {CONTAINERD_CONFIG} cannot be kept: {conflict}"))
 }

@@ -28,6 +28,7 @@ pub struct Status {
 
 pub struct Details {
     pub pid: i32,
+    pub image: String,
     log_path: String,
     message: String,
 }
@@ -91,8 +92,9 @@ impl Cri {
         let request = wire::ContainerRequest { id: container.id.clone(), verbose: true };
         let reply: wire::ContainerReply = self.call("RuntimeService/ContainerStatus", &request)?;
         let info: Value = serde_json::from_str(reply.info.get("info").map_or("{}", String::as_str))?;
-        let wire::ContainerStatus { message, log_path } = reply.status.unwrap_or_default();
-        Ok(Details { pid: info["pid"].as_i64().unwrap_or_default().try_into()?, log_path, message })
+        let wire::ContainerStatus { image, message, log_path } = reply.status.unwrap_or_default();
+        let image = image.unwrap_or_default().name;
+        Ok(Details { pid: info["pid"].as_i64().unwrap_or_default().try_into()?, image, log_path, message })
     }
 
     pub fn has_image(&self, name: &str) -> Result<bool> {

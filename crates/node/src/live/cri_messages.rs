@@ -86,6 +86,8 @@ pub struct ContainerReply {
 
 #[derive(Message)]
 pub struct ContainerStatus {
+    #[prost(message, optional, tag = "8")]
+    pub image: Option<Image>,
     #[prost(string, tag = "11")]
     pub message: String,
     #[prost(string, tag = "15")]

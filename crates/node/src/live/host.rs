@@ -5,13 +5,13 @@ use std::thread::sleep;
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Result, anyhow, bail, ensure};
-use kubeplumb_bundle::{Component, Content, Reader, Verdict, plain};
+use kubeplumb_bundle::{Bundle, Component, Content, Probe, Reader, Verdict, plain};
 
 use super::{Live, Running, error_line, health, sysctl, systemd};
 use crate::change::{Host, Surroundings, Work};
 use crate::disk::{Disk, Tree};
 use crate::state::{self, Applied};
-use crate::{kubeadm, proof};
+use crate::{kubeadm, proof, quota};
 
 const POLL: Duration = Duration::from_millis(100);
 
@@ -220,6 +220,11 @@ impl Host for LiveHost<'_> {
 
     fn prove(&mut self, work: &Work) -> Result<()> {
         let applied: Applied = state::load(&Tree::node())?;
+        let is_quota = |name: &String| matches!(applied.bundle.settings[name].probe, Probe::EmptyDirQuota { .. });
+        match applied.bundle.empty_dir_quota() {
+            Some(bytes) if work.prove.iter().any(is_quota) => quota::impose(bytes)?,
+            unchanged_or_gone => quota::maintain(unchanged_or_gone)?,
+        }
         let what = "the change was not proved";
         self.wait(work, what, |host| host.all_is_well(&applied, work))?;
 
@@ -244,8 +249,8 @@ impl Surroundings for Live {
         sysctl::read(name)
     }
 
-    fn manifest(&self, component: Component, cluster_configuration: &str) -> Result<String> {
-        kubeadm::manifest(&self.identity, component, cluster_configuration)
+    fn manifest(&self, component: Component, bundle: &Bundle) -> Result<String> {
+        kubeadm::manifest(&self.identity, component, bundle)
     }
 }
 

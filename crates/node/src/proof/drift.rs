@@ -19,7 +19,7 @@ pub fn survey(live: &mut Live, applied: &Applied) -> (BTreeMap<String, Observati
             let found = format!("{name} is {}, not {}", plain(&seen.observed), plain(&seen.declared));
             let is_its_file = |item: &Drift| Some(&item.subject) == setting.file.as_ref();
             match (drift.iter().find(|item| item.subject == *name || is_its_file(item)), &setting.probe) {
-                (_, Probe::Sysctl { .. }) => drift.push(Drift {
+                (_, Probe::Sysctl { .. } | Probe::EmptyDirQuota { .. }) => drift.push(Drift {
                     kind: DriftKind::Edited,
                     subject: name.clone(),
                     message: found,

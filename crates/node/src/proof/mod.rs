@@ -3,6 +3,7 @@
 mod containerd;
 mod drift;
 mod probes;
+mod quota;
 pub mod shadow;
 
 pub use drift::survey;

@@ -60,6 +60,17 @@ fn look(live: &mut Live, applied: &Applied, setting: &Setting) -> Result<Seen> {
             "reported by containerd's CRI".into(),
         ),
         Probe::ServedName { name } => served_name(live, declared, name)?,
+        Probe::ImageTag { component } => {
+            let containers = live.cri.static_pod(*component, &live.identity.name)?;
+            let running = containers.iter().find(|container| container.is_running()).context("it is not running")?;
+            let image = live.cri.details(running)?.image;
+            Seen::exactly(declared, image.rsplit(':').next(), format!("reported by containerd's CRI: {image}"))
+        }
+        Probe::EmptyDirQuota { bytes } => super::quota::limit(live, declared, *bytes)?,
+        Probe::DataVolume => {
+            let evidence = format!("enforced: the kernel's mount at {}", paths::KUBELET_ROOT);
+            Seen::exactly(declared, crate::host::data_volume(), evidence)
+        }
         Probe::KubeProxy => {
             let containers = live.cri.system_containers("io.kubernetes.container.name", "kube-proxy")?;
             let runs = containers.iter().any(|container| container.is_running());
@@ -162,7 +173,11 @@ fn served_name(live: &mut Live, declared: &Value, name: &str) -> Result<Seen> {
         (GeneralName::IPAddress(bytes), Ok(IpAddr::V6(address))) => *bytes == address.octets(),
         _ => false,
     });
-    Ok(Seen::exactly(declared, listed.then_some(name), format!("loaded: in {path}, which kube-apiserver follows")))
+    Ok(Seen::exactly(
+        declared,
+        listed.then(|| declared.clone()),
+        format!("loaded: in {path}, which kube-apiserver follows"),
+    ))
 }
 
 #[cfg(test)]

@@ -34,7 +34,7 @@ pub fn shape(group: Record, target: Target) -> Record {
         let settings = Record::new(&format!("a key of `{}`", component.key()))
             .described("flags", flags::shape(component, target), "Its flags, without their dashes.")
             .described("env", Shape::map(&ENV_NAME, Shape::Text(&TEXT)), "Its environment variables.")
-            .described("volumes", volumes::shape(component), "Paths of the node to mount in its pod.");
+            .described("volumes", volumes::shape(), "Paths of the node to mount in its pod.");
         group.key(component.key(), settings)
     })
 }

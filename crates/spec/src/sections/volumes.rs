@@ -1,7 +1,5 @@
 //! A static pod's extra mounts.
 
-use kubeplumb_catalog::Component;
-
 use super::groups::Origins;
 use crate::Volume;
 use crate::findings::{Findings, Problem};
@@ -10,11 +8,13 @@ use crate::shape::{Record, Shape};
 use crate::tree::Item;
 
 /// Each name with its mount path.
-const KUBEADM_VOLUMES: [(&str, &str); 10] = [
+const KUBEADM_VOLUMES: [(&str, &str); 12] = [
     ("ca-certs", "/etc/ssl/certs"),
     ("etc-ca-certificates", "/etc/ca-certificates"),
     ("etc-pki-ca-trust", "/etc/pki/ca-trust"),
     ("etc-pki-tls-certs", "/etc/pki/tls/certs"),
+    ("etcd-certs", "/etc/kubernetes/pki/etcd"),
+    ("etcd-data", "/var/lib/etcd"),
     ("flexvolume-dir", "/usr/libexec/kubernetes/kubelet-plugins/volume/exec"),
     ("k8s-certs", "/etc/kubernetes/pki"),
     ("kubeconfig", "/etc/kubernetes/controller-manager.conf"),
@@ -31,11 +31,7 @@ const VOLUME_NAME: Format = Format::new("a name of lower-case letters, digits an
         taken.then(|| Problem::new("owned-setting", "is a name that kubeadm or kubeplumb owns", "choose another name"))
     });
 
-pub fn shape(component: Component) -> Shape {
-    if component == Component::Etcd {
-        let cause = "is not supported, because kubeadm gives etcd no extra volumes";
-        return Shape::Refused(Problem::new("unsupported", cause, "remove it"));
-    }
+pub fn shape() -> Shape {
     let volume = Record::new("a key of a volume")
         .required("name", Shape::Text(&VOLUME_NAME), "The volume's name.")
         .required("hostPath", Shape::Text(&NODE_PATH), "The path on the node.")

@@ -1,5 +1,6 @@
 //! Carries out a plan. Each step can be done again, so a run that was cut short finishes next time.
 
+mod feasible;
 mod found;
 mod join;
 mod remove;
@@ -11,6 +12,7 @@ use std::thread;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use kubeplumb_cluster::SigningKey;
+use kubeplumb_cluster::names::CONTROL_PLANE;
 use kubeplumb_cluster::rollout::Halt;
 use kubeplumb_machines::Unreachable;
 use kubeplumb_spec::Spec;
@@ -49,6 +51,7 @@ pub struct Approved<'a> {
 
 impl<'a> Approved<'a> {
     pub fn new(plan: Plan, site: &'a Site, spec: Option<&'a Spec>) -> Result<Self> {
+        feasible::check(&plan, site)?;
         if site.is_remote()? {
             let loads_images = plan.changes.iter().any(|c| c.setting.starts_with("images.") && !c.to.is_null());
             ensure!(
@@ -106,7 +109,11 @@ impl<'a> Approved<'a> {
             let remove = |machine| remove::run(machine, site, api, plan.desired.pace, progress);
             // etcd takes no new member while one is down, and a name has one holder.
             let is_in_the_way = |leaving: &&MachineChange| {
-                snapshot.members.iter().any(|it| it.name == leaving.name && it.is_control_plane() && it.is_down())
+                let is_down = || {
+                    snapshot.members.iter().any(|member| member.name == leaving.name && member.is_down())
+                        || join::output(site, &leaving.name, &["true"]).is_err()
+                };
+                (leaving.group == CONTROL_PLANE && is_down())
                     || plan.machines_to(Action::Create).any(|joining| joining.name == leaving.name)
             };
             let (first, last): (Vec<_>, Vec<_>) = plan.machines_to(Action::Delete).partition(is_in_the_way);

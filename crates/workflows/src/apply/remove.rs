@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use kubeplumb_bundle::paths::PROGRAM;
+use kubeplumb_cluster::names::CONTROL_PLANE;
 use kubeplumb_cluster::{Member, Pace, drain, enrol, members};
+use kubeplumb_machines::Unreachable;
 
 use super::join;
 use crate::api::{Api, retry};
@@ -14,22 +16,31 @@ use crate::{Event, Progress, Site};
 pub fn run(machine: &MachineChange, site: &Site, api: &Api, pace: Pace, progress: Progress) -> Result<()> {
     let name = &machine.name;
     let members = api.persist(members)?;
-    if let Some(node) = members.iter().find(|member| member.name == *name) {
-        let leaves_etcd = node.is_control_plane() && node.report.is_some();
-        if leaves_etcd {
-            let others = members.iter().filter(|member| member.is_control_plane() && member.name != *name);
-            let (up, down): (Vec<_>, Vec<_>) = others.partition(|member| !member.is_down());
-            ensure!(up.len() > down.len(), "{name} stays: without it too few control-plane nodes would be up");
-        }
+    let others = || members.iter().filter(|member| member.is_control_plane() && member.name != *name);
+    let node = members.iter().find(|member| member.name == *name);
+    if node.is_some_and(|node| node.is_control_plane() && node.report.is_some()) {
+        let (up, down): (Vec<_>, Vec<_>) = others().partition(|member| !member.is_down());
+        ensure!(up.len() > down.len(), "{name} stays: without it too few control-plane nodes would be up");
+    }
+    if let Some(node) = node {
         empty(node, api, pace, progress)?;
-        if leaves_etcd {
-            progress(Event::Node { name, doing: "leaving etcd" });
-            join::output(site, name, &[PROGRAM, "node", "leave"])?;
-        }
+    }
+    // Another member does it, so that it also works for a node that is dead or half joined.
+    if let Some(found) = site.machines()?.iter().find(|found| found.name == *name && found.group == CONTROL_PLANE) {
+        progress(Event::Node { name, doing: "leaving etcd" });
+        let argv = [PROGRAM, "node", "remove-etcd-member", name, &found.address.to_string()];
+        let senior = join::senior(site, others())?;
+        // etcd refuses for some seconds after any member has come or gone.
+        retry(Duration::from_secs(60), || join::output(site, senior, &argv))?;
     }
     progress(Event::Node { name, doing: "deleting" });
     api.persist(async |client| enrol::forget(client, name).await)?;
-    site.provider().delete(name)?;
+    match site.provider().delete(name) {
+        Err(error) if error.is::<Unreachable>() => progress(Event::Step(&format!("warning: {error:#}"))),
+        deleted => deleted?,
+    }
+    // Its kubelet may have registered again meanwhile.
+    api.persist(async |client| enrol::forget(client, name).await)?;
     progress(Event::NodeDone { name, outcome: "deleted" });
     Ok(())
 }
@@ -38,7 +49,9 @@ fn empty(node: &Member, api: &Api, pace: Pace, progress: Progress) -> Result<()>
     let name = &node.name;
     api.persist(async |client| drain::set_cordon(client, name, true).await)?;
     let drained = retry(Duration::from_secs(pace.timeout_seconds), || {
-        let Some(obstacle) = api.call(async |client| drain::evict(client, node).await)? else { return Ok(()) };
+        // It may have died too lately for the cluster to have noticed.
+        let Some(node) = api.call(members)?.into_iter().find(|member| member.name == *name) else { return Ok(()) };
+        let Some(obstacle) = api.call(async |client| drain::evict(client, &node).await)? else { return Ok(()) };
         progress(Event::Node { name, doing: &format!("draining: {obstacle}") });
         std::thread::sleep(Duration::from_secs(1));
         bail!(obstacle)

@@ -11,7 +11,7 @@ use kubeplumb_node::change::{self, Failure, Plan, Target};
 use kubeplumb_node::disk::Tree;
 use kubeplumb_node::live::{Live, LiveHost};
 use kubeplumb_node::state::{self, Applied};
-use kubeplumb_node::{boot, certificates, proof};
+use kubeplumb_node::{boot, certificates, host, proof, quota};
 
 use super::goal::{self, Goal};
 use super::reporter::Reporter;
@@ -57,6 +57,10 @@ pub fn run() -> Result<Infallible> {
     };
     let mut last_error = String::new();
     loop {
+        // Also for a change that was rolled back, and while the API is away.
+        if let Err(error) = quota::maintain(agent.applied.bundle.empty_dir_quota()) {
+            log_once(&mut last_error, &error);
+        }
         let node = feed.borrow_and_update().clone();
         let pause = match node.map_or(Ok(false), |node| agent.round(&node)) {
             Ok(true) => Duration::ZERO,
@@ -110,8 +114,15 @@ impl Agent {
 
         self.reporter.post(node, &self.report)?;
         if let Some(challenge) = challenge {
-            let proof =
-                Proof { nonce: challenge.nonce.clone(), bundle: self.report.bundle.clone(), held, observations, drift };
+            let proof = Proof {
+                nonce: challenge.nonce.clone(),
+                bundle: self.report.bundle.clone(),
+                held,
+                observations,
+                drift,
+                quota_obstacle: quota::obstacle(),
+                data_volume: host::data_volume(),
+            };
             self.reporter.call(async |client| proof.post(client, &self.live.identity.name).await)?;
             self.answered = Some(challenge);
         }

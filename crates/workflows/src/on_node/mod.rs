@@ -7,6 +7,7 @@ mod reporter;
 
 use std::collections::BTreeSet;
 use std::convert::Infallible;
+use std::net::IpAddr;
 use std::thread::sleep;
 use std::time::Duration;
 
@@ -21,6 +22,8 @@ use serde::{Deserialize, Serialize};
 use tokio::runtime::Runtime;
 
 pub use agent::run as agent;
+pub use kubeplumb_node::host::{prepare, reset};
+pub use kubeplumb_node::quota::before_container;
 
 pub const JOINED: &str = "joined";
 
@@ -56,8 +59,8 @@ pub fn bootstrap(Enrolment { seed, trust }: &Enrolment, progress: &dyn Fn(&str))
     bootstrap::start_units(seed.bundle.is_control_plane())
 }
 
-pub fn leave() -> Result<()> {
-    bootstrap::leave_etcd()
+pub fn remove_etcd_member(name: &str, address: IpAddr) -> Result<()> {
+    runtime()?.block_on(kubeplumb_node::etcd::remove_member(name, address))
 }
 
 pub fn controller() -> Result<Infallible> {

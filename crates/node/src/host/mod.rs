@@ -1,0 +1,138 @@
+//! Makes an existing machine fit to be a node, and gives it back. What is right already is left alone.
+
+mod packages;
+mod reset;
+mod volume;
+
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context, Result};
+use kubeplumb_bundle::paths::{CONTAINERD_SOCKET, INSTALLED, KUBELET_KUBECONFIG, KUBELET_ROOT, PROGRAM};
+use serde::Deserialize;
+
+pub use self::reset::reset;
+pub use self::volume::mounted as data_volume;
+use crate::bootstrap::{self, BEGUN};
+use crate::disk::{Disk, Entry, Tree};
+use crate::live::{command, sysctl, systemd::systemctl};
+
+const UNITS: &str = "/etc/systemd/system";
+const CNI: &str = "/opt/cni/bin";
+const PACKAGED_CNI: [&str; 2] = ["/usr/lib/cni", "/usr/libexec/cni"];
+const FLANNEL_FILES: [&str; 2] = ["/etc/cni/net.d/10-flannel.conflist", "/opt/cni/bin/flannel"];
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Needs {
+    /// For the package manager.
+    proxy_variables: Vec<(String, String)>,
+    data_volume: Option<String>,
+    flannel: bool,
+}
+
+pub fn prepare(needs: &Needs, progress: &dyn Fn(&str)) -> Result<()> {
+    let _lock = bootstrap::lock()?;
+    let disk = Tree::node();
+    let in_container = succeeds(&["systemd-detect-virt", "--quiet", "--container"]);
+    packages::install_missing(needs, in_container, progress)?;
+    progress("preparing the host");
+    prepare_kernel(in_container)?;
+    link_network_plugins()?;
+    if needs.flannel {
+        FLANNEL_FILES.iter().filter(|path| !disk.exists(path)).try_for_each(|path| note(path))?;
+    }
+    let is_bare = !disk.exists(KUBELET_KUBECONFIG) && !disk.exists(BEGUN);
+    install_kubelet_unit(is_bare)?;
+    if let Some(device) = &needs.data_volume {
+        volume::set_up(device, progress)?;
+    }
+    if Path::new("/sys/fs/selinux/enforce").exists() && has_program("restorecon") {
+        let paths = installed()?.into_iter().chain([PROGRAM, KUBELET_ROOT, CNI].map(String::from));
+        command::output(Command::new("restorecon").arg("-iR").args(paths))?;
+    }
+    systemctl(&["enable", "--now", "containerd.service"])?;
+    run(&["ctr", "--address", CONTAINERD_SOCKET, "--connect-timeout=60s", "version"])
+        .context("containerd is not up")?;
+    Ok(())
+}
+
+/// A container's kernel is not its own, so there only its network's settings change.
+fn prepare_kernel(in_container: bool) -> Result<()> {
+    if !in_container {
+        run(&["modprobe", "--all", "overlay", "br_netfilter"])?;
+        install("/etc/modules-load.d/kubeplumb.conf", &Entry::file("overlay\nbr_netfilter\n", 0o644))?;
+    }
+    let mut lines = String::new();
+    for name in ["net.ipv4.ip_forward", "net.bridge.bridge-nf-call-iptables"] {
+        match sysctl::read(name) {
+            Err(_) if in_container => continue,
+            Ok(value) if value == "1" => {}
+            _ => sysctl::write(name, "1")?,
+        }
+        lines.push_str(&format!("{name} = 1\n"));
+    }
+    install("/etc/sysctl.d/89-kubeplumb-host.conf", &Entry::file(lines, 0o644))
+}
+
+fn link_network_plugins() -> Result<()> {
+    for plugin in PACKAGED_CNI.iter().flat_map(fs_err::read_dir).flatten() {
+        let plugin = plugin?;
+        install(&format!("{CNI}/{}", plugin.file_name().display()), &Entry::Link(plugin.path()))?;
+    }
+    Ok(())
+}
+
+fn install_kubelet_unit(is_bare: bool) -> Result<()> {
+    let present = systemctl(&["cat", "kubelet.service"]).unwrap_or_default();
+    if present.is_empty() {
+        install(&format!("{UNITS}/kubelet.service"), &Entry::file(include_str!("kubelet.service"), 0o644))?;
+    }
+    if !present.contains("KUBELET_KUBECONFIG_ARGS") {
+        let drop_in = Entry::file(include_str!("10-kubeadm.conf"), 0o644);
+        install(&format!("{UNITS}/kubelet.service.d/10-kubeadm.conf"), &drop_in)?;
+    }
+    systemctl(&["daemon-reload"])?;
+    systemctl(&["enable", "kubelet.service"])?;
+    // A packaged kubelet fails again and again until kubeadm has run, which would look like a bad setting.
+    if is_bare {
+        systemctl(&["stop", "kubelet.service"])?;
+        let _ = systemctl(&["reset-failed", "kubelet.service"]);
+    }
+    Ok(())
+}
+
+/// Never replaces a file.
+fn install(path: &str, entry: &Entry) -> Result<()> {
+    let disk = Tree::node();
+    if !disk.exists(path) {
+        note(path)?;
+        disk.replace(path, entry)?;
+    }
+    Ok(())
+}
+
+/// Comes before the file is made, so that a reset finds it whatever happens.
+fn note(path: &str) -> Result<()> {
+    let lines: String = installed()?.iter().map(String::as_str).chain([path]).map(|line| format!("{line}\n")).collect();
+    Ok(Tree::node().replace(INSTALLED, &Entry::private(lines))?)
+}
+
+fn installed() -> Result<Vec<String>> {
+    if !Tree::node().exists(INSTALLED) {
+        return Ok(Vec::new());
+    }
+    Ok(fs_err::read_to_string(INSTALLED)?.lines().map(String::from).collect())
+}
+
+fn has_program(name: &str) -> bool {
+    std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).any(|folder| folder.join(name).is_file())
+}
+
+fn run(argv: &[&str]) -> Result<String> {
+    command::output(Command::new(argv[0]).args(&argv[1..]))
+}
+
+fn succeeds(argv: &[&str]) -> bool {
+    run(argv).is_ok()
+}

@@ -1,0 +1,99 @@
+//! Takes the node off a host. Packages, images and whatever kubeplumb did not make stay.
+
+use std::io::ErrorKind;
+use std::path::Path;
+
+use anyhow::Result;
+use kubeplumb_bundle::paths::{self, CONTAINERD_SOCKET, PROGRAM, STATE};
+
+use super::{FLANNEL_FILES, UNITS, installed, run, volume};
+use crate::bootstrap::{self, BEGUN, JOINED, KUBEADM_LOG};
+use crate::disk::{Disk, Tree};
+use crate::live::{command, sysctl, systemd::systemctl};
+use crate::state::{self, Applied};
+use crate::{change, kubeadm, quota};
+
+/// Each step can be done again.
+pub fn reset() -> Result<()> {
+    let _lock = bootstrap::lock()?;
+    let disk = Tree::node();
+    for unit in ["kubeplumb-controller.service", "kubeplumb-agent.service"] {
+        remove_unit(unit)?;
+    }
+    if let Some(transaction) = change::interrupted(&disk)? {
+        transaction.settle_files()?;
+    }
+    let has_bundle = disk.exists(&state::path_of::<Applied>());
+    let applied: Applied = if has_bundle { state::load(&disk)? } else { Applied::default() };
+    if disk.exists(BEGUN) || disk.exists(JOINED) {
+        undo_kubeadm(applied.bundle.is_control_plane(), &disk)?;
+    }
+    quota::maintain(None)?;
+    restore(&applied, &disk)?;
+
+    let installed = installed()?;
+    for unit in [volume::UNIT, "kubelet.service"] {
+        if installed.contains(&format!("{UNITS}/{unit}")) {
+            remove_unit(unit)?;
+        }
+    }
+    if installed.iter().any(|path| path == FLANNEL_FILES[0]) {
+        // They would keep the old pod range.
+        for link in ["cni0", "flannel.1"].into_iter().filter(|link| disk.exists(&format!("/sys/class/net/{link}"))) {
+            run(&["ip", "link", "delete", link])?;
+        }
+        ["/run/flannel", "/var/lib/cni/networks/cbr0"].into_iter().try_for_each(remove_tree)?;
+    }
+    installed.iter().try_for_each(|path| disk.remove(path))?;
+    systemctl(&["daemon-reload"])?;
+    if has_bundle {
+        systemctl(&["try-restart", "containerd.service"])?;
+    }
+    ["/etc/kubernetes/kubeplumb", "/run/kubeplumb", STATE].into_iter().try_for_each(remove_tree)?;
+    Ok(disk.remove(PROGRAM)?)
+}
+
+fn undo_kubeadm(is_control_plane: bool, disk: &Tree) -> Result<()> {
+    // With this, kubeadm would wait for an API that may be gone.
+    disk.remove(paths::ADMIN_KUBECONFIG)?;
+    let socket = format!("--cri-socket=unix://{CONTAINERD_SOCKET}");
+    command::output(kubeadm::program().args(["reset", "phase", "cleanup-node", &socket]))?;
+    if is_control_plane {
+        remove_tree("/var/lib/etcd/member")?;
+    }
+    ["/var/log/pods", "/var/log/containers"].into_iter().try_for_each(remove_tree)?;
+    [KUBEADM_LOG, BEGUN, JOINED].into_iter().try_for_each(|path| Ok(disk.remove(path)?))
+}
+
+fn restore(applied: &Applied, disk: &Tree) -> Result<()> {
+    for path in applied.managed.keys() {
+        match applied.original_files.get(path) {
+            Some(original) => disk.replace(path, original)?,
+            None => disk.remove(path)?,
+        }
+    }
+    for (name, value) in &applied.original_sysctls {
+        // It may have gone with its interface.
+        let _ = sysctl::write(name, value);
+    }
+    for folder in [paths::KUBELET_DROP_INS, paths::QUOTA_HOOKS] {
+        // Only if nothing else is in it.
+        let _ = fs_err::remove_dir(folder);
+    }
+    Ok(())
+}
+
+fn remove_unit(unit: &str) -> Result<()> {
+    let path = format!("{UNITS}/{unit}");
+    if Path::new(&path).exists() {
+        systemctl(&["disable", "--now", unit])?;
+    }
+    Ok(Tree::node().remove(&path)?)
+}
+
+fn remove_tree(path: &str) -> Result<()> {
+    match fs_err::remove_dir_all(path) {
+        Err(error) if error.kind() != ErrorKind::NotFound => Err(error.into()),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,68 @@
+//! `machine.dataVolume`: a device of its own for /var/lib/kubelet, with project quotas.
+
+use std::io::{Read, Seek, SeekFrom};
+use std::os::unix::fs::MetadataExt;
+
+use anyhow::{Context, Result, ensure};
+use fs_err::os::unix::fs::OpenOptionsExt;
+use kubeplumb_bundle::paths::KUBELET_ROOT;
+
+use super::{UNITS, install, run};
+use crate::disk::{Disk, Entry, Tree};
+use crate::live::systemd::systemctl;
+
+pub const UNIT: &str = "var-lib-kubelet.mount";
+/// The filesystem's UUID, then the device as the spec named it. That name may be another disk's after a boot.
+const RECORD: &str = "/var/lib/kubeplumb/data-volume";
+const LABEL: &str = "kubeplumb";
+const BLANK_END: u64 = 16 << 20;
+
+/// The device as the spec named it, while its filesystem is mounted.
+pub fn mounted() -> Option<String> {
+    let record = fs_err::read_to_string(RECORD).ok()?;
+    let (uuid, device) = record.split_once(' ')?;
+    holds_kubelet_root(&format!("/dev/disk/by-uuid/{uuid}")).then(|| device.into())
+}
+
+pub fn set_up(device: &str, progress: &dyn Fn(&str)) -> Result<()> {
+    let tag = |name| run(&["blkid", "--probe", "--output=value", "--match-tag", name, device]).unwrap_or_default();
+    let is_mounted = holds_kubelet_root(device);
+    if !is_mounted && (tag("TYPE").trim(), tag("LABEL").trim()) != ("xfs", LABEL) {
+        ensure_blank(device).with_context(|| format!("{device} is left as it is"))?;
+        progress(&format!("formatting {device}"));
+        run(&["mkfs.xfs", "-q", "-L", LABEL, device])?;
+    }
+    let uuid = tag("UUID").trim().to_owned();
+    if !is_mounted {
+        run(&["udevadm", "trigger", "--settle", device])?;
+        let unit = format!(
+            "[Unit]\nDescription=Pods' volumes\nBefore=kubelet.service\n\n\
+             [Mount]\nWhat=/dev/disk/by-uuid/{uuid}\nWhere={KUBELET_ROOT}\nType=xfs\nOptions=prjquota\n\n\
+             [Install]\nWantedBy=local-fs.target\nRequiredBy=kubelet.service\n"
+        );
+        install(&format!("{UNITS}/{UNIT}"), &Entry::file(unit, 0o644))?;
+        systemctl(&["enable", "--now", UNIT])?;
+    }
+    Ok(Tree::node().replace(RECORD, &Entry::private(format!("{uuid} {device}")))?)
+}
+
+fn holds_kubelet_root(device: &str) -> bool {
+    let (device, folder) = (fs_err::metadata(device), fs_err::metadata(KUBELET_ROOT));
+    device.is_ok_and(|device| folder.is_ok_and(|folder| folder.dev() == device.rdev()))
+}
+
+/// The preflight has seen the same, but some time ago.
+fn ensure_blank(device: &str) -> Result<()> {
+    let signatures = run(&["wipefs", "--no-act", "--noheadings", "--output=TYPE", device])?;
+    ensure!(signatures.trim().is_empty(), "it holds {}", signatures.split_whitespace().collect::<Vec<_>>().join(", "));
+    // This fails for a device that is mounted, or is part of another.
+    let mut file = fs_err::OpenOptions::new().read(true).custom_flags(nix::libc::O_EXCL).open(device)?;
+    let size = file.seek(SeekFrom::End(0))?;
+    for start in [0, size.saturating_sub(BLANK_END)] {
+        let mut bytes = vec![0; BLANK_END.min(size).try_into()?];
+        file.seek(SeekFrom::Start(start))?;
+        file.read_exact(&mut bytes)?;
+        ensure!(bytes == vec![0; bytes.len()], "it holds data");
+    }
+    Ok(())
+}

@@ -1,0 +1,46 @@
+//! Refuses a plan that the nodes which are there cannot carry out.
+
+use anyhow::{Result, ensure};
+use kubeplumb_bundle::Probe;
+use kubeplumb_cluster::Proof;
+
+use crate::Site;
+use crate::desired::ENDPOINT;
+use crate::plan::{Action, Basis, Plan};
+
+const REJOIN: &str = "take the host out of the spec, apply, and put it back";
+
+pub fn check(plan: &Plan, site: &Site) -> Result<()> {
+    let Basis::Running(running) = &plan.basis else { return Ok(()) };
+    let mut problems = Vec::new();
+    for member in &running.snapshot.members {
+        if let Some((proof, group)) = running.proofs.get(&member.name).zip(plan.desired.groups.get(&member.group)) {
+            let lacking = group.bundle.settings.iter().filter_map(|(name, setting)| {
+                Some(format!("{}: {name} {}", member.name, lack(&setting.probe, &setting.declared, proof)?))
+            });
+            problems.extend(lacking);
+        }
+    }
+    let planned = |action, name: &str| plan.machines_to(action).any(|machine| machine.name == name);
+    let endpoint = plan.desired.fixed.get(ENDPOINT).and_then(|endpoint| endpoint.split(':').next());
+    for machine in site.machines()?.iter().filter(|machine| planned(Action::Delete, &machine.name)) {
+        if endpoint.is_some_and(|host| host == machine.address.to_string() || host == machine.name) {
+            problems.push(format!("{} cannot leave: it is the cluster's endpoint, which cannot change", machine.name));
+        }
+    }
+    ensure!(problems.is_empty(), "nothing was changed:\n  {}", problems.join("\n  "));
+    Ok(())
+}
+
+fn lack(probe: &Probe, declared: &serde_json::Value, proof: &Proof) -> Option<String> {
+    match probe {
+        Probe::EmptyDirQuota { .. } => Some(format!(
+            "cannot be enforced: {}. Give the group an empty device as `machine.dataVolume`; then {REJOIN}",
+            proof.quota_obstacle.as_ref()?
+        )),
+        Probe::DataVolume if proof.data_volume.as_deref() != declared.as_str() => {
+            Some(format!("is set up only as a host joins: {REJOIN}"))
+        }
+        _ => None,
+    }
+}
