@@ -71,6 +71,6 @@ impl<'a> Case<'a> {
     pub fn examine(&self, side: Side) -> Report {
         let mut files = Overlay::default();
         self.texts(side).into_iter().for_each(|(path, text)| files.write(&path, text));
-        crate::examine(&files, Extent::Copy, self.minor, |_| None)
+        crate::examine(&files, Extent::Copy, self.minor)
     }
 }

@@ -2,12 +2,12 @@
 
 use kubeplumb_catalog::{Component, overlay};
 use kubeplumb_model::config::Config;
-use kubeplumb_model::containerd::entry_at;
-use kubeplumb_model::document::{Document, descend};
+use kubeplumb_model::document::{Document, descend, entry_in_any_case, leaves};
 use kubeplumb_model::launch::{Launch, nearest_catalog};
 use kubeplumb_model::shape::Shape;
 use kubeplumb_model::sources::flag_sources;
 use kubeplumb_model::{Extent, Files, Node, Source, SourceKind};
+use kubeplumb_syntax::Location;
 use kubeplumb_syntax::suggest::closest;
 use serde::Serialize;
 use serde_json::Value;
@@ -44,14 +44,9 @@ const FORMS: &str = "name a setting as kubelet.FIELD, kubeletFlags.FLAG, COMPONE
     controllerManager, scheduler, etcd or kubeProxy), kubeProxy.FIELD, containerd.config.KEY or cloudConfig.SECTION.KEY";
 
 /// Fails with a message if the name is not a setting, or the node does not run its reader.
-pub fn explain(
-    files: &dyn Files,
-    extent: Extent,
-    setting: &str,
-    ask_version: impl FnOnce(&Node) -> Option<u32>,
-) -> Result<Explanation, String> {
+pub fn explain(files: &dyn Files, extent: Extent, setting: &str) -> Result<Explanation, String> {
     let files = Watched::new(files);
-    let explained = of_node(&crate::read(&files, extent, None, ask_version), setting);
+    let explained = of_node(&Node::read(&files, extent, None), setting);
     let unread: Vec<String> = files.failures().into_iter().map(|(path, ..)| path).collect();
     match explained {
         Err(why) if !unread.is_empty() => Err(format!("{why} ({} could not be read)", list(unread))),
@@ -169,11 +164,11 @@ fn containerd(node: &Node, dotted: &str) -> Result<Explanation, String> {
     let dotted = dotted.replace(['"', '\''], "");
     let mut sources = Vec::new();
     for root in containerd.documents.iter().rev().filter_map(|document| document.root.as_ref()) {
-        let leaves = kubeplumb_model::document::leaves(root);
+        let leaves = leaves(root);
         let Some((path, _)) = leaves.iter().find(|(path, _)| path.join(".").eq_ignore_ascii_case(&dotted)) else {
             continue;
         };
-        let Some(entry) = entry_at(root, path) else { continue };
+        let Some(entry) = entry_in_any_case(root, path) else { continue };
         let counts = match &path[..] {
             ["plugins", table, rest @ ..] if table.contains("cri") && !rest.is_empty() => {
                 containerd.cri(rest) == Some(entry)
@@ -198,7 +193,7 @@ fn cloud(node: &Node, section: &str, key: &str) -> Result<Explanation, String> {
     Ok(of_sources(sources))
 }
 
-fn file_source(value: Value, at: &kubeplumb_syntax::Location, in_effect: bool) -> Source {
+fn file_source(value: Value, at: &Location, in_effect: bool) -> Source {
     Source { value, at: at.clone(), kind: SourceKind::ConfigFile, in_effect }
 }
 

@@ -32,28 +32,10 @@ impl Report {
     }
 }
 
-/// Without `minor`, the version is taken from the files, and failing that from `ask`.
-pub fn examine(
-    files: &dyn Files,
-    extent: Extent,
-    minor: Option<u32>,
-    ask: impl FnOnce(&Node) -> Option<u32>,
-) -> Report {
+/// Without `minor`, the version is taken from the files.
+pub fn examine(files: &dyn Files, extent: Extent, minor: Option<u32>) -> Report {
     let files = Watched::new(files);
-    judge(&read(&files, extent, minor, ask), &files)
-}
-
-fn read<'a>(
-    files: &'a Watched,
-    extent: Extent,
-    minor: Option<u32>,
-    ask: impl FnOnce(&Node) -> Option<u32>,
-) -> Node<'a> {
-    let node = Node::read(files, extent, minor);
-    match node.minor.is_none().then(|| ask(&node)).flatten() {
-        Some(told) => Node::read(files, extent, Some(told)),
-        None => node,
-    }
+    judge(&Node::read(&files, extent, minor), &files)
 }
 
 /// `None` if it is not a file of any program that the rules know. `name` is what the findings call it.

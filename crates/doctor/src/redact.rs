@@ -28,7 +28,8 @@ fn is_name_character(character: char) -> bool {
 
 /// Hides all that follows a secret's name, and the user and password of a URL.
 pub fn mask(text: &str) -> String {
-    let mut rest = text;
+    let text = &without_user_info(text);
+    let mut rest = text.as_str();
     let mut shown = text.len();
     while let Some(start) = rest.find(is_name_character) {
         let name = rest[start..].split(|c| !is_name_character(c)).next().unwrap_or_default();
@@ -43,7 +44,7 @@ pub fn mask(text: &str) -> String {
         }
     }
     let end = if shown < text.len() { MASK } else { "" };
-    without_user_info(&text[..shown]) + end
+    text[..shown].to_owned() + end
 }
 
 fn without_user_info(text: &str) -> String {
@@ -116,6 +117,7 @@ mod tests {
             ("  \"aadClientSecret\": \"a\",", "  \"aadClientSecret\": ***"),
             ("Environment=A=1 AWS_SECRET_ACCESS_KEY=a b", "Environment=A=1 AWS_SECRET_ACCESS_KEY=***"),
             ("k3s agent '--token' 'a'", "k3s agent '--token' '***"),
+            ("URL=http://me:mykey=a@proxy", "URL=http://***@proxy"),
             ("K3S_TOKEN a", "K3S_TOKEN ***"),
             ("HTTP_PROXY=http://me:p@s s@proxy:1", "HTTP_PROXY=http://***@proxy:1"),
             ("HTTP_PROXY=me:p@proxy:1", "HTTP_PROXY=***@proxy:1"),

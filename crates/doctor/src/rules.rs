@@ -8,6 +8,7 @@ mod cloud_config_value;
 mod cloud_credentials;
 mod cloud_flags;
 mod command_discarded;
+mod config_not_loaded;
 mod config_overrides_flag;
 mod containerd_cri_disabled;
 mod containerd_file_not_read;
@@ -28,7 +29,6 @@ mod flag_value;
 mod flags_in_one_argument;
 mod key_repeated;
 mod key_unknown;
-mod kubelet_config_not_loaded;
 mod kubelet_drop_in;
 mod kubelet_value;
 mod manifest_duplicate;
@@ -103,7 +103,7 @@ pub const ALL: &[&Rule] = &[
     &value_type::RULE,
     &kubelet_value::RULE,
     &eviction_defaults_lost::RULE,
-    &kubelet_config_not_loaded::RULE,
+    &config_not_loaded::RULE,
     &kubelet_drop_in::RULE,
     &manifest_duplicate::RULE,
     &manifest_not_loaded::RULE,

@@ -2,7 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
-use std::io::{Error, ErrorKind, Result};
+use std::io::{Error, ErrorKind, Read, Result};
 
 use kubeplumb_model::Files;
 use kubeplumb_model::files::{Entry, means_missing};
@@ -47,6 +47,10 @@ impl Files for Watched<'_> {
 
     fn names(&self, real_path: &str) -> Result<Vec<String>> {
         self.files.names(real_path)
+    }
+
+    fn open(&self, real_path: &str) -> Result<Box<dyn Read>> {
+        self.files.open(real_path)
     }
 
     fn read(&self, path: &str) -> Result<String> {

@@ -1,6 +1,7 @@
 //! Pieces that many messages share.
 
 use kubeplumb_catalog::{Component, Entry};
+use kubeplumb_model::document::Document;
 use kubeplumb_model::launch::Launch;
 use kubeplumb_syntax::pflag::Argument;
 use serde_json::Value;
@@ -78,4 +79,11 @@ pub fn other_version(entry: Entry, minor: u32) -> Option<String> {
 
 pub fn did_you_mean(name: Option<&str>, otherwise: &str) -> String {
     name.map_or_else(|| otherwise.to_owned(), |name| format!("did you mean `{name}`?"))
+}
+
+/// The settings at the top of a file.
+pub fn keys(document: &Document) -> String {
+    let keys = document.entries(&[]).iter().map(|entry| short(&entry.key));
+    let listed = list(keys.filter(|key| key != "kind" && key != "apiVersion"));
+    if listed.is_empty() { "nothing".into() } else { listed }
 }

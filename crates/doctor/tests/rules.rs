@@ -72,7 +72,7 @@ fn windows_line_ends_change_nothing() {
                     path.starts_with("/etc/default/") && (text.contains("\\\n") || text.matches('"').count() % 2 == 1);
                 files.write(&path, if differs { text } else { text.replace('\n', "\r\n") });
             }
-            let found = examine(&files, Extent::Copy, case.minor, |_| None).findings;
+            let found = examine(&files, Extent::Copy, case.minor).findings;
             assert_eq!(found, case.examine(side).findings, "{}", case.title);
         }
     });

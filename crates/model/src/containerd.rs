@@ -3,7 +3,7 @@
 use kubeplumb_syntax::yaml::{Entry, Node};
 
 use crate::config::{Config, Format};
-use crate::document::Document;
+use crate::document::{Document, entry_in_any_case};
 use crate::files::{Files, glob, join, parent};
 use crate::shape::Family;
 
@@ -80,7 +80,7 @@ impl Containerd {
             .iter()
             .rev()
             .filter_map(|document| document.get(&["plugins", Self::cri_table(self.version_of(document), path[0])]));
-        tables.take(if self.modern { MAX_FILES } else { 1 }).find_map(|table| entry_at(table, path))
+        tables.take(if self.modern { MAX_FILES } else { 1 }).find_map(|table| entry_in_any_case(table, path))
     }
 
     pub fn default_runtime(&self) -> &str {
@@ -114,11 +114,4 @@ impl Containerd {
 
 fn stated_version(document: &Document) -> Option<i64> {
     document.get(&["version"])?.as_i64()
-}
-
-/// Keys match in any case, as they do for containerd.
-pub fn entry_at<'a>(table: &'a Node, path: &[&str]) -> Option<&'a Entry> {
-    let (key, rest) = path.split_first()?;
-    let entry = table.entries().iter().find(|entry| entry.key.eq_ignore_ascii_case(key))?;
-    if rest.is_empty() { Some(entry) } else { entry_at(&entry.value, rest) }
 }

@@ -84,3 +84,10 @@ pub fn leaves(node: &Node) -> Vec<(Vec<&str>, &yaml::Entry)> {
     }
     found
 }
+
+/// Most of Go's decoders match keys in any case.
+pub fn entry_in_any_case<'a>(table: &'a Node, path: &[&str]) -> Option<&'a yaml::Entry> {
+    let (key, rest) = path.split_first()?;
+    let entry = table.entries().iter().find(|entry| entry.key.eq_ignore_ascii_case(key))?;
+    if rest.is_empty() { Some(entry) } else { entry_in_any_case(&entry.value, rest) }
+}

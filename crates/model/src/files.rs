@@ -3,7 +3,7 @@
 mod overlay;
 mod tree;
 
-use std::io::{Error, ErrorKind, Result};
+use std::io::{Cursor, Error, ErrorKind, Read, Result};
 use std::time::SystemTime;
 
 pub use overlay::Overlay;
@@ -31,6 +31,11 @@ pub trait Files {
     fn entry(&self, real_path: &str) -> Result<Entry>;
     fn contents(&self, real_path: &str) -> Result<Vec<u8>>;
     fn names(&self, real_path: &str) -> Result<Vec<String>>;
+
+    /// For a program, which is too large to be read whole.
+    fn open(&self, real_path: &str) -> Result<Box<dyn Read>> {
+        Ok(Box::new(Cursor::new(self.contents(real_path)?)))
+    }
 
     /// Follows links as the node would: neither an absolute target nor `..` leaves the root.
     fn resolve(&self, path: &str) -> Result<(String, Entry)> {

@@ -73,7 +73,8 @@ impl Service {
     /// The text of the shell line or script that it runs, which can use variables in ways of its own.
     pub fn script(&self, files: &dyn Files) -> Option<String> {
         let words = self.arguments();
-        let is_script = |word: &&Argument| word.text.ends_with(".sh") || word.text.ends_with("wrapper");
+        let is_script =
+            |word: &&Argument| [".sh", "wrapper", "/openshift-node"].iter().any(|end| word.text.ends_with(end));
         let of_file = || Some(files.read(&words.iter().take(2).find(is_script)?.text).unwrap_or_default());
         shell_script(&words).map(|script| script.text.clone()).or_else(of_file)
     }
@@ -93,7 +94,15 @@ impl Service {
     pub fn launch_as(&self, component: Component, minor: Option<u32>) -> Launch {
         let words = self.arguments();
         match Invocation::find(&words, &self.environment).filter(|found| found.component == component) {
-            Some(invocation) => Launch::new(&invocation, minor),
+            Some(invocation) => {
+                let launch = Launch::new(&invocation, minor);
+                let is_unread = self
+                    .environment
+                    .files
+                    .iter()
+                    .any(|file| file.contents.is_none() && !(file.missing && file.optional));
+                Launch { complete: launch.complete && !is_unread, ..launch }
+            }
             None => {
                 let at = self.command().map_or_else(|| self.start(), |command| command.at.clone());
                 let is_script = |word: &Argument| file_name(&word.text).contains(component.program());

@@ -64,7 +64,7 @@ fn of_containerd(node: &Node, is_asked: bool) -> Option<Choice> {
     let is_unread = containerd.documents.is_empty() && !node.files.is_missing(&containerd.path);
     (is_runc && !is_unread).then_some(Choice {
         runtime: "containerd",
-        key: "`SystemdCgroup = true` in the runc runtime's options",
+        key: "`SystemdCgroup = true` in the default runtime's `options`",
         systemd,
         at,
     })

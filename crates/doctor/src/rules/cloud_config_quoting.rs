@@ -4,6 +4,7 @@ use kubeplumb_syntax::gcfg::Variable;
 use super::cloud_config_syntax::QUOTING;
 use super::{Needs, Rule};
 use crate::Findings;
+use crate::redact::is_secret;
 use crate::wording::short;
 
 pub const RULE: Rule = Rule {
@@ -24,7 +25,7 @@ fn check(node: &Node, found: &mut Findings) {
             bare.len() > 1 && bare.starts_with('"') && bare.ends_with('"') && bare.matches('"').count() == 2;
         let fault = if is_quoted {
             continue;
-        } else if *touches_comment && (!written.is_empty() || crate::redact::is_secret(name)) {
+        } else if *touches_comment && (!written.is_empty() || is_secret(name)) {
             "an unquoted `#` or `;` starts a comment, so the provider gets only what is before it"
         } else if bare.starts_with('\'') && bare.ends_with('\'') || bare.starts_with(['“', '‘']) {
             "only plain double quotes are removed, so the provider gets these as part of the value"

@@ -1,5 +1,6 @@
 use kubeplumb_model::Node;
 use kubeplumb_model::cloud::CloudConfig;
+use kubeplumb_model::config::Format;
 use kubeplumb_model::shape::Shape;
 use kubeplumb_syntax::{gcfg, go};
 
@@ -35,6 +36,19 @@ const AWS_IDS: [(&str, &str); 5] = [
 ];
 
 fn check(node: &Node, found: &mut Findings) {
+    for entry in node
+        .configs
+        .iter()
+        .filter(|config| config.format == Format::Azure)
+        .flat_map(|config| config.document.entries(&[]))
+    {
+        let takes_name = entry.key.ends_with("Name") || entry.key.to_lowercase().ends_with("resourcegroup");
+        if takes_name && entry.value.as_str().is_some_and(|value| value.starts_with("/subscriptions/")) {
+            let message =
+                format!("`{}` is a resource ID, and the Azure provider takes it for a name", short(&entry.key));
+            found.warning(&entry.key_at, message, "write only the part after the last slash");
+        }
+    }
     for cloud in &node.clouds {
         for (section, variable) in cloud.variables() {
             let Some(shape) = cloud.section_shape(section).and_then(|shape| shape.field(&variable.name, true)) else {
@@ -100,7 +114,7 @@ fn meaning(cloud: &CloudConfig, key: &str, value: &str) -> Option<(&'static str,
         }
         ("openstack", "os-endpoint-type") => one_of(&["public", "internal", "admin"], "which matches no endpoint"),
         ("openstack", "lb-version") if !cloud.in_tree => one_of(&["v2"], "on which the provider exits"),
-        ("gce", "node-tags") if value.contains(',') => {
+        ("gce", "node-tags") if value.contains(',') && !value.starts_with('[') => {
             Some(("which is one tag with commas in it", "repeat the key for each tag".into()))
         }
         ("aws", _) => {

@@ -1,20 +1,35 @@
 use kubeplumb_model::Node;
 use kubeplumb_model::cloud::CloudConfig;
+use kubeplumb_model::config::Format;
+use kubeplumb_model::document::entry_in_any_case;
 
 use super::{Needs, Rule};
 use crate::Findings;
 
 pub const RULE: Rule = Rule {
     name: "cloud-credentials",
-    summary: "OpenStack credentials that do not combine",
+    summary: "Cloud credentials that do not combine",
     explanation: "Keystone takes a user's ID or else a name with one domain, and a project, a trust or an application \
         credential. A password that is left beside an application credential wins over it, and gives a token \
-        that can do nothing.",
+        that can do nothing. \
+        Azure uses a managed identity only if `useManagedIdentityExtension` is true.",
     needs: Needs::File,
     check,
 };
 
 fn check(node: &Node, found: &mut Findings) {
+    for root in
+        node.configs.iter().filter(|config| config.format == Format::Azure).flat_map(|config| &config.document.root)
+    {
+        let identity = entry_in_any_case(root, &["userAssignedIdentityID"])
+            .filter(|entry| entry.value.as_str().is_some_and(|id| !id.is_empty()));
+        let is_used = entry_in_any_case(root, &["useManagedIdentityExtension"])
+            .is_some_and(|entry| entry.value.as_str() == Some("true"));
+        if let Some(identity) = identity.filter(|_| !is_used) {
+            let message = "the Azure provider ignores userAssignedIdentityID without useManagedIdentityExtension";
+            found.warning(&identity.key_at, message, "set `useManagedIdentityExtension` to true");
+        }
+    }
     let is_checked = |cloud: &&CloudConfig| {
         let has = |key| cloud.get("Global", key).is_some();
         // With any of these, the credentials come from elsewhere.

@@ -29,6 +29,7 @@ fn check(node: &Node, found: &mut Findings) {
         component => matches!(component, Component::Kubelet | Component::ControllerManager),
     };
     let programs: Vec<&Program> = node.programs.iter().filter(takes_provider).take(100).collect();
+    check_controller_pod(node, &programs, found);
     for program in &programs {
         match provider(program) {
             Some(flag) if flag.value != "external" => check_built_in(program, flag, &programs, found),
@@ -88,5 +89,18 @@ fn check_against_others(program: &Program, is_external: bool, all: &[&Program], 
     {
         let message = format!("{} ignores --cloud-config, because it has no --cloud-provider", launch.program());
         found.warning(&flag.word.at, message, "add --cloud-provider, or take this flag out");
+    }
+}
+
+fn check_controller_pod(node: &Node, all: &[&Program], found: &mut Findings) {
+    let mut pods = node.manifests.iter().flat_map(|manifest| &manifest.pod);
+    let Some(pod) = pods.find(|pod| pod.name.contains("cloud-controller-manager")) else { return };
+    let kubelets = all.iter().filter(|program| program.launch.component == Component::Kubelet);
+    for Program { launch, .. } in kubelets.filter(|program| program.launch.complete && provider(program).is_none()) {
+        let message = format!(
+            "kubelet has no --cloud-provider=external, so the controller in {} never sets up its Node",
+            pod.at.file
+        );
+        found.warning(&launch.at, message, "add the flag, and register the Node again");
     }
 }

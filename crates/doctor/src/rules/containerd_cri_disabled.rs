@@ -2,6 +2,7 @@ use kubeplumb_model::containerd::{CRI, Containerd};
 use kubeplumb_model::document::leaves;
 use kubeplumb_model::node::Runtime;
 use kubeplumb_model::{Extent, Node};
+use kubeplumb_syntax::yaml::Entry;
 
 use super::{Needs, Rule};
 use crate::Findings;
@@ -51,8 +52,7 @@ fn check_conflicts(containerd: &Containerd, found: &mut Findings) {
         .is_some_and(|path| !path.is_empty())
     {
         let mirrors = containerd.cri(&["registry", "mirrors"]).filter(|entry| !entry.value.entries().is_empty());
-        let has_tls =
-            |entry: &&kubeplumb_syntax::yaml::Entry| leaves(&entry.value).iter().any(|(path, _)| path.contains(&"tls"));
+        let has_tls = |entry: &&Entry| leaves(&entry.value).iter().any(|(path, _)| path.contains(&"tls"));
         for entry in mirrors.into_iter().chain(containerd.cri(&["registry", "configs"]).filter(has_tls)) {
             let message = format!("registry.{} cannot be combined with config_path, {fails}", entry.key);
             found.error(&entry.key_at, message, "move these settings to hosts.toml files below config_path");

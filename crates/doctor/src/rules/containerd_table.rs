@@ -1,6 +1,6 @@
 use kubeplumb_model::Node;
-use kubeplumb_model::containerd::{Containerd, entry_at};
-use kubeplumb_model::document::leaves;
+use kubeplumb_model::containerd::Containerd;
+use kubeplumb_model::document::{entry_in_any_case, leaves};
 use kubeplumb_syntax::yaml::Entry;
 
 use super::{Needs, Rule};
@@ -28,8 +28,10 @@ fn check(node: &Node, found: &mut Findings) {
                 .rev()
                 .find_map(|later| later.get(&["plugins"])?.entry(&table.key));
             let Some(later) = later.filter(|_| !containerd.modern) else { continue };
-            let lost =
-                leaves(&table.value).into_iter().take(1000).filter(|(path, _)| entry_at(&later.value, path).is_none());
+            let lost = leaves(&table.value)
+                .into_iter()
+                .take(1000)
+                .filter(|(path, _)| entry_in_any_case(&later.value, path).is_none());
             let lost = list(lost.map(|(_, leaf)| short(&leaf.key)));
             if !lost.is_empty() {
                 let message = format!(

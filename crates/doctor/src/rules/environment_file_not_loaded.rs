@@ -2,6 +2,7 @@ use kubeplumb_model::Node;
 use kubeplumb_model::files::{file_name, parent};
 use kubeplumb_model::shape::slip_for;
 use kubeplumb_model::systemd::{Environment, Service, Variable};
+use kubeplumb_syntax::pflag::Argument;
 
 use super::{Needs, Rule, is_backup};
 use crate::Findings;
@@ -27,7 +28,7 @@ fn check(node: &Node, found: &mut Findings) {
                 .environment
                 .get(&variable.name)
                 .is_some_and(|own| own.value.to_string() == variable.value.to_string());
-            let given = |word: &kubeplumb_syntax::pflag::Argument| arguments.contains(&word.text);
+            let given = |word: &Argument| arguments.contains(&word.text);
             // Installers that use kubeadm and a unit of their own leave its file behind.
             let is_leftover =
                 variable.name == "KUBELET_KUBEADM_ARGS" && !uses(service, &variable.name) && arguments.len() > 1;
@@ -44,6 +45,13 @@ fn check(node: &Node, found: &mut Findings) {
             let message =
                 format!("{} has no EnvironmentFile= for {path}, so it never gets {}", service.name, list(names));
             let help = match service.environment.files.last() {
+                Some(named)
+                    if named.missing
+                        && slip_for(file_name(path), [file_name(&named.path)]).is_some()
+                        && parent(path) == parent(&named.path) =>
+                {
+                    format!("correct the name at {}", named.at)
+                }
                 Some(loaded) => format!("move the settings to {}, which {} names", loaded.path, loaded.at),
                 None => format!("add `EnvironmentFile=-{path}` to the unit, and use its variables in ExecStart="),
             };

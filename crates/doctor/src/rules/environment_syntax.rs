@@ -29,7 +29,15 @@ fn check(node: &Node, found: &mut Findings) {
         let files = service.environment.files.iter().filter(|file| !script.contains(&file.path));
         files.filter_map(|file| file.contents.as_ref()).for_each(|file| check_file(file, found));
         for variable in service.environment.effective() {
-            if variable.value.to_string().starts_with(TYPOGRAPHIC_QUOTES) {
+            let value = variable.value.to_string();
+            let assigned = value.split([' ', ',']).skip(1).filter_map(|word| Some(word.split_once('=')?.0));
+            let held = list(
+                assigned.filter(|name| is_valid_name(name) && name.contains('_') && **name == name.to_uppercase()),
+            );
+            if !held.is_empty() && !variable.holds_flags() && !is_secret(&variable.name) && !value.starts_with('-') {
+                let message = format!("systemd takes {held} for part of the value of {}", variable.name);
+                found.warning(&variable.at, message, "give each variable its own line, and its own quotes");
+            } else if value.starts_with(TYPOGRAPHIC_QUOTES) {
                 let message =
                     format!("the typographic quotes round the value of {} are part of the value", variable.name);
                 found.warning(&variable.at, message, "type plain quotes (\") in their place");
@@ -42,7 +50,11 @@ fn check_rejected(node: &Node, rejected: &Rejected, found: &mut Findings) {
     let variable_at = |at: &Location| {
         let text = node.files.read(&at.file).unwrap_or_default();
         let line = text.lines().nth(at.line - 1).unwrap_or_default();
-        name_in(line.trim_start_matches("Environment=").trim_start_matches(['"', '\'']))
+        name_in(
+            line.trim_start_matches("Environment=")
+                .trim_start_matches(['"', '\''])
+                .trim_start_matches(TYPOGRAPHIC_QUOTES),
+        )
     };
     match rejected {
         Rejected::Syntax(Broken::UnclosedQuote(at)) => found.warning(

@@ -4,6 +4,7 @@ use kubeplumb_model::kubelet::Kubelet;
 use kubeplumb_model::rancher::Rancher;
 use kubeplumb_model::{Node, SourceKind};
 use kubeplumb_syntax::Severity;
+use kubeplumb_syntax::pflag::Flag;
 use kubeplumb_syntax::yaml::Entry;
 
 use super::{Needs, Rule, is_packaged};
@@ -51,7 +52,7 @@ fn check_field(kubelet: &Kubelet, path: &[&str], entry: &Entry, found: &mut Find
     {
         return;
     }
-    let is_winner = |flag: &&kubeplumb_syntax::pflag::Flag| {
+    let is_winner = |flag: &&Flag| {
         flag.word.at == winner.at
             && overlay::kubelet_field_for_flag(&flag.name).is_some_and(|set| field.starts_with(set))
     };

@@ -1,7 +1,7 @@
 use kubeplumb_model::Node;
 use kubeplumb_model::launch::Launch;
 use kubeplumb_model::program::Origin;
-use kubeplumb_syntax::pflag::Flag;
+use kubeplumb_syntax::pflag::{Flag, Form};
 
 use super::{Needs, Rule};
 use crate::Findings;
@@ -59,6 +59,9 @@ fn is_braced(node: &Node, name: &str) -> bool {
 pub fn holds_more(launch: &Launch, flag: &Flag) -> bool {
     let is_flag = |rest: &str| launch.flag_type(rest.split(['=', ' ']).next().unwrap_or_default()).is_some();
     let is_pair = |word: &str| word.contains('=') && is_flag(word);
+    if flag.form == Form::NextArgument && flag.value.starts_with("--") {
+        return false;
+    }
     flag.name.contains(char::is_whitespace)
         || flag.value.contains(" --")
         || flag.value.split("--").skip(1).any(is_pair)

@@ -8,6 +8,7 @@ use kubeplumb_syntax::Severity;
 
 use super::{Needs, Rule};
 use crate::Findings;
+use crate::values::is_placeholder;
 use crate::wording::{list, name_in, other_version, short};
 
 pub const RULE: Rule = Rule {
@@ -34,7 +35,7 @@ fn check(node: &Node, found: &mut Findings) {
                 .or_else(|| belongs.as_ref().map(|place| format!("it belongs at `{}`", dotted(place))))
                 .unwrap_or_else(|| "check its spelling and its place, or take it out".into());
             // kubeadm writes out empty fields, which stay after an upgrade has removed them.
-            let is_empty = crate::values::is_placeholder(&value.to_json()) && meant.is_none() && belongs.is_none();
+            let is_empty = is_placeholder(&value.to_json()) && meant.is_none() && belongs.is_none();
             found.add(if is_empty { Severity::Note } else { Severity::Warning }, mismatch.at, message, help);
         }
     }

@@ -3,11 +3,10 @@ use kubeplumb_model::files::file_name;
 use kubeplumb_model::kubelet::Kubelet;
 use kubeplumb_model::{Node, SourceKind};
 
-use super::kubelet_config_not_loaded::keys;
 use super::{Needs, Rule, is_backup};
 use crate::Findings;
 use crate::values::same;
-use crate::wording::show_json;
+use crate::wording::{keys, show_json};
 
 pub const RULE: Rule = Rule {
     name: "kubelet-drop-in",

@@ -5,7 +5,7 @@ use kubeplumb_model::static_pods::Pod;
 
 use super::{Needs, Rule, is_backup};
 use crate::Findings;
-use crate::wording::list;
+use crate::wording::{list, name_in};
 
 pub const RULE: Rule = Rule {
     name: "manifest-duplicate",
@@ -50,10 +50,5 @@ fn differing_flags(a: &Pod, b: &Pod) -> String {
     let Some((a, b)) = a.launches().next().zip(b.launches().next()) else { return String::new() };
     let mut names: Vec<_> = a.line.flags.iter().chain(&b.line.flags).map(|flag| &flag.name).collect();
     names.sort();
-    list(
-        names
-            .into_iter()
-            .filter(|name| a.value(name) != b.value(name))
-            .map(|name| format!("--{}", crate::wording::name_in(name))),
-    )
+    list(names.into_iter().filter(|name| a.value(name) != b.value(name)).map(|name| format!("--{}", name_in(name))))
 }

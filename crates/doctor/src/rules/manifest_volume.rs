@@ -1,5 +1,5 @@
-use kubeplumb_model::Node;
 use kubeplumb_model::document::{descend, items};
+use kubeplumb_model::{Extent, Node};
 use kubeplumb_syntax::suggest::closest;
 use kubeplumb_syntax::yaml;
 
@@ -67,7 +67,7 @@ fn check_host_path(node: &Node, volume: &yaml::Node, found: &mut Findings) {
     let fault = match kind {
         "File" if is_known_missing(node, path) => "does not exist",
         // An archive may leave out an empty folder.
-        "Directory" if is_known_missing(node, path) && node.extent == kubeplumb_model::Extent::Live => "does not exist",
+        "Directory" if is_known_missing(node, path) && node.extent == Extent::Live => "does not exist",
         "File" | "FileOrCreate" if is_folder => "is a folder",
         "Directory" | "DirectoryOrCreate" if node.files.exists(path) && !is_folder => "is a file",
         _ => return,

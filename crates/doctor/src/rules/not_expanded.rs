@@ -4,7 +4,7 @@ use kubeplumb_model::systemd::Service;
 
 use super::{Needs, Rule};
 use crate::Findings;
-use crate::redact::is_secret;
+use crate::redact::{is_secret, mask};
 use crate::wording::{name_in, short};
 
 pub const RULE: Rule = Rule {
@@ -91,5 +91,5 @@ pub fn shell_syntax(text: &str) -> Option<String> {
         [b'$', b'{' | b'(', ..] | [b'`', ..] => rest.find(['}', ')']).map(|close| close + 1),
         _ => rest[1..].find(|c: char| !c.is_ascii_alphanumeric() && c != '_').map(|length| length + 1),
     };
-    (crate::redact::mask(text) == text).then(|| short(&rest[..end.unwrap_or(rest.len())]))
+    (mask(text) == text).then(|| short(&rest[..end.unwrap_or(rest.len())]))
 }

@@ -21,6 +21,21 @@ const IN_EVERY_CONTAINER: [&str; 6] =
     ["/dev", "/etc/ssl/certs", "/proc", "/run/secrets", "/usr/share", "/var/run/secrets"];
 
 fn check(node: &Node, found: &mut Findings) {
+    check_components(node, found);
+    // Of any other program's flags, only these two are known to name files.
+    let containers = node.manifests.iter().flat_map(|manifest| &manifest.pod).flat_map(|pod| &pod.containers);
+    for container in containers.filter(|container| container.launch.is_none()) {
+        for word in &container.command {
+            let Some((flag @ ("--cloud-config" | "--kubeconfig"), path)) = word.text.split_once('=') else { continue };
+            if path.starts_with('/') && container.view.mount(path).is_none() && node.files.exists(path) {
+                let message = format!("no volume mounts {} into the pod, so it cannot read its {flag}", short(path));
+                found.error(&word.at, message, "add a hostPath volume and a volumeMount for it");
+            }
+        }
+    }
+}
+
+fn check_components(node: &Node, found: &mut Findings) {
     for Reference { launch, name, path, at, usage } in node.references() {
         let is_checked = usage != PathUse::WritesFolder || name == "--data-dir";
         let is_provided = IN_EVERY_CONTAINER.iter().any(|folder| below(folder, &path).is_some());

@@ -1,9 +1,9 @@
 use kubeplumb_model::Node;
 use kubeplumb_model::document::Document;
 
-use super::kubelet_config_not_loaded::keys;
 use super::{Needs, Rule, is_backup};
 use crate::Findings;
+use crate::wording::keys;
 
 pub const RULE: Rule = Rule {
     name: "rancher-file-not-read",

@@ -1,3 +1,5 @@
+use std::collections::HashSet;
+
 use kubeplumb_model::Node;
 use kubeplumb_model::document::one_or_many;
 
@@ -19,8 +21,7 @@ fn check(node: &Node, found: &mut Findings) {
     for (key, entries) in rancher.entries().into_iter().filter(|(key, _)| rancher.is_list(key)) {
         let Some(last) = entries.iter().rposition(|entry| !entry.key.ends_with('+')) else { continue };
         let winner = entries[last];
-        let kept: std::collections::HashSet<String> =
-            rancher.values(key).iter().map(|value| name_in(&value.text)).collect();
+        let kept: HashSet<String> = rancher.values(key).iter().map(|value| name_in(&value.text)).collect();
         // These have one value for each address family, so a fragment means to replace them.
         let is_address = key.ends_with("-ip") || key.ends_with("-cidr") || key.ends_with("-dns") || key == "cni";
         for earlier in entries[..last].iter().filter(|entry| entry.key_at.file != winner.key_at.file && !is_address) {

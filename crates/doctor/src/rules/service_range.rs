@@ -23,8 +23,9 @@ pub const RULE: Rule = Rule {
 const RANGE: &str = "service-cluster-ip-range";
 
 fn check(node: &Node, found: &mut Findings) {
-    let Some(Sourced { value: services, at: services_at }) = given(node, Component::ApiServer, RANGE, "service-cidr")
-    else {
+    let of_api_server = given(node, Component::ApiServer).or_else(|| of_rancher(node, "service-cidr"));
+    let of_controllers = given(node, Component::ControllerManager);
+    let Some(Sourced { value: services, at: services_at }) = of_api_server.or(of_controllers.clone()) else {
         return;
     };
     let ranges = parse::<IpNet>(&services);
@@ -54,9 +55,7 @@ fn check(node: &Node, found: &mut Findings) {
             found.warning(&dns.at, message, "use the address of the DNS Service, which is usually the range's tenth");
         }
     }
-    if let Some(other) =
-        given(node, Component::ControllerManager, RANGE, "").filter(|other| parse::<IpNet>(&other.value) != ranges)
-    {
+    if let Some(other) = of_controllers.filter(|other| parse::<IpNet>(&other.value) != ranges) {
         let message = format!(
             "kube-controller-manager has --{RANGE} {}, and the API server has {services} at {services_at}",
             other.value
@@ -65,10 +64,9 @@ fn check(node: &Node, found: &mut Findings) {
     }
 }
 
-fn given(node: &Node, component: Component, flag: &str, rancher_key: &str) -> Option<Sourced<String>> {
-    let flag = node.program(component).and_then(|program| program.launch.line.given(flag));
-    flag.map(|flag| Sourced { value: flag.value.clone(), at: flag.word.at.clone() })
-        .or_else(|| of_rancher(node, rancher_key))
+fn given(node: &Node, component: Component) -> Option<Sourced<String>> {
+    let flag = node.program(component)?.launch.line.given(RANGE)?;
+    Some(Sourced { value: flag.value.clone(), at: flag.word.at.clone() })
 }
 
 fn of_rancher(node: &Node, key: &str) -> Option<Sourced<String>> {

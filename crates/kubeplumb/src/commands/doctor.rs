@@ -1,9 +1,7 @@
 use std::path::PathBuf;
-use std::process::Command;
 
 use anyhow::{Context as _, Result, ensure};
-use kubeplumb_model::files::file_name;
-use kubeplumb_model::{Extent, Node, Tree, version};
+use kubeplumb_model::{Extent, Tree, version};
 use kubeplumb_syntax::{Diagnostic, Severity};
 use serde::Serialize;
 
@@ -36,20 +34,11 @@ pub fn run(args: &Args, context: &Context) -> Result<Finding> {
         Some(root) => {
             ensure!(fs_err::metadata(root)?.is_dir(), "{} is not a folder; unpack an archive first", root.display());
             std::fs::read_dir(root).with_context(|| format!("cannot read {}", root.display()))?;
-            kubeplumb_doctor::examine(&Tree::new(root), Extent::Copy, args.version.minor, |_| None)
+            kubeplumb_doctor::examine(&Tree::new(root), Extent::Copy, args.version.minor)
         }
-        None => kubeplumb_doctor::examine(&Tree::new("/"), Extent::Live, args.version.minor, ask_the_program),
+        None => kubeplumb_doctor::examine(&Tree::new("/"), Extent::Live, args.version.minor),
     };
     print_findings(context, &report, &report.findings)
-}
-
-/// The last resort, since starting one of these takes longer than all the rest.
-pub fn ask_the_program(node: &Node) -> Option<u32> {
-    let mut programs = node.services.iter().filter_map(|service| service.arguments().into_iter().next());
-    let program = programs
-        .find(|word| word.text.starts_with('/') && matches!(file_name(&word.text), "kubelet" | "k3s" | "rke2"))?;
-    let answer = Command::new(program.text).arg("--version").output().ok()?.stdout;
-    String::from_utf8_lossy(&answer).split_whitespace().find_map(|word| version::minor(word, 1))
 }
 
 /// `document` is what `-o json` prints.

@@ -7,11 +7,10 @@ use kubeplumb_doctor::explain::{Explanation, explain};
 use kubeplumb_model::{Extent, Tree};
 
 use super::Finding;
-use super::doctor::ask_the_program;
 use crate::context::Context;
 
 pub fn run(setting: &str, context: &Context) -> Result<Finding> {
-    let explanation = explain(&Tree::new("/"), Extent::Live, setting, ask_the_program).map_err(|why| anyhow!(why))?;
+    let explanation = explain(&Tree::new("/"), Extent::Live, setting).map_err(|why| anyhow!(why))?;
     context.print(&explanation, describe)?;
     Ok(Finding::well_if(explanation.unread.is_empty() && explanation.running.is_none_or(|running| running.agrees)))
 }

@@ -25,6 +25,8 @@ impl Files for Tree {
         let path = self.on_host(real_path);
         let metadata = fs::symlink_metadata(&path)?;
         Ok(match metadata.file_type() {
+            // The kernel's log looks like a regular file, but reading it waits, and takes the messages.
+            _ if real_path == "/proc/kmsg" => Entry::Special,
             kind if kind.is_file() => Entry::File { modified: metadata.modified().ok() },
             kind if kind.is_dir() => Entry::Folder,
             kind if kind.is_symlink() => Entry::Link(fs::read_link(path)?.to_string_lossy().into_owned()),
@@ -33,16 +35,16 @@ impl Files for Tree {
     }
 
     fn contents(&self, real_path: &str) -> Result<Vec<u8>> {
-        // The kernel's log looks like a regular file, but reading it waits, and takes the messages.
-        if real_path == "/proc/kmsg" {
-            return Err(Error::new(ErrorKind::InvalidInput, "it is not a regular file"));
-        }
         let mut bytes = Vec::new();
         File::open(self.on_host(real_path))?.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
         if bytes.len() as u64 > MAX_BYTES {
             return Err(Error::new(ErrorKind::FileTooLarge, format!("it is larger than {} MiB", MAX_BYTES >> 20)));
         }
         Ok(bytes)
+    }
+
+    fn open(&self, real_path: &str) -> Result<Box<dyn Read>> {
+        Ok(Box::new(File::open(self.on_host(real_path))?))
     }
 
     fn names(&self, real_path: &str) -> Result<Vec<String>> {

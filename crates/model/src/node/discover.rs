@@ -8,7 +8,7 @@ use super::{Extent, MANIFESTS, Node};
 use crate::config::{Config, Format};
 use crate::containerd::{self, Containerd};
 use crate::document::Document;
-use crate::files::Files;
+use crate::files::{Files, file_name};
 use crate::launch::{Launch, View};
 use crate::program::Origin;
 use crate::rancher::Rancher;
@@ -27,7 +27,7 @@ const SOURCED_FILES: [(&str, Component); 5] = [
 ];
 
 impl<'a> Node<'a> {
-    /// Without `minor`, the version comes from installed packages, paths or the control plane's images.
+    /// Without `minor`, the version comes from installed packages, paths, the control plane's images or the kubelet.
     pub fn read(files: &'a dyn Files, extent: Extent, minor: Option<u32>) -> Self {
         let is_relevant = |name: &String| {
             let stem = name.trim_end_matches(".service");
@@ -170,10 +170,11 @@ fn generic_flags(command: &[pflag::Argument]) -> CommandLine {
 }
 
 fn detect_version(files: &dyn Files, services: &[Service], packages: &str) -> Option<u32> {
-    let kubelet = services.iter().find(|service| service.name == "kubelet.service");
-    let program = kubelet.and_then(|service| service.arguments().into_iter().next()).map(|word| word.text);
-    let paths = program.into_iter().chain(["/var/lib/rancher/rke2/bin".to_owned()]);
-    let of_path = || paths.into_iter().find_map(|path| version::of_path(&files.resolve(&path).ok()?.0));
+    let mut commands =
+        services.iter().filter_map(|service| service.arguments().into_iter().next()).map(|word| word.text);
+    let program = commands.find(|path| matches!(file_name(path), "kubelet" | "k3s" | "rke2"));
+    let paths = program.as_deref().into_iter().chain(["/var/lib/rancher/rke2/bin"]);
+    let of_path = || paths.filter_map(|path| files.resolve(path).ok()).find_map(|(real, _)| version::of_path(&real));
     let of_images = || {
         let pods: Vec<_> =
             static_pods::load(files, MANIFESTS).into_iter().filter_map(|manifest| manifest.pod).collect();
@@ -182,5 +183,5 @@ fn detect_version(files: &dyn Files, services: &[Service], packages: &str) -> Op
         components.filter_map(|launch| launch.minor).max()
     };
     let of_package = version::of_package(packages, &["kubelet"]).and_then(|version| version::minor(version, 1));
-    of_package.or_else(of_path).or_else(of_images)
+    of_package.or_else(of_path).or_else(of_images).or_else(|| version::of_program(files, program.as_deref()?))
 }

@@ -61,7 +61,7 @@ impl UnitFiles {
     }
 
     pub fn in_order(&self) -> impl Iterator<Item = &String> {
-        [&self.main].into_iter().chain(&self.drop_ins)
+        [&self.main].into_iter().filter(|main| !main.is_empty()).chain(&self.drop_ins)
     }
 }
 

@@ -1,0 +1,79 @@
+use kubeplumb_doctor::cases::{self, Side};
+use kubeplumb_doctor::explain::{Explanation, explain};
+use kubeplumb_model::{Extent, Overlay};
+use serde_json::{Value, json};
+
+const NODE: &str = "=== A node
+@ /usr/bin/kubelet
+ ␀v1.34.3␀v1.34.3␀
+@ /etc/default/kubelet
+ KUBELET_EXTRA_ARGS=--max-pods=30
+@@ /var/lib/kubelet/config.yaml
+ maxPods: 20
+ evictionHard: {memory.available: 1Gi}
+ staticPodURLHeader: {X-Site: [hunter2]}
+@ /proc/7/cmdline
+ /usr/bin/kubelet␀--max-pods=10␀
+@ /etc/containerd/config.toml
+ version = 2
+ plugins.\"io.containerd.grpc.v1.cri\".sandbox_image = \"pause\"
+@ /etc/kubernetes/cloud.conf
+ [Global]
+ auth-url=a
+ auth-url=b
+ password=hunter2
+";
+
+fn explained(setting: &str) -> Result<Explanation, String> {
+    let mut files = Overlay::default();
+    cases::parse(NODE)[0].texts(Side::Healthy).into_iter().for_each(|(path, text)| files.write(&path, text));
+    explain(&files, Extent::Copy, setting)
+}
+
+fn places(setting: &str) -> Vec<(Value, usize, bool)> {
+    explained(setting)
+        .unwrap()
+        .sources
+        .into_iter()
+        .map(|source| (source.value, source.at.line, source.in_effect))
+        .collect()
+}
+
+#[test]
+fn the_winner_comes_first_and_the_process_is_compared() {
+    assert_eq!(places("kubelet.maxPods"), [(json!(30), 1, true), (json!(20), 7, false)]);
+    assert_eq!(places("kubeletFlags.max-pods"), [(json!(30), 1, true)]);
+    let Explanation { built_in_default, running, .. } = explained("kubelet.maxPods").unwrap();
+    assert_eq!(built_in_default, Some(json!(110)));
+    assert_eq!(running.map(|running| (running.value, running.agrees)), Some((Some(json!(10)), false)));
+}
+
+#[test]
+fn keys_may_hold_dots() {
+    assert_eq!(places("kubelet.evictionHard.memory.available"), [(json!("1Gi"), 8, true)]);
+    assert_eq!(
+        places("containerd.config.plugins.io.containerd.grpc.v1.cri.sandbox_image"),
+        [(json!("pause"), 2, true)]
+    );
+}
+
+#[test]
+fn a_dropped_default_is_not_shown_as_in_effect() {
+    let Explanation { value, built_in_default, .. } = explained("kubelet.evictionHard.nodefs.available").unwrap();
+    assert_eq!((value, built_in_default), (None, None));
+}
+
+#[test]
+fn secrets_are_masked() {
+    assert_eq!(places("cloudConfig.global.auth-url"), [(json!("b"), 3, true), (json!("a"), 2, false)]);
+    for setting in ["cloudConfig.Global.password", "kubelet.staticPodURLHeader.X-Site"] {
+        assert_eq!(explained(setting).unwrap().value, Some(json!("***")));
+    }
+}
+
+#[test]
+fn a_wrong_name_gets_the_likely_one() {
+    assert!(explained("kubelet.maxPod").unwrap_err().contains("`maxPods`"));
+    assert!(explained("kubeletFlags.max-pod").unwrap_err().contains("`max-pods`"));
+    assert!(explained("scheduler.flags.v").unwrap_err().contains("nothing here configures kube-scheduler"));
+}
