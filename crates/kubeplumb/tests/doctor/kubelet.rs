@@ -1,15 +1,16 @@
 //! Generated flags, config files and drop-ins, compared with the kubelet's /configz.
 
 use kubeplumb_bundle::compare::equivalent;
-use kubeplumb_model::Overlay;
 use kubeplumb_model::kubelet::Kubelet;
+use kubeplumb_model::systemd::Service;
+use kubeplumb_model::{Overlay, version};
 use proptest::prelude::*;
 use proptest::sample::{select, subsequence};
 use proptest::strategy::ValueTree;
 use proptest::test_runner::TestRunner;
 use serde_json::{Value, json};
 
-use crate::support::{Cluster, Run, eventually};
+use crate::support::{Cluster, Run, eventually, example};
 use crate::{NODE, write_and_run};
 
 const STARTS: usize = 25;
@@ -77,6 +78,7 @@ pub fn fields_are_those_of_the_kubelet(cluster: &mut Cluster) {
     let unchanged: Vec<_> =
         unit_files.split_whitespace().chain(["/var/lib/kubelet/kubeadm-flags.env"]).map(read).collect();
     let inputs = (fields(), flags(), prop::collection::btree_map(select(&NAMES[..]), fields(), 1..4));
+    let minor = version::minor(example()["kubernetes"].as_str().unwrap(), 1);
     let mut runner = TestRunner::deterministic();
 
     for start in 0..STARTS {
@@ -98,7 +100,7 @@ pub fn fields_are_those_of_the_kubelet(cluster: &mut Cluster) {
         });
         let mut node = Overlay::default();
         unchanged.iter().chain(&files).for_each(|(path, text)| node.write(path, text.as_str()));
-        let kubelet = Kubelet::on_disk(&node).unwrap();
+        let kubelet = Kubelet::of_service(&node, &Service::load(&node, "kubelet.service").unwrap(), minor);
         for (field, ..) in FIELDS {
             let (model, real) = (modelled(&kubelet, field), &real[field]);
             assert!(equivalent(&model, real) && equivalent(real, &model), "{field}: {model} and {real}\n{files:#?}");
