@@ -55,7 +55,9 @@ impl Cluster {
     }
 
     pub fn command(&self, arguments: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_kubeplumb"));
+        // Another build, such as an installed one, can be put under test.
+        let program = std::env::var_os("KUBEPLUMB_UNDER_TEST").unwrap_or(env!("CARGO_BIN_EXE_kubeplumb").into());
+        let mut command = Command::new(program);
         command.args(arguments).current_dir(self.folder.path()).env("KUBEPLUMB_HOME", self.path("home"));
         command
     }
