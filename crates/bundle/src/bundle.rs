@@ -30,9 +30,23 @@ impl Document for Bundle {
 impl Bundle {
     /// Kubernetes refuses a ConfigMap or Secret that holds more.
     pub const MAX_BYTES: usize = 1 << 20;
+    pub const VERSION: &str = "kubernetes";
 
     pub fn reference(&self) -> BundleRef {
         BundleRef { group: self.group.clone(), digest: sha256(self.encode()) }
+    }
+
+    /// In full, such as `1.34.3`.
+    pub fn version(&self) -> Option<&str> {
+        self.settings.get(Self::VERSION)?.declared.as_str()
+    }
+
+    /// In seconds, if the spec gives one.
+    pub fn certificate_validity(&self) -> Option<u64> {
+        self.settings.values().find_map(|setting| match setting.probe {
+            Probe::CertificateValidity { seconds } => Some(seconds),
+            _ => None,
+        })
     }
 
     pub fn has_secrets(&self) -> bool {

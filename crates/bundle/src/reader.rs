@@ -15,6 +15,13 @@ pub enum Reader {
 }
 
 impl Reader {
+    /// They keep the certificates that they started with. etcd reads its own for each connection.
+    pub const OF_CERTIFICATES: [Self; 3] = [
+        Self::StaticPod(Component::ApiServer),
+        Self::StaticPod(Component::ControllerManager),
+        Self::StaticPod(Component::Scheduler),
+    ];
+
     pub fn of_unit(name: &str) -> Self {
         match name {
             "containerd.service" => Self::Containerd,

@@ -69,7 +69,11 @@ pub enum Probe {
     },
     DataVolume,
     KubeProxy,
-    KubeletVersion,
+    /// Of the kubelet and the control plane's programs.
+    Version,
+    CertificateValidity {
+        seconds: u64,
+    },
     Label {
         key: String,
     },

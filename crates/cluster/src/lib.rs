@@ -20,6 +20,6 @@ mod trust;
 pub use ledger::{Entry, Ledger, Overtaken};
 pub use member::{Member, is_ready, members};
 pub use messages::{Annotation, Challenge, Order, Proof, Report, State, Turn};
-pub use release::{Budget, Pace, Release, Signed, SignerChange};
+pub use release::{Budget, Pace, Program, Release, Signed, SignerChange};
 pub use signing::{Signer, SigningKey, random_hex};
 pub use trust::{Refusal, Trust};

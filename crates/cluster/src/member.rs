@@ -60,6 +60,14 @@ impl Member {
         self.report.as_ref().is_none_or(|report| report.saw_ready && !self.ready)
     }
 
+    pub fn runs(&self, kubernetes: &str) -> bool {
+        self.report.as_ref().is_some_and(|report| report.kubernetes == kubernetes)
+    }
+
+    pub fn wants_renewal(&self) -> bool {
+        !self.is_down() && self.report.as_ref().is_some_and(|report| report.renewal_due && !report.held)
+    }
+
     pub fn ended_turn(&self) -> u64 {
         self.report.as_ref().map_or(0, |report| report.ended_turn)
     }

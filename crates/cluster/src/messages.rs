@@ -60,8 +60,14 @@ pub struct Turn {
     pub release: u64,
 }
 
+impl Turn {
+    /// In place of a release: the turn is for renewing certificates.
+    pub const RENEWAL: u64 = 0;
+}
+
+/// Agents of two versions report side by side during kubeplumb's own upgrade.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[serde(default, rename_all = "camelCase")]
 pub struct Report {
     /// The release that `state` is about.
     pub release: u64,
@@ -74,7 +80,12 @@ pub struct Report {
     pub held: bool,
     /// Whether the agent last saw its Node as Ready. Once the Node says otherwise, the agent is gone.
     pub saw_ready: bool,
+    /// The versions that really run.
+    pub kubernetes: String,
+    pub kubeplumb: String,
     pub certificates_expire: Option<Timestamp>,
+    pub renewal_due: bool,
+    pub renewal_failure: Option<String>,
     pub drift: Vec<Drift>,
     pub trust: Trust,
 }

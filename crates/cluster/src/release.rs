@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 use jiff::Timestamp;
 use kubeplumb_bundle::format::Document;
-use kubeplumb_bundle::{BundleRef, Repair, sha256};
+use kubeplumb_bundle::{Bundle, BundleRef, Repair, sha256};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -21,10 +21,12 @@ pub struct Release {
     pub author: String,
     pub time: Timestamp,
     pub summary: String,
-    /// The settings that were fixed when the cluster was made.
+    /// The Kubernetes version, and the settings that were fixed when the cluster was made.
     pub fixed: BTreeMap<String, String>,
     pub groups: BTreeMap<String, BundleRef>,
     pub pace: Pace,
+    /// By name. Only a node that is behind one of these needs it.
+    pub programs: BTreeMap<String, Program>,
     /// By node.
     pub repairs: BTreeMap<String, Repair>,
     /// Every change since the cluster was made, for a node that has missed some.
@@ -39,10 +41,22 @@ impl Document for Release {
 }
 
 impl Release {
+    pub fn kubernetes(&self) -> &str {
+        self.fixed.get(Bundle::VERSION).map_or("", String::as_str)
+    }
+
     pub fn sign(&self, key: &SigningKey) -> Result<Signed> {
         let text = self.encode();
         Ok(Signed { signature: key.sign(Signed::PURPOSE, &text)?, text })
     }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Program {
+    pub version: String,
+    /// One for each architecture.
+    pub digests: BTreeSet<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

@@ -131,7 +131,7 @@ impl Fleet {
         let (release, pace, now) = (self.release, self.pace, self.now);
         let next = decide(
             &self.rollout,
-            &World { release, pace, now, nodes: &self.cache, drains: &drains, serving: &serving },
+            &World { release, kubernetes: "", pace, now, nodes: &self.cache, drains: &drains, serving: &serving },
         );
 
         for name in next.slots.keys().filter(|name| !self.rollout.slots.contains_key(*name)) {

@@ -7,7 +7,7 @@ use crate::context::{Context, Format};
 /// One spec becomes a Kubernetes cluster, with every setting proved in the live process.
 #[derive(Parser)]
 #[command(
-    version,
+    version = kubeplumb_workflows::version::own(),
     after_help = "Exit status: 0 all is as declared; 1 something is wrong; 2 it could not run, and changed nothing."
 )]
 pub struct Cli {
@@ -45,6 +45,14 @@ pub enum Command {
     Kubeconfig,
     /// Run a command as root on a node
     Exec(commands::exec::Args),
+    /// Write etcd and the cluster's keys to an encrypted file
+    Backup(commands::backup::Args),
+    /// Rebuild a lost control plane from a backup, then apply the spec
+    Restore(commands::restore::Args),
+    /// Renew the certificates now, even if they have expired
+    Renew(commands::Consent),
+    /// Fill the cache with the spec's binaries and images
+    Fetch,
     /// Stop a local cluster's machines and keep their data; `apply` starts them again
     Stop(commands::Consent),
     /// Remove the cluster's machines, data and keys
@@ -81,6 +89,10 @@ impl Command {
             Self::Rollback(args) => commands::rollback::run(&args, context),
             Self::Kubeconfig => commands::kubeconfig::run(context),
             Self::Exec(args) => commands::exec::run(&args, context),
+            Self::Backup(args) => commands::backup::run(&args, context),
+            Self::Restore(args) => commands::restore::run(&args, context),
+            Self::Renew(consent) => commands::renew::run(&consent, context),
+            Self::Fetch => commands::fetch::run(context),
             Self::Stop(consent) => commands::stop::run(&consent, context),
             Self::Destroy(consent) => commands::destroy::run(&consent, context),
             Self::Hold => commands::hold::run(true),

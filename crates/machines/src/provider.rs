@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::net::Ipv4Addr;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Result, bail};
@@ -76,6 +76,11 @@ pub trait Provider: Send + Sync {
 
     /// Loads an image archive, unless the machine already holds what is in it.
     fn load_images(&self, name: &str, archive: &Path) -> Result<()>;
+
+    /// Readies a machine for another version's images, and returns a folder here with its kubeadm, kubelet and kubectl.
+    fn offer(&self, name: &str, _spec: &Spec, _version: &str, _progress: Progress) -> Result<PathBuf> {
+        bail!("{name} cannot be upgraded")
+    }
 
     /// A command that runs `argv` as root on the machine, passing on its streams and exit status.
     fn command(&self, name: &str, argv: &[OsString]) -> Result<Command>;

@@ -5,7 +5,7 @@ use std::fs::File;
 use std::thread::sleep;
 use std::time::{Duration, SystemTime};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use kubeplumb_bundle::paths::{self, CLUSTER_CONFIGURATION, ETCD_PATCH, PATCHES, PKI, PROGRAM, STATE};
 use kubeplumb_bundle::{Bundle, Component, Reader, Repair, SecretValue, Secrets};
 use serde::{Deserialize, Serialize};
@@ -13,9 +13,10 @@ use serde_json::{Value, json};
 
 use crate::change::{self, Intent, Plan, Target};
 use crate::disk::{Disk, Entry, Tree};
-use crate::kubeadm;
+use crate::kubeadm::{self, Kubeadm};
 use crate::live::{Live, LiveHost, command, error_line, systemd, without_secrets};
 use crate::state::{self, Applied, Identity};
+use crate::{etcd, programs};
 
 /// What control-plane nodes must have in common, below the PKI folder.
 pub const SHARED_PKI: [&str; 8] =
@@ -42,9 +43,17 @@ pub struct Seed {
 #[derive(Serialize, Deserialize)]
 pub enum Role {
     /// `documents` are the provider's own, for kubeadm.
-    Found { documents: Vec<Value> },
+    Found { documents: Vec<Value>, backup: Option<Backup> },
     /// `pki` is empty for a worker.
     Join { endpoint: String, ca_base64: String, token: String, pki: BTreeMap<String, SecretValue> },
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Backup {
+    /// By path.
+    pub files: BTreeMap<String, SecretValue>,
+    /// The digest under which etcd's snapshot is staged.
+    pub snapshot: String,
 }
 
 /// Only one bootstrap may run. kubeadm inherits the lock, in case it outlives its parent.
@@ -65,13 +74,46 @@ pub fn has_joined() -> Result<bool> {
     Ok(disk.exists(JOINED))
 }
 
+/// Makes a control-plane node bare again, whatever is left of it. Its etcd data is set aside.
+pub fn wipe() -> Result<()> {
+    let disk = Tree::node();
+    for unit in ["kubeplumb-agent.service", "kubeplumb-controller.service"] {
+        // A new host has none.
+        let _ = systemd::systemctl(&["disable", "--now", unit]);
+    }
+    let _lock = lock()?;
+    disk.remove(JOINED)?;
+    kubeadm::clean_up_node()?;
+    let (data, aside) =
+        (format!("{}/member", etcd::DATA), format!("{STATE}/etcd-before-{}", jiff::Timestamp::now().as_second()));
+    if disk.exists(&data) {
+        command::output(std::process::Command::new("mv").args([data, aside]))?;
+    }
+    Ok(disk.remove(BEGUN)?)
+}
+
 pub fn join(seed: &Seed, live: &mut Live, lock: &File, progress: &dyn Fn(&str)) -> Result<()> {
     let disk = Tree::node();
     progress("writing the group's bundle");
     state::save(&disk, &seed.identity)?;
+    let backup = if let Role::Found { backup, .. } = &seed.role { backup.as_ref() } else { None };
+    for (path, SecretValue(bytes)) in backup.iter().flat_map(|backup| &backup.files) {
+        disk.replace(path, &Entry::private(bytes.clone()))?;
+    }
     write_bundle(seed, live, &disk)?;
 
     disk.write(BEGUN, &Entry::private([]))?;
+    if let Some(snapshot) = backup.map(|backup| programs::staged_path(&backup.snapshot)) {
+        progress("restoring etcd");
+        etcd::restore(&snapshot, &seed.bundle, live)?;
+        fs_err::remove_file(snapshot)?;
+    }
+    let kubeadm_version = command::output(kubeadm::program().args(["version", "--output=short"]))?;
+    let (found, wanted) = (kubeadm_version.trim().trim_start_matches('v'), seed.bundle.version().unwrap_or_default());
+    ensure!(
+        found.split(['-', '+']).next() == Some(wanted),
+        "it has kubeadm {found}, not {wanted}: remove it from the spec, then add it again"
+    );
     let (verb, configuration) = configure_kubeadm(seed, &disk)?;
     progress(&format!("kubeadm {verb}"));
     disk.write(KUBEADM_CONFIGURATION, &Entry::private(configuration))?;
@@ -104,15 +146,23 @@ fn write_bundle(seed: &Seed, live: &mut Live, disk: &Tree) -> Result<()> {
     intent.restarts.retain(|reader| matches!(reader, Reader::Containerd | Reader::Unit(_)));
     intent.files.retain(|path| Component::CONTROL_PLANE.iter().all(|&pod| paths::manifest(pod) != *path));
     intent.prove.clear();
+    (intent.upgrades, intent.renews) = (false, false);
 
     let Seed { release, bundle, secrets, timeout_seconds, .. } = seed;
-    let target = Target { release: *release, bundle, secrets, repair: &repair, timeout_seconds: *timeout_seconds };
-    let plan = Plan::new(&old, &target, &intent, disk, live)?;
+    let target = Target {
+        release: *release,
+        bundle,
+        secrets,
+        repair: &repair,
+        programs: &BTreeMap::new(),
+        timeout_seconds: *timeout_seconds,
+    };
+    let plan = Plan::new(&old, &target, &intent, disk, &seed.identity)?;
     if let Some(failure) = change::execute(&plan, disk, &mut LiveHost::new(live))? {
         bail!(failure.reason);
     }
     for &component in bundle.static_pods.keys() {
-        let manifest = kubeadm::manifest(&seed.identity, component, bundle)?;
+        let manifest = Kubeadm::new(&seed.identity).manifest(component, bundle)?;
         kubeadm::check_mounted_files(&manifest, |path| disk.locate(path).is_file())?;
     }
     Ok(())
@@ -125,13 +175,19 @@ fn configure_kubeadm(seed: &Seed, disk: &Tree) -> Result<(&'static str, String)>
     registration["ignorePreflightErrors"] = ignored.chain(["DirAvailable--etc-kubernetes-manifests"]).collect();
     let patches = seed.bundle.text(ETCD_PATCH).map(|_| json!({"directory": PATCHES}));
     match &seed.role {
-        Role::Found { documents } => {
+        Role::Found { documents, backup } => {
             let mut init = kubeadm::init_configuration(&seed.identity);
             init["nodeRegistration"] = registration;
             init["patches"] = patches.into();
             // kubeadm insists on making a token. Each join gets its own.
             init["bootstrapTokens"] = json!([{"ttl": "1s"}]);
             init["skipPhases"] = json!(["show-join-command"]);
+            if backup.is_some() {
+                // What they make is in the snapshot.
+                init["skipPhases"] = json!(["show-join-command", "upload-config", "bootstrap-token", "addon"]);
+                let ignored = init["nodeRegistration"]["ignorePreflightErrors"].as_array_mut();
+                ignored.into_iter().for_each(|ignored| ignored.push("DirAvailable--var-lib-etcd".into()));
+            }
             let cluster = seed.bundle.text(CLUSTER_CONFIGURATION).context("this is no control-plane bundle")?;
             let others: Vec<String> = documents.iter().chain([&init]).map(Value::to_string).collect();
             Ok(("init", format!("{cluster}\n---\n{}\n", others.join("\n---\n"))))

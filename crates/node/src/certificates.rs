@@ -1,22 +1,113 @@
-//! The certificates that kubeadm made.
+//! The certificates that kubeadm made: when they expire, and which ones are served.
 
 use std::path::Path;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
+use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::Timestamp;
+use kubeplumb_bundle::Bundle;
 use kubeplumb_bundle::paths::PKI;
-use x509_parser::pem::{Pem, parse_x509_pem};
+use serde_json::Value;
+use x509_parser::pem::Pem;
 
-use crate::disk::Disk;
+use crate::disk::{Disk, Entry};
+use crate::live::{Live, served_certificate};
 
-pub fn read(path: &Path) -> Result<Pem> {
-    Ok(parse_x509_pem(&fs_err::read(path)?).map_err(|_| anyhow!("{} is not PEM", path.display()))?.1)
+/// It holds the key too. The kubelet renews it by itself, as long as it has not expired.
+pub const KUBELET_CLIENT: &str = "/var/lib/kubelet/pki/kubelet-client-current.pem";
+const KUBEADM_VALIDITY: u64 = 365 * 24 * 3600;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Age {
+    Fresh,
+    /// Two thirds of their time have gone.
+    Due,
+    /// Nine tenths have, and waiting for a turn is the greater risk.
+    Overdue,
 }
 
-pub fn first_expiry(disk: &dyn Disk) -> Option<Timestamp> {
-    let folders = [disk.locate(PKI), disk.locate(PKI).join("etcd")];
-    let files = folders.iter().flat_map(fs_err::read_dir).flatten().flatten().map(|entry| entry.path());
-    let expiry = |path: &Path| Some(read(path).ok()?.parse_x509().ok()?.validity().not_after.timestamp());
-    let expiries = files.filter(|path| path.extension() == Some("crt".as_ref())).filter_map(|path| expiry(&path));
-    Timestamp::from_second(expiries.min()?).ok()
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Expiry {
+    /// The first of those that a renewal replaces.
+    pub leaves: Option<Timestamp>,
+    pub authorities: Option<Timestamp>,
+}
+
+impl Expiry {
+    pub fn of_control_plane(disk: &dyn Disk) -> Self {
+        let first =
+            |names: &[&str]| names.iter().filter_map(|name| of_file(&disk.locate(&format!("{PKI}/{name}.crt")))).min();
+        let in_kubeconfig = |name| {
+            let text = fs_err::read(disk.locate(&format!("/etc/kubernetes/{name}.conf"))).ok()?;
+            of_kubeconfig(&serde_saphyr::from_slice(&text).ok()?)
+        };
+        let files = first(&[
+            "apiserver",
+            "apiserver-etcd-client",
+            "apiserver-kubelet-client",
+            "front-proxy-client",
+            "etcd/server",
+            "etcd/peer",
+            "etcd/healthcheck-client",
+        ]);
+        Self {
+            leaves: ["admin", "controller-manager", "scheduler"]
+                .into_iter()
+                .filter_map(in_kubeconfig)
+                .chain(files)
+                .min(),
+            authorities: first(&["ca", "front-proxy-ca", "etcd/ca"]),
+        }
+    }
+
+    /// kubeadm dates a certificate from its CA's start, so its age follows from the bundle.
+    pub fn age(&self, bundle: &Bundle) -> Age {
+        let validity = bundle.certificate_validity().unwrap_or(KUBEADM_VALIDITY).cast_signed();
+        match self.leaves.map(|expiry| expiry.as_second() - Timestamp::now().as_second()) {
+            Some(remaining) if remaining < validity / 10 => Age::Overdue,
+            Some(remaining) if remaining < validity / 3 => Age::Due,
+            _ => Age::Fresh,
+        }
+    }
+}
+
+pub fn of_file(path: &Path) -> Option<Timestamp> {
+    expiry(&first_certificate(&fs_err::read(path).ok()?).ok()?).ok()
+}
+
+pub fn of_kubeconfig(kubeconfig: &Value) -> Option<Timestamp> {
+    expiry(&first_certificate(&user_data(kubeconfig, "client-certificate-data").ok()?).ok()?).ok()
+}
+
+/// What belongs in `KUBELET_CLIENT`.
+pub fn kubelet_client(kubeconfig: &str) -> Result<Entry> {
+    let kubeconfig = serde_saphyr::from_str(kubeconfig).ok().context("this is no kubeconfig")?;
+    Ok(Entry::private(
+        [user_data(&kubeconfig, "client-certificate-data")?, user_data(&kubeconfig, "client-key-data")?].concat(),
+    ))
+}
+
+/// Fails unless the API server and etcd serve the very certificates that are on disk.
+pub fn served_expiry(live: &Live) -> Result<Timestamp> {
+    let served = |port: u16, name: &str| {
+        let path = format!("{PKI}/{name}");
+        let certificate = served_certificate((live.identity.address, port).into())?;
+        ensure!(certificate == first_certificate(&fs_err::read(&path)?)?, "port {port} does not serve {path}");
+        expiry(&certificate)
+    };
+    Ok(served(6443, "apiserver.crt")?.min(served(2379, "etcd/server.crt")?))
+}
+
+fn user_data(kubeconfig: &Value, key: &str) -> Result<Vec<u8>> {
+    let data = kubeconfig["users"][0]["user"][key].as_str().with_context(|| format!("the kubeconfig has no {key}"))?;
+    Ok(BASE64_STANDARD.decode(data)?)
+}
+
+fn first_certificate(pem: &[u8]) -> Result<Vec<u8>> {
+    let found = Pem::iter_from_buffer(pem).map_while(Result::ok).find(|block| block.label == "CERTIFICATE");
+    Ok(found.ok_or_else(|| anyhow!("there is no certificate in it"))?.contents)
+}
+
+fn expiry(der: &[u8]) -> Result<Timestamp> {
+    Ok(Timestamp::from_second(x509_parser::parse_x509_certificate(der)?.1.validity().not_after.timestamp())?)
 }

@@ -22,6 +22,8 @@ pub enum Entry {
         owner: Option<(u32, u32)>,
     },
     Link(PathBuf),
+    /// A copy of this executable, which is too large to hold.
+    Program(PathBuf),
 }
 
 impl Entry {
@@ -37,6 +39,7 @@ impl Entry {
         match self {
             Self::File { bytes, mode, .. } => format!("{} {mode:04o}", sha256(bytes)),
             Self::Link(target) => format!("link to {}", target.display()),
+            Self::Program(source) => format!("copy of {}", source.display()),
         }
     }
 }
@@ -108,6 +111,10 @@ impl Disk for Tree {
         create_folder_of(&path)?;
         match entry {
             Entry::Link(target) => fs::os::unix::fs::symlink(target, &path)?,
+            Entry::Program(source) => {
+                fs::copy(source, &path)?;
+                fs::File::open(&path)?.sync_all()?;
+            }
             Entry::File { bytes, mode, owner } => {
                 let mut file = fs::OpenOptions::new().write(true).create_new(true).mode(0o600).open(&path)?;
                 file.write_all(bytes)?;

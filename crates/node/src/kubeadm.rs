@@ -1,21 +1,32 @@
 //! Runs kubeadm, which alone knows how to write a control-plane manifest for its version.
 
+use std::collections::BTreeMap;
+use std::ffi::OsStr;
+use std::fs::Permissions;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use k8s_openapi::api::core::v1::Pod;
-use kubeplumb_bundle::paths::{CLUSTER_CONFIGURATION, CONTAINERD_SOCKET, ETCD_PATCH};
+use kubeplumb_bundle::paths::{ADMIN_KUBECONFIG, CLUSTER_CONFIGURATION, CONTAINERD_SOCKET, ETCD_PATCH, PKI};
 use kubeplumb_bundle::{Bundle, Component};
 use serde_json::{Value, json};
+use tempfile::TempDir;
 
+use crate::disk::{Disk, Entry, Tree};
 use crate::live::command;
 use crate::state::Identity;
 
 pub const API_VERSION: &str = "kubeadm.k8s.io/v1beta4";
 
-/// kubeadm copies the proxy variables that it sees into every pod that it writes.
 pub fn program() -> Command {
-    let mut kubeadm = Command::new("kubeadm");
+    without_proxy("kubeadm")
+}
+
+/// kubeadm copies the proxy variables that it sees into every pod that it writes.
+fn without_proxy(program: impl AsRef<OsStr>) -> Command {
+    let mut kubeadm = Command::new(program);
     for (name, _) in std::env::vars_os().filter(|(name, _)| name.to_string_lossy().to_lowercase().ends_with("_proxy")) {
         kubeadm.env_remove(name);
     }
@@ -40,32 +51,137 @@ pub fn init_configuration(identity: &Identity) -> Value {
     })
 }
 
-/// Changes nothing on the node.
-pub fn manifest(identity: &Identity, component: Component, bundle: &Bundle) -> Result<String> {
-    let cluster_configuration = bundle.text(CLUSTER_CONFIGURATION).context("this is no control-plane bundle")?;
-    let folder = tempfile::Builder::new().prefix("kubeplumb-").tempdir_in("/run")?;
-    let configuration = folder.path().join("kubeadm.conf");
-    let mut init = init_configuration(identity);
-    if let Some(patch) = bundle.text(ETCD_PATCH) {
-        let patches = folder.path().join("patches");
-        fs_err::create_dir(&patches)?;
-        fs_err::write(patches.join("etcd.yaml"), patch)?;
-        init["patches"] = json!({"directory": patches});
+/// Says what kubeadm would write. None of it changes the node.
+pub struct Kubeadm<'a> {
+    program: &'a Path,
+    identity: &'a Identity,
+}
+
+impl<'a> Kubeadm<'a> {
+    pub fn new(identity: &'a Identity) -> Self {
+        Self { program: "kubeadm".as_ref(), identity }
     }
-    fs_err::write(&configuration, format!("{init}\n---\n{cluster_configuration}"))?;
-    let phase = match component {
-        Component::Etcd => ["etcd", "local"],
-        _ => ["control-plane", component.program().trim_start_matches("kube-")],
-    };
-    command::output(
-        program()
-            .args(["init", "phase"])
-            .args(phase)
-            .args(["--dry-run", "--config"])
-            .arg(configuration)
-            .env("KUBEADM_INIT_DRYRUN_DIR", folder.path()),
+
+    /// Uses another version's kubeadm, if there is one.
+    pub fn at(self, program: Option<&'a PathBuf>) -> Self {
+        Self { program: program.map_or(self.program, PathBuf::as_path), ..self }
+    }
+
+    pub fn manifest(&self, component: Component, bundle: &Bundle) -> Result<String> {
+        let folder = scratch()?;
+        let phase = match component {
+            Component::Etcd => ["etcd", "local"],
+            _ => ["control-plane", component.program().trim_start_matches("kube-")],
+        };
+        command::output(
+            without_proxy(self.program)
+                .args(["init", "phase"])
+                .args(phase)
+                .args(["--dry-run", &self.config_flag(&folder, bundle)?])
+                .env("KUBEADM_INIT_DRYRUN_DIR", folder.path()),
+        )?;
+        Ok(fs_err::read_to_string(folder.path().join(format!("{}.yaml", component.program())))?)
+    }
+
+    pub fn renewed_certificates(&self, bundle: &Bundle) -> Result<BTreeMap<String, Entry>> {
+        let folder = scratch()?;
+        let arguments = ["certs", "renew", "all", &self.config_flag(&folder, bundle)?];
+        self.rehearse(&folder, &arguments, &["/etc/kubernetes", PKI, &format!("{PKI}/etcd")])
+    }
+
+    pub fn upgraded_kubelet_files(&self) -> Result<BTreeMap<String, Entry>> {
+        let arguments = ["upgrade", "node", "--skip-phases=preflight,control-plane,addon"];
+        self.rehearse(&scratch()?, &arguments, &["/var/lib/kubelet"])
+    }
+
+    /// A kubeconfig for another node's kubelet.
+    pub fn kubelet_kubeconfig(&self, bundle: &Bundle, node: &str) -> Result<String> {
+        let folder = scratch()?;
+        let arguments = ["kubeconfig", "user", "--org=system:nodes", &self.config_flag(&folder, bundle)?];
+        command::output(without_proxy(self.program).args(arguments).arg(format!("--client-name=system:node:{node}")))
+    }
+
+    pub fn pull_images(&self, bundle: &Bundle) -> Result<()> {
+        let folder = scratch()?;
+        command::output(without_proxy(self.program).args([
+            "config",
+            "images",
+            "pull",
+            &self.config_flag(&folder, bundle)?,
+        ]))
+        .map(drop)
+    }
+
+    fn config_flag(&self, folder: &TempDir, bundle: &Bundle) -> Result<String> {
+        let cluster = bundle.text(CLUSTER_CONFIGURATION).context("this is no control-plane bundle")?;
+        let path = folder.path().join("kubeadm.conf");
+        let mut init = init_configuration(self.identity);
+        if let Some(patch) = bundle.text(ETCD_PATCH) {
+            let patches = folder.path().join("patches");
+            fs_err::create_dir(&patches)?;
+            fs_err::write(patches.join("etcd.yaml"), patch)?;
+            init["patches"] = json!({"directory": patches});
+        }
+        fs_err::write(&path, format!("{init}\n---\n{cluster}"))?;
+        Ok(format!("--config={}", path.display()))
+    }
+
+    /// Runs it on copies of its folders, and returns the files in `wanted` that it changed.
+    fn rehearse(&self, copies: &TempDir, arguments: &[&str], wanted: &[&str]) -> Result<BTreeMap<String, Entry>> {
+        const SCRIPT: &str = r#"
+            mkdir -p "$0/etc" "$0/var/lib/kubelet"
+            cp -aH /etc/kubernetes "$0/etc"
+            find /var/lib/kubelet/ -mindepth 1 -maxdepth 1 \( -type f -o -name pki \) -exec cp -at "$0/var/lib/kubelet" {} +
+            mount --bind "$0/etc/kubernetes" /etc/kubernetes
+            mount --bind "$0/var/lib/kubelet" /var/lib/kubelet
+            exec "$@"
+        "#;
+        let mut rehearsal = without_proxy("unshare");
+        rehearsal.args(["--mount", "sh", "-ec", SCRIPT]).arg(copies.path()).arg(self.program).args(arguments);
+        command::output(&mut rehearsal).with_context(|| format!("kubeadm {} {}", arguments[0], arguments[1]))?;
+
+        let after = Tree(copies.path().into());
+        let mut changed = BTreeMap::new();
+        for folder in wanted {
+            for file in fs_err::read_dir(after.locate(folder))?.flatten().filter(|entry| entry.path().is_file()) {
+                let path = format!("{folder}/{}", file.file_name().display());
+                let before = Tree::node().read(&path)?;
+                changed.extend(
+                    after.read(&path)?.filter(|entry| before.as_ref() != Some(entry)).map(|entry| (path, entry)),
+                );
+            }
+        }
+        Ok(changed)
+    }
+}
+
+/// Stops the node's pods and removes kubeadm's files, without the API and without touching etcd's data.
+pub fn clean_up_node() -> Result<()> {
+    // With this, kubeadm would wait for an API that may be gone.
+    Tree::node().remove(ADMIN_KUBECONFIG)?;
+    let socket = format!("--cri-socket=unix://{CONTAINERD_SOCKET}");
+    command::output(program().args(["reset", "phase", "cleanup-node", &socket])).map(drop)
+}
+
+/// In memory, since it may hold keys.
+fn scratch() -> Result<TempDir> {
+    Ok(tempfile::Builder::new().prefix("kubeplumb-").permissions(Permissions::from_mode(0o700)).tempdir_in("/run")?)
+}
+
+/// The cluster's own part of an upgrade: its RBAC rules, kube-proxy and CoreDNS.
+pub fn upgrade_cluster_objects(version: &str) -> Result<()> {
+    let folder = scratch()?;
+    let apply = json!({"kubernetesVersion": format!("v{version}"), "forceUpgrade": true});
+    let path = folder.path().join("upgrade.conf");
+    fs_err::write(
+        &path,
+        json!({"apiVersion": API_VERSION, "kind": "UpgradeConfiguration", "apply": apply}).to_string(),
     )?;
-    Ok(fs_err::read_to_string(folder.path().join(format!("{}.yaml", component.program())))?)
+    command::output(program().args(["upgrade", "apply", "phase", "bootstrap-token", "--config"]).arg(path))?;
+    let log = command::output(program().args(["upgrade", "node", "phase", "addon", "all"]))?;
+    // It goes by the API servers' mirror pods, which lag.
+    ensure!(!log.contains("have not been upgraded"), "kubeadm does not yet see every API server as upgraded");
+    Ok(())
 }
 
 pub fn parse_manifest(manifest: &str) -> Result<Pod> {

@@ -36,6 +36,8 @@ pub struct Applied {
     /// What kubeplumb found there first, to put back when the setting goes.
     pub original_files: BTreeMap<String, Entry>,
     pub original_sysctls: BTreeMap<String, String>,
+    /// An upgrade has come through, and etcd's part of it is still to do.
+    pub owes_etcd: bool,
 }
 
 impl Document for Applied {

@@ -2,15 +2,18 @@
 
 use kubeplumb_bundle::containerd::{CRI, get};
 use kubeplumb_bundle::paths::{CONTAINERD_CONFIG, CONTAINERD_UNIT};
-use kubeplumb_bundle::{Probe, Reader};
-use kubeplumb_spec::{Proxy, Spec};
+use kubeplumb_bundle::{Bundle, Component, Disruption, Probe, Reader};
+use kubeplumb_spec::{CONTROL_PLANE_GROUP, Proxy, Spec};
 
 use crate::Facts;
 use crate::draft::Draft;
 use crate::escape::unit_word;
 
 pub fn render(draft: &mut Draft, spec: &Spec, facts: &Facts) {
-    draft.declare("kubernetes", facts.version.as_str(), Probe::KubeletVersion);
+    let pods = Component::CONTROL_PLANE.into_iter().filter(|_| draft.bundle.group == CONTROL_PLANE_GROUP);
+    let readers = pods.map(Reader::StaticPod).chain([Reader::Kubelet]).collect();
+    let version = draft.declare(Bundle::VERSION, facts.version.as_str(), Probe::Version);
+    (version.readers, version.disruption) = (readers, Disruption::Drain { state_files: Vec::new() });
     if spec.declared.contains_key("network.kubeProxy") {
         draft.declare("network.kubeProxy", spec.network.kube_proxy, Probe::KubeProxy);
     }

@@ -34,6 +34,11 @@ pub fn render(draft: &mut Draft, spec: &Spec, facts: &Facts) {
     // The operator reaches the API through a loopback port.
     let names = spec.cert_sans.iter().map(String::as_str).chain(["127.0.0.1", "localhost"]);
     configuration["apiServer"]["certSANs"] = names.collect();
+    if let Some((written, seconds)) = spec.certificate_validity.clone() {
+        configuration["certificateValidityPeriod"] = format!("{seconds}s").into();
+        let setting = draft.declare("certificateValidity", written, Probe::CertificateValidity { seconds });
+        setting.readers = Reader::OF_CERTIFICATES.into();
+    }
     draft.generate(CLUSTER_CONFIGURATION, &yaml(&configuration), None);
 
     for name in &spec.cert_sans {

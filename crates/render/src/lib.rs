@@ -14,6 +14,7 @@ mod mounts;
 mod node_object;
 mod quota;
 mod sysctls;
+mod version;
 
 use std::collections::BTreeMap;
 
@@ -24,6 +25,7 @@ use kubeplumb_syntax::{Diagnostic, Location};
 use serde_json::Value;
 
 pub use escape::yaml;
+pub use version::at_version_of;
 
 use crate::draft::Draft;
 

@@ -35,6 +35,8 @@ pub struct Spec {
     /// `host:port`, where the nodes reach the API.
     pub endpoint: Option<String>,
     pub cert_sans: Vec<String>,
+    /// As it was written, and in seconds.
+    pub certificate_validity: Option<(String, u64)>,
     /// Holds all of `Component::CONTROL_PLANE`.
     pub components: BTreeMap<Component, ComponentSettings>,
     /// The control plane first, then the others by name.

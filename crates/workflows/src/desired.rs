@@ -10,10 +10,10 @@ use kubeplumb_render::{Facts, Rendered};
 use kubeplumb_spec::{FileSource, MaxUnavailable, Plugin, Provider, Spec};
 use kubeplumb_syntax::{Diagnostic, Location};
 
-use crate::Site;
 use crate::api::{Api, Snapshot};
+use crate::{Site, version};
 
-pub(crate) const VERSION: &str = "kubernetes";
+pub(crate) const VERSION: &str = kubeplumb_bundle::Bundle::VERSION;
 pub(crate) const ENDPOINT: &str = "controlPlane.endpoint";
 pub(crate) const PROVIDER: &str = "provider";
 
@@ -51,7 +51,7 @@ impl Desired {
         })
     }
 
-    /// For a cluster that runs: it keeps its version and its salt.
+    /// For a cluster that runs: it keeps its salt, and all that was fixed when it was made.
     pub fn for_cluster(spec: &Spec, site: &Site, api: &Api, snapshot: &Snapshot) -> Result<Self> {
         let (fixed, salt) = match site.record()? {
             Some(record) => (record.fixed, record.salt),
@@ -62,7 +62,12 @@ impl Desired {
                 (newest.fixed.clone(), api.call(store::salt)?)
             }
         };
-        Self::keeping(spec, &fixed, &salt)
+        Self::at_version(spec, &version::chosen(spec, site, snapshot)?, fixed, &salt)
+    }
+
+    pub fn at_version(spec: &Spec, version: &str, mut present: BTreeMap<String, String>, salt: &str) -> Result<Self> {
+        present.insert(VERSION.into(), version.into());
+        Self::keeping(spec, &present, salt)
     }
 
     pub fn keeping(spec: &Spec, present: &BTreeMap<String, String>, salt: &str) -> Result<Self> {

@@ -8,9 +8,9 @@ use kubeplumb_cluster::{Entry, Release, store};
 use kubeplumb_render::Rendered;
 use serde::Serialize;
 
-use crate::Site;
 use crate::desired::Desired;
 use crate::plan::{Basis, Plan};
+use crate::{Site, version};
 
 #[derive(Debug, Serialize)]
 pub struct Past {
@@ -51,10 +51,16 @@ pub fn plan_rollback(site: &Site, to: Option<u64>) -> Result<(u64, Plan)> {
             .context("no earlier release has other settings and did not fail"),
     }?;
 
+    // The newest release's version may be that of an upgrade which reached no node.
+    let version = version::newest_running(&snapshot.members).unwrap_or(newest.kubernetes());
+    let mut of_version = ledger.releases.iter().map(|entry| &entry.release).filter(|it| it.kubernetes() == version);
+    let present = of_version.next().with_context(|| format!("no release is for Kubernetes {version}; run `apply`"))?;
+
     let mut groups = BTreeMap::new();
-    for (group, present) in &newest.groups {
-        let bundle = ledger.bundle(target.groups.get(group).unwrap_or(present))?;
+    for (group, reference) in &present.groups {
+        let bundle = ledger.bundle(target.groups.get(group).unwrap_or(reference))?;
         let secrets = api.call(async |client| store::secrets(client, &bundle).await)?;
+        let bundle = kubeplumb_render::at_version_of(&ledger.bundle(reference)?, bundle);
         let lost = bundle.files.iter().find(|(_, file)| secrets.bytes(&file.content).is_none());
         if let Some((path, _)) = lost {
             anyhow::bail!("the secret that release {} had for {path} is gone", target.sequence);
@@ -62,8 +68,8 @@ pub fn plan_rollback(site: &Site, to: Option<u64>) -> Result<(u64, Plan)> {
         groups.insert(group.clone(), Rendered { bundle, secrets });
     }
     let sequence = target.sequence;
-    let desired = Desired { groups, fixed: newest.fixed.clone(), pace: newest.pace, signers: None };
-    let mut plan = Plan::for_running(desired, Vec::new(), api, snapshot)?;
+    let desired = Desired { groups, fixed: present.fixed.clone(), pace: newest.pace, signers: None };
+    let mut plan = Plan::for_running(desired, Vec::new(), api, &snapshot)?;
     if let Basis::Running(running) = &mut plan.basis {
         running.summary = format!("rollback to {sequence}");
     }

@@ -2,15 +2,19 @@
 
 mod api;
 pub mod apply;
+pub mod backup;
 pub mod desired;
 pub mod explain;
 pub mod history;
 pub mod on_node;
 pub mod plan;
 mod progress;
+mod remote;
+pub mod renew;
 mod site;
 pub mod status;
 pub mod verify;
+pub mod version;
 
 pub use progress::{Event, Progress};
 pub use site::{Access, Site};

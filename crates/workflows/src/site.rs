@@ -9,15 +9,21 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, bail, ensure};
+use jiff::Timestamp;
 use kube::config::Kubeconfig;
 use kubeplumb_bundle::format::Document;
+use kubeplumb_bundle::paths::ADMIN_KUBECONFIG;
 use kubeplumb_cluster::SigningKey;
+use kubeplumb_cluster::names::CONTROL_PLANE;
 use kubeplumb_machines::{Machine, Provider};
+use kubeplumb_node::certificates;
 use kubeplumb_spec::Spec;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use tempfile::NamedTempFile;
 
 use crate::api::{Api, Snapshot};
+use crate::{Event, Progress};
 
 const RECORD: &str = "cluster.json";
 const SIGNING_KEY: &str = "signing-key";
@@ -88,8 +94,17 @@ impl Site {
         Ok(self.access.kubeconfig.is_some() && self.record()?.is_none())
     }
 
+    pub(crate) fn path(&self, name: &str) -> PathBuf {
+        self.folder.join(name)
+    }
+
+    /// Only this user can read it, and it goes when it is dropped.
+    pub(crate) fn scratch_file(&self) -> Result<NamedTempFile> {
+        Ok(NamedTempFile::new_in(&self.folder)?)
+    }
+
     pub(crate) fn save(&self, name: &str, bytes: &[u8]) -> Result<()> {
-        let mut file = tempfile::NamedTempFile::new_in(&self.folder)?;
+        let mut file = self.scratch_file()?;
         file.write_all(bytes)?;
         file.as_file().sync_all()?;
         file.persist(self.folder.join(name))?;
@@ -145,10 +160,31 @@ impl Site {
         let Some(address) = self.reach_api()? else {
             bail!("cluster `{}` is stopped; `kubeplumb apply` starts it", self.name());
         };
-        let stored = read_kubeconfig(&self.folder.join(ADMIN));
-        let mut document = stored.context("the cluster is not finished; run `kubeplumb apply` again")?;
+        self.refresh_kubeconfig()?;
+        let mut document = self.stored_kubeconfig()?;
         document["clusters"][0]["cluster"]["server"] = format!("https://{address}").into();
         Ok(document)
+    }
+
+    pub(crate) fn stored_kubeconfig(&self) -> Result<Value> {
+        read_kubeconfig(&self.path(ADMIN)).context("the cluster is not finished; run `kubeplumb apply` again")
+    }
+
+    /// The nodes renew theirs, and this copy follows in time.
+    fn refresh_kubeconfig(&self) -> Result<()> {
+        let expires_in =
+            |kubeconfig: &Value| Some(certificates::of_kubeconfig(kubeconfig)?.duration_since(Timestamp::now()));
+        let Some(own) = expires_in(&self.stored_kubeconfig()?).filter(|left| left.as_hours() < 120 * 24) else {
+            return Ok(());
+        };
+        let machines = self.machines()?;
+        let control_plane = machines.iter().filter(|machine| machine.group == CONTROL_PLANE);
+        let theirs = control_plane.flat_map(|machine| self.read_file(&machine.name, ADMIN_KUBECONFIG)).next();
+        match theirs.as_ref().and_then(|bytes| Some((expires_in(&serde_saphyr::from_slice(bytes).ok()?)?, bytes))) {
+            Some((left, bytes)) if left > own => self.save(ADMIN, bytes),
+            _ if own.is_negative() => bail!("the cluster's certificates have expired; `kubeplumb renew` repairs that"),
+            _ => Ok(()),
+        }
     }
 
     pub(crate) fn connect(&self) -> Result<Api> {
@@ -188,6 +224,12 @@ impl Site {
         let names: Vec<&str> = machines.iter().map(|machine| machine.name.as_str()).collect();
         ensure!(names.contains(&node), "there is no node `{node}`; the nodes are {}", names.join(", "));
         self.provider.command(node, argv)
+    }
+
+    /// Returns the version that it fetched.
+    pub fn fetch(&self, spec: &Spec, progress: Progress) -> Result<String> {
+        let version = self.provider.resolve_version(spec)?;
+        self.provider.fetch(spec, &version, &|step| progress(Event::Step(step))).map(|()| version)
     }
 
     pub fn exists(&self) -> bool {

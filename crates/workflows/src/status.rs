@@ -43,12 +43,16 @@ pub struct Group {
 }
 
 #[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Node {
     pub name: String,
     pub ready: bool,
     pub bundle: Option<String>,
     pub state: &'static str,
     pub held: bool,
+    pub kubernetes: Option<String>,
+    pub kubeplumb: Option<String>,
+    pub renewal_failure: Option<String>,
     pub reason: Option<String>,
     pub drift: Vec<String>,
 }
@@ -58,6 +62,7 @@ impl Status {
         let is_well = |node: &Node| {
             matches!(node.state, "current" | "pending" | "waiting" | "draining" | "applying" | "joining" | "held")
                 && node.drift.is_empty()
+                && node.renewal_failure.is_none()
         };
         self.rollout.halt.is_none()
             && self.refused.is_empty()
@@ -88,7 +93,7 @@ pub fn run(site: &Site) -> Result<Status> {
     };
     Ok(Status {
         name: release.name.clone(),
-        kubernetes: release.fixed.get(crate::desired::VERSION).cloned().unwrap_or_default(),
+        kubernetes: release.kubernetes().into(),
         release: release.sequence,
         refused: refused.into_iter().collect(),
         certificates_expire: members.iter().filter_map(|member| member.report.as_ref()?.certificates_expire).min(),
@@ -97,14 +102,16 @@ pub fn run(site: &Site) -> Result<Status> {
             state,
             last_good: ledger.rollout.last_good,
             halt: rollout.halt,
-            warning: rollout.quorum_warning,
+            warning: rollout.quorum_warning.or(rollout.add_on_failure),
         },
     })
 }
 
 fn node(member: &Member, rollout: &Rollout) -> Node {
     let report = member.report.as_ref();
-    let answer = member.state_for(rollout.release);
+    // A node may have been offered a release that is not the cluster's.
+    let refusal = report.map(|report| &report.state).filter(|state| matches!(state, State::Refused(_)));
+    let answer = refusal.or(member.state_for(rollout.release));
     let mut reason = answer.and_then(State::reason).map(String::from);
     let state = match (report, answer) {
         (None, _) => "joining",
@@ -128,6 +135,9 @@ fn node(member: &Member, rollout: &Rollout) -> Node {
         bundle: report.map(|report| report.bundle.clone()),
         state,
         held: report.is_some_and(|report| report.held),
+        kubernetes: report.map(|report| report.kubernetes.clone()),
+        kubeplumb: report.map(|report| report.kubeplumb.clone()),
+        renewal_failure: report.and_then(|report| report.renewal_failure.clone()),
         reason,
         drift: report.iter().flat_map(|report| &report.drift).map(|item| item.message.clone()).collect(),
     }

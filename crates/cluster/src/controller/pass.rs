@@ -1,7 +1,7 @@
 //! One pass: look, decide, record the decision, and only then act on it.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use futures::future::join_all;
@@ -14,15 +14,18 @@ use kubeplumb_bundle::Bundle;
 use kubeplumb_bundle::format::Document;
 use serde_json::{Value, json};
 
+use super::Home;
 use super::view::View;
 use crate::names::{CONTROL_PLANE, CORDONED, MARKS_LABEL, ROLLOUT};
-use crate::rollout::{Rollout, Step, World, decide};
-use crate::{Annotation, Member, Order, Release, State, Trust, access, drain, event, marks, store};
+use crate::rollout::{Rollout, Step, World, control_plane_runs, decide};
+use crate::{Annotation, Member, Order, Release, State, access, drain, event, marks, store};
 
 pub struct Controller {
     client: Client,
     config: Config,
     name: String,
+    home: Home,
+    add_ons_tried: Option<Instant>,
     rollout: Rollout,
     rollout_version: Option<String>,
     /// By name.
@@ -32,12 +35,14 @@ pub struct Controller {
 }
 
 impl Controller {
-    pub async fn resume(client: Client, config: Config, name: &str) -> Result<Self> {
+    pub async fn resume(client: Client, config: Config, name: &str, home: Home) -> Result<Self> {
         let map = store::config_maps(&client).get_opt(ROLLOUT).await?;
         Ok(Self {
             client,
             config,
             name: name.into(),
+            home,
+            add_ons_tried: None,
             rollout: Rollout::in_map(map.as_ref()),
             rollout_version: map.and_then(|map| map.metadata.resource_version),
             bundles: BTreeMap::new(),
@@ -49,9 +54,9 @@ impl Controller {
         !self.rollout.settled || self.rollout.refusal.is_some()
     }
 
-    pub async fn pass(&mut self, view: &View, trust: &Trust) -> Result<()> {
+    pub async fn pass(&mut self, view: &View) -> Result<()> {
         let Some(head) = &view.head else { return Ok(()) };
-        let release = match trust.accept(head) {
+        let release = match (self.home.trust)()?.accept(head) {
             Ok((release, _)) => release,
             Err(refusal) => return self.refuse(refusal.to_string()).await,
         };
@@ -62,23 +67,43 @@ impl Controller {
 
         let world = World {
             release: release.sequence,
+            kubernetes: release.kubernetes(),
             pace: release.pace,
             drains: &self.drain(&release, view).await?,
             serving: &self.serving(&release, view).await,
             now: Timestamp::now().as_second(),
             nodes: &view.nodes,
         };
-        let next = decide(&self.rollout, &world);
+        let mut next = decide(&self.rollout, &world);
         if next.last_good != self.rollout.last_good
             && let Some(control_plane) = release.groups.get(CONTROL_PLANE)
         {
             store::put_kubeadm_configuration(&self.client, &self.bundles[&control_plane.name()]).await?;
+        }
+        if next.last_good == release.sequence && control_plane_runs(release.kubernetes(), &view.nodes) {
+            self.upgrade_add_ons(release.kubernetes(), &mut next).await?;
         }
         self.record(next).await?;
 
         let patches = view.nodes.values().filter_map(|node| Some((&node.name, self.patch_for(node, &release)?)));
         let sent = stream::iter(patches).map(|(node, patch)| self.patch_node(node, patch));
         sent.buffer_unordered(16).try_collect().await
+    }
+
+    async fn upgrade_add_ons(&mut self, version: &str, next: &mut Rollout) -> Result<()> {
+        if next.add_ons.is_empty() {
+            next.add_ons = version.into();
+        }
+        if next.add_ons == version || self.add_ons_tried.is_some_and(|tried| tried.elapsed().as_secs() < 10) {
+            return Ok(());
+        }
+        let (upgrade, target) = (self.home.upgrade_add_ons, version.to_owned());
+        match tokio::task::spawn_blocking(move || upgrade(&target)).await? {
+            Ok(()) => (next.add_ons, next.add_on_failure) = (version.into(), None),
+            Err(error) => next.add_on_failure = Some(format!("{error:#}")),
+        }
+        self.add_ons_tried = Some(Instant::now());
+        Ok(())
     }
 
     async fn refuse(&mut self, reason: String) -> Result<()> {
@@ -160,7 +185,8 @@ impl Controller {
     /// A Node stays Ready for most of a minute after it dies, so each API server is asked. Its /readyz covers its etcd.
     async fn serving(&self, release: &Release, view: &View) -> BTreeSet<String> {
         let control_plane = || view.nodes.values().filter(|node| node.is_control_plane());
-        if !control_plane().any(|node| matches!(node.state_for(release.sequence), Some(State::Waiting { .. }))) {
+        let waits = |node: &Member| matches!(node.state_for(release.sequence), Some(State::Waiting { .. }));
+        if !control_plane().any(|node| waits(node) || node.wants_renewal()) {
             return BTreeSet::new();
         }
         let ask = async |node: &Member| {

@@ -5,15 +5,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::{Halt, Rollout, Slot, Step};
 use crate::ledger::KEPT_RELEASES;
 use crate::names::CONTROL_PLANE;
-use crate::{Member, Pace, State};
+use crate::{Member, Pace, State, Turn};
 
 /// How long a Ready node's agent has to answer a release before it is skipped.
 const ANSWER_SECONDS: i64 = 15;
 /// How long the other control-plane nodes have to recover from one's turn.
 const QUORUM_SECONDS: i64 = 45;
+const NO_QUORUM: &str = "too few control-plane nodes are healthy to restart another";
 
 pub struct World<'a> {
     pub release: u64,
+    pub kubernetes: &'a str,
     pub pace: Pace,
     pub now: i64,
     pub nodes: &'a BTreeMap<String, Member>,
@@ -26,9 +28,9 @@ pub struct World<'a> {
 pub fn decide(previous: &Rollout, world: &World) -> Rollout {
     let mut next = Rollout { quorum_warning: None, refusal: None, ..previous.clone() };
     if next.release != world.release {
-        let Rollout { last_good, slots, mut failed, .. } = next;
+        let Rollout { last_good, slots, mut failed, add_ons, .. } = next;
         failed.retain(|release| release.abs_diff(world.release) <= KEPT_RELEASES as u64);
-        next = Rollout { release: world.release, last_good, failed, slots, ..Rollout::default() };
+        next = Rollout { release: world.release, last_good, failed, slots, add_ons, ..Rollout::default() };
         (next.began, next.moved) = (world.now, world.now);
     }
     note_failures(&mut next, world);
@@ -38,9 +40,13 @@ pub fn decide(previous: &Rollout, world: &World) -> Rollout {
             None => next.moved = world.now,
         }
     }
+    grant_renewal(&mut next, world);
     if let Some(halt) = &next.halt {
         next.failed.insert(world.release);
-        next.settled = next.slots.iter().all(|(name, slot)| *name == halt.node || is_overdue(slot, world));
+        next.settled = next
+            .slots
+            .iter()
+            .all(|(name, slot)| *name == halt.node && slot.release == world.release || is_overdue(slot, world));
         return next;
     }
 
@@ -102,18 +108,39 @@ fn follow(slot: Slot, node: &Member, next: &mut Rollout, world: &World) -> Optio
     }
 }
 
+/// A halted rollout must not let certificates expire.
+fn grant_renewal(next: &mut Rollout, world: &World) {
+    let is_due =
+        |node: &&Member| node.is_control_plane() && node.wants_renewal() && !next.slots.contains_key(&node.name);
+    let due: Vec<&Member> = world.nodes.values().filter(is_due).collect();
+    match due.iter().find(|node| keeps_quorum(node, world)) {
+        Some(node) if next.slots.values().all(|slot| next.halt.is_some() && is_overdue(slot, world)) => {
+            let step = Step::Turn(node.ended_turn() + 1);
+            next.slots
+                .insert(node.name.clone(), Slot { release: Turn::RENEWAL, since: world.now, cordon: false, step });
+        }
+        None if !due.is_empty() => next.quorum_warning = Some(NO_QUORUM.into()),
+        _ => {}
+    }
+}
+
 fn grant(next: &mut Rollout, world: &World) {
     let is_waiting = |node: &&Member| {
         matches!(node.state_for(world.release), Some(State::Waiting { .. }))
             && !node.is_down()
             && !next.slots.contains_key(&node.name)
     };
-    let (control_plane, workers): (Vec<_>, Vec<_>) =
+    let (control_plane, mut workers): (Vec<_>, Vec<_>) =
         world.nodes.values().filter(is_waiting).partition(|node| node.is_control_plane());
+
+    // No kubelet may be newer than an API server.
+    if !control_plane_runs(world.kubernetes, world.nodes) {
+        workers.retain(|node| node.runs(world.kubernetes));
+    }
 
     let safe = control_plane.iter().find(|node| keeps_quorum(node, world));
     if safe.is_none() && !control_plane.is_empty() {
-        next.quorum_warning = Some("too few control-plane nodes are healthy to restart another".into());
+        next.quorum_warning = Some(NO_QUORUM.into());
     }
     let control_plane_may_follow = next.quorum_warning.is_some() && world.now - next.moved < QUORUM_SECONDS
         || world.now - next.began < ANSWER_SECONDS
@@ -147,6 +174,10 @@ fn grant(next: &mut Rollout, world: &World) {
     for node in workers.into_iter().filter(|node| take(node)) {
         next.slots.insert(node.name.clone(), slot_for(node, world));
     }
+}
+
+pub fn control_plane_runs(version: &str, nodes: &BTreeMap<String, Member>) -> bool {
+    nodes.values().filter(|node| node.is_control_plane() && node.report.is_some()).all(|node| node.runs(version))
 }
 
 fn slot_for(node: &Member, world: &World) -> Slot {

@@ -9,7 +9,7 @@ use kube::Client;
 use kubeplumb_bundle::format::Document;
 use serde::{Deserialize, Serialize};
 
-pub use decide::{World, decide};
+pub use decide::{World, control_plane_runs, decide};
 
 use crate::names::ROLLOUT;
 use crate::{Order, Turn, store};
@@ -36,6 +36,9 @@ pub struct Rollout {
     pub halt: Option<Halt>,
     /// Nothing is under way, and no more will be until a skipped node returns.
     pub settled: bool,
+    /// The version that kube-proxy, CoreDNS and kubeadm's own objects have been brought to.
+    pub add_ons: String,
+    pub add_on_failure: Option<String>,
     /// Why control-plane nodes are kept waiting.
     pub quorum_warning: Option<String>,
     /// Why the controller does not follow the `release` ConfigMap.

@@ -14,17 +14,17 @@ use crate::output::{self, progress::Display};
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    terms: Terms,
+    pub terms: Terms,
     /// Allow nodes and their machines to be removed
     #[arg(long)]
-    allow_delete: bool,
+    pub allow_delete: bool,
 }
 
 /// What is asked of every command that publishes a release.
 #[derive(clap::Args)]
 pub struct Terms {
     #[command(flatten)]
-    consent: Consent,
+    pub consent: Consent,
     /// Allow hand edits on nodes to be replaced; a copy of each edited file is kept on its node
     #[arg(long)]
     overwrite_drift: bool,
@@ -44,10 +44,7 @@ pub fn run(args: &Args, context: &Context) -> Result<Finding> {
             return Ok(Finding::Wrong);
         }
     }
-    let plan = Plan::for_spec(&spec, &site)?;
-    show(&plan, context);
-    args.check_deletions(plan.machines_to(Action::Delete))?;
-    args.terms.carry_out(plan, (&site, Some(&spec)), stopped.unwrap_or_default(), context)
+    args.plan_and_carry_out((&site, &spec), stopped.unwrap_or_default(), context)
 }
 
 pub fn show(plan: &Plan, context: &Context) {
@@ -58,7 +55,19 @@ pub fn show(plan: &Plan, context: &Context) {
 }
 
 impl Args {
-    fn check_deletions<'a>(&self, deletions: impl Iterator<Item = &'a MachineChange>) -> Result<()> {
+    pub fn plan_and_carry_out(
+        &self,
+        (site, spec): (&Site, &Spec),
+        started: BTreeSet<String>,
+        context: &Context,
+    ) -> Result<Finding> {
+        let plan = Plan::for_spec(spec, site)?;
+        show(&plan, context);
+        self.check_deletions(plan.machines_to(Action::Delete))?;
+        self.terms.carry_out(plan, (site, Some(spec)), started, context)
+    }
+
+    pub fn check_deletions<'a>(&self, deletions: impl Iterator<Item = &'a MachineChange>) -> Result<()> {
         let names: Vec<&str> = deletions.map(|machine| machine.name.as_str()).collect();
         ensure!(names.is_empty() || self.allow_delete, "this would delete {}: pass --allow-delete", names.join(", "));
         Ok(())

@@ -1,6 +1,7 @@
 //! One file for each command. An `Err` means that it could not run, and changed nothing.
 
 pub mod apply;
+pub mod backup;
 pub mod check;
 pub mod completions;
 pub mod destroy;
@@ -8,6 +9,7 @@ pub mod doctor;
 pub mod exec;
 pub mod explain;
 mod explain_here;
+pub mod fetch;
 pub mod history;
 pub mod hold;
 pub mod init;
@@ -15,6 +17,8 @@ pub mod kubeconfig;
 pub mod node;
 pub mod plan;
 pub mod render;
+pub mod renew;
+pub mod restore;
 pub mod rollback;
 pub mod schema;
 pub mod status;

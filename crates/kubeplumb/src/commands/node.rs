@@ -4,6 +4,8 @@ use std::net::IpAddr;
 
 use anyhow::{Context, Result};
 use kubeplumb_workflows::on_node;
+use tracing_subscriber::filter::{LevelFilter, Targets};
+use tracing_subscriber::{fmt, prelude::*};
 
 use super::Finding;
 
@@ -15,13 +17,22 @@ pub enum Command {
     Bootstrap,
     Prepare,
     Reset,
+    Wipe,
+    Stage { digest: String },
+    Supervise,
+    Snapshot,
+    Renew,
+    KubeletStanding,
+    Issue { node: String },
+    InstallClient,
     RemoveEtcdMember { name: String, address: IpAddr },
     Claim { runc_arguments: Vec<String> },
 }
 
 pub fn run(command: &Command) -> Result<Finding> {
     // The journal adds the time.
-    tracing_subscriber::fmt().with_writer(std::io::stderr).without_time().with_target(false).init();
+    let lines = fmt::layer().with_writer(std::io::stderr).without_time().with_target(false);
+    tracing_subscriber::registry().with(lines).with(Targets::new().with_target("kubeplumb", LevelFilter::INFO)).init();
     match command {
         Command::Agent => match on_node::agent()? {},
         Command::Controller => match on_node::controller()? {},
@@ -34,6 +45,14 @@ pub fn run(command: &Command) -> Result<Finding> {
         Command::Prepare => {
             on_node::prepare(&serde_json::from_reader(std::io::stdin().lock())?, &|step| anstream::println!("{step}"))?;
         }
+        Command::Wipe => on_node::wipe()?,
+        Command::Stage { digest } => on_node::stage(digest, std::io::stdin().lock())?,
+        Command::Supervise => on_node::supervise()?,
+        Command::Snapshot => on_node::snapshot(&mut std::io::stdout().lock())?,
+        Command::Renew => on_node::renew()?,
+        Command::KubeletStanding => anstream::println!("{}", on_node::kubelet_standing()),
+        Command::Issue { node } => anstream::print!("{}", on_node::issue(node)?),
+        Command::InstallClient => on_node::install_kubelet_client(&std::io::read_to_string(std::io::stdin())?)?,
         Command::Reset => on_node::reset()?,
         Command::RemoveEtcdMember { name, address } => on_node::remove_etcd_member(name, *address)?,
         Command::Claim { runc_arguments } => on_node::before_container(runc_arguments)?,

@@ -19,7 +19,7 @@ fn describe(status: &Status) -> String {
     let Status { name, kubernetes, release, rollout, .. } = status;
     let mut lines =
         vec![format!("Cluster {name}, Kubernetes {kubernetes}, release {release}: rollout {}", rollout.state)];
-    lines.extend(status.certificates_expire.map(|time| format!("Certificates expire {}", time.strftime("%F"))));
+    lines.extend(status.certificates_expire.map(|time| format!("Certificates expire {}", time.strftime("%F %R UTC"))));
     lines.push(format!(
         "\n{}",
         table(["GROUP", "NODE", "READY", "STATE", "BUNDLE"], status.groups.iter().flat_map(rows))
@@ -37,6 +37,13 @@ fn describe(status: &Status) -> String {
             .iter()
             .filter(|_| !is_quoted)
             .for_each(|reason| note(node.state, format!("{}: {reason}", node.name)));
+        if let Some(runs) = node.kubernetes.as_ref().filter(|runs| *runs != kubernetes) {
+            note(
+                "version",
+                format!("{} runs Kubernetes {runs}, which differs from the release's {kubernetes}", node.name),
+            );
+        }
+        node.renewal_failure.iter().for_each(|cause| note("not renewed", format!("{}: {cause}", node.name)));
         node.drift.iter().for_each(|drift| note("drift", format!("{}: {drift}", node.name)));
     }
     format!("{}\n", lines.join("\n").trim_end())

@@ -68,7 +68,7 @@ pub fn every_kind_is_added_changed_and_removed(cluster: &mut Cluster) {
     let settings = |number: u32| {
         compute(json!({
             "kubelet": {"podPidsLimit": number},
-            "kubeletFlags": {"image-credential-provider-bin-dir": format!("/opt/{number}{AWKWARD}")},
+            "kubeletFlags": {"lock-file": format!("/opt/{number}{AWKWARD}")},
             "containerd": {
                 "mirrors": {"registry.invalid": [format!("https://mirror.invalid:{number}")]},
                 "config": {"plugins": {"io.containerd.grpc.v1.cri": {"max_concurrent_downloads": number}}},
@@ -92,7 +92,7 @@ pub fn every_kind_is_added_changed_and_removed(cluster: &mut Cluster) {
         let readers = ["compute-1/containerd", "compute-1/kubelet", "compute-2/containerd", "compute-2/kubelet"];
         assert_eq!(cluster.processes().restarted_since(&before), readers.into());
         assert_eq!(cluster.configz(SECOND)["podPidsLimit"], number);
-        let flag = format!("--image-credential-provider-bin-dir=/opt/{number}{AWKWARD}");
+        let flag = format!("--lock-file=/opt/{number}{AWKWARD}");
         assert!(cluster.has_argument(SECOND, "kubelet", &flag));
         cluster.sh(SECOND, &format!("journalctl -u containerd | grep -q MaxConcurrentDownloads:{number}"));
         cluster.sh(
@@ -112,7 +112,7 @@ pub fn every_kind_is_added_changed_and_removed(cluster: &mut Cluster) {
 
     cluster.revert().apply(&[]).exits(0);
     assert_eq!(cluster.configz(SECOND)["podPidsLimit"], -1);
-    assert!(!cluster.of_process(SECOND, "kubelet", "cmdline").concat().contains("credential-provider"));
+    assert!(!cluster.of_process(SECOND, "kubelet", "cmdline").concat().contains("lock-file"));
     assert_eq!(cluster.sh(FIRST, "cat /proc/sys/net/ipv4/tcp_keepalive_time"), keepalive);
     cluster
         .sh(SECOND, "test ! -e /etc/deep/folder/text; test ! -e /etc/containerd/certs.d/registry.invalid/hosts.toml");

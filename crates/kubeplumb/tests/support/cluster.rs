@@ -17,6 +17,7 @@ pub fn example() -> Value {
 }
 
 pub struct Cluster {
+    pub program: PathBuf,
     folder: TempDir,
     base: Value,
     spec: Value,
@@ -26,7 +27,9 @@ impl Cluster {
     /// Only writes the spec.
     pub fn new(spec: Value) -> Self {
         let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
-        let mut cluster = Self { folder, base: spec.clone(), spec };
+        // Another build, such as an installed one, can be put under test.
+        let program = std::env::var_os("KUBEPLUMB_UNDER_TEST").unwrap_or(env!("CARGO_BIN_EXE_kubeplumb").into());
+        let mut cluster = Self { program: program.into(), folder, base: spec.clone(), spec };
         cluster.revert();
         cluster
     }
@@ -55,9 +58,7 @@ impl Cluster {
     }
 
     pub fn command(&self, arguments: &[&str]) -> Command {
-        // Another build, such as an installed one, can be put under test.
-        let program = std::env::var_os("KUBEPLUMB_UNDER_TEST").unwrap_or(env!("CARGO_BIN_EXE_kubeplumb").into());
-        let mut command = Command::new(program);
+        let mut command = Command::new(&self.program);
         command.args(arguments).current_dir(self.folder.path()).env("KUBEPLUMB_HOME", self.path("home"));
         command
     }

@@ -50,7 +50,7 @@ pub fn boot(state: &State, name: &str) -> Result<()> {
 /// relative, because there a comma or colon would end them.
 fn assemble(state: &State, cluster: &Cluster, member: &Member) -> Result<()> {
     let folder = state.machine_folder(&member.name);
-    let layers = &cluster.settings.layers;
+    let layers = &member.layers;
     let mounts = folder.join("mounts");
     fs_err::create_dir_all(&mounts)?;
     attach("tmpfs", &mounts, Some("tmpfs"), MsFlags::empty(), Some("mode=755"))?;

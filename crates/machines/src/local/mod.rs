@@ -91,6 +91,9 @@ impl Provider for Local {
             Some(cluster) => Cluster { settings, ..cluster },
             None => Cluster { settings, port: 0, members: Vec::new() },
         };
+        for member in cluster.members.iter_mut().filter(|member| !member.layers.exist()) {
+            member.layers = self.cache.fill(spec, &member.version, progress)?;
+        }
         self.state.save(&cluster)?;
         network::bring_up(&self.state, &mut cluster).map(drop)
     }
@@ -121,6 +124,11 @@ impl Provider for Local {
     fn load_images(&self, name: &str, archive: &Path) -> Result<()> {
         load::load(&self.container(name)?, archive)
             .with_context(|| format!("cannot load {} on {name}", archive.display()))
+    }
+
+    fn offer(&self, name: &str, spec: &Spec, version: &str, progress: Progress) -> Result<PathBuf> {
+        let (programs, images) = self.cache.upgrade(spec, version, progress)?;
+        self.load_images(name, &images).map(|()| programs)
     }
 
     fn command(&self, name: &str, argv: &[OsString]) -> Result<Command> {

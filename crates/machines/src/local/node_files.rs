@@ -48,7 +48,7 @@ pub fn write(layer: &Path, machine_folder: &Path, cluster: &Cluster, member: &Me
     let seed = run::short_digest(machine_folder.as_os_str().as_encoded_bytes());
     file("/etc/machine-id", &format!("{seed}{slot:022x}\n"))?;
     link("/etc/resolv.conf", "../run/resolv.conf")?;
-    file("/etc/containerd/config.toml", &toml::to_string(&containerd_config(&settings.version))?)?;
+    file("/etc/containerd/config.toml", &toml::to_string(&containerd_config(&member.version))?)?;
     fs_err::create_dir_all(layer.join("etc/kubernetes/manifests"))?;
 
     let variables = [

@@ -29,6 +29,7 @@ pub struct Cluster {
 
 #[derive(Serialize, Deserialize)]
 pub struct Settings {
+    /// For new machines.
     pub version: String,
     pub layers: Layers,
     pub pod_cidr: Ipv4Net,
@@ -43,6 +44,9 @@ pub struct Member {
     pub group: String,
     /// Decides the addresses. A deleted machine's slot is used again.
     pub slot: u8,
+    /// What it was made from. An upgrade changes only the machine's own files.
+    pub version: String,
+    pub layers: Layers,
 }
 
 impl Settings {
@@ -100,7 +104,14 @@ impl Cluster {
         let capacity = capacity(self.settings.pod_cidr);
         let slot = (0..=u8::MAX).take(capacity).find(|&slot| self.members.iter().all(|member| member.slot != slot));
         let slot = slot.with_context(|| format!("the cluster's networks have room for only {capacity} machines"))?;
-        let member = Member { name: name.to_owned(), group: group.to_owned(), slot };
+        let Settings { version, layers, .. } = &self.settings;
+        let member = Member {
+            name: name.to_owned(),
+            group: group.to_owned(),
+            slot,
+            version: version.clone(),
+            layers: layers.clone(),
+        };
         self.members.push(member.clone());
         Ok(member)
     }
@@ -176,7 +187,7 @@ impl State {
         self.root.join("bin")
     }
 
-    /// The copy of kubeplumb that the daemons run and the nodes share.
+    /// The copy of kubeplumb that the daemons run and new nodes are given.
     pub fn program(&self) -> PathBuf {
         self.program_folder().join("kubeplumb")
     }

@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 use super::Target;
 use crate::disk::Disk;
 
-const SETTING: &str = "apiServer.flags.encryption-provider-config";
+pub const SETTING: &str = "apiServer.flags.encryption-provider-config";
 
 #[derive(Default, Deserialize)]
 struct Configuration {

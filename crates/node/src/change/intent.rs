@@ -14,6 +14,9 @@ pub struct Intent {
     pub drain: bool,
     pub state_files: BTreeSet<String>,
     pub watch_pressure: bool,
+    /// The node moves to another Kubernetes version.
+    pub upgrades: bool,
+    pub renews: bool,
     /// The settings that must hold for the change to stay.
     pub prove: BTreeSet<String>,
 }
@@ -33,6 +36,13 @@ impl Intent {
                 }
             }
         }
+
+        intent.upgrades = old.version().is_some() && old.version() != new.version();
+        // Old files do not undo a newer etcd, so it follows by itself once all else has come through.
+        const ETCD: Reader = Reader::StaticPod(Component::Etcd);
+        intent.restarts.retain(|reader| !intent.upgrades || *reader != ETCD);
+        intent.renews = Reader::OF_CERTIFICATES.iter().all(|reader| intent.restarts.contains(reader))
+            && (intent.upgrades || old.certificate_validity().or(new.certificate_validity()).is_some());
 
         let body = |bundle: &Bundle, path| bundle.files.get(path).map(|file| (file.content.clone(), file.mode));
         for path in old.files.keys().chain(new.files.keys()) {
@@ -56,6 +66,7 @@ impl Intent {
             .iter()
             .filter(|(_, setting)| !setting.probe.is_set_by_controller())
             .filter(|(name, setting)| intent.prove.contains(*name) || !setting.readers.is_disjoint(&intent.restarts))
+            .filter(|(_, setting)| !intent.upgrades || !setting.readers.iter().eq([&ETCD]))
             .map(|(name, _)| name.clone())
             .collect();
         intent

@@ -6,7 +6,8 @@ mod journal;
 mod plan;
 mod transaction;
 
+pub use encryption::SETTING as ENCRYPTION_SETTING;
 pub use intent::Intent;
 pub use journal::{Failure, is_open, last_failure};
-pub use plan::{Plan, Surroundings, SysctlChange, Target, Work};
+pub use plan::{Plan, SysctlChange, Target, Work};
 pub use transaction::{Host, Transaction, execute, interrupted};

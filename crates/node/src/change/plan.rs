@@ -1,7 +1,7 @@
 //! Every byte that a change will write, decided before any is written.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow};
 use kubeplumb_bundle::format::Document;
@@ -11,20 +11,18 @@ use serde::{Deserialize, Serialize};
 
 use super::{Intent, encryption};
 use crate::disk::{Disk, Entry};
-use crate::state::{self, Applied};
+use crate::kubeadm::{self, Kubeadm};
+use crate::live::sysctl;
+use crate::state::{self, Applied, Identity};
 
 pub struct Target<'a> {
     pub release: u64,
     pub bundle: &'a Bundle,
     pub secrets: &'a Secrets,
     pub repair: &'a Repair,
+    /// For an upgrade: where each of Kubernetes' programs is staged, by name.
+    pub programs: &'a BTreeMap<String, PathBuf>,
     pub timeout_seconds: u64,
-}
-
-/// What planning asks of the node, besides its files.
-pub trait Surroundings {
-    fn sysctl(&self, name: &str) -> Result<String>;
-    fn manifest(&self, component: Component, bundle: &Bundle) -> Result<String>;
 }
 
 pub struct Plan {
@@ -43,6 +41,8 @@ pub struct Work {
     pub state_files: BTreeSet<String>,
     pub prove: BTreeSet<String>,
     pub watch_pressure: bool,
+    pub upgrades: bool,
+    pub renews: bool,
     pub timeout_seconds: u64,
 }
 
@@ -54,14 +54,32 @@ pub struct SysctlChange {
 }
 
 impl Plan {
-    pub fn new(
-        old: &Applied,
-        target: &Target,
-        intent: &Intent,
-        disk: &dyn Disk,
-        node: &dyn Surroundings,
-    ) -> Result<Self> {
+    /// New certificates, with the manifests as they are.
+    pub fn renewal(bundle: &Bundle, disk: &dyn Disk, node: &Identity) -> Result<Self> {
+        let mut plan = Self::only_files(Kubeadm::new(node).renewed_certificates(bundle)?);
+        for reader in Reader::OF_CERTIFICATES {
+            if let Reader::StaticPod(component) = reader {
+                let path = paths::manifest(component);
+                plan.writes
+                    .insert(path.clone(), Some(disk.read(&path)?.with_context(|| format!("{path} is missing"))?));
+            }
+            plan.work.restarts.insert(reader);
+        }
+        (plan.work.renews, plan.work.timeout_seconds) = (true, 300);
+        Ok(plan)
+    }
+
+    pub fn only_files(files: BTreeMap<String, Entry>) -> Self {
+        Self { writes: files.into_iter().map(|(path, entry)| (path, Some(entry))).collect(), work: Work::default() }
+    }
+
+    pub fn new(old: &Applied, target: &Target, intent: &Intent, disk: &dyn Disk, node: &Identity) -> Result<Self> {
         let mut next = Applied { release: target.release, bundle: target.bundle.clone(), ..old.clone() };
+        next.owes_etcd = match intent.upgrades {
+            true => target.bundle.is_control_plane(),
+            false => old.owes_etcd && !intent.restarts.contains(&Reader::StaticPod(Component::Etcd)),
+        };
+        let kubeadm = Kubeadm::new(node).at(target.programs.get("kubeadm"));
         let mut wanted = BTreeMap::new();
         for (path, file) in target.bundle.files.iter().filter(|(path, _)| intent.files.contains(*path)) {
             let bytes = target.secrets.bytes(&file.content);
@@ -69,8 +87,8 @@ impl Plan {
             wanted.insert(path.clone(), Entry::file(bytes, file.mode));
         }
         for component in intent.static_pods() {
-            let manifest = node.manifest(component, target.bundle)?;
-            crate::kubeadm::check_mounted_files(&manifest, |path| {
+            let manifest = kubeadm.manifest(component, target.bundle)?;
+            kubeadm::check_mounted_files(&manifest, |path| {
                 wanted.contains_key(path) || disk.locate(path).is_file() && !intent.files.contains(path)
             })?;
             wanted.insert(paths::manifest(component), Entry::private(manifest));
@@ -108,7 +126,7 @@ impl Plan {
 
         let mut sysctls = BTreeMap::new();
         for name in &intent.sysctls {
-            let old = node.sysctl(name)?;
+            let old = sysctl::read(name)?;
             let new = match target.bundle.sysctls.get(name) {
                 Some(value) => {
                     next.original_sysctls.entry(name.clone()).or_insert_with(|| old.clone());
@@ -119,12 +137,31 @@ impl Plan {
             sysctls.insert(name.clone(), SysctlChange { old, new });
         }
 
+        let mut unmanaged = if intent.renews { kubeadm.renewed_certificates(target.bundle)? } else { BTreeMap::new() };
+        if intent.upgrades {
+            unmanaged.extend(kubeadm.upgraded_kubelet_files()?);
+            let installed =
+                |(name, staged): (&String, &PathBuf)| (format!("/usr/bin/{name}"), Entry::Program(staged.clone()));
+            unmanaged.extend(target.programs.iter().map(installed));
+        }
+        writes.extend(unmanaged.into_iter().map(|(path, entry)| (path, Some(entry))));
+
         writes.insert(state::path_of::<Applied>(), Some(Entry::private(next.encode())));
-        let Intent { restarts, state_files, prove, watch_pressure, .. } = intent.clone();
+        let Intent { restarts, state_files, prove, watch_pressure, upgrades, renews, .. } = intent.clone();
         let Target { release, timeout_seconds, .. } = *target;
         Ok(Self {
             writes,
-            work: Work { release, sysctls, restarts, state_files, prove, watch_pressure, timeout_seconds },
+            work: Work {
+                release,
+                sysctls,
+                restarts,
+                state_files,
+                prove,
+                watch_pressure,
+                upgrades,
+                renews,
+                timeout_seconds,
+            },
         })
     }
 }
@@ -132,7 +169,7 @@ impl Plan {
 fn keep_containerd_settings(original: &Entry, ours: &[u8], disk: &dyn Disk) -> Result<String> {
     let hosts = match original {
         Entry::File { bytes, .. } => bytes.clone(),
-        Entry::Link(target) => {
+        Entry::Link(target) | Entry::Program(target) => {
             fs_err::read(disk.locate(&Path::new(CONTAINERD_CONFIG).with_file_name("").join(target).to_string_lossy()))?
         }
     };

@@ -165,7 +165,10 @@ impl Transaction<'_> {
             host.set_sysctl(name, &change.new)?;
         }
         self.reload_units(host)?;
-        for reader in &work.restarts {
+        let mut readers = Vec::from_iter(&work.restarts);
+        // No kubelet may be newer than its API server.
+        readers.sort_by_key(|reader| work.upgrades && **reader == Reader::Kubelet);
+        for reader in readers {
             self.disturbed.insert(reader.clone());
             self.restart(reader, Side::New, host)?;
         }

@@ -3,6 +3,8 @@
 const MAX_CHARACTERS: usize = 700;
 
 pub fn pick(log: &str) -> String {
+    // klog puts a value of several lines below its message.
+    let log = log.replace("=<\n\t", "=").replace("=<\n", "=").replace("\n\t", " ");
     let lines: Vec<&str> = log.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
     let last = |test: fn(&str) -> bool| lines.iter().rev().find(|line| test(line));
     let line = last(is_fatal).or_else(|| last(|line| is_klog(line, 'E'))).or(lines.last());
@@ -31,6 +33,8 @@ fn is_klog(line: &str, level: char) -> bool {
 
 /// Takes the time, stream and tag off each line of a container's log file.
 pub fn from_container_log(log: &str) -> String {
+    // klog puts a value of several lines below its message.
+    let log = log.replace("=<\n\t", "=").replace("=<\n", "=").replace("\n\t", " ");
     let lines: Vec<&str> = log.lines().filter_map(|line| line.splitn(4, ' ').nth(3)).collect();
     pick(&lines.join("\n"))
 }
@@ -53,6 +57,7 @@ mod tests {
         let cause = r#"E0101 10:00:01.0 7 kubelet.go:1] "Failed to start ContainerManager" err="no memory""#;
         let log = format!("I0101 10:00:00.0 starting\n{cause}\nE0101 10:00:01.1 7 event.go:2] unrelated\n");
         assert_eq!(pick(&log), cause);
+        assert_eq!(pick("E0101 1 \"Failed\" err=<\n\tone\n\ttwo\n >\n"), "E0101 1 \"Failed\" err=one two");
         assert_eq!(pick("panic: unknown gate\n\ngoroutine 1:\nmain.go:5"), "panic: unknown gate");
         assert_eq!(
             from_container_log("2026-01-01T00:00:00Z stderr F Error: unknown flag: --x\n"),

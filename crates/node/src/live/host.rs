@@ -5,13 +5,13 @@ use std::thread::sleep;
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Result, anyhow, bail, ensure};
-use kubeplumb_bundle::{Bundle, Component, Content, Probe, Reader, Verdict, plain};
+use kubeplumb_bundle::{Component, Content, Probe, Reader, Verdict, plain};
 
 use super::{Live, Running, error_line, health, sysctl, systemd};
-use crate::change::{Host, Surroundings, Work};
+use crate::change::{Host, Work};
 use crate::disk::{Disk, Tree};
 use crate::state::{self, Applied};
-use crate::{kubeadm, proof, quota};
+use crate::{certificates, proof, quota};
 
 const POLL: Duration = Duration::from_millis(100);
 
@@ -116,6 +116,9 @@ impl<'a> LiveHost<'a> {
             self.ensure_alive(reader, *running)?;
         }
         if let Err(missing) = self.settings_hold(applied, work)? {
+            return Ok(Err(missing));
+        }
+        if let Some(Err(missing)) = work.renews.then(|| certificates::served_expiry(self.live)) {
             return Ok(Err(missing));
         }
         if let Some(manager) = self.restarted.get(&Reader::StaticPod(Component::ControllerManager))
@@ -241,16 +244,6 @@ impl Host for LiveHost<'_> {
             self.wait(work, what, |host| host.all_is_well(&applied, work))?;
         }
         Ok(())
-    }
-}
-
-impl Surroundings for Live {
-    fn sysctl(&self, name: &str) -> Result<String> {
-        sysctl::read(name)
-    }
-
-    fn manifest(&self, component: Component, bundle: &Bundle) -> Result<String> {
-        kubeadm::manifest(&self.identity, component, bundle)
     }
 }
 

@@ -1,8 +1,10 @@
 //! HTTP to the processes on this node, and to the API as this node.
 
+use std::net::{SocketAddr, TcpStream};
 use std::time::Duration;
 
 use anyhow::Result;
+use kube::client::ConfigExt;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
 use kubeplumb_bundle::paths::KUBELET_KUBECONFIG;
@@ -36,6 +38,21 @@ pub async fn get_anonymously(origin: &str, path: &str) -> Result<String> {
     config.root_cert = Some(Vec::new());
     config.default_retry = false;
     get(config, path).await
+}
+
+/// In DER. It is only looked at, and nothing is sent.
+pub fn served_certificate(address: SocketAddr) -> Result<Vec<u8>> {
+    let mut config = Config::new(format!("https://{address}").parse()?);
+    (config.root_cert, config.accept_invalid_certs) = (Some(Vec::new()), true);
+    let mut connection = rustls::ClientConnection::new(config.rustls_client_config()?.into(), address.ip().into())?;
+    let mut socket = TcpStream::connect_timeout(&address, PATIENCE)?;
+    socket.set_read_timeout(Some(PATIENCE))?;
+    // etcd hangs up on a client without a certificate, but only after showing its own.
+    let handshake = connection.complete_io(&mut socket);
+    match connection.peer_certificates() {
+        Some([leaf, ..]) => Ok(leaf.to_vec()),
+        _ => Err(anyhow::anyhow!("{address} showed no certificate: {handshake:?}")),
+    }
 }
 
 async fn get(mut config: Config, path: &str) -> Result<String> {

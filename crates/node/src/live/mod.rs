@@ -21,7 +21,7 @@ use tokio::runtime::Handle;
 use tokio::sync::watch;
 
 pub use host::{LiveHost, without_secrets};
-pub use http::{api_client, api_config};
+pub use http::{api_client, api_config, served_certificate};
 pub use process::Running;
 
 use crate::state::Identity;
@@ -38,12 +38,21 @@ pub struct Live {
     processes: BTreeMap<Reader, Running>,
     /// A process's configuration lasts as long as it does, so it is asked once.
     answers: BTreeMap<(Reader, &'static str), Value>,
+    versions: BTreeMap<Reader, (Running, String)>,
 }
 
 impl Live {
     pub fn new(identity: Identity, runtime: Handle, feed: NodeFeed) -> Self {
         let cri = cri::Cri::new(runtime.clone());
-        Self { identity, cri, runtime, feed, processes: BTreeMap::new(), answers: BTreeMap::new() }
+        Self {
+            identity,
+            cri,
+            runtime,
+            feed,
+            processes: BTreeMap::new(),
+            answers: BTreeMap::new(),
+            versions: BTreeMap::new(),
+        }
     }
 
     /// Makes the next observations start from nothing.
@@ -81,6 +90,18 @@ impl Live {
             let page = live.runtime.block_on(http::kubelet_configz()).context("cannot read the kubelet's /configz")?;
             Ok(serde_json::from_str::<Value>(&page)?["kubeletconfig"].take())
         })
+    }
+
+    /// Asks the very program that runs, which may no longer be the one on disk.
+    pub fn version(&mut self, reader: &Reader) -> Result<String> {
+        let running = self.process(reader)?;
+        if self.versions.get(reader).is_none_or(|(asked, _)| !asked.is_alive() || asked.pid != running.pid) {
+            let line =
+                command::output(std::process::Command::new(format!("/proc/{}/exe", running.pid)).arg("--version"))?;
+            let version = line.trim().trim_start_matches("Kubernetes v").split(['-', '+']).next().unwrap_or_default();
+            self.versions.insert(reader.clone(), (running, version.to_owned()));
+        }
+        Ok(self.versions[reader].1.clone())
     }
 
     /// The CRI plugin's own account of its configuration.

@@ -9,8 +9,9 @@ use serde_json::Value;
 use x509_parser::extensions::GeneralName;
 
 use super::{Seen, containerd};
+use crate::certificates;
 use crate::disk::{Disk, Tree};
-use crate::live::{Live, sysctl};
+use crate::live::{Live, served_certificate, sysctl};
 use crate::state::Applied;
 
 pub fn observe(live: &mut Live, applied: &Applied, setting: &Setting) -> Observation {
@@ -77,14 +78,13 @@ fn look(live: &mut Live, applied: &Applied, setting: &Setting) -> Result<Seen> {
             ensure!(runs || *declared == false, "kube-proxy is not running");
             Seen::exactly(declared, runs, "reported by containerd's CRI".into())
         }
-        Probe::KubeletVersion => {
-            // The Node keeps what a dead kubelet last said.
-            live.process(&Reader::Kubelet)?;
-            let info = live.node()?.status.and_then(|status| status.node_info).unwrap_or_default();
-            let version = info.kubelet_version.trim_start_matches('v').split(['-', '+']).next();
-            let version =
-                version.filter(|version| !version.is_empty()).context("the kubelet has not posted its status")?;
-            Seen::exactly(declared, version, "reported by the kubelet, on the Node".into())
+        Probe::Version => version(live, declared, applied.bundle.is_control_plane())?,
+        Probe::CertificateValidity { seconds } => {
+            let expiry = certificates::served_expiry(live)?;
+            let remaining = expiry.as_second() - jiff::Timestamp::now().as_second();
+            let holds = u64::try_from(remaining).is_ok_and(|remaining| remaining <= seconds + 60);
+            let evidence = "reported: the certificates that kube-apiserver and etcd serve".into();
+            Seen { observed: format!("until {expiry}").into(), holds, evidence }
         }
         Probe::Label { key } => {
             let observed = live.node()?.metadata.labels.and_then(|mut labels| labels.remove(key));
@@ -98,6 +98,24 @@ fn look(live: &mut Live, applied: &Applied, setting: &Setting) -> Result<Seen> {
             Seen::exactly(declared, observed, "enforced: on the Node".into())
         }
     })
+}
+
+fn version(live: &mut Live, declared: &Value, control_plane: bool) -> Result<Seen> {
+    let mut asked = Vec::new();
+    for reader in [Reader::Kubelet].into_iter().chain(Reader::OF_CERTIFICATES.into_iter().filter(|_| control_plane)) {
+        let version = match live.version(&reader) {
+            // These two exit whenever the API is away for long, and are soon back.
+            Err(_) if matches!(reader, Reader::StaticPod(Component::ControllerManager | Component::Scheduler)) => {
+                continue;
+            }
+            other => other?,
+        };
+        if *declared != version {
+            return Ok(Seen::exactly(declared, version, format!("reported by the running {reader}")));
+        }
+        asked.push(reader.to_string());
+    }
+    Ok(Seen::exactly(declared, declared.clone(), format!("reported by the running {}", asked.join(", "))))
 }
 
 fn kubelet_field(live: &mut Live, declared: &Value, path: &[String], omits_zero: bool) -> Result<Seen> {
@@ -162,10 +180,8 @@ fn file(live: &mut Live, applied: &Applied, setting: &Setting, path: &str) -> Re
 }
 
 fn served_name(live: &mut Live, declared: &Value, name: &str) -> Result<Seen> {
-    live.process(&Reader::StaticPod(Component::ApiServer))?;
-    let path = format!("{}/apiserver.crt", paths::PKI);
-    let pem = crate::certificates::read(path.as_ref())?;
-    let certificate = pem.parse_x509()?;
+    let served = served_certificate((live.identity.address, 6443).into())?;
+    let (_, certificate) = x509_parser::parse_x509_certificate(&served)?;
     let names = certificate.subject_alternative_name()?.context("the certificate has no names")?;
     let listed = names.value.general_names.iter().any(|entry| match (entry, name.parse()) {
         (GeneralName::DNSName(listed), _) => listed.eq_ignore_ascii_case(name),
@@ -176,7 +192,7 @@ fn served_name(live: &mut Live, declared: &Value, name: &str) -> Result<Seen> {
     Ok(Seen::exactly(
         declared,
         listed.then(|| declared.clone()),
-        format!("loaded: in {path}, which kube-apiserver follows"),
+        "reported: in the certificate that kube-apiserver serves".into(),
     ))
 }
 

@@ -65,6 +65,7 @@ pub fn read(document: &Node, folder: &Path, findings: &mut Findings) -> Option<S
         hosts::check(&groups, &merged[0].1, findings);
     }
     let endpoint = control_plane::endpoint(&merged[0].1, &mut groups[0].origins);
+    let certificate_validity = control_plane::certificate_validity(&merged[0].1, &mut groups[0].origins);
     let (cert_sans, components) = control_plane::read(&merged[0].1, &mut groups[0].origins, findings);
 
     let archives = outside.find(&["images", "archives"]).map_or(&[][..], Item::items);
@@ -89,6 +90,7 @@ pub fn read(document: &Node, folder: &Path, findings: &mut Findings) -> Option<S
         signers,
         endpoint,
         cert_sans,
+        certificate_validity,
         components,
         groups,
         declared,

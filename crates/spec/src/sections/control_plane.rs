@@ -8,7 +8,7 @@ use super::groups::{Origins, texts};
 use super::{flags, volumes};
 use crate::ComponentSettings;
 use crate::findings::{Findings, Problem};
-use crate::formats::{Format, TEXT, VARIABLE, is_dns_name, is_host, move_to_secret_file};
+use crate::formats::{Format, TEXT, VARIABLE, is_dns_name, is_host, move_to_secret_file, seconds};
 use crate::mask::is_secret_name;
 use crate::shape::{Record, Shape};
 use crate::target::Target;
@@ -21,6 +21,9 @@ const ENDPOINT: Format = Format::new("`host[:port]`, with no scheme", "api.examp
     let (host, port) = text.split_once(':').unwrap_or((text, "6443"));
     is_dns_name(host) && port.parse::<u16>().is_ok_and(|number| number != 0 && number.to_string() == port)
 });
+const VALIDITY: Format = Format::new("a duration from 3m to 87600h, with its unit", "2160h", |text| {
+    seconds(text).is_some_and(|seconds| (180.0..=87_600.0 * 3600.0).contains(&seconds))
+});
 const ENV_NAME: Format = VARIABLE.vetted(|name| match name {
     "KUBEPLUMB_INPUTS" => Some(Problem::owned("remove it: it restarts the pod when a file that it reads changes")),
     _ => is_secret_name(name).then(move_to_secret_file),
@@ -29,6 +32,7 @@ const ENV_NAME: Format = VARIABLE.vetted(|name| match name {
 pub fn shape(group: Record, target: Target) -> Record {
     let group = group
         .described("certSANs", Shape::one_or_list(Shape::Text(&SERVED_NAME)), "More names for the API's certificate.")
+        .described("certificateValidity", Shape::Text(&VALIDITY), "How long certificates last. A year by default.")
         .described("endpoint", Shape::Text(&ENDPOINT), "Where the nodes reach the API: a load balancer or a DNS name.");
     Component::CONTROL_PLANE.into_iter().fold(group, |group, component| {
         let settings = Record::new(&format!("a key of `{}`", component.key()))
@@ -43,6 +47,12 @@ pub fn endpoint(group: &Item, origins: &mut Origins) -> Option<String> {
     let item = group.get("endpoint")?;
     origins.insert("endpoint".into(), item.origin());
     item.text().map(|text| if text.contains(':') { text.into() } else { format!("{text}:6443") })
+}
+
+pub fn certificate_validity(group: &Item, origins: &mut Origins) -> Option<(String, u64)> {
+    let item = group.get("certificateValidity")?;
+    origins.insert("certificateValidity".into(), item.origin());
+    Some((item.text()?.to_owned(), seconds(item.text()?)? as u64))
 }
 
 /// Returns the certificate's names, and each component's settings.

@@ -38,13 +38,13 @@ pub fn run(plan: &Plan, spec: &Spec, site: &Site, key: Option<SigningKey>, progr
             progress(Event::Node { name: &machine.name, doing: "waiting for the control plane" });
             return Ok(());
         }
-        let role = Role::Found { documents: layout.kubeadm_documents.clone() };
+        let role = Role::Found { documents: layout.kubeadm_documents.clone(), backup: None };
         let rendered = &plan.desired.groups[CONTROL_PLANE];
         let terms = join::Terms { trust: &trust, pace: plan.desired.pace, layout: &layout };
         join::bootstrap(machine, site, (0, rendered), &terms, role, progress)
     })?;
 
-    site.save(ADMIN, &join::read_file(site, &founder.name, ADMIN_KUBECONFIG)?)?;
+    site.save(ADMIN, &site.read_file(&founder.name, ADMIN_KUBECONFIG)?)?;
     let api = site.connect()?;
     progress(Event::Step("publishing release 1"));
     api.persist(async |client| {

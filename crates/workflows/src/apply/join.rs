@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader, Write};
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -10,7 +10,7 @@ use kubeplumb_bundle::SecretValue;
 use kubeplumb_bundle::paths::{ADMIN_KUBECONFIG, PKI, PROGRAM};
 use kubeplumb_cluster::enrol::{self, Token};
 use kubeplumb_cluster::names::CONTROL_PLANE;
-use kubeplumb_cluster::{Member, Overtaken, Pace, Trust, store};
+use kubeplumb_cluster::{Member, Overtaken, Pace, Release, Trust, store};
 use kubeplumb_machines::{Layout, Machine};
 use kubeplumb_node::bootstrap::{Role, SHARED_PKI, Seed};
 use kubeplumb_node::state::Identity;
@@ -22,7 +22,7 @@ use crate::api::{Api, Snapshot, retry};
 use crate::desired::ENDPOINT;
 use crate::on_node::{Enrolment, JOINED};
 use crate::plan::{Action, MachineChange, Plan};
-use crate::{Event, Progress, Site};
+use crate::{Event, Progress, Site, remote};
 
 /// What every machine of one run joins under.
 pub struct Terms<'a> {
@@ -43,15 +43,16 @@ pub fn all(plan: &Plan, spec: &Spec, site: &Site, api: &Api, progress: Progress)
         return Ok(());
     }
     let senior = senior(site, members.iter())?;
-    let ca_base64 = BASE64_STANDARD.encode(read_file(site, senior, &format!("{PKI}/ca.crt"))?);
+    let ca_base64 = BASE64_STANDARD.encode(site.read_file(senior, &format!("{PKI}/ca.crt"))?);
 
-    site.provider().prepare(spec, plan.desired.version(), &|step| progress(Event::Step(step)))?;
+    let last_good = ledger.release(ledger.rollout.last_good).filter(|_| ledger.rollout.halt.is_some());
+    let version = last_good.map_or(plan.desired.version(), Release::kubernetes);
+    site.provider().prepare(spec, version, &|step| progress(Event::Step(step)))?;
     let machines = create(plan.machines_to(Action::Create), site)?;
-    let layout = Layout::of(spec, plan.desired.version());
+    let layout = Layout::of(spec, version);
     let terms = Terms { trust: &ledger.trust, pace: plan.desired.pace, layout: &layout };
     let join = |machine: &Machine| {
         start(machine, spec, site, progress)?;
-        let last_good = ledger.release(ledger.rollout.last_good).filter(|_| ledger.rollout.halt.is_some());
         let (release, rendered) = match last_good.and_then(|good| Some((good, good.groups.get(&machine.group)?))) {
             Some((good, reference)) => {
                 let bundle = ledger.bundle(reference)?;
@@ -65,7 +66,7 @@ pub fn all(plan: &Plan, spec: &Spec, site: &Site, api: &Api, progress: Progress)
         if machine.group == CONTROL_PLANE {
             api.persist(async |client| store::put_kubeadm_configuration(client, &rendered.bundle).await)?;
             for name in SHARED_PKI {
-                pki.insert(name.into(), SecretValue(read_file(site, senior, &format!("{PKI}/{name}"))?));
+                pki.insert(name.into(), SecretValue(site.read_file(senior, &format!("{PKI}/{name}"))?));
             }
         }
         let (endpoint, ca_base64) = (plan.desired.fixed[ENDPOINT].clone(), ca_base64.clone());
@@ -86,7 +87,7 @@ pub fn senior<'a>(site: &Site, members: impl Iterator<Item = &'a Member>) -> Res
     seniors.sort_by_key(|member| member.is_down());
     let mut failure = anyhow!("no control-plane node has joined");
     for member in seniors {
-        match output(site, &member.name, &["test", "-e", ADMIN_KUBECONFIG]) {
+        match site.output(&member.name, &["test", "-e", ADMIN_KUBECONFIG]) {
             Ok(_) => return Ok(&member.name),
             Err(error) => failure = error.context("no control-plane node can be reached"),
         }
@@ -114,7 +115,7 @@ pub fn load_images(site: &Site, spec: &Spec, name: &str) -> Result<()> {
 }
 
 fn reserve(machine: &Machine, rendered: &Rendered, site: &Site, api: &Api) -> Result<()> {
-    let has_joined = output(site, &machine.name, &[PROGRAM, "node", "settle"])?.trim_ascii() == JOINED.as_bytes();
+    let has_joined = site.output(&machine.name, &[PROGRAM, "node", "settle"])?.trim_ascii() == JOINED.as_bytes();
     api.persist(async |client| {
         // kubeadm does not join under the name of a Node that an unfinished run left Ready.
         if !has_joined {
@@ -144,33 +145,13 @@ pub fn bootstrap(
         ignored_preflight_errors: layout.ignored_preflight_errors.clone(),
         role,
     };
-    let mut child = command(site, name, &[PROGRAM, "node", "bootstrap"])?.stdin(Stdio::piped()).spawn()?;
+    let mut child = site.piped(name, &[PROGRAM, "node", "bootstrap"])?.stdin(Stdio::piped()).spawn()?;
     let enrolment = serde_json::to_vec(&Enrolment { seed, trust: trust.clone() })?;
     let sent = child.stdin.take().context("no pipe")?.write_all(&enrolment);
     for line in BufReader::new(child.stdout.take().context("no pipe")?).lines() {
         progress(Event::Node { name, doing: &line? });
     }
-    succeeded(name, child.wait_with_output()?)?;
+    remote::succeeded(name, child.wait_with_output()?)?;
     progress(Event::Node { name, doing: "joined" });
     Ok(sent?)
-}
-
-pub fn read_file(site: &Site, node: &str, path: &str) -> Result<Vec<u8>> {
-    output(site, node, &["cat", path])
-}
-
-pub fn output(site: &Site, node: &str, argv: &[&str]) -> Result<Vec<u8>> {
-    succeeded(node, command(site, node, argv)?.stdin(Stdio::null()).output()?)
-}
-
-fn command(site: &Site, node: &str, argv: &[&str]) -> Result<Command> {
-    let mut command = site.provider().command(node, &argv.iter().map(Into::into).collect::<Vec<_>>())?;
-    command.stdout(Stdio::piped()).stderr(Stdio::piped());
-    Ok(command)
-}
-
-fn succeeded(node: &str, output: std::process::Output) -> Result<Vec<u8>> {
-    let errors = String::from_utf8_lossy(&output.stderr);
-    ensure!(output.status.success(), "{node}: {}", errors.trim().trim_start_matches("error: "));
-    Ok(output.stdout)
 }

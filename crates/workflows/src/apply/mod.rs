@@ -2,9 +2,10 @@
 
 mod feasible;
 mod found;
-mod join;
+pub(crate) mod join;
 mod remove;
 mod restart;
+pub(crate) mod stage;
 mod wait;
 
 use std::collections::BTreeSet;
@@ -18,11 +19,14 @@ use kubeplumb_machines::Unreachable;
 use kubeplumb_spec::Spec;
 use serde::Serialize;
 
+pub(crate) use join::senior;
+pub(crate) use restart::{await_agents, start_machines};
 pub use restart::{restart, stopped_machines};
 
 use crate::plan::{Action, Basis, MachineChange, Plan, Running};
+use crate::site::Record;
 use crate::verify::Verification;
-use crate::{Event, Progress, Site};
+use crate::{Event, Progress, Site, backup};
 
 #[derive(Debug, Serialize)]
 pub struct Outcome {
@@ -55,8 +59,8 @@ impl<'a> Approved<'a> {
         if site.is_remote()? {
             let loads_images = plan.changes.iter().any(|c| c.setting.starts_with("images.") && !c.to.is_null());
             ensure!(
-                plan.machines.is_empty() && (spec.is_none() || !loads_images),
-                "a cluster's machines and images can be changed only from the machine and home that made it"
+                plan.machines.is_empty() && plan.upgrades.is_empty() && (spec.is_none() || !loads_images),
+                "a cluster's machines, images and version can be changed only from the machine and home that made it"
             );
         } else if let Some(spec) = spec {
             site.provider().preflight(spec)?;
@@ -95,7 +99,12 @@ impl<'a> Approved<'a> {
         let release = plan.release + u64::from(plan.publishes);
         if plan.publishes {
             let key = key.context("there is no signing key")?;
-            let next = plan.next_release(site.name(), &snapshot.ledger, &key)?;
+            let mut next = plan.next_release(site.name(), &snapshot.ledger, &key)?;
+            if let Some(spec) = spec.filter(|_| !plan.upgrades.is_empty()) {
+                back_up_before_upgrade(&plan, site, progress)?;
+                next.programs.extend(stage::programs(&plan, spec, site, progress)?);
+                started.extend(plan.upgrades.kubernetes.iter().cloned());
+            }
             progress(Event::Step(&format!("publishing release {release}")));
             for rendered in plan.desired.groups.values() {
                 api.call(async |client| snapshot.ledger.put_bundle(client, &rendered.bundle, &rendered.secrets).await)?;
@@ -103,6 +112,9 @@ impl<'a> Approved<'a> {
             api.call(async |client| snapshot.ledger.publish(client, next, &key, &snapshot.members).await)?;
         }
         let mut rollout = wait::for_rollout(api, release, plan.desired.pace, progress)?;
+        if let Some(record) = site.record()?.filter(|it| rollout.halt.is_none() && it.fixed != plan.desired.fixed) {
+            site.save_record(&Record { fixed: plan.desired.fixed.clone(), ..record })?;
+        }
 
         if let Some(spec) = spec.filter(|_| !plan.machines.is_empty()) {
             let _lock = site.lock()?;
@@ -111,7 +123,7 @@ impl<'a> Approved<'a> {
             let is_in_the_way = |leaving: &&MachineChange| {
                 let is_down = || {
                     snapshot.members.iter().any(|member| member.name == leaving.name && member.is_down())
-                        || join::output(site, &leaving.name, &["true"]).is_err()
+                        || site.output(&leaving.name, &["true"]).is_err()
                 };
                 (leaving.group == CONTROL_PLANE && is_down())
                     || plan.machines_to(Action::Create).any(|joining| joining.name == leaving.name)
@@ -128,6 +140,21 @@ impl<'a> Approved<'a> {
         let (verification, problems) = wait::for_proof(&plan, running, spec, &started, &mut rollout, progress)?;
         Ok(Outcome { release, halt: rollout.halt, problems, verification })
     }
+}
+
+/// An upgrade that is taken up again keeps the backup from before it began.
+fn back_up_before_upgrade(plan: &Plan, site: &Site, progress: Progress) -> Result<()> {
+    let Basis::Running(running) = &plan.basis else { return Ok(()) };
+    let version = plan.desired.version();
+    if plan.upgrades.kubernetes.is_empty() || running.snapshot.members.iter().any(|member| member.runs(version)) {
+        return Ok(());
+    }
+    let path = site.path(&format!("before-{version}-release-{}.age", plan.release + 1));
+    progress(Event::Step(&format!("backing up to {}", path.display())));
+    if path.exists() {
+        fs_err::remove_file(&path)?;
+    }
+    backup::take(site, &path, &[]).map(drop)
 }
 
 fn check_key(key: Option<&SigningKey>, plan: &Plan) -> Result<()> {

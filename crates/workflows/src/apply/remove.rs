@@ -31,7 +31,7 @@ pub fn run(machine: &MachineChange, site: &Site, api: &Api, pace: Pace, progress
         let argv = [PROGRAM, "node", "remove-etcd-member", name, &found.address.to_string()];
         let senior = join::senior(site, others())?;
         // etcd refuses for some seconds after any member has come or gone.
-        retry(Duration::from_secs(60), || join::output(site, senior, &argv))?;
+        retry(Duration::from_secs(60), || site.output(senior, &argv))?;
     }
     progress(Event::Node { name, doing: "deleting" });
     api.persist(async |client| enrol::forget(client, name).await)?;

@@ -19,22 +19,29 @@ pub fn stopped_machines(spec: &Spec, site: &Site) -> Result<Option<BTreeSet<Stri
         return Ok(None);
     }
     // A spec that will be refused must not start anything.
-    Desired::keeping(spec, &record.fixed, &record.salt)?;
+    Desired::at_version(spec, &spec.kubernetes.to_string(), record.fixed, &record.salt)?;
     site.provider().preflight(spec)?;
     Ok(Some(stopped))
 }
 
 pub fn restart(stopped: &BTreeSet<String>, spec: &Spec, site: &Site, progress: Progress) -> Result<()> {
+    start_machines(stopped, spec, site, progress)?;
+    await_agents(stopped, site, progress)
+}
+
+pub(crate) fn start_machines(stopped: &BTreeSet<String>, spec: &Spec, site: &Site, progress: Progress) -> Result<()> {
     let _lock = site.lock()?;
     let Some(record) = site.record()? else { return Ok(()) };
     site.provider().prepare(spec, &record.fixed[crate::desired::VERSION], &|step| progress(Event::Step(step)))?;
     let machines = site.machines()?;
-    in_parallel(machines.iter().filter(|machine| stopped.contains(&machine.name)), |machine| {
+    in_parallel(machines.iter().filter(|machine| stopped.contains(&machine.name) && !machine.running), |machine| {
         join::start(machine, spec, site, progress)?;
         progress(Event::Node { name: &machine.name, doing: "started" });
         Ok(())
-    })?;
+    })
+}
 
+pub(crate) fn await_agents(stopped: &BTreeSet<String>, site: &Site, progress: Progress) -> Result<()> {
     progress(Event::Step("waiting for the API and the agents"));
     let (api, snapshot) = retry(wait::STARTUP, || site.open())?;
     let back = || snapshot.members.iter().filter(|member| stopped.contains(&member.name) && member.report.is_some());

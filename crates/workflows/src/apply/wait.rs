@@ -120,6 +120,15 @@ pub fn for_proof(
         let problems = unwell.iter().filter_map(|member| Some(format!("{}: {}", member.name, trouble(member)?)));
         let mut problems: Vec<String> = problems.collect();
         problems.extend(rollout.quorum_warning.clone());
+        if unwell.is_empty() && rollout.halt.is_none() && rollout.add_ons != plan.desired.version() {
+            progress(Event::Step("upgrading kube-proxy and CoreDNS"));
+            let upgraded = retry(STARTUP, || {
+                let Rollout { add_ons, add_on_failure, .. } = api.call(Rollout::read)?;
+                ensure!(add_ons == plan.desired.version(), add_on_failure.unwrap_or("the controller is silent".into()));
+                Ok(())
+            });
+            problems.extend(upgraded.err().map(|cause| format!("kube-proxy and CoreDNS are not upgraded: {cause:#}")));
+        }
         if unwell.is_empty() && !started.is_empty() && has_network && spec.is_some_and(|spec| spec.network.kube_proxy) {
             progress(Event::Step("waiting for kube-proxy and cluster DNS"));
             // They are not declared settings, and a spec's taints may leave them no node.
@@ -133,12 +142,14 @@ pub fn for_proof(
 
 fn trouble(member: &Member, rollout: &Rollout, has_network: bool) -> Option<String> {
     let is_quoted_already = rollout.halt.as_ref().is_some_and(|halt| halt.node == member.name);
+    let renewal_failure = member.report.as_ref().and_then(|report| report.renewal_failure.as_ref());
     match member.state_for(rollout.release) {
         _ if is_quoted_already => None,
         Some(state) if state.reason().is_some() => Some(format!("{}: {}", state.word(), state.reason()?)),
         Some(State::Waiting { .. } | State::Applying) if rollout.halt.is_none() => {
             Some(format!("it has not taken release {}", rollout.release))
         }
+        _ if renewal_failure.is_some() => Some(format!("its certificates were not renewed: {}", renewal_failure?)),
         _ if has_network && !member.ready => Some("it is not Ready".into()),
         _ if member.taints.iter().any(|taint| taint.key == UNPROVED_TAINT) => Some("it is not yet proved".into()),
         _ => member.cordoned_by_controller.then(|| "it is still cordoned".into()),
@@ -147,8 +158,12 @@ fn trouble(member: &Member, rollout: &Rollout, has_network: bool) -> Option<Stri
 
 async fn add_ons_run(client: &Client) -> Result<()> {
     let proxy = kube::Api::<DaemonSet>::namespaced(client.clone(), "kube-system").get("kube-proxy").await?;
-    let proxy = proxy.status.unwrap_or_default();
-    ensure!(proxy.number_ready >= proxy.desired_number_scheduled.max(1), "kube-proxy is not ready on every node");
+    let (generation, proxy) = (proxy.metadata.generation, proxy.status.unwrap_or_default());
+    let ready = proxy.number_ready.min(proxy.updated_number_scheduled.unwrap_or_default());
+    ensure!(
+        proxy.observed_generation == generation && ready >= proxy.desired_number_scheduled.max(1),
+        "kube-proxy is not ready on every node"
+    );
     let dns = kube::Api::<Deployment>::namespaced(client.clone(), "kube-system").get("coredns").await?;
     ensure!(dns.status.and_then(|status| status.ready_replicas) > Some(0), "no CoreDNS pod is ready");
     // No pod can be made before this exists.

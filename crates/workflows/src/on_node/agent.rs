@@ -5,29 +5,32 @@ use std::time::Duration;
 
 use anyhow::Result;
 use k8s_openapi::api::core::v1::Node;
-use kubeplumb_bundle::{Drift, Verdict};
+use kubeplumb_bundle::{Bundle, Drift, Verdict};
 use kubeplumb_cluster::{Annotation, Challenge, Order, Proof, Report, State, is_ready};
-use kubeplumb_node::change::{self, Failure, Plan, Target};
+use kubeplumb_node::change::{self, Failure};
 use kubeplumb_node::disk::Tree;
 use kubeplumb_node::live::{Live, LiveHost};
 use kubeplumb_node::state::{self, Applied};
-use kubeplumb_node::{boot, certificates, host, proof, quota};
+use kubeplumb_node::{boot, host, proof, quota, replacement};
 
-use super::goal::{self, Goal};
+use super::certificates::Upkeep;
+use super::goal::Goal;
 use super::reporter::Reporter;
 use super::{feed, log_once};
+use crate::version;
 
 /// Drift shows within this, and the time that a round takes.
 const ROUND: Duration = Duration::from_secs(2);
 
-struct Agent {
-    disk: Tree,
-    live: Live,
-    reporter: Reporter,
-    applied: Applied,
-    goal: Option<Goal>,
-    failure: Option<Failure>,
-    report: Report,
+pub(super) struct Agent {
+    pub disk: Tree,
+    pub live: Live,
+    pub reporter: Reporter,
+    pub applied: Applied,
+    pub goal: Option<Goal>,
+    pub failure: Option<Failure>,
+    pub certificates: Upkeep,
+    pub report: Report,
     answered: Option<Challenge>,
 }
 
@@ -51,6 +54,7 @@ pub fn run() -> Result<Infallible> {
         applied: state::load(&disk)?,
         goal: None,
         failure: change::last_failure(&disk)?,
+        certificates: Upkeep::default(),
         report: Report::default(),
         answered: None,
         disk: Tree::node(),
@@ -61,9 +65,11 @@ pub fn run() -> Result<Infallible> {
         if let Err(error) = quota::maintain(agent.applied.bundle.empty_dir_quota()) {
             log_once(&mut last_error, &error);
         }
+        agent.certificates.check(&agent.applied.bundle, &mut agent.live);
         let node = feed.borrow_and_update().clone();
         let pause = match node.map_or(Ok(false), |node| agent.round(&node)) {
             Ok(true) => Duration::ZERO,
+            Ok(false) if agent.report.state == State::Applying => ROUND / 4,
             Ok(false) => ROUND,
             // Starting again is how an open transaction is taken up.
             Err(error) if change::is_open(&disk) => return Err(error),
@@ -87,32 +93,41 @@ impl Agent {
         }
         let (observations, drift) = proof::survey(&mut self.live, &self.applied);
         let held = state::is_held(&self.disk);
+        let is_on_trial = self.follow_replacement()?;
         // Drift is reported even while a release cannot be fetched.
         let considered = order.map_or(Ok(()), |order| self.consider(order, &drift, held));
 
         let mut own = self.applied.bundle.settings.iter().filter(|(_, setting)| !setting.probe.is_set_by_controller());
+        let running = observations.get(Bundle::VERSION).and_then(|seen| seen.observed.as_str());
         self.report = Report {
             ended_turn: self.report.ended_turn.max(posted.map_or(0, |posted| posted.ended_turn)),
             bundle: self.applied.bundle.reference().name(),
             proved: own.all(|(name, _)| observations[name].verdict == Verdict::Holds),
             held,
             saw_ready: is_ready(node),
-            certificates_expire: certificates::first_expiry(&self.disk),
+            kubernetes: running.or(self.applied.bundle.version()).unwrap_or_default().into(),
+            kubeplumb: version::own().into(),
+            certificates_expire: self.certificates.first_expiry(),
+            renewal_due: self.certificates.is_due(),
+            renewal_failure: self.certificates.failure(),
             drift: drift.clone(),
             trust: state::load(&self.disk)?,
             ..std::mem::take(&mut self.report)
         };
+        if is_on_trial {
+            self.report.state = State::Applying;
+        }
         let turn = order.and_then(|order| order.turn).filter(|turn| turn.number > self.report.ended_turn);
-        if let Some(turn) = turn.filter(|_| considered.is_ok()) {
-            let may_go = turn.release == self.report.release && matches!(self.report.state, State::Waiting { .. });
-            let went = may_go && self.take_turn(node, turn.release)?;
-            self.report.ended_turn = turn.number;
-            if went {
-                return Ok(true);
-            }
+        if let Some(turn) = turn.filter(|_| considered.is_ok() && !is_on_trial)
+            && self.take(turn, node)?
+        {
+            return Ok(true);
         }
 
         self.reporter.post(node, &self.report)?;
+        if is_on_trial && self.goal.is_some() {
+            replacement::confirm(&self.disk)?;
+        }
         if let Some(challenge) = challenge {
             let proof = Proof {
                 nonce: challenge.nonce.clone(),
@@ -137,42 +152,10 @@ impl Agent {
         }
         let Some(goal) = &self.goal else { return Ok(()) };
         self.report.release = goal.release;
-        self.report.state = match (&self.failure, &goal.owed) {
-            (Some(failure), _) if failure.release == goal.release => State::Failed(failure.reason.clone()),
-            (_, Some(owed)) => owed.state(&self.applied, drift, held),
-            (_, None) => State::Current,
+        self.report.state = match &self.failure {
+            Some(failure) if failure.release == goal.release => State::Failed(failure.reason.clone()),
+            _ => goal.state(&self.applied, drift, held),
         };
         Ok(())
-    }
-
-    fn fetch(&mut self) -> Result<Result<(), String>> {
-        self.goal = None;
-        let fetched =
-            self.reporter.call(async |client| goal::fetch(client, &self.live.identity, &self.applied).await)?;
-        Ok(fetched.map(|goal| self.goal = Some(goal)))
-    }
-
-    fn take_turn(&mut self, node: &Node, release: u64) -> Result<bool> {
-        // The order may be old, and the release superseded.
-        let _ = self.fetch()?;
-        let Some(goal) = self.goal.as_mut().filter(|goal| goal.release == release) else { return Ok(false) };
-        let Some(owed) = &goal.owed else { return Ok(false) };
-        self.reporter.post(node, &Report { state: State::Applying, ..self.report.clone() })?;
-
-        tracing::info!("applying release {release}");
-        let goal::Owed { bundle, secrets, repair, intent, timeout_seconds } = owed;
-        let target = Target { release, bundle, secrets, repair, timeout_seconds: *timeout_seconds };
-        self.failure = match Plan::new(&self.applied, &target, intent, &self.disk, &self.live) {
-            Ok(plan) => change::execute(&plan, &self.disk, &mut LiveHost::new(&mut self.live))?,
-            Err(error) => Some(Failure { release, reason: format!("{error:#}; nothing was changed") }),
-        };
-        match &self.failure {
-            Some(failure) => tracing::error!("release {release} failed: {}", failure.reason),
-            None => tracing::info!("release {release} is applied and proved"),
-        }
-        goal.owed = None;
-        self.applied = state::load(&self.disk)?;
-        self.live.forget();
-        Ok(true)
     }
 }

@@ -1,16 +1,22 @@
 //! The newest release as it concerns this node, once its signature and digests have been checked.
 
+use std::collections::BTreeMap;
+
 use anyhow::{Context, Result};
 use kube::Client;
-use kubeplumb_bundle::{Bundle, Drift, Repair, Secrets};
-use kubeplumb_cluster::{State, Trust, store};
+use kubeplumb_bundle::{Bundle, Component, Drift, Reader, Repair, Secrets};
+use kubeplumb_cluster::{Program, State, Trust, store};
 use kubeplumb_node::change::Intent;
 use kubeplumb_node::disk::Tree;
 use kubeplumb_node::state::{self, Applied, Identity};
-use kubeplumb_node::{bootstrap, proof};
+use kubeplumb_node::{bootstrap, programs, proof};
+
+use crate::version;
 
 pub struct Goal {
     pub release: u64,
+    /// A newer kubeplumb comes first, since this one may not understand the bundle.
+    pub kubeplumb: Option<Program>,
     /// `None` where the node has nothing to do.
     pub owed: Option<Owed>,
 }
@@ -20,6 +26,8 @@ pub struct Owed {
     pub secrets: Secrets,
     pub repair: Repair,
     pub intent: Intent,
+    /// Kubernetes' own, for an upgrade.
+    pub programs: BTreeMap<String, Program>,
     pub timeout_seconds: u64,
 }
 
@@ -42,11 +50,17 @@ pub async fn fetch(client: &Client, identity: &Identity, applied: &Applied) -> R
         release
     };
 
-    let mut goal = Goal { release: release.sequence, owed: None };
+    let kubeplumb =
+        release.programs.get(version::KUBEPLUMB).filter(|it| version::is_newer(&it.version, version::own()));
+    let mut goal = Goal { release: release.sequence, kubeplumb: kubeplumb.cloned(), owed: None };
     // A group that has left the spec keeps what it has until its machines go.
-    let Some(reference) = release.groups.get(&identity.group) else { return Ok(Ok(goal)) };
+    let Some(reference) = release.groups.get(&identity.group).filter(|_| kubeplumb.is_none()) else {
+        return Ok(Ok(goal));
+    };
     let repair = release.repairs.get(&identity.name).filter(|_| applied.release != release.sequence);
-    if *reference == applied.bundle.reference() && repair.is_none() {
+    let mut repair = repair.cloned().unwrap_or_default();
+    repair.restart.extend(applied.owes_etcd.then_some(Reader::StaticPod(Component::Etcd)));
+    if *reference == applied.bundle.reference() && repair == Repair::default() {
         return Ok(Ok(goal));
     }
     let bundle = match store::bundle(client, reference).await? {
@@ -57,18 +71,34 @@ pub async fn fetch(client: &Client, identity: &Identity, applied: &Applied) -> R
     if let Some((path, _)) = bundle.files.iter().find(|(_, file)| secrets.bytes(&file.content).is_none()) {
         return Ok(Err(format!("the secret for {path} is missing, or was altered after it was signed")));
     }
-    let repair = repair.cloned().unwrap_or_default();
     let intent = Intent::between(&applied.bundle, &bundle, &repair);
-    goal.owed = Some(Owed { bundle, secrets, repair, intent, timeout_seconds: release.pace.timeout_seconds });
+    let program = |name: &str| {
+        let offered = release.programs.get(name).filter(|it| Some(it.version.as_str()) == bundle.version());
+        (name.to_owned(), offered.cloned().unwrap_or_default())
+    };
+    let programs = programs::KUBERNETES.into_iter().filter(|_| intent.upgrades).map(program).collect();
+    goal.owed = Some(Owed { bundle, secrets, repair, intent, programs, timeout_seconds: release.pace.timeout_seconds });
     Ok(Ok(goal))
 }
 
-impl Owed {
-    /// Whether it could be carried out now. Finds what would defeat it before anything restarts.
+impl Goal {
+    /// Whether it could be reached now. Finds what would defeat it before anything restarts.
     pub fn state(&self, applied: &Applied, drift: &[Drift], held: bool) -> State {
-        if held {
-            return State::Held;
+        let mut needed = self.kubeplumb.iter().chain(self.owed.iter().flat_map(|owed| owed.programs.values()));
+        match (&self.kubeplumb, &self.owed) {
+            (None, None) => State::Current,
+            _ if held => State::Held,
+            _ if needed.any(|program| programs::find(&program.digests).is_none()) => {
+                State::Blocked("the release's programs have not reached it; `kubeplumb apply` brings them".into())
+            }
+            (_, Some(owed)) => owed.state(applied, drift),
+            (Some(_), None) => State::Waiting { drain: false },
         }
+    }
+}
+
+impl Owed {
+    fn state(&self, applied: &Applied, drift: &[Drift]) -> State {
         let edits = self.intent.would_lose(drift, &self.repair).into_iter();
         let edits = edits.map(|edit| format!("{}; --overwrite-drift replaces it", edit.message));
         let shadows = proof::shadow::find(&applied.bundle, &self.bundle).into_iter();

@@ -1,9 +1,11 @@
 //! What the binary does when it runs on a node.
 
 mod agent;
+mod certificates;
 mod feed;
 mod goal;
 mod reporter;
+mod turn;
 
 use std::collections::BTreeSet;
 use std::convert::Infallible;
@@ -13,17 +15,24 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use kubeplumb_bundle::paths::ADMIN_KUBECONFIG;
+use kubeplumb_cluster::controller::Home;
 use kubeplumb_cluster::{Signer, Trust};
 use kubeplumb_node::bootstrap::{self, Seed};
 use kubeplumb_node::disk::{Disk, Tree};
 use kubeplumb_node::live::{Live, api_config};
 use kubeplumb_node::state::{self, Identity};
+use kubeplumb_node::{kubeadm, replacement};
 use serde::{Deserialize, Serialize};
 use tokio::runtime::Runtime;
 
 pub use agent::run as agent;
+pub use certificates::{LOCKED_OUT, issue, kubelet_standing, renew};
+pub use kubeplumb_node::bootstrap::wipe;
+pub use kubeplumb_node::etcd::snapshot;
 pub use kubeplumb_node::host::{prepare, reset};
+pub use kubeplumb_node::programs::stage;
 pub use kubeplumb_node::quota::before_container;
+pub use kubeplumb_node::renewal::install_kubelet_client;
 
 pub const JOINED: &str = "joined";
 
@@ -37,6 +46,12 @@ fn runtime() -> Result<Runtime> {
     Ok(tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?)
 }
 
+fn without_api<T>(identity: Identity, work: impl FnOnce(&mut Live) -> Result<T>) -> Result<T> {
+    let runtime = runtime()?;
+    let (_sender, unread) = tokio::sync::watch::channel(None);
+    work(&mut Live::new(identity, runtime.handle().clone(), unread))
+}
+
 /// Waits for a bootstrap that is still running, and says how the machine stands.
 pub fn settle() -> Result<&'static str> {
     let _lock = bootstrap::lock()?;
@@ -46,15 +61,8 @@ pub fn settle() -> Result<&'static str> {
 pub fn bootstrap(Enrolment { seed, trust }: &Enrolment, progress: &dyn Fn(&str)) -> Result<()> {
     let lock = bootstrap::lock()?;
     if !bootstrap::has_joined()? {
-        let runtime = runtime()?;
-        let (_sender, unread) = tokio::sync::watch::channel(None);
         state::save(&Tree::node(), trust)?;
-        bootstrap::join(
-            seed,
-            &mut Live::new(seed.identity.clone(), runtime.handle().clone(), unread),
-            &lock,
-            progress,
-        )?;
+        without_api(seed.identity.clone(), |live| bootstrap::join(seed, live, &lock, progress))?;
     }
     bootstrap::start_units(seed.bundle.is_control_plane())
 }
@@ -67,15 +75,20 @@ pub fn controller() -> Result<Infallible> {
     let disk = Tree::node();
     let identity: Identity = state::load(&disk)?;
     let runtime = runtime()?;
+    let home = Home { trust: || state::load(&Tree::node()), upgrade_add_ons: kubeadm::upgrade_cluster_objects };
     let mut last_error = String::new();
     loop {
         let Err(error) = runtime.block_on(async {
             let config = api_config(ADMIN_KUBECONFIG).await?;
-            kubeplumb_cluster::controller::run(config, &identity.name, &|| state::load(&disk)).await
+            kubeplumb_cluster::controller::run(config, &identity.name, home).await
         });
         log_once(&mut last_error, &error);
         sleep(Duration::from_millis(500));
     }
+}
+
+pub fn supervise() -> Result<()> {
+    replacement::supervise(&Tree::node())
 }
 
 fn log_once(last: &mut String, error: &anyhow::Error) {

@@ -1,25 +1,27 @@
 //! Everything that `apply` will do, decided before any of it is done.
 
 mod changes;
-mod machines;
+pub(crate) mod machines;
 mod release;
+mod upgrade;
 
 use std::collections::BTreeMap;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use kubeplumb_cluster::{Proof, random_hex};
 use kubeplumb_machines::Layout;
 use kubeplumb_spec::Spec;
+use kubeplumb_syntax::Diagnostic;
 use serde::Serialize;
 
 pub use changes::Change;
 pub use machines::{Action, MachineChange};
 pub use release::NodeRepair;
 
-use crate::Site;
 use crate::api::{Api, Snapshot};
-use crate::desired::Desired;
+use crate::desired::{Desired, InvalidSpec, VERSION};
 use crate::site::Record;
+use crate::{Site, version};
 
 #[derive(Serialize)]
 pub struct Plan {
@@ -31,6 +33,8 @@ pub struct Plan {
     pub machines: Vec<MachineChange>,
     pub repairs: Vec<NodeRepair>,
     pub warnings: Vec<String>,
+    #[serde(skip)]
+    pub(crate) upgrades: upgrade::Upgrades,
     #[serde(skip)]
     pub(crate) desired: Desired,
     #[serde(skip)]
@@ -57,8 +61,13 @@ impl Plan {
         }
         let (api, snapshot) = site.open()?;
         let desired = Desired::for_cluster(spec, site, &api, &snapshot)?;
+        if let Some((message, help)) = version::refusal(desired.version(), &snapshot.members) {
+            bail!(InvalidSpec(vec![Diagnostic::error("version-step", spec.declared[VERSION].clone(), message, help)]));
+        }
         let machines = machines::plan(spec, site, &snapshot.members)?;
-        Self::for_running(desired, machines, api, snapshot)
+        let mut plan = Self::for_running(desired, machines, api, &snapshot)?;
+        plan.add_upgrades(site)?;
+        Ok(plan)
     }
 
     /// What a stopped cluster's spec would delete, which can be told without its API.
@@ -87,6 +96,7 @@ impl Plan {
             machines: machines::plan(spec, site, &[])?,
             repairs: Vec::new(),
             warnings: Vec::new(),
+            upgrades: Default::default(),
             desired,
             basis: Basis::New(record),
         })

@@ -28,12 +28,14 @@ impl Plan {
         desired: Desired,
         machines: Vec<MachineChange>,
         api: Api,
-        snapshot: Snapshot,
+        earlier: &Snapshot,
     ) -> Result<Self> {
+        let is_leaving = |name: &str| machines.iter().any(|it| it.action == Action::Delete && it.name == name);
+        let proofs = api.challenge(earlier.members.iter().filter(|member| !is_leaving(&member.name)))?;
+        // An agent brings its report up to date before it answers.
+        let snapshot = api.snapshot()?;
         let Snapshot { members, ledger } = &snapshot;
-        let is_leaving = |name| machines.iter().any(|machine| machine.action == Action::Delete && machine.name == name);
-        let staying = || members.iter().filter(|member| !is_leaving(member.name.as_str()));
-        let proofs = api.challenge(staying())?;
+        let staying = || members.iter().filter(|member| !is_leaving(&member.name));
         let newest = ledger.newest();
 
         let mut changes = cluster_changes(ledger, &desired);
@@ -70,9 +72,18 @@ impl Plan {
                 && release.pace == desired.pace
                 && desired.signers.as_ref().is_none_or(|signers| *signers == ledger.trust.signers)
         });
+        // After a restore the nodes have seen releases that etcd has not. A node could lie, so there is a limit.
+        let accepted = members.iter().flat_map(|member| &member.report).map(|report| report.trust.sequence);
+        let release =
+            accepted.filter(|seen| *seen < ledger.trust.sequence + 100_000).fold(ledger.trust.sequence, Ord::max);
         Ok(Self {
-            release: ledger.trust.sequence,
-            publishes: !is_published || was_tampered_with || has_failed || !repairs.is_empty(),
+            release,
+            upgrades: Default::default(),
+            publishes: release > ledger.trust.sequence
+                || !is_published
+                || was_tampered_with
+                || has_failed
+                || !repairs.is_empty(),
             basis: Basis::Running(Box::new(Running { summary: summary(&changes, &repairs), api, snapshot, proofs })),
             changes,
             machines,
@@ -84,7 +95,7 @@ impl Plan {
 
     pub(crate) fn next_release(&self, name: &str, ledger: &Ledger, key: &SigningKey) -> Result<Release> {
         let trust = &ledger.trust;
-        let sequence = trust.sequence + 1;
+        let sequence = self.release + 1;
         let mut signer_changes = ledger.newest().map(|release| release.signer_changes.clone()).unwrap_or_default();
         if let Some(signers) = self.desired.signers.clone().filter(|signers| *signers != trust.signers) {
             signer_changes.push(SignerChange::new(&trust.cluster, sequence, signers, key)?);
@@ -104,6 +115,7 @@ impl Plan {
             groups: references(&self.desired),
             pace: self.desired.pace,
             repairs: self.repairs.iter().map(|planned| (planned.node.clone(), planned.repair.clone())).collect(),
+            programs: ledger.newest().map(|release| release.programs.clone()).unwrap_or_default(),
             signer_changes,
             earlier: Vec::new(),
         })

@@ -20,8 +20,10 @@ pub fn system_entry() -> String {
     format!("debian-12-{}", run::short_digest(PACKAGES))
 }
 
+pub const ETCD_PROGRAMS: [&str; 3] = ["etcd", "etcdctl", "etcdutl"];
+
 pub fn etcd_entry() -> String {
-    format!("etcd-{ETCD_TAG}")
+    format!("etcd-programs-{ETCD_TAG}")
 }
 
 pub fn root(entry: &Path) -> PathBuf {
@@ -57,7 +59,7 @@ pub fn etcd(cache: &Cache, system: &Path, progress: Progress) -> Result<PathBuf>
         mmdebstrap.arg("--keyring").arg(root(system).join(KEYRING.trim_start_matches('/')));
         mmdebstrap.args(["trixie", "root", "deb http://deb.debian.org/debian trixie main"]);
         run::output(mmdebstrap.current_dir(folder)).context("cannot fetch etcd from Debian 13")?;
-        for program in ["etcd", "etcdctl"] {
+        for program in ETCD_PROGRAMS {
             fs_err::rename(root(folder).join("usr/bin").join(program), folder.join(program))?;
         }
         Ok(fs_err::remove_dir_all(root(folder))?)

@@ -6,6 +6,7 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use serde_json::json;
 
+use super::debian::ETCD_PROGRAMS;
 use super::oci::{Archive, Content, Files};
 use crate::local::layout::{ETCD_TAG, IMAGE_REPOSITORY, pause_image};
 use crate::local::run;
@@ -25,7 +26,7 @@ pub fn build(inputs: &Inputs, version: &str, references: &[String], output: &Pat
     let mut archive = Archive::create(output)?;
     let busybox = archive.layer(busybox(inputs.debian)?)?;
     let libc = archive.layer(libc(inputs.debian)?)?;
-    let etcd = archive.layer(programs(inputs.etcd, &["etcd", "etcdctl"]))?;
+    let etcd = archive.layer(programs(inputs.etcd, &ETCD_PROGRAMS))?;
     archive.image(&format!("{IMAGE_REPOSITORY}/busybox:1"), &[&busybox], json!({"Cmd": ["sh"]}))?;
     archive.image(&pause_image(version), &[&busybox], json!({"Entrypoint": PAUSE}))?;
     archive.image(&format!("{IMAGE_REPOSITORY}/etcd:{ETCD_TAG}"), &[&busybox, &libc, &etcd], json!({}))?;

@@ -22,16 +22,20 @@ use super::run::{self, if_found};
 use crate::Progress;
 
 /// Raise it when the same inputs should give other images.
-const RECIPE: u32 = 1;
+const RECIPE: u32 = 2;
 
 /// The cache entries that a cluster's machines read while they run.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Layers {
     system: PathBuf,
     kubernetes: PathBuf,
 }
 
 impl Layers {
+    pub fn exist(&self) -> bool {
+        self.system.exists() && self.kubernetes.exists()
+    }
+
     pub fn debian(&self) -> PathBuf {
         debian::root(&self.system)
     }
@@ -72,13 +76,32 @@ impl Cache {
     }
 
     pub fn fill(&self, spec: &Spec, version: &str, progress: Progress) -> Result<Layers> {
+        let (kubernetes, system) = self.with_images("node", spec, version, progress, seed::grow)?;
+        Ok(Layers { system, kubernetes })
+    }
+
+    /// For a machine that runs another version: the folder of the programs, and the archive of the images.
+    pub fn upgrade(&self, spec: &Spec, version: &str, progress: Progress) -> Result<(PathBuf, PathBuf)> {
+        let (folder, _) = self.with_images("upgrade", spec, version, progress, |_, _| Ok(()))?;
+        Ok((folder.join("programs/usr/bin"), folder.join(seed::ARCHIVE)))
+    }
+
+    /// Returns the entry, and Debian's. `finish` gets Debian's tree and the entry's folder.
+    fn with_images(
+        &self,
+        kind: &str,
+        spec: &Spec,
+        version: &str,
+        progress: Progress,
+        finish: fn(&Path, &Path) -> Result<()>,
+    ) -> Result<(PathBuf, PathBuf)> {
         let source = Source::of(spec);
         // First, because it is the step that a spec can get wrong.
         let programs = source.fetch(self, version, progress)?;
         let system = debian::system(self, progress)?;
         let inputs = format!("{RECIPE} {} {}", debian::system_entry(), programs.identity);
-        let name = format!("node-{version}-{}", run::short_digest(inputs));
-        let kubernetes = self.entry(&name, |folder| {
+        let name = format!("{kind}-{version}-{}", run::short_digest(inputs));
+        let entry = self.entry(&name, |folder| {
             let references = programs.image_references(version)?;
             let inputs = images::Inputs {
                 debian: &debian::root(&system),
@@ -89,9 +112,9 @@ impl Cache {
             progress(&format!("building the images of Kubernetes {version}"));
             programs.install(&folder.join("programs"))?;
             images::build(&inputs, version, &references, &folder.join(seed::ARCHIVE))?;
-            seed::grow(inputs.debian, folder)
+            finish(inputs.debian, folder)
         })?;
-        Ok(Layers { system, kubernetes })
+        Ok((entry, system))
     }
 
     /// An entry exists only once it is whole. Whoever comes second waits for the first.

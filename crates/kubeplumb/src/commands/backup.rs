@@ -1,0 +1,27 @@
+use std::path::PathBuf;
+
+use anyhow::Result;
+use kubeplumb_workflows::backup;
+use serde_json::json;
+
+use super::Finding;
+use crate::context::Context;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// It must not exist yet
+    #[arg(value_name = "FILE")]
+    archive: PathBuf,
+    /// An age or SSH public key that can open it; may be repeated [default: the cluster's signers]
+    #[arg(long, value_name = "KEY")]
+    recipient: Vec<String>,
+}
+
+pub fn run(args: &Args, context: &Context) -> Result<Finding> {
+    let release = backup::take(&context.spec_and_site()?.1, &args.archive, &args.recipient)?.trust.sequence;
+    let key = if args.recipient.is_empty() { "a signer's" } else { "a recipient's" };
+    context.print(&json!({"file": args.archive, "release": release}), |_| {
+        format!("Wrote {}, at release {release}. Only {key} private key opens it.\n", args.archive.display())
+    })?;
+    Ok(Finding::Well)
+}

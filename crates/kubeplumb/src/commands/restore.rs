@@ -1,0 +1,44 @@
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use kubeplumb_workflows::backup::Restoration;
+use kubeplumb_workflows::plan::Plan;
+
+use super::{Finding, apply};
+use crate::context::Context;
+use crate::output::progress::Display;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// What `backup` wrote
+    #[arg(value_name = "FILE")]
+    archive: PathBuf,
+    /// The age or SSH private key that opens it [default: the signing key]
+    #[arg(long, value_name = "FILE")]
+    identity: Option<PathBuf>,
+    #[command(flatten)]
+    apply: apply::Args,
+}
+
+pub fn run(args: &Args, context: &Context) -> Result<Finding> {
+    let (spec, site) = context.spec_and_site()?;
+    let restoration = Restoration::open(&args.archive, args.identity.as_deref(), &spec, &site)?;
+    let time = restoration.contents.time;
+    anstream::eprintln!(
+        "This wipes {} and takes cluster `{}` back to {time:.0}.",
+        restoration.wipes().join(", "),
+        spec.name
+    );
+    ensure!(
+        !restoration.api_answers || args.apply.allow_delete,
+        "the cluster's API answers, and all that was written since the backup would be lost: pass --allow-delete"
+    );
+    args.apply.check_deletions(Plan::deletions(&spec, &site)?.iter())?;
+    args.apply.terms.consent.ask("Go ahead?")?;
+
+    let display = Display::new();
+    let restored = restoration.run(&|event| display.show(event));
+    drop(display);
+    let applied = restored.and_then(|started| args.apply.plan_and_carry_out((&site, &spec), started, context));
+    Ok(applied.unwrap_or_else(|error| Finding::of(Err(error))))
+}

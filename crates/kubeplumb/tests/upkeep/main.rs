@@ -1,0 +1,44 @@
+//! Upgrades, certificates and backups on local nodes. They need root; scripts/test installs the rest.
+
+mod backups;
+mod certificates;
+#[path = "../support/mod.rs"]
+mod support;
+mod upgrades;
+
+use std::process::ExitCode;
+
+use serde_json::json;
+use support::Cluster;
+
+const CONTROL_PLANE: &str = "control-plane-1";
+const WORKERS: [&str; 2] = ["batch-1", "web-1"];
+
+fn old_cluster() -> Cluster {
+    Cluster::running(json!({
+        "apiVersion": "kubeplumb/v1", "kind": "Cluster", "name": "old", "kubernetes": "1.33",
+        "provider": {"local": {}},
+        "controlPlane": {"apiServer": {"flags": {"event-ttl": "2h"}}, "etcd": {"flags": {"snapshot-count": 5000}}},
+        "nodeGroups": {
+            "batch": {"kubelet": {"maxPods": 41}, "kubeletFlags": {"v": 1}},
+            "web": {"kubelet": {"maxPods": 42, "evictionHard": {"memory.available": "200Mi"}}},
+        },
+    }))
+}
+
+fn main() -> ExitCode {
+    // Each test builds on whatever the ones before it have made of the cluster.
+    support::runner::run(
+        old_cluster,
+        |cluster| drop(cluster.run(&["verify"]).exits(0)),
+        named![
+            upgrades::what_cannot_work_is_refused_before_it_starts,
+            upgrades::settings_and_a_workload_come_through_an_interrupted_upgrade,
+            backups::a_secret_is_read_back_after_the_control_plane_was_wiped,
+            certificates::short_lived_ones_are_renewed_in_time,
+            certificates::expired_ones_are_repaired_by_one_command,
+            upgrades::a_newer_kubeplumb_replaces_the_agents_and_a_broken_one_does_not,
+        ],
+        &[],
+    )
+}

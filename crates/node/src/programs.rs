@@ -1,0 +1,49 @@
+//! Large files reach a node beside the API, and wait under their digests until a signed release names them.
+
+use std::collections::BTreeSet;
+use std::fs::Permissions;
+use std::io::{self, Read};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use kubeplumb_bundle::paths::STATE;
+use sha2::{Digest, Sha256};
+
+pub const KUBERNETES: [&str; 3] = ["kubeadm", "kubelet", "kubectl"];
+
+pub fn staged_path(digest: &str) -> PathBuf {
+    format!("{STATE}/staged/{digest}").into()
+}
+
+pub fn stage(digest: &str, mut content: impl Read) -> Result<()> {
+    let path = staged_path(digest);
+    let folder = path.parent().unwrap_or(&path);
+    fs_err::create_dir_all(folder)?;
+    fs_err::set_permissions(folder, Permissions::from_mode(0o700))?;
+    let mut file = tempfile::NamedTempFile::new_in(folder)?;
+    io::copy(&mut content, &mut file)?;
+    ensure!(file_digest(file.path())? == digest, "the file was damaged on its way");
+    file.as_file().set_permissions(Permissions::from_mode(0o755))?;
+    file.as_file().sync_all()?;
+    file.persist(path)?;
+    Ok(())
+}
+
+/// A release lists one digest for each architecture.
+pub fn find(digests: &BTreeSet<String>) -> Option<PathBuf> {
+    digests.iter().map(|digest| staged_path(digest)).find(|path| path.is_file())
+}
+
+pub fn verify(staged: &Path) -> Result<()> {
+    ensure!(staged_path(&file_digest(staged)?) == staged, "{} is not the program that was signed", staged.display());
+    Ok(())
+}
+
+pub fn file_digest(path: &Path) -> Result<String> {
+    let (mut file, mut hasher, mut block) = (fs_err::File::open(path)?, Sha256::new(), vec![0; 1 << 16]);
+    while let read @ 1.. = file.read(&mut block)? {
+        hasher.update(&block[..read]);
+    }
+    Ok(hex::encode(hasher.finalize()))
+}

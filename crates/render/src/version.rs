@@ -1,0 +1,23 @@
+//! Going back to earlier settings never goes back to an earlier Kubernetes.
+
+use kubeplumb_bundle::paths::{CLUSTER_CONFIGURATION, CONTAINERD_CONFIG};
+use kubeplumb_bundle::{Bundle, Content};
+
+/// The lines of generated files that follow from the version, and that no spec can set.
+const LINES: [(&str, &str); 2] =
+    [(CLUSTER_CONFIGURATION, "kubernetesVersion:"), (CONTAINERD_CONFIG, "sandbox_image =")];
+
+/// `earlier` as it would have been rendered for the version of `present`.
+pub fn at_version_of(present: &Bundle, mut earlier: Bundle) -> Bundle {
+    let follows_version = |(name, _): &(String, _)| [Bundle::VERSION, "images.repository"].contains(&name.as_str());
+    earlier.settings.extend(present.settings.clone().into_iter().filter(follows_version));
+    for (path, start) in LINES {
+        let wanted = present.text(path).and_then(|text| text.lines().find(|line| line.starts_with(start)));
+        if let (Some(wanted), Some(Content::Text(text))) =
+            (wanted, earlier.files.get_mut(path).map(|it| &mut it.content))
+        {
+            *text = text.lines().flat_map(|line| [if line.starts_with(start) { wanted } else { line }, "\n"]).collect();
+        }
+    }
+    earlier
+}

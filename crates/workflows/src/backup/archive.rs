@@ -1,0 +1,111 @@
+//! A backup is a tar file of `backup.json` and `etcd.db`, encrypted with age.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, BufReader, Read};
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use jiff::Timestamp;
+use kubeplumb_bundle::format::Document;
+use kubeplumb_bundle::{Bundle, SecretValue, Secrets};
+use kubeplumb_cluster::Trust;
+use kubeplumb_node::programs::file_digest;
+use serde::{Deserialize, Serialize};
+use tempfile::NamedTempFile;
+
+use crate::site::Record;
+
+const CONTENTS: &str = "backup.json";
+const SNAPSHOT: &str = "etcd.db";
+const MAX_CONTENTS_BYTES: u64 = 16 << 20;
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Contents {
+    pub name: String,
+    pub time: Timestamp,
+    pub(crate) record: Record,
+    /// It names the release, which is in the snapshot with its history.
+    pub trust: Trust,
+    /// What the control plane ran.
+    pub(crate) bundle: Bundle,
+    pub(crate) secrets: Secrets,
+    /// The authorities, the service-account keys and the encryption keys, by path.
+    pub(crate) files: BTreeMap<String, SecretValue>,
+    pub(crate) snapshot_digest: String,
+}
+
+impl Document for Contents {
+    const NAME: &'static str = "backup";
+    const FORMAT: u32 = 1;
+}
+
+#[allow(deprecated, reason = "signers have SSH keys, and most age keys are not post-quantum")]
+fn recipient(text: &str) -> Result<Box<dyn age::Recipient>> {
+    match (
+        text.parse::<age::pq::Recipient>(),
+        text.parse::<age::x25519::Recipient>(),
+        text.parse::<age::ssh::Recipient>(),
+    ) {
+        (Ok(key), ..) => Ok(Box::new(key)),
+        (_, Ok(key), _) => Ok(Box::new(key)),
+        (.., Ok(key)) => Ok(Box::new(key)),
+        _ => bail!("age cannot encrypt to `{text}`: give an age, ssh-ed25519 or ssh-rsa public key with --recipient"),
+    }
+}
+
+pub fn write(path: &Path, contents: &Contents, snapshot: &Path, recipients: &[String]) -> Result<()> {
+    let recipients = recipients.iter().map(|text| recipient(text)).collect::<Result<Vec<_>>>()?;
+    let folder = std::path::absolute(path)?.parent().context("it is no file's path")?.to_owned();
+    let file = NamedTempFile::new_in(&folder).with_context(|| format!("cannot write in {}", folder.display()))?;
+    let mut tar =
+        tar::Builder::new(age::Encryptor::with_recipients(recipients.iter().map(|it| &**it))?.wrap_output(&file)?);
+    let (text, mut header) = (contents.encode(), tar::Header::new_gnu());
+    header.set_size(text.len() as u64);
+    header.set_mode(0o600);
+    tar.append_data(&mut header, CONTENTS, text.as_bytes())?;
+    tar.append_file(SNAPSHOT, &mut File::open(snapshot)?)?;
+    tar.into_inner()?.finish()?;
+    file.as_file().sync_all()?;
+    file.persist_noclobber(path)?;
+    Ok(File::open(folder)?.sync_all()?)
+}
+
+/// `identity` is an OpenSSH private key or an age identity file. The whole archive is checked.
+pub fn read(path: &Path, identity: &str, snapshot: &NamedTempFile) -> Result<Contents> {
+    let mut identities: Vec<Box<dyn age::Identity>> = Vec::new();
+    identities.extend(age::ssh::Identity::from_buffer(identity.as_bytes(), None).map(|key| Box::new(key) as _));
+    for line in identity.lines().map(str::trim) {
+        identities.extend(line.parse::<age::pq::Identity>().map(|key| Box::new(key) as _));
+        identities.extend(line.parse::<age::x25519::Identity>().map(|key| Box::new(key) as _));
+    }
+    let damaged = || format!("{} is damaged, or is no backup", path.display());
+    let decryptor = age::Decryptor::new_buffered(BufReader::new(fs_err::File::open(path)?)).with_context(damaged)?;
+    let plain = decryptor.decrypt(identities.iter().map(|it| &**it)).map_err(|error| match error {
+        age::DecryptError::NoMatchingKeys => anyhow!(
+            "{} was not encrypted to this key: it is another cluster's, or needs --identity or --signing-key",
+            path.display()
+        ),
+        other => anyhow!(other).context(damaged()),
+    })?;
+    let text = unpack(plain, snapshot).with_context(damaged)?;
+    let contents = Contents::decode(&text)?;
+    ensure!(file_digest(snapshot.path())? == contents.snapshot_digest, damaged());
+    Ok(contents)
+}
+
+fn unpack(plain: impl Read, mut snapshot: &NamedTempFile) -> Result<String> {
+    let (mut tar, mut text) = (tar::Archive::new(plain), String::new());
+    for entry in tar.entries()? {
+        let mut entry = entry?;
+        match entry.path()?.to_str() {
+            Some(CONTENTS) => drop(entry.take(MAX_CONTENTS_BYTES).read_to_string(&mut text)?),
+            Some(SNAPSHOT) => drop(io::copy(&mut entry, &mut snapshot)?),
+            other => bail!("it holds {other:?}, which needs a newer kubeplumb"),
+        }
+    }
+    // age notices a missing end only when it is read.
+    io::copy(&mut tar.into_inner(), &mut io::sink())?;
+    Ok(text)
+}

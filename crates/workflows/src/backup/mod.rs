@@ -1,0 +1,65 @@
+//! etcd and the cluster's keys, in one encrypted file.
+
+pub mod archive;
+mod restore;
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::process::Stdio;
+
+use anyhow::{Context, Result, ensure};
+use jiff::Timestamp;
+use kubeplumb_bundle::format::Document;
+use kubeplumb_bundle::paths::{PKI, PROGRAM};
+use kubeplumb_bundle::{Content, SecretValue};
+use kubeplumb_cluster::store;
+use kubeplumb_node::bootstrap::SHARED_PKI;
+use kubeplumb_node::change::ENCRYPTION_SETTING;
+use kubeplumb_node::programs::file_digest;
+use kubeplumb_node::state::{self, Applied};
+
+pub use restore::Restoration;
+
+use self::archive::Contents;
+use crate::apply::senior;
+use crate::{Site, remote};
+
+/// With no `recipients`, any of the cluster's signers can open it.
+pub fn take(site: &Site, path: &Path, recipients: &[String]) -> Result<Contents> {
+    site.must_be_here()?;
+    ensure!(!path.exists(), "{} already exists, and a backup never replaces a file", path.display());
+    let (api, cluster) = site.open()?;
+    let node = senior(site, cluster.members.iter())?;
+    let applied = site.read_file(node, &state::path_of::<Applied>())?;
+    let bundle = Applied::decode(str::from_utf8(&applied)?)?.bundle;
+    let secrets = api.call(async |client| store::secrets(client, &bundle).await)?;
+    let is_lost = |content: &Content| secrets.bytes(content).is_none();
+    ensure!(
+        !bundle.files.values().any(|file| is_lost(&file.content)),
+        "a Secret of kubeplumb's is gone; run `apply` first"
+    );
+
+    let encryption = bundle.settings.get(ENCRYPTION_SETTING).and_then(|setting| setting.declared.as_str());
+    let encryption = encryption.filter(|path| !bundle.files.contains_key(*path)).map(String::from);
+    let mut files = BTreeMap::new();
+    for path in SHARED_PKI.iter().map(|name| format!("{PKI}/{name}")).chain(encryption) {
+        files.insert(path.clone(), SecretValue(site.read_file(node, &path)?));
+    }
+    let snapshot = site.scratch_file()?;
+    let mut save = site.piped(node, &[PROGRAM, "node", "snapshot"])?;
+    remote::succeeded(node, save.stdin(Stdio::null()).stdout(snapshot.reopen()?).output()?)?;
+
+    let signers: Vec<String> = cluster.ledger.trust.signers.iter().map(ToString::to_string).collect();
+    let contents = Contents {
+        name: site.name().into(),
+        time: Timestamp::now(),
+        record: site.record()?.context("the cluster's record is gone")?,
+        trust: cluster.ledger.trust,
+        bundle,
+        secrets,
+        files,
+        snapshot_digest: file_digest(snapshot.path())?,
+    };
+    archive::write(path, &contents, snapshot.path(), if recipients.is_empty() { &signers } else { recipients })?;
+    Ok(contents)
+}

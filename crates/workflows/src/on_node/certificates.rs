@@ -1,0 +1,81 @@
+//! Keeps a node's certificates from expiring, and repairs them when they have.
+
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use jiff::Timestamp;
+use kubeplumb_bundle::Bundle;
+use kubeplumb_node::certificates::{Age, Expiry};
+use kubeplumb_node::disk::Tree;
+use kubeplumb_node::kubeadm::Kubeadm;
+use kubeplumb_node::live::Live;
+use kubeplumb_node::state::{self, Applied};
+use kubeplumb_node::{bootstrap, renewal};
+
+pub const LOCKED_OUT: &str = "locked out";
+
+const LOOK_EVERY: Duration = Duration::from_secs(10);
+/// Each attempt restarts the API server.
+const RETRY_AFTER: Duration = Duration::from_hours(1);
+
+#[derive(Default)]
+pub struct Upkeep {
+    seen: Option<(Instant, Expiry, Age)>,
+    failure: Option<(Instant, String)>,
+}
+
+impl Upkeep {
+    /// Does not wait for a turn once that is the greater risk: the API itself may be what has expired.
+    pub fn check(&mut self, bundle: &Bundle, live: &mut Live) {
+        if !bundle.is_control_plane() || self.seen.is_some_and(|(when, ..)| when.elapsed() < LOOK_EVERY) {
+            return;
+        }
+        let expiry = Expiry::of_control_plane(&Tree::node());
+        let age = expiry.age(bundle);
+        self.seen = Some((Instant::now(), expiry, age));
+        match age {
+            Age::Fresh => self.failure = None,
+            Age::Overdue if self.is_due() && !state::is_held(&Tree::node()) => self.renew(bundle, live),
+            _ => {}
+        }
+    }
+
+    pub fn renew(&mut self, bundle: &Bundle, live: &mut Live) {
+        tracing::info!("renewing certificates");
+        let renewed = bootstrap::lock().and_then(|_lock| renewal::renew_control_plane(bundle, live));
+        self.failure = renewed.err().map(|error| (Instant::now(), format!("{error:#}")));
+        self.look_again();
+    }
+
+    pub fn look_again(&mut self) {
+        self.seen = None;
+    }
+
+    pub fn is_due(&self) -> bool {
+        self.seen.is_some_and(|(.., age)| age > Age::Fresh)
+            && self.failure.as_ref().is_none_or(|(when, _)| when.elapsed() > RETRY_AFTER)
+    }
+
+    pub fn first_expiry(&self) -> Option<Timestamp> {
+        self.seen.and_then(|(_, expiry, _)| expiry.leaves.into_iter().chain(expiry.authorities).min())
+    }
+
+    pub fn failure(&self) -> Option<String> {
+        self.failure.as_ref().map(|(_, cause)| cause.clone())
+    }
+}
+
+pub fn renew() -> Result<()> {
+    let _lock = bootstrap::lock()?;
+    let applied: Applied = state::load(&Tree::node())?;
+    super::without_api(state::load(&Tree::node())?, |live| renewal::renew_control_plane(&applied.bundle, live))
+}
+
+pub fn kubelet_standing() -> &'static str {
+    if renewal::kubelet_is_locked_out(&Tree::node()) { LOCKED_OUT } else { "valid" }
+}
+
+pub fn issue(node: &str) -> Result<String> {
+    let disk = Tree::node();
+    Kubeadm::new(&state::load(&disk)?).kubelet_kubeconfig(&state::load::<Applied>(&disk)?.bundle, node)
+}
