@@ -8,6 +8,7 @@ use kubeplumb_model::shape::{Shape, slip_for};
 use kubeplumb_syntax::Diagnostic;
 
 pub const MASK: &str = "***";
+const MAX_EXCERPT_BYTES: usize = 4096;
 const SECRET_PARTS: [&str; 9] = ["pass", "pwd", "secret", "token", "credential", "key", "header", "contents", "cookie"];
 const SECRET_NAMES: [&str; 6] = ["auth", "authorization", "k3s_vpn_auth", "t", "value", "vpn-auth"];
 /// A name that ends so is about a secret, and does not hold one.
@@ -68,7 +69,7 @@ pub fn add_excerpts(node: &Node, findings: &mut [Diagnostic]) {
         let goes_on_a_secret =
             key_of(line).is_none() && above.iter().rev().find_map(|line| key_of(line)).is_some_and(is_secret);
         finding.excerpt = match cloud_shape(node, file) {
-            _ if goes_on_a_secret || line.contains(['\0', '\u{fffd}']) => None,
+            _ if goes_on_a_secret || line.len() > MAX_EXCERPT_BYTES || line.contains(['\0', '\u{fffd}']) => None,
             Some(shape) => cloud_line(line, shape),
             None => Some(mask(line)),
         };

@@ -58,6 +58,9 @@ use kubeplumb_model::{Extent, Node};
 
 use crate::Findings;
 
+/// More than a kubelet has. Each costs a pass over all its flags and files.
+const MAX_FIELDS: usize = 400;
+
 pub struct Rule {
     pub name: &'static str,
     pub summary: &'static str,

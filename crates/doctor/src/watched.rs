@@ -7,8 +7,8 @@ use std::io::{Error, ErrorKind, Read, Result};
 use kubeplumb_model::Files;
 use kubeplumb_model::files::{Entry, means_missing};
 
-/// A node's configuration is a few hundred kilobytes. This bounds a tree that names large files many times.
-const MAX_TOTAL_BYTES: usize = 16 << 20;
+/// A node's configuration is some tens of kilobytes. This bounds a tree that names large files many times.
+const MAX_TOTAL_BYTES: usize = 4 << 20;
 
 pub struct Watched<'a> {
     files: &'a dyn Files,
@@ -26,8 +26,8 @@ impl<'a> Watched<'a> {
     }
 
     fn watch<T>(&self, path: &str, result: Result<T>) -> Result<T> {
-        // Processes come and go, and the package database only helps to tell versions.
-        let is_optional = path.starts_with("/proc/") || path.starts_with("/var/lib/dpkg/");
+        // Processes come and go.
+        let is_optional = path.starts_with("/proc/");
         result.inspect_err(|error| {
             if !means_missing(error) && !is_optional {
                 self.failures.borrow_mut().insert(path.to_owned(), (error.kind(), error.to_string()));

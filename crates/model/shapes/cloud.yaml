@@ -78,7 +78,7 @@ vsphere:
   Global:
     <<: *vcenter
     datacenter datastore working-dir vm-uuid vm-name secrets-directory api-binding cluster-id: text
-    cluster-distribution: text
+    cluster-distribution service-account: text
     secret-not-managed api-disable: bool
   VirtualCenter: {"*": *vcenter}
   Workspace: {server datacenter folder default-datastore resourcepool-path: text}

@@ -9,8 +9,8 @@ use std::time::SystemTime;
 pub use overlay::Overlay;
 pub use tree::Tree;
 
-/// The largest file that is read.
-pub const MAX_BYTES: u64 = 2 << 20;
+/// The largest file that is read: ten times the largest of these files in real use.
+pub const MAX_BYTES: u64 = 256 << 10;
 /// The most names that are taken from one folder. `/proc` has one for each process.
 pub const MAX_NAMES: usize = 100_000;
 const MAX_LINKS: usize = 40;
@@ -32,7 +32,7 @@ pub trait Files {
     fn contents(&self, real_path: &str) -> Result<Vec<u8>>;
     fn names(&self, real_path: &str) -> Result<Vec<String>>;
 
-    /// For a program, which is too large to be read whole.
+    /// For a program or a database, which is too large to be read whole.
     fn open(&self, real_path: &str) -> Result<Box<dyn Read>> {
         Ok(Box::new(Cursor::new(self.contents(real_path)?)))
     }

@@ -16,6 +16,15 @@ pub fn of_image(image: &str, major: u32) -> Option<u32> {
     minor(image.split('@').next()?.rsplit_once(':')?.1, major)
 }
 
+pub fn dpkg_status(files: &dyn Files) -> Option<String> {
+    std::io::read_to_string(open(files, "/var/lib/dpkg/status", 16 << 20)?).ok()
+}
+
+fn open(files: &dyn Files, path: &str, most: u64) -> Option<impl Read> {
+    let (real, Entry::File { .. }) = files.resolve(path).ok()? else { return None };
+    Some(files.open(&real).ok()?.take(most))
+}
+
 /// The upstream version of an installed Debian package.
 pub fn of_package<'a>(dpkg_status: &'a str, names: &[&str]) -> Option<&'a str> {
     let is_it = |entry: &&str| {
@@ -38,8 +47,7 @@ pub fn of_program(files: &dyn Files, path: &str) -> Option<u32> {
     const MAX_BYTES: u64 = 512 << 20;
     const CHUNK: u64 = 256 << 10;
     const OVERLAP: usize = 128;
-    let (real, Entry::File { .. }) = files.resolve(path).ok()? else { return None };
-    let mut program = files.open(&real).ok()?.take(MAX_BYTES);
+    let mut program = open(files, path, MAX_BYTES)?;
     let (finder, mut window) = (memmem::Finder::new("\0v1."), Vec::with_capacity(CHUNK as usize + OVERLAP));
     while program.by_ref().take(CHUNK).read_to_end(&mut window).ok()? > 0 {
         for start in finder.find_iter(&window) {

@@ -26,7 +26,7 @@ fn check(node: &Node, found: &mut Findings) {
             cloud.in_tree && (matches!(provider, "aws" | "vsphere") || node.minor.is_some_and(|minor| minor < 12));
         let (severity, outcome) =
             if is_strict { (Severity::Error, "refuses the file") } else { (Severity::Warning, "ignores it") };
-        for section in &cloud.parsed.sections {
+        for section in cloud.parsed.sections.iter().take(100) {
             let name = short(&section.name);
             let keys = list(section.variables.iter().map(|variable| short(&variable.name)));
             let takes_subsection = matches!(cloud.shape.field(&section.name, true), Some(Shape::Map(_) | Shape::Any));
@@ -47,7 +47,7 @@ fn check(node: &Node, found: &mut Findings) {
                 let message = format!("[{name}] takes no quoted name, so the {provider} provider does not read {keys}");
                 found.add(severity, &section.at, message, format!("write `[{name}]`"));
             }
-            for variable in section.variables.iter().take(1000) {
+            for variable in section.variables.iter().take(100) {
                 let key = short(&variable.name);
                 match shape.field(&variable.name, true) {
                     None => {

@@ -6,7 +6,7 @@ use kubeplumb_model::kubelet::Kubelet;
 use kubeplumb_model::launch::Launch;
 use kubeplumb_syntax::Location;
 
-use super::{Needs, Rule, is_backup};
+use super::{MAX_FIELDS, Needs, Rule, is_backup};
 use crate::Findings;
 use crate::values::{is_placeholder, same};
 use crate::wording::{keys, list, short};
@@ -98,7 +98,7 @@ fn check_edits(node: &Node, kubelet: &Kubelet, found: &mut Findings) {
     for document in unread(node, "KubeletConfiguration", [KUBEADM_FILE.to_owned()]) {
         let mut lost: Vec<(String, &Location)> = Vec::new();
         for (path, entry) in
-            document.root.iter().flat_map(leaves).take(1000).filter(|(path, _)| !OF_KUBEADM.contains(&path[0]))
+            document.root.iter().flat_map(leaves).take(MAX_FIELDS).filter(|(path, _)| !OF_KUBEADM.contains(&path[0]))
         {
             let (value, used) = (entry.value.to_json(), kubelet.field(&path).map(|field| field.value));
             if !is_placeholder(&value)

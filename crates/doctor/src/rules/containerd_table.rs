@@ -12,13 +12,15 @@ pub const RULE: Rule = Rule {
     summary: "containerd ignores a plugin's table",
     explanation: "The names of the tables depend on the file's `version`: `plugins.cri` with none, \
         `plugins.\"io.containerd.grpc.v1.cri\"` with 2, and `io.containerd.cri.v1.runtime` and `.images` \
-        with 3. Before containerd 2, an imported file also replaces a plugin's whole table.",
+        with 3. Before containerd 2, an imported file also replaces a plugin's whole table, \
+        and a runtime's table replaces the default one.",
     needs: Needs::File,
     check,
 };
 
 fn check(node: &Node, found: &mut Findings) {
     let Some(containerd) = &node.containerd else { return };
+    check_runtime_types(containerd, found);
     for (index, document) in containerd.documents.iter().enumerate() {
         let version = containerd.version_of(document);
         for table in document.entries(&["plugins"]).iter().take(100) {
@@ -72,5 +74,18 @@ fn check_name(containerd: &Containerd, version: i64, table: &Entry, found: &mut 
             format!("`plugins.\"{name}\"` needs `version = {needed}`; without it, containerd 1 ignores {held}");
         let or_rename = format!(", or use `plugins.\"{}\"`", Containerd::cri_table(version, ""));
         found.warning(at, message, format!("put `version = {needed}` at the top of {}{or_rename}", containerd.path));
+    }
+}
+
+fn check_runtime_types(containerd: &Containerd, found: &mut Findings) {
+    let runtimes = containerd.cri(&["containerd", "runtimes"]).filter(|_| !containerd.modern);
+    for runtime in runtimes.iter().flat_map(|runtimes| runtimes.value.entries()) {
+        if runtime.value.get("runtime_type").and_then(|kind| kind.as_str()).is_none_or(str::is_empty) {
+            let message = format!(
+                "the runtime {} has no runtime_type, so containerd 1 cannot start pods with it",
+                short(&runtime.key)
+            );
+            found.error(&runtime.key_at, message, "add `runtime_type = \"io.containerd.runc.v2\"` to its table");
+        }
     }
 }

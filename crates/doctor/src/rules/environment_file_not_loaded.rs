@@ -50,7 +50,7 @@ fn check(node: &Node, found: &mut Findings) {
                         && slip_for(file_name(path), [file_name(&named.path)]).is_some()
                         && parent(path) == parent(&named.path) =>
                 {
-                    format!("correct the name at {}", named.at)
+                    format!("fix the name at {}", named.at)
                 }
                 Some(loaded) => format!("move the settings to {}, which {} names", loaded.path, loaded.at),
                 None => format!("add `EnvironmentFile=-{path}` to the unit, and use its variables in ExecStart="),

@@ -114,7 +114,7 @@ fn check_file(file: &EnvFile, found: &mut Findings) {
     }
     let of_assignments = file.assignments.iter().map(|line| (format!("{}={}", line.name, line.value), line.at.clone()));
     let lines = of_assignments.chain(file.strays.iter().map(|line| (line.to_string(), line.at())));
-    for (line, at) in lines.filter(|(line, _)| line.trim_start_matches(['"', '\'']).starts_with("--")) {
+    for (line, at) in lines.filter(|(line, _)| line.trim_start_matches(['"', '\'']).starts_with("--")).take(100) {
         let before = file.assignments.iter().rfind(|other| other.at.line < at.line && is_valid_name(&other.name));
         let variable = before.map_or("any variable", |before| &before.name);
         let message = format!("this line is not part of {variable}, so systemd drops {}", list(flags_in(&line)));

@@ -24,7 +24,7 @@ fn check(node: &Node, found: &mut Findings) {
         for flag in
             launch.line.occurrences("feature-gates").filter(|flag| !flag.value.contains([UNKNOWN, '$', '"', '\'']))
         {
-            for (name, value) in map_entries(flag).filter_map(|(name, value)| Some((name, value?))) {
+            for (name, value) in map_entries(flag).take(1000).filter_map(|(name, value)| Some((name, value?))) {
                 let gate =
                     Setting { program: launch.program(), at: &flag.word.at, name: name.trim_start_matches("kube:") };
                 match go::boolean(value) {

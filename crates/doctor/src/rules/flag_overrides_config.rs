@@ -7,7 +7,7 @@ use kubeplumb_syntax::Severity;
 use kubeplumb_syntax::pflag::Flag;
 use kubeplumb_syntax::yaml::Entry;
 
-use super::{Needs, Rule, is_packaged};
+use super::{MAX_FIELDS, Needs, Rule, is_packaged};
 use crate::Findings;
 use crate::values::{is_placeholder, same};
 use crate::wording::{show, show_json};
@@ -28,7 +28,7 @@ const SET_BY_RANCHER: [&str; 4] = ["evictionHard", "evictionMinimumReclaim", "fa
 fn check(node: &Node, found: &mut Findings) {
     for kubelet in &node.kubelets {
         let roots = kubelet.documents().filter_map(|document| document.root.as_ref());
-        for (path, entry) in roots.flat_map(leaves).take(1000) {
+        for (path, entry) in roots.flat_map(leaves).take(MAX_FIELDS) {
             check_field(kubelet, &path, entry, found);
         }
         if let Some(rancher) =

@@ -3,7 +3,7 @@ use kubeplumb_model::files::file_name;
 use kubeplumb_model::kubelet::Kubelet;
 use kubeplumb_model::{Node, SourceKind};
 
-use super::{Needs, Rule, is_backup};
+use super::{MAX_FIELDS, Needs, Rule, is_backup};
 use crate::Findings;
 use crate::values::same;
 use crate::wording::{keys, show_json};
@@ -52,7 +52,7 @@ fn check(node: &Node, found: &mut Findings) {
 
 fn check_order(kubelet: &Kubelet, found: &mut Findings) {
     let number = |path: &str| file_name(path).split(|c: char| !c.is_ascii_digit()).next()?.parse::<u64>().ok();
-    for (path, entry) in kubelet.drop_ins.iter().flat_map(|document| &document.root).flat_map(leaves).take(1000) {
+    for (path, entry) in kubelet.drop_ins.iter().flat_map(|document| &document.root).flat_map(leaves).take(MAX_FIELDS) {
         let Some(winner) = kubelet.field_sources(&path).into_iter().next() else { continue };
         let looks_earlier =
             number(&winner.at.file).zip(number(&entry.key_at.file)).is_some_and(|(won, lost)| won < lost);

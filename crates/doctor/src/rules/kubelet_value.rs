@@ -7,7 +7,7 @@ use kubeplumb_syntax::suggest::closest;
 use kubeplumb_syntax::{Sourced, go};
 use serde_json::Value;
 
-use super::{Needs, Rule};
+use super::{MAX_FIELDS, Needs, Rule};
 use crate::Findings;
 use crate::values::text;
 use crate::wording::{did_you_mean, list, short};
@@ -60,7 +60,7 @@ fn check_choices(kubelet: &Kubelet, found: &mut Findings) {
     let of_files =
         kubelet.documents().flat_map(|document| &document.root).flat_map(leaves).map(|(path, _)| path.join("."));
     let of_flags = kubelet.launch.line.flags.iter().filter_map(|flag| overlay::kubelet_field_for_flag(&flag.name));
-    for field in of_files.chain(of_flags.map(str::to_owned)).take(1000) {
+    for field in of_files.chain(of_flags.map(str::to_owned)).take(MAX_FIELDS) {
         let Some(choices) = overlay::kubelet_field_choices(&field) else { continue };
         let Some(Sourced { value, at }) = kubelet.field(&field.split('.').collect::<Vec<_>>()) else { continue };
         let was_valid = |given: &str| given == "UnlimitedSwap" && kubelet.launch.minor.is_none_or(|minor| minor < 30);

@@ -73,5 +73,5 @@ fn check_host_path(node: &Node, volume: &yaml::Node, found: &mut Findings) {
         _ => return,
     };
     let message = format!("the hostPath {path} has the type {kind} and {fault}, so the pod does not start");
-    found.error(&volume.at, message, "correct the path or the type");
+    found.error(&volume.at, message, "fix the path or the type");
 }

@@ -11,7 +11,7 @@ pub const RULE: Rule = Rule {
     name: "not-examined",
     summary: "Something could not be read, or could not be judged",
     explanation: "A file that cannot be read may hold any fault, so it is a warning. Without root, most of a node's \
-        files are such. A file past 2 MiB, a FIFO and a loop of links are never read. An unknown version is \
+        files are such. A file past 256 KiB, a FIFO and a loop of links are never read. An unknown version is \
         a note: the names of flags, fields and gates are then checked only for near misses.",
     needs: Needs::File,
     check,

@@ -42,8 +42,8 @@ fn check(node: &Node, found: &mut Findings) {
                 _ if path.starts_with("/run/systemd/resolve/") => {
                     "start systemd-resolved, or use /etc/resolv.conf".into()
                 }
-                Some(near) => format!("create it, or correct the path; that folder has {near}"),
-                None => "create it, or correct the path".into(),
+                Some(near) => format!("create it, or fix the path; that folder has {near}"),
+                None => "create it, or fix the path".into(),
             };
             let inside =
                 if path == reference.path { String::new() } else { format!(", mounted as {},", reference.path) };

@@ -55,7 +55,9 @@ fn check(node: &Node, found: &mut Findings) {
         let place = |word: &Argument| (word.at.line, word.at.column);
         let before =
             launch.line.flags.iter().rfind(|flag| flag.word.at.file == word.at.file && place(&flag.word) < place(word));
-        let shown = if before.is_some_and(|flag| is_secret(&flag.name)) {
+        let shown = if text.is_empty() {
+            "an empty argument".into()
+        } else if before.is_some_and(|flag| is_secret(&flag.name)) {
             "this word".into()
         } else {
             format!("`{}`", name_in(text))
@@ -64,7 +66,10 @@ fn check(node: &Node, found: &mut Findings) {
             Some(flag) if flag.form == Form::Alone && go::boolean(text).is_some() => {
                 format!("write `--{}={text}`", flag.name)
             }
-            _ if text.is_empty() => "an unset `${NAME}` gives an empty argument: write `$NAME`".into(),
+            _ if text.is_empty() => match &word.variable {
+                Some(name) => format!("`${{{name}}}` is an argument even when it is empty: write `${name}`"),
+                None => "take it out".into(),
+            },
             _ if text.starts_with(['–', '—']) => "type two plain dashes in place of the typographic one".into(),
             _ if text.starts_with(['"', '\'', '“']) => "remove the quotes, which are passed on".into(),
             _ if text.starts_with(['>', '|', '&']) || text.starts_with("2>") => {

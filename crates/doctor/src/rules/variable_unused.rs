@@ -1,3 +1,5 @@
+use std::collections::HashSet;
+
 use kubeplumb_model::Node;
 use kubeplumb_model::systemd::{Service, Variable};
 use kubeplumb_syntax::suggest::closest;
@@ -22,12 +24,12 @@ fn check(node: &Node, found: &mut Findings) {
     for service in &node.services {
         let runs_directly = service.launch(node.minor).is_none_or(|launch| launch.is_visible());
         let Some(command) = service.command().filter(|_| runs_directly) else { continue };
-        let arguments = service.arguments();
+        let arguments: HashSet<String> = service.arguments().into_iter().map(|word| word.text).collect();
         for variable in service.environment.effective().filter(|variable| variable.holds_flags()) {
             if found.is_full() {
                 return;
             }
-            let arrives = variable.arguments().iter().all(|word| arguments.iter().any(|given| given.text == word.text));
+            let arrives = variable.arguments().iter().all(|word| arguments.contains(&word.text));
             let mut holders =
                 node.services.iter().filter(|other| other.environment.get(&variable.name) == Some(variable));
             if arrives

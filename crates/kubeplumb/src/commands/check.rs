@@ -34,13 +34,16 @@ fn check_any(path: &Path, minor: Option<u32>) -> Result<Vec<Diagnostic>> {
     let mut contents = Vec::new();
     fs_err::File::open(path)?.take(MAX_BYTES + 1).read_to_end(&mut contents)?;
     let fits = contents.len() as u64 <= MAX_BYTES;
-    let is_spec = kubeplumb_spec::looks_like_spec(&String::from_utf8_lossy(&contents));
+    let text = String::from_utf8_lossy(&contents);
+    let is_spec = kubeplumb_spec::looks_like_spec(&text);
     if let Some(report) = (fits && !is_spec).then(|| kubeplumb_doctor::check_file(&name, &contents, minor)).flatten() {
         return Ok(report.findings);
     }
-    // YAML that is nothing else is most likely a spec in a bad state.
-    if !is_spec && path.extension().is_none_or(|extension| extension != "yaml" && extension != "yml") {
-        ensure!(fits, "{name} is larger than {} MiB", MAX_BYTES >> 20);
+    // YAML that claims to be nothing else is most likely a spec in a bad state.
+    let is_yaml = path.extension().is_some_and(|extension| extension == "yaml" || extension == "yml");
+    let is_other_object = text.lines().any(|line| line.starts_with("apiVersion:") && line.contains("v1"));
+    if !is_spec && (!is_yaml || is_other_object) {
+        ensure!(fits, "{name} is larger than {} KiB", MAX_BYTES >> 10);
         bail!("cannot tell which program reads {name}; docs/doctor.md lists the kinds of file that can be checked");
     }
     ensure!(path.is_file(), "a spec must be a regular file, since the paths in it start from its folder");

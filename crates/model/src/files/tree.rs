@@ -38,7 +38,7 @@ impl Files for Tree {
         let mut bytes = Vec::new();
         File::open(self.on_host(real_path))?.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
         if bytes.len() as u64 > MAX_BYTES {
-            return Err(Error::new(ErrorKind::FileTooLarge, format!("it is larger than {} MiB", MAX_BYTES >> 20)));
+            return Err(Error::new(ErrorKind::FileTooLarge, format!("it is larger than {} KiB", MAX_BYTES >> 10)));
         }
         Ok(bytes)
     }

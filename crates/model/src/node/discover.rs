@@ -36,7 +36,7 @@ impl<'a> Node<'a> {
         };
         let names = systemd::service_names(files).into_iter().filter(is_relevant);
         let services: Vec<Service> = names.filter_map(|name| Service::load(files, &name)).collect();
-        let packages = files.read("/var/lib/dpkg/status").unwrap_or_default();
+        let packages = version::dpkg_status(files).unwrap_or_default();
 
         let mut node = Self::empty(files, extent, minor.or_else(|| detect_version(files, &services, &packages)));
         node.processes = process::running(files);

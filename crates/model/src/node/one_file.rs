@@ -14,9 +14,9 @@ use crate::kubelet::Kubelet;
 use crate::launch::Launch;
 use crate::program::Origin;
 use crate::rancher::Rancher;
-use crate::shape::{Family, Shape};
+use crate::shape::{Family, Shape, slip_for};
 use crate::systemd::{Service, UnitFiles};
-use crate::{cloud, openshift, static_pods};
+use crate::{cloud, openshift, static_pods, version};
 
 const KUBEADM_ARGUMENTS: [(&[&str], Component); 5] = [
     (&["apiServer", "extraArgs"], Component::ApiServer),
@@ -33,13 +33,22 @@ impl<'a> Node<'a> {
         let text = files.read(path).ok()?;
         let lines: Vec<&str> = text.trim_start_matches('\u{feff}').lines().map(str::trim).collect();
         let has_line = |starts: &[&str]| lines.iter().any(|line| starts.iter().any(|start| line.starts_with(start)));
-        let states = |key: &str, value: &str| lines.iter().any(|line| line.contains(key) && line.contains(value));
         let document = Document::load(files, path)?;
+        let states = |key: &str, value: &str| match document.error {
+            None => document
+                .text(&[key])
+                .is_some_and(|stated| stated == value || key == "apiVersion" && stated.starts_with(value)),
+            Some(_) => lines.iter().any(|line| line.contains(key) && line.contains(value)),
+        };
+        let is_kubeadm = lines.iter().any(|line| line.starts_with("apiVersion") && line.contains("kubeadm.k8s.io"));
         let name = file_name(path);
 
-        if states("apiVersion", "kubeplumb") || document.text(&["kind"]) == Some("Cluster") {
+        if states("apiVersion", "kubeplumb")
+            || states("apiVersion", "node.eks.aws")
+            || states("kind", "Cluster") && !is_kubeadm
+        {
             return None;
-        } else if states("apiVersion", "kubeadm.k8s.io") {
+        } else if is_kubeadm {
             node.add_kubeadm(document);
         } else if states("kind", "KubeletConfiguration") || states("apiVersion", "kubelet.config.k8s.io") {
             node.add_component_config(Component::Kubelet, document);
@@ -64,7 +73,10 @@ impl<'a> Node<'a> {
                 Family::Containerd,
                 "hosts",
             ));
-        } else if name.ends_with(".toml") || has_line(&["[plugins", "disabled_plugins"]) {
+        } else if name == "config.toml"
+            || name.starts_with("containerd") && name.ends_with(".toml")
+            || has_line(&["[plugins", "disabled_plugins"])
+        {
             node.add_containerd(Containerd::load(files, path, None));
         } else if let Some(role) = rancher_role(path, &document) {
             node.add_rancher(Rancher::load(files, role, Some(path.to_owned())));
@@ -93,7 +105,7 @@ impl<'a> Node<'a> {
     /// kubeadm's own keys are left to `kubeadm config validate`, which does not look at what it passes on.
     fn add_kubeadm(&mut self, file: Document) {
         let parts: Vec<yaml::Node> = file.root.iter().chain(&file.later).cloned().collect();
-        let stated = parts.iter().find_map(|part| crate::version::minor(part.get("kubernetesVersion")?.as_str()?, 1));
+        let stated = parts.iter().find_map(|part| version::minor(part.get("kubernetesVersion")?.as_str()?, 1));
         self.minor = self.minor.or(stated);
         for part in parts {
             for (path, component) in KUBEADM_ARGUMENTS {
@@ -153,9 +165,7 @@ fn rancher_role(path: &str, document: &Document) -> Option<&'static str> {
     let keys = document.entries(&[]);
     let known = |role: &&str| {
         let shape = Shape::named(Family::Rancher, role);
-        keys.iter()
-            .filter(|entry| crate::shape::slip_for(entry.key.trim_end_matches('+'), shape.names()).is_some())
-            .count()
+        keys.iter().filter(|entry| slip_for(entry.key.trim_end_matches('+'), shape.names()).is_some()).count()
     };
     by_path.or_else(|| roles.into_iter().max_by_key(known).filter(|role| known(role) * 2 >= keys.len().max(1)))
 }

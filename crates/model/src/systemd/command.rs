@@ -140,8 +140,8 @@ fn substitute<'a>(word: &str, at: Location, mut value_of: impl FnMut(&str) -> Op
             Some((inner, Some(end))) if inner[end..].starts_with('}') => {
                 if let Some(variable) = value_of(&inner[..end]) {
                     argument.text.push_str(&variable.value.to_string());
-                    argument.variable = Some(variable.name.clone());
                 }
+                argument.variable = Some(inner[..end].to_owned());
                 rest = &inner[end + 1..];
                 continue;
             }
