@@ -62,6 +62,9 @@ pub trait Provider: Send + Sync {
     /// Fills the cache with binaries and images. Makes no cluster.
     fn fetch(&self, spec: &Spec, version: &str, progress: Progress) -> Result<()>;
 
+    /// A folder on this machine with that version's `kubeadm`, `kubelet` and `kubectl`, which the machines can run.
+    fn node_programs(&self, spec: &Spec, version: &str, progress: Progress) -> Result<PathBuf>;
+
     /// Fetches, and brings up what the machines share: their network and the API endpoint.
     fn prepare(&self, spec: &Spec, version: &str, progress: Progress) -> Result<()>;
 
@@ -70,6 +73,11 @@ pub trait Provider: Send + Sync {
 
     /// Records a new machine and gives it its addresses, without starting it.
     fn create(&self, name: &str, group: &str) -> Result<Machine>;
+
+    /// Records a listed machine that is already a node, and puts only kubeplumb's own program on it.
+    fn adopt(&self, name: &str, _group: &str, _address: Ipv4Addr) -> Result<Machine> {
+        bail!("{name} cannot be adopted: only the `ssh` provider's hosts can")
+    }
 
     /// Returns once containerd answers and holds the cluster's images. Safe to call in parallel.
     fn start(&self, name: &str, progress: Progress) -> Result<()>;
@@ -91,6 +99,7 @@ pub trait Provider: Send + Sync {
     /// Stops every process and keeps all data.
     fn stop(&self) -> Result<()>;
 
+    /// After `Unreachable`, the machine is forgotten all the same.
     fn delete(&self, name: &str) -> Result<()>;
 
     /// Removes every machine, and all else that the provider made for this cluster.

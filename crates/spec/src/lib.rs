@@ -81,6 +81,11 @@ pub fn starter() -> &'static str {
     include_str!("starter.yaml")
 }
 
+/// The same for `init ssh`.
+pub fn ssh_starter() -> &'static str {
+    include_str!("starter-ssh.yaml")
+}
+
 fn only_document(file: &str, documents: Vec<yaml::Node>, findings: &mut Findings) -> Option<yaml::Node> {
     let mut documents = documents.into_iter().filter(|document| !document.is_null());
     let first = documents.next();

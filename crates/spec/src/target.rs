@@ -2,18 +2,18 @@
 
 use std::collections::BTreeMap;
 
-use kubeplumb_catalog::{Catalog, Component, Entry};
+use kubeplumb_catalog::{Catalog, Component, Entry, etcd_minors};
 
 use crate::findings::Problem;
 use crate::shape::{Record, Shape};
 
 pub const OLDEST_MANAGED_MINOR: u32 = 33;
-/// The etcd 3.x whose flags every catalog holds.
-const ETCD_MINOR: u32 = 5;
+/// The etcd 3.x of local nodes.
+pub const LOCAL_ETCD_MINOR: u32 = 5;
 
 #[derive(Debug, Clone, Copy)]
 pub enum Target {
-    Minor(u32),
+    Minor { minor: u32, etcd: u32 },
     /// Every managed version: for the schema, and for a spec whose version cannot be read.
     AnyKnown,
 }
@@ -23,14 +23,21 @@ impl Target {
     pub fn catalogs(self) -> impl Iterator<Item = &'static Catalog> {
         let newest = *Catalog::minors().end();
         let minors = match self {
-            Self::Minor(minor) => minor.min(newest)..=minor.min(newest),
+            Self::Minor { minor, .. } => minor.min(newest)..=minor.min(newest),
             Self::AnyKnown => OLDEST_MANAGED_MINOR..=newest,
         };
         minors.rev().filter_map(Catalog::for_minor)
     }
 
+    pub fn etcd_minor(self) -> u32 {
+        match self {
+            Self::Minor { etcd, .. } => etcd.clamp(*etcd_minors().start(), *etcd_minors().end()),
+            Self::AnyKnown => LOCAL_ETCD_MINOR,
+        }
+    }
+
     pub fn is_past_catalogs(self) -> bool {
-        matches!(self, Self::Minor(minor) if minor > *Catalog::minors().end())
+        matches!(self, Self::Minor { minor, .. } if minor > *Catalog::minors().end())
     }
 
     /// The names that this version has. Of another version's, it can tell when they came or went.
@@ -46,8 +53,8 @@ impl Target {
         let with_names =
             |record| names.iter().fold(record, |record: Record, (name, known)| record.key(name, shape(name, known)));
         let (product, major, minor) = match (entry(""), self) {
-            (Entry::Flag(Component::Etcd, _), _) => ("version", 3, ETCD_MINOR),
-            (_, Self::Minor(minor)) => ("Kubernetes", 1, minor.min(*Catalog::minors().end())),
+            (Entry::Flag(Component::Etcd, _), _) => ("version", 3, self.etcd_minor()),
+            (_, Self::Minor { minor, .. }) => ("Kubernetes", 1, minor.min(*Catalog::minors().end())),
             (_, Self::AnyKnown) => return with_names(Record::new(noun)),
         };
         let noun = format!("{noun} in {product} {major}.{minor}");

@@ -16,9 +16,15 @@ pub struct Args {
 enum Provider {
     /// Containers on this machine
     Local,
+    /// Hosts that you already have
+    Ssh,
 }
 
-pub fn run(Args { provider: Provider::Local }: &Args, context: &Context) -> Result<Finding> {
+pub fn run(args: &Args, context: &Context) -> Result<Finding> {
+    let (starter, who) = match args.provider {
+        Provider::Local => (kubeplumb_spec::starter(), " as root"),
+        Provider::Ssh => (kubeplumb_spec::ssh_starter(), ""),
+    };
     let path = context.spec_path();
     let mut file = match fs_err::File::create_new(path) {
         Err(error) if error.kind() == ErrorKind::AlreadyExists => {
@@ -26,9 +32,9 @@ pub fn run(Args { provider: Provider::Local }: &Args, context: &Context) -> Resu
         }
         other => other?,
     };
-    file.write_all(kubeplumb_spec::starter().as_bytes())?;
+    file.write_all(starter.as_bytes())?;
     context.print(&serde_json::json!({"file": path}), |_| {
-        format!("Wrote {}. Edit it, then run `kubeplumb apply` as root.\n", path.display())
+        format!("Wrote {}. Edit it, then run `kubeplumb apply`{who}.\n", path.display())
     })?;
     Ok(Finding::Well)
 }

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use procfs::process::Process;
 
 use super::daemon::{host_runs_systemd, kill_process};
-use super::run::{self, if_found};
+use crate::run::{self, if_found};
 
 const ROOT: &str = "/sys/fs/cgroup";
 

@@ -15,8 +15,8 @@ use procfs::ProcError;
 use procfs::process::Process;
 use serde::{Deserialize, Serialize};
 
-use super::run::{self, if_found};
 use super::state::State;
+use crate::run::{self, if_found};
 
 /// Process IDs are used again, so one alone names no process.
 #[derive(PartialEq, Serialize, Deserialize)]

@@ -9,7 +9,7 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use nix::sys::statvfs::statvfs;
 
-use super::run::{self, if_found};
+use crate::run::{self, if_found};
 
 pub const IMAGE: &str = "disk.img";
 pub const GIB: u64 = 1 << 30;

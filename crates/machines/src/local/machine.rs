@@ -10,10 +10,10 @@ use anyhow::{Context, Result, bail, ensure};
 use super::cgroups::{self, Cgroups};
 use super::daemon::{self, Daemon};
 use super::network::Hub;
-use super::run::{self, if_found};
 use super::state::State;
 use super::{disk, node_files};
 use crate::Progress;
+use crate::run::{self, if_found};
 
 /// systemd-nspawn's exit status when the machine asks to be booted again.
 const REBOOT: i32 = 133;

@@ -4,19 +4,17 @@
 //! namespaces belong to its processes, so ending those removes them.
 
 mod boot;
-mod cache;
+pub(crate) mod cache;
 mod cgroups;
 mod daemon;
 mod disk;
 mod gateway;
 mod helper;
 pub mod layout;
-mod load;
 mod machine;
 mod network;
 mod node_files;
 mod preflight;
-mod run;
 mod state;
 mod sysctls;
 
@@ -33,7 +31,7 @@ pub use helper::helper_main;
 use self::cache::Cache;
 use self::machine::Container;
 use self::state::{Cluster, Member, Settings, State};
-use crate::{Machine, Progress, Provider};
+use crate::{Machine, Progress, Provider, load, run};
 
 pub struct Local {
     state: State,
@@ -83,6 +81,10 @@ impl Provider for Local {
         self.cache.fill(spec, version, progress).map(drop)
     }
 
+    fn node_programs(&self, spec: &Spec, version: &str, progress: Progress) -> Result<PathBuf> {
+        self.cache.programs(spec, version, progress)
+    }
+
     fn prepare(&self, spec: &Spec, version: &str, progress: Progress) -> Result<()> {
         let settings = Settings::new(spec, version, self.cache.fill(spec, version, progress)?);
         self.state.create()?;
@@ -122,7 +124,8 @@ impl Provider for Local {
     }
 
     fn load_images(&self, name: &str, archive: &Path) -> Result<()> {
-        load::load(&self.container(name)?, archive)
+        let container = self.container(name)?;
+        load::load(&|argv| container.command(argv), archive)
             .with_context(|| format!("cannot load {} on {name}", archive.display()))
     }
 

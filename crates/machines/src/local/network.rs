@@ -13,8 +13,8 @@ use nix::sched::{CloneFlags, setns, unshare};
 
 use super::layout::{HUB, NODE_NETWORK};
 use super::machine::Container;
-use super::run::{self, if_found};
 use super::state::{Cluster, State};
+use crate::run::{self, if_found};
 
 pub const BRIDGE: &str = "kubeplumb0";
 const UPLINK: &str = "uplink";

@@ -6,8 +6,8 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::layout::{HUB, containerd_config};
-use super::run;
 use super::state::{Cluster, Member};
+use crate::run;
 
 pub const PROGRAM_FOLDER: &str = "/opt/kubeplumb/bin";
 pub const REFRESH: &str = "/usr/local/sbin/node-refresh";

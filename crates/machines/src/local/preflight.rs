@@ -11,9 +11,9 @@ use kubeplumb_syntax::Location;
 use super::cache::{Cache, KEYRING};
 use super::disk::{self, GIB};
 use super::layout::NODE_NETWORK;
-use super::run;
 use super::state::{self, Cluster, State};
 use super::sysctls::{self, Scope};
+use crate::run;
 
 const CACHE_BYTES: u64 = 3 * GIB;
 

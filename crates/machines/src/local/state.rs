@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::cache::Layers;
 use super::daemon::Daemon;
 use super::layout::HUB;
-use super::run::{self, if_found};
+use crate::run::{self, if_found};
 
 /// The addresses below the first machine's belong to the hub and to the way out.
 const FIRST_HOST: u8 = 10;

@@ -1,15 +1,22 @@
 //! What kubeadm and containerd are told on real hosts.
 
-use kubeplumb_spec::Spec;
+use kubeplumb_spec::{Plugin, Spec};
 use serde_json::json;
 
+use super::flannel;
 use crate::Layout;
 
 const UPSTREAM: &str = "registry.k8s.io";
 
-pub fn layout(spec: &Spec, _version: &str) -> Layout {
+pub fn layout(spec: &Spec) -> Layout {
     let repository = spec.image_repository.as_deref().unwrap_or(UPSTREAM);
-    let pause = if spec.kubernetes.minor == 33 { "3.10" } else { "3.10.1" };
+    // kubeadm's own choice, so that its list of images is all that a host needs.
+    let pause = match spec.kubernetes.minor {
+        ..=33 => "3.10",
+        34 | 35 => "3.10.1",
+        _ => "3.10.2",
+    };
+    let allows_cgroup_v1 = spec.groups.iter().any(|group| group.kubelet.get("failCgroupV1") == Some(&false.into()));
     Layout {
         endpoint: spec.endpoint.clone(),
         node_network: None,
@@ -25,8 +32,8 @@ pub fn layout(spec: &Spec, _version: &str) -> Layout {
             }},
         }),
         kubeadm_documents: Vec::new(),
-        ignored_preflight_errors: Vec::new(),
+        ignored_preflight_errors: allows_cgroup_v1.then(|| "SystemVerification".into()).into_iter().collect(),
         corefile: None,
-        add_ons: Vec::new(),
+        add_ons: if spec.network.plugin == Plugin::Flannel { flannel::objects(spec) } else { Vec::new() },
     }
 }

@@ -1,5 +1,242 @@
 //! Machines that already exist, reached with the operator's own ssh.
 
+mod connection;
+mod flannel;
+mod install;
+mod inventory;
 mod layout;
+mod preflight;
+mod roster;
+mod survey;
+mod tunnel;
 
-pub(crate) use self::layout::layout;
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::net::Ipv4Addr;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::sync::{Arc, Mutex};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use kubeplumb_spec::{CONTROL_PLANE_GROUP, Spec, SshAddress};
+
+use self::connection::Connection;
+use self::inventory::{Inventory, Member};
+pub use self::layout::layout;
+use self::roster::{Entry, Surveyed};
+use self::tunnel::Tunnel;
+use crate::local::cache::Cache;
+use crate::{Listed, Machine, Progress, Provider, Unreachable, load, run};
+
+pub struct Ssh {
+    spec: Spec,
+    folder: PathBuf,
+    cache: Cache,
+    /// These three are by address, and last for one command.
+    connections: Mutex<BTreeMap<String, Arc<Connection>>>,
+    surveys: Mutex<BTreeMap<String, Surveyed>>,
+    names: Mutex<BTreeMap<String, String>>,
+    programs: Mutex<Option<PathBuf>>,
+}
+
+impl Ssh {
+    pub fn new(spec: &Spec, folder: PathBuf, cache: PathBuf) -> Self {
+        let (connections, surveys, names, programs) = Default::default();
+        Self { spec: spec.clone(), folder, cache: Cache::at(cache), connections, surveys, names, programs }
+    }
+
+    fn connection_to(&self, address: &SshAddress) -> Result<Arc<Connection>> {
+        if let Some(known) = self.connections.lock().expect("no holder panics").get(&address.to_string()) {
+            return Ok(known.clone());
+        }
+        let settings = match &self.spec.provider {
+            kubeplumb_spec::Provider::Ssh(settings) => settings,
+            _ => bail!("the cluster was made with the `ssh` provider: put that back in the spec"),
+        };
+        let made = Arc::new(Connection::new(settings, address, &self.folder.join("known_hosts"))?);
+        Ok(self.connections.lock().expect("no holder panics").entry(address.to_string()).or_insert(made).clone())
+    }
+
+    /// The spec may name another user than it did when the host joined.
+    fn connection(&self, name: &str) -> Result<Arc<Connection>> {
+        let inventory = Inventory::load(&self.folder)?;
+        let recorded = inventory.named(name).with_context(|| format!("there is no host {name}"))?.address()?;
+        let mut listed = self.spec.groups.iter().flat_map(|group| &group.hosts).map(|host| &host.address);
+        self.connection_to(listed.find(|address| address.is_same_place(&recorded)).unwrap_or(&recorded))
+    }
+
+    fn record(&self, Entry { group, host, name }: Entry, node_ip: Ipv4Addr) -> Result<Machine> {
+        let member = Member { name, group: group.name.clone(), ssh: host.address.to_string(), node_ip };
+        let machine = member.machine();
+        Inventory::update(&self.folder, |members| {
+            members.retain(|other| other.name != member.name);
+            members.push(member);
+        })?;
+        Ok(machine)
+    }
+
+    fn reset(&self, name: &str) -> Result<()> {
+        install::reset(&*self.connection(name)?, &Inventory::load(&self.folder)?.mark(name))
+    }
+
+    fn forget(&self, name: &str) -> Result<()> {
+        Inventory::update(&self.folder, |members| members.retain(|member| member.name != name))
+    }
+}
+
+impl Provider for Ssh {
+    fn preflight(&self, spec: &Spec) -> Result<()> {
+        self.cache.check_source(spec)
+    }
+
+    fn check_new(&self, _spec: &Spec, version: &str, names: &[&str]) -> Result<()> {
+        refuse(&self.problems(version, names)?)
+    }
+
+    fn listed(&self, _spec: &Spec, down: &[&str]) -> Result<Option<Vec<Listed>>> {
+        self.list(down).map(Some)
+    }
+
+    fn default_endpoint(&self, spec: &Spec) -> Result<String> {
+        let group = &spec.groups[0];
+        let host = group.hosts.first().context("the control plane has no host")?;
+        let address = self.survey(group, host).map_err(|failure| anyhow!(failure)).and_then(|it| it.node_ip(host));
+        if address.is_err() {
+            refuse(&self.problems(&self.resolve_version(spec)?, &[])?)?;
+        }
+        Ok(format!("{}:6443", address?))
+    }
+
+    fn resolve_version(&self, spec: &Spec) -> Result<String> {
+        self.cache.resolve_version(spec)
+    }
+
+    fn fetch(&self, spec: &Spec, version: &str, progress: Progress) -> Result<()> {
+        self.node_programs(spec, version, progress).map(drop)
+    }
+
+    fn node_programs(&self, spec: &Spec, version: &str, progress: Progress) -> Result<PathBuf> {
+        let folder = self.cache.programs(spec, version, progress)?;
+        let kubelet = run::output(Command::new(folder.join("kubelet")).arg("--version"))?;
+        let found = kubelet.trim().trim_start_matches("Kubernetes v");
+        ensure!(found == version, "the kubelet in {} is version {found}, not {version}", folder.display());
+        Ok(folder)
+    }
+
+    fn prepare(&self, spec: &Spec, version: &str, progress: Progress) -> Result<()> {
+        *self.programs.lock().expect("no holder panics") = Some(self.node_programs(spec, version, progress)?);
+        Ok(())
+    }
+
+    fn machines(&self) -> Result<Vec<Machine>> {
+        Ok(Inventory::load(&self.folder)?.members.iter().map(Member::machine).collect())
+    }
+
+    fn create(&self, name: &str, _group: &str) -> Result<Machine> {
+        let entry = self.entry(name)?;
+        let node_ip = self.survey(entry.group, entry.host).map_err(|failure| anyhow!(failure))?.node_ip(entry.host)?;
+        self.record(entry, node_ip)
+    }
+
+    fn adopt(&self, name: &str, _group: &str, address: Ipv4Addr) -> Result<Machine> {
+        let machine = self.record(self.entry(name)?, address)?;
+        install::claim(&*self.connection(name)?, &Inventory::load(&self.folder)?.mark(name))
+            .context(name.to_owned())?;
+        Ok(machine)
+    }
+
+    fn start(&self, name: &str, progress: Progress) -> Result<()> {
+        let programs = self.programs.lock().expect("no holder panics").clone().context("nothing was fetched")?;
+        let host = self.connection(name)?;
+        host.share();
+        progress("copying kubeplumb");
+        install::claim(&host, &Inventory::load(&self.folder)?.mark(name))?;
+        install::programs(&host, &programs, progress)?;
+        install::prepare(&host, &self.spec, self.entry(name)?.group, progress)
+    }
+
+    fn load_images(&self, name: &str, archive: &Path) -> Result<()> {
+        let host = self.connection(name)?;
+        host.share();
+        // This tells a host that is away from one that fails.
+        let loaded =
+            host.output(&["true"], Stdio::null()).and_then(|_| load::load(&|argv| host.command(argv), archive));
+        loaded.with_context(|| format!("cannot load {} on {name}", archive.display()))
+    }
+
+    fn command(&self, name: &str, argv: &[OsString]) -> Result<Command> {
+        self.connection(name)?.command(argv)
+    }
+
+    fn reach_api(&self, endpoint: &str) -> Result<Option<String>> {
+        if tunnel::is_direct(endpoint) {
+            return Ok(Some(endpoint.into()));
+        }
+        let machines = self.machines()?;
+        let tunnel = Tunnel::at(&self.folder)?;
+        let mut failures = Vec::new();
+        let through = |machine: &Machine| {
+            let opened = self.connection(&machine.name).and_then(|host| tunnel.open(&host, endpoint));
+            opened.map_err(|error| failures.push(format!("\n  {}: {error:#}", machine.name))).ok()
+        };
+        let port =
+            tunnel.port().or_else(|| machines.iter().filter(|it| it.group == CONTROL_PLANE_GROUP).find_map(through));
+        let port =
+            port.with_context(|| format!("{endpoint} is out of reach, directly and by ssh:{}", failures.concat()))?;
+        Ok(Some(format!("127.0.0.1:{port}")))
+    }
+
+    fn stop(&self) -> Result<()> {
+        bail!("only a `local` cluster can be stopped")
+    }
+
+    fn delete(&self, name: &str) -> Result<()> {
+        if Inventory::load(&self.folder)?.named(name).is_none() {
+            return Ok(());
+        }
+        match self.reset(name) {
+            Err(error) if error.is::<Unreachable>() => {
+                self.forget(name)?;
+                let advice = "If it returns, run `kubeplumb node reset` on it";
+                Err(Unreachable(format!("{name} has left the cluster, but was not reset: {error}. {advice}")).into())
+            }
+            reset => reset.with_context(|| format!("cannot reset {name}")).and_then(|()| self.forget(name)),
+        }
+    }
+
+    fn destroy(&self) -> Result<()> {
+        if self.folder.exists() {
+            Tunnel::at(&self.folder)?.close()?;
+        }
+        let outcomes = in_parallel(self.machines()?, |Machine { name, .. }| {
+            let failure = self.reset(&name).and_then(|()| self.forget(&name)).err()?;
+            Some(format!("\n  {name}: {failure:#}"))
+        });
+        let failures: String = outcomes.into_iter().flatten().collect();
+        ensure!(
+            failures.is_empty(),
+            "these hosts were not reset:{failures}\nRun this again when they are back; if they are gone for good, remove {}",
+            self.folder.parent().unwrap_or(&self.folder).display()
+        );
+        Ok(())
+    }
+}
+
+fn refuse(problems: &[String]) -> Result<()> {
+    ensure!(problems.is_empty(), "these hosts cannot join, so nothing was changed:\n  {}", problems.join("\n  "));
+    Ok(())
+}
+
+/// Keeps the order.
+fn in_parallel<T: Send, R: Send>(items: Vec<T>, task: impl Fn(T) -> R + Sync) -> Vec<R> {
+    /// By default, a jump host's sshd starts to drop logins when ten are under way.
+    const AT_ONCE: usize = 8;
+    let queue = Mutex::new(items.into_iter().enumerate());
+    let next = || queue.lock().expect("taking an item cannot panic").next();
+    let results: BTreeMap<usize, R> = std::thread::scope(|scope| {
+        let work = || std::iter::from_fn(next).map(|(index, item)| (index, task(item))).collect::<Vec<_>>();
+        let threads: Vec<_> = (0..AT_ONCE).map(|_| scope.spawn(work)).collect();
+        threads.into_iter().flat_map(|thread| thread.join().expect("a task has panicked")).collect()
+    });
+    results.into_values().collect()
+}

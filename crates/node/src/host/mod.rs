@@ -34,7 +34,7 @@ pub struct Needs {
 pub fn prepare(needs: &Needs, progress: &dyn Fn(&str)) -> Result<()> {
     let _lock = bootstrap::lock()?;
     let disk = Tree::node();
-    let in_container = succeeds(&["systemd-detect-virt", "--quiet", "--container"]);
+    let in_container = in_container();
     packages::install_missing(needs, in_container, progress)?;
     progress("preparing the host");
     prepare_kernel(in_container)?;
@@ -133,6 +133,6 @@ fn run(argv: &[&str]) -> Result<String> {
     command::output(Command::new(argv[0]).args(&argv[1..]))
 }
 
-fn succeeds(argv: &[&str]) -> bool {
-    run(argv).is_ok()
+pub(crate) fn in_container() -> bool {
+    run(&["systemd-detect-virt", "--quiet", "--container"]).is_ok()
 }

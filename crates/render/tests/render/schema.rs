@@ -7,11 +7,12 @@ use serde_json::{Value, json};
 
 use crate::{check, spec, try_render};
 
-const NOT_SETTINGS: [(&str, &str); 9] = [
+const NOT_SETTINGS: [(&str, &str); 10] = [
     ("apiVersion", "names the format"),
     ("kind", "names the format"),
     ("name", "names the cluster and its nodes"),
     ("count", "decides which machines exist"),
+    ("hosts", "decides which machines exist"),
     ("provider", "decides how machines are made"),
     ("binaries", "decides how machines are made"),
     ("network.plugin", "decides how machines are made"),
@@ -125,6 +126,7 @@ fn every_leaf_yields_a_setting_and_every_origin_has_one() {
         if document.get("defaults").is_some() {
             continue;
         }
+        give_a_provider(&mut document, &leaves);
         // The schema has the names of every managed version.
         let mut dropped = leaves.clone();
         for minor in 33..=*Catalog::minors().end() {
@@ -147,6 +149,17 @@ fn every_leaf_yields_a_setting_and_every_origin_has_one() {
         assert!(dropped.is_empty(), "no setting for {dropped:?}");
     }
     assert!(walked > 1000, "the walk reached only {walked} leaves");
+}
+
+/// Some keys are only for `ssh`, which also needs a host.
+fn give_a_provider(document: &mut Value, leaves: &[String]) {
+    let keys = ["hosts", "machine", "emptyDirQuota", "endpoint", "images.repository", "images.etcdTag", "provider.ssh"];
+    if leaves.iter().any(|leaf| keys.iter().any(|key| is_within(leaf, key))) {
+        overlay(document, json!({"provider": {"ssh": {"user": "admin"}}}));
+        if document["controlPlane"]["hosts"].is_null() {
+            document["controlPlane"]["hosts"] = json!(["cp"]);
+        }
+    }
 }
 
 fn without_other_versions(document: Value) -> Value {

@@ -10,7 +10,7 @@ use super::{binaries, control_plane, groups, hosts, images, network, provider, p
 use crate::findings::{Findings, Problem};
 use crate::formats::{Format, NAME};
 use crate::shape::{self, Record, Shape};
-use crate::target::{OLDEST_MANAGED_MINOR, Target};
+use crate::target::{LOCAL_ETCD_MINOR, OLDEST_MANAGED_MINOR, Target};
 use crate::tree::{Content, Item, dotted, merge};
 use crate::{Provider, Spec, Version};
 
@@ -49,7 +49,7 @@ pub fn shape(target: Target) -> Shape {
 pub fn read(document: &Node, folder: &Path, findings: &mut Findings) -> Option<Spec> {
     let written = document.get("kubernetes").and_then(Node::as_str).and_then(version);
     let kubernetes = written.filter(|version| version.minor >= OLDEST_MANAGED_MINOR);
-    let target = kubernetes.map_or(Target::AnyKnown, |version| Target::Minor(version.minor));
+    let target = kubernetes.map_or(Target::AnyKnown, |Version { minor, .. }| Target::Minor { minor, etcd: etcd_minor(document, minor) });
     let checked = shape::check(&shape(target), document, findings);
 
     let mut outside = checked.clone();
@@ -95,6 +95,19 @@ pub fn read(document: &Node, folder: &Path, findings: &mut Findings) -> Option<S
         groups,
         declared,
     })
+}
+
+/// It is needed to check the document, so it is read before that.
+fn etcd_minor(document: &Node, kubernetes: u32) -> u32 {
+    let is_ssh = document.get("provider").is_some_and(|it| it.get("ssh").is_some() || it.as_str() == Some("ssh"));
+    let tag = document.get("images").and_then(|images| images.get("etcdTag")?.as_str());
+    let kubeadms_choice = match kubernetes {
+        ..=33 => 5,
+        34..=36 => 6,
+        _ => 7,
+    };
+    let tagged = tag.and_then(|tag| tag.split('.').nth(1)?.parse().ok());
+    if is_ssh { tagged.unwrap_or(kubeadms_choice) } else { LOCAL_ETCD_MINOR }
 }
 
 fn version(text: &str) -> Option<Version> {

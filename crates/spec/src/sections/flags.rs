@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use kubeplumb_catalog::{Catalog, Component, Entry, FlagType};
+use kubeplumb_catalog::{Catalog, Component, Entry, FlagType, etcd_flags};
 use kubeplumb_syntax::yaml;
 
 use super::groups::Origins;
@@ -28,7 +28,10 @@ const PAIR_VALUE: Format = Format::new("a value without `,`", "true", |text| !te
 
 pub fn shape(component: Component, target: Target) -> Record {
     let noun = format!("a flag of {}", component.program());
-    let table = |catalog: &'static Catalog| catalog.flags(component);
+    let table = |catalog: &'static Catalog| match component {
+        Component::Etcd => etcd_flags(target.etcd_minor()).expect("it is among the known ones"),
+        _ => catalog.flags(component),
+    };
     let known = target.record(
         &noun,
         table,

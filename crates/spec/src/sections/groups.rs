@@ -88,6 +88,7 @@ pub fn read(merged: &[(&str, Item)], provider: &Provider, folder: &Path, finding
             groups.push(Group { count: group.hosts.len() as u32, ..group });
             continue;
         }
+        sysctls::refuse_global(item, findings);
         let at = &item.get("count").unwrap_or(item).at;
         if group.count == 0 && *name == CONTROL_PLANE_GROUP {
             findings.error("invalid-value", at, "the control plane needs a node", "set `controlPlane.count` to 1 or 3");

@@ -1,6 +1,7 @@
-use crate::findings::Problem;
+use crate::findings::{Findings, Problem};
 use crate::formats::{Format, made_of};
 use crate::shape::Shape;
+use crate::tree::Item;
 
 /// A trailing `*` stands for any ending. The longest match decides, and what nothing matches is global.
 const NAMESPACED: &[&str] = &[
@@ -46,19 +47,22 @@ const GLOBAL: &[&str] = &[
     "net.sctp.sctp_*",
 ];
 
-const NAME: Format =
-    Format::new("a sysctl's name, with dots between its parts", "net.core.somaxconn", is_name).vetted(|name| {
-        (is_name(name) && !is_namespaced(name)).then(|| {
-            let cause = "is not namespaced, so on a local node it would change this machine itself";
-            Problem::new("global-sysctl", cause, "remove it; local nodes share the value that this machine has")
-        })
-    });
+const NAME: Format = Format::new("a sysctl's name, with dots between its parts", "net.core.somaxconn", is_name);
 const VALUE: Format = Format::new("one line of text", "8192", |value| {
     !value.trim().is_empty() && !value.contains(|c: char| c.is_control() && c != '\t')
 });
 
 pub fn shape() -> Shape {
     Shape::map(&NAME, Shape::Text(&VALUE))
+}
+
+/// For local nodes.
+pub fn refuse_global(group: &Item, findings: &mut Findings) {
+    for (name, item) in group.entries_of("sysctls").filter(|(name, _)| is_name(name) && !is_namespaced(name)) {
+        let cause = "is not namespaced, so on a local node it would change this machine itself";
+        let problem = Problem::new("global-sysctl", cause, "remove it; local nodes share the value that this machine has");
+        findings.refuse(&format!("sysctls.{name}"), &item.at, problem);
+    }
 }
 
 /// Inside a part, `/` stands for the dot in an interface's name.

@@ -158,6 +158,7 @@ fn what_only_the_running_program_can_judge_is_left_to_it() {
 fn paths_and_sysctls_next_to_refused_ones() {
     for path in [
         "/etc/kubernetes/audit.yaml",
+        "/etc/kubernetes/cloud.conf",
         "/etc/kubernetes/pki2/a",
         "/running",
         "/etc/systemd/system/kubelet.service.d/30-a.conf",

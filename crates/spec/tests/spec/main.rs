@@ -5,6 +5,7 @@ mod messages;
 mod owned;
 mod refused;
 mod secrets;
+mod ssh;
 
 use std::path::Path;
 

@@ -4,8 +4,9 @@ use crate::{CRI, FILE, GROUP, check, only_error, refuses};
 
 #[test]
 fn what_is_not_built() {
-    refuses("unsupported", "provider: @", &["ssh", "{ssh: {user: a}}", "{openstack: }", "{aws: {}}", "{gce: {}}"]);
-    refuses("unsupported", "defaults: {@: x}", &["hosts", "zones", "machine", "autoscale", "emptyDirQuota"]);
+    refuses("unsupported", "provider: @", &["{openstack: }", "{aws: {}}", "{gce: {}}"]);
+    let foreign = ["hosts: [a]", "machine: {dataVolume: /dev/vdb}", "emptyDirQuota: {perFSGroup: 1Gi}"];
+    refuses("unsupported", "defaults: {@}", &[&foreign[..], &["zones: x", "autoscale: x"]].concat());
     refuses(
         "unsupported",
         "@",
@@ -15,7 +16,7 @@ fn what_is_not_built() {
             "network: {plugin: flannel}",
             "network: {podCIDR: 'fd00::/48'}",
             "controlPlane: {endpoint: a}",
-            "controlPlane: {etcd: {volumes: []}}",
+            "images: {etcdTag: 3.6.5-0}",
         ],
     );
 }

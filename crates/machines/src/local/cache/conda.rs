@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use serde_json::Value;
 
 use super::Cache;
-use crate::local::run;
+use crate::run;
 
 pub fn is_available() -> bool {
     run::locate("micromamba").is_some()

@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use super::Cache;
 use crate::Progress;
 use crate::local::layout::ETCD_TAG;
-use crate::local::run::{self, if_found};
+use crate::run::{self, if_found};
 
 pub const KEYRING: &str = "/usr/share/keyrings/debian-archive-keyring.gpg";
 

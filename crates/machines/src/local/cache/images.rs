@@ -9,7 +9,7 @@ use serde_json::json;
 use super::debian::ETCD_PROGRAMS;
 use super::oci::{Archive, Content, Files};
 use crate::local::layout::{ETCD_TAG, IMAGE_REPOSITORY, pause_image};
-use crate::local::run;
+use crate::run;
 
 const LIBRARIES: &str = "/lib/x86_64-linux-gnu";
 const XTABLES: &str = "/usr/lib/x86_64-linux-gnu/xtables";

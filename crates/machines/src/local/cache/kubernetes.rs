@@ -4,18 +4,23 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use kubeplumb_spec::{Binaries, Spec, Version};
+use kubeplumb_spec::{Binaries, Provider, Spec, Version};
 
 use super::{Cache, conda, release};
 use crate::Progress;
 use crate::local::layout::IMAGE_REPOSITORY;
-use crate::local::run;
+use crate::run;
 
 const ON_NODES: [&str; 3] = ["kubeadm", "kubelet", "kubectl"];
 const PROGRAMS: [&str; 7] =
     ["kubeadm", "kubelet", "kubectl", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kube-proxy"];
 
-pub enum Source<'a> {
+pub struct Source<'a> {
+    place: Place<'a>,
+    needed: &'static [&'static str],
+}
+
+enum Place<'a> {
     Folder(&'a Path),
     CondaForge,
     Release(&'a str),
@@ -29,36 +34,40 @@ pub struct Programs {
 
 impl<'a> Source<'a> {
     pub fn of(spec: &'a Spec) -> Self {
-        match &spec.binaries {
-            Binaries::Folder(folder) => Self::Folder(folder),
-            Binaries::CondaForge => Self::CondaForge,
-            Binaries::Automatic if conda::is_available() => Self::CondaForge,
-            Binaries::Automatic | Binaries::Release { mirror: None } => Self::Release(release::KUBERNETES),
-            Binaries::Release { mirror: Some(mirror) } => Self::Release(mirror.trim_end_matches('/')),
-        }
+        let place = match &spec.binaries {
+            Binaries::Folder(folder) => Place::Folder(folder),
+            Binaries::CondaForge => Place::CondaForge,
+            Binaries::Automatic if conda::is_available() => Place::CondaForge,
+            Binaries::Automatic | Binaries::Release { mirror: None } => Place::Release(release::KUBERNETES),
+            Binaries::Release { mirror: Some(mirror) } => Place::Release(mirror.trim_end_matches('/')),
+        };
+        // Only local nodes need the programs that others get as images.
+        let needs_all = matches!(spec.provider, Provider::Local { .. }) || matches!(place, Place::CondaForge);
+        Self { place, needed: if needs_all { &PROGRAMS } else { &ON_NODES } }
     }
 
     pub fn check(&self) -> Result<()> {
-        match self {
-            Self::Folder(folder) => {
-                let missing: Vec<&str> = PROGRAMS.into_iter().filter(|name| !folder.join(name).is_file()).collect();
+        match &self.place {
+            Place::Folder(folder) => {
+                let missing: Vec<&str> =
+                    self.needed.iter().copied().filter(|name| !folder.join(name).is_file()).collect();
                 ensure!(missing.is_empty(), "{} lacks {}: add them", folder.display(), missing.join(", "));
             }
-            Self::CondaForge => {
+            Place::CondaForge => {
                 ensure!(conda::is_available(), "conda-forge needs micromamba: install it, or change `binaries`");
             }
-            Self::Release(_) => {}
+            Place::Release(_) => {}
         }
         Ok(())
     }
 
     pub fn resolve(&self, cache: &Cache, wanted: Version) -> Result<String> {
         let known = wanted.patch.or_else(|| self.newest_cached_patch(cache, wanted.minor));
-        let found = match (self, known) {
-            (Self::Folder(folder), _) => self.check().and_then(|()| version_of(&folder.join("kubelet"))),
+        let found = match (&self.place, known) {
+            (Place::Folder(folder), _) => self.check().and_then(|()| version_of(&folder.join("kubelet"))),
             (_, Some(patch)) => Ok(format!("1.{}.{patch}", wanted.minor)),
-            (Self::CondaForge, None) => conda::newest_kubernetes(cache, wanted.minor),
-            (Self::Release(site), None) => release::newest_kubernetes(site, wanted.minor),
+            (Place::CondaForge, None) => conda::newest_kubernetes(cache, wanted.minor),
+            (Place::Release(site), None) => release::newest_kubernetes(site, wanted.minor),
         };
         let found = found.with_context(|| format!("cannot find Kubernetes {wanted} in {self}"))?;
         let patch: Option<u32> = found.strip_prefix(&format!("1.{}.", wanted.minor)).and_then(|it| it.parse().ok());
@@ -71,7 +80,8 @@ impl<'a> Source<'a> {
     }
 
     fn entry_name(&self, version: &str) -> String {
-        format!("kubernetes-{}-{version}", run::short_digest(self.to_string()))
+        let kind = if self.needed == PROGRAMS { "kubernetes" } else { "kubeadm" };
+        format!("{kind}-{}-{version}", run::short_digest(self.to_string()))
     }
 
     /// With this, a second cluster needs no network.
@@ -90,27 +100,27 @@ impl<'a> Source<'a> {
             })?;
             Ok(Programs { folder, identity: name.clone() })
         };
-        match self {
-            Self::Folder(folder) => {
+        match &self.place {
+            Place::Folder(folder) => {
                 let stamps = PROGRAMS.iter().chain(&["coredns"]).map(|name| {
                     fs_err::metadata(folder.join(name)).ok().map(|found| (found.len(), found.modified().ok()))
                 });
                 let identity = format!("{name} {:?}", stamps.collect::<Vec<_>>());
                 self.check().map(|()| Programs { folder: folder.to_path_buf(), identity })
             }
-            Self::CondaForge => download(&|folder| {
+            Place::CondaForge => download(&|folder| {
                 let [server, client] = ["server", "client"].map(|part| format!("kubernetes-{part}=={version}"));
                 conda::install(cache, &[&server, &client], &PROGRAMS, folder)
             }),
-            Self::Release(site) => download(&|folder| {
-                PROGRAMS.iter().try_for_each(|name| release::kubernetes(site, version, name, folder))
+            Place::Release(site) => download(&|folder| {
+                self.needed.iter().try_for_each(|name| release::kubernetes(site, version, name, folder))
             }),
         }
     }
 
     pub fn coredns(&self, cache: &Cache, references: &[String], progress: Progress) -> Result<PathBuf> {
-        let folder = match self {
-            Self::Folder(folder) if folder.join("coredns").is_file() => folder.to_path_buf(),
+        let folder = match &self.place {
+            Place::Folder(folder) if folder.join("coredns").is_file() => folder.to_path_buf(),
             _ if conda::is_available() => cache.entry("coredns-conda-forge", |folder| {
                 progress("fetching CoreDNS from conda-forge");
                 conda::install(cache, &["coredns"], &["coredns"], folder)
@@ -130,10 +140,10 @@ impl<'a> Source<'a> {
 
 impl std::fmt::Display for Source<'_> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self {
-            Self::Folder(folder) => folder.display().fmt(f),
-            Self::CondaForge => f.write_str("conda-forge"),
-            Self::Release(site) => f.write_str(site),
+        match &self.place {
+            Place::Folder(folder) => folder.display().fmt(f),
+            Place::CondaForge => f.write_str("conda-forge"),
+            Place::Release(site) => f.write_str(site),
         }
     }
 }

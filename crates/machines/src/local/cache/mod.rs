@@ -18,8 +18,8 @@ use serde::{Deserialize, Serialize};
 
 pub use self::debian::KEYRING;
 use self::kubernetes::Source;
-use super::run::{self, if_found};
 use crate::Progress;
+use crate::run::{self, if_found};
 
 /// Raise it when the same inputs should give other images.
 const RECIPE: u32 = 2;
@@ -73,6 +73,11 @@ impl Cache {
 
     pub fn resolve_version(&self, spec: &Spec) -> Result<String> {
         Source::of(spec).resolve(self, spec.kubernetes)
+    }
+
+    /// A folder that holds kubeadm, the kubelet and kubectl.
+    pub fn programs(&self, spec: &Spec, version: &str, progress: Progress) -> Result<PathBuf> {
+        Ok(Source::of(spec).fetch(self, version, progress)?.folder)
     }
 
     pub fn fill(&self, spec: &Spec, version: &str, progress: Progress) -> Result<Layers> {

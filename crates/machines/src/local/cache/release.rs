@@ -9,7 +9,7 @@ use flate2::read::GzDecoder;
 use ureq::tls::{RootCerts, TlsConfig};
 use ureq::{Agent, Body};
 
-use crate::local::run;
+use crate::run;
 
 pub const KUBERNETES: &str = "https://dl.k8s.io";
 pub const COREDNS: &str = "https://github.com/coredns/coredns/releases/download";
@@ -22,7 +22,8 @@ pub fn newest_kubernetes(site: &str, minor: u32) -> Result<String> {
 }
 
 pub fn kubernetes(site: &str, version: &str, program: &str, folder: &Path) -> Result<()> {
-    download(&format!("{site}/release/v{version}/bin/linux/amd64/{program}"), &folder.join(program))
+    let architecture = if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" };
+    download(&format!("{site}/release/v{version}/bin/linux/{architecture}/{program}"), &folder.join(program))
 }
 
 pub fn coredns(site: &str, version: &str, folder: &Path) -> Result<()> {

@@ -7,7 +7,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 
 use super::debian;
-use crate::local::run::{self, if_found};
+use crate::run::{self, if_found};
 
 pub const ARCHIVE: &str = "images.tar";
 pub const ON_NODE: &str = "/opt/kubeplumb/images";

@@ -1,4 +1,4 @@
-//! Small steps that the provider takes in many places.
+//! Small steps that the providers take in many places.
 
 use std::fs::{File, Permissions};
 use std::io::{self, BufRead, ErrorKind, Write};
