@@ -13,7 +13,10 @@ pub const LOCAL_ETCD_MINOR: u32 = 5;
 
 #[derive(Debug, Clone, Copy)]
 pub enum Target {
-    Minor { minor: u32, etcd: u32 },
+    Minor {
+        minor: u32,
+        etcd: u32,
+    },
     /// Every managed version: for the schema, and for a spec whose version cannot be read.
     AnyKnown,
 }

@@ -3,6 +3,7 @@
 #![allow(dead_code, reason = "each test target uses its own part")]
 
 mod cluster;
+pub mod hosts;
 mod observe;
 mod ran;
 pub mod runner;
@@ -10,6 +11,7 @@ pub mod runner;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
+#[allow(unused_imports, reason = "each test target uses its own part")]
 pub use cluster::{Cluster, example};
 #[allow(unused_imports, reason = "each test target uses its own part")]
 pub use observe::pod_spec;

@@ -31,7 +31,7 @@ pub use helper::helper_main;
 use self::cache::Cache;
 use self::machine::Container;
 use self::state::{Cluster, Member, Settings, State};
-use crate::{Machine, Progress, Provider, load, run};
+use crate::{Machine, Progress, Provider, load};
 
 pub struct Local {
     state: State,

@@ -49,7 +49,8 @@ pub fn shape(target: Target) -> Shape {
 pub fn read(document: &Node, folder: &Path, findings: &mut Findings) -> Option<Spec> {
     let written = document.get("kubernetes").and_then(Node::as_str).and_then(version);
     let kubernetes = written.filter(|version| version.minor >= OLDEST_MANAGED_MINOR);
-    let target = kubernetes.map_or(Target::AnyKnown, |Version { minor, .. }| Target::Minor { minor, etcd: etcd_minor(document, minor) });
+    let target = kubernetes
+        .map_or(Target::AnyKnown, |Version { minor, .. }| Target::Minor { minor, etcd: etcd_minor(document, minor) });
     let checked = shape::check(&shape(target), document, findings);
 
     let mut outside = checked.clone();

@@ -60,7 +60,8 @@ pub fn shape() -> Shape {
 pub fn refuse_global(group: &Item, findings: &mut Findings) {
     for (name, item) in group.entries_of("sysctls").filter(|(name, _)| is_name(name) && !is_namespaced(name)) {
         let cause = "is not namespaced, so on a local node it would change this machine itself";
-        let problem = Problem::new("global-sysctl", cause, "remove it; local nodes share the value that this machine has");
+        let problem =
+            Problem::new("global-sysctl", cause, "remove it; local nodes share the value that this machine has");
         findings.refuse(&format!("sysctls.{name}"), &item.at, problem);
     }
 }

@@ -1,0 +1,48 @@
+use serde_json::json;
+
+use crate::rack::{ALL, Rack};
+
+pub fn a_dead_control_plane_node_is_replaced(rack: &mut Rack) {
+    let successors = ["cp1", "cp3", "cp4", "bare"];
+    rack.with_nodes(&ALL);
+    rack.list(&successors);
+    rack.hosts.scrap("cp2");
+    rack.cluster.apply(&[]).exits(2).says("--allow-delete");
+    rack.apply_nodes(&successors).exits(0).says("cp2 has left the cluster, but was not reset");
+    assert_eq!(rack.etcd_members("cp4"), ["cp1", "cp3", "cp4"]);
+    assert_eq!(rack.cluster.nodes(), ["bare", "cp1", "cp3", "cp4"]);
+}
+
+pub fn hosts_that_leave_are_as_they_were(rack: &mut Rack) {
+    rack.with_nodes(&["cp1", "cp3", "cp4", "bare"]);
+    rack.hosts.sh("bare", "echo mine >/etc/kubernetes/notes");
+    assert_eq!(rack.with_nodes(&["cp1"]).nodes(), ["cp1"]);
+    assert_eq!(rack.etcd_members("cp1"), ["cp1"]);
+    for name in ["cp3", "cp4"] {
+        assert_eq!(rack.traces_on(name), [""; 0], "on {name}");
+    }
+    // The packages that it was given stay.
+    let traces = rack.traces_on("bare");
+    let mut of_kubernetes = traces.iter().filter(|line| line.contains("kube") || line.contains("/opt/cni"));
+    assert!(
+        of_kubernetes.next().unwrap().ends_with("/etc/kubernetes/notes") && of_kubernetes.count() == 0,
+        "{traces:?}"
+    );
+    for name in ["cp3", "bare"] {
+        rack.hosts.try_sh(name, "pgrep 'kube|etcd|containerd-shim'").exits(1);
+    }
+}
+
+pub fn destroy_removes_only_what_kubeplumb_made(rack: &mut Rack) {
+    rack.with_nodes(&["cp1"]);
+    let files = json!({"/etc/issue": {"content": "replaced\n"}, "/etc/kubernetes/cloud.conf": {"content": "new\n"}});
+    rack.cluster.change(json!({"controlPlane": {"files": files}})).apply(&[]).exits(0);
+
+    rack.hosts.sh("cp1", "systemctl stop ssh.service");
+    rack.cluster.run(&["destroy", "--yes"]).exits(1).says("cp1: it is unreachable");
+    rack.hosts.sh("cp1", "systemctl start ssh.service");
+    rack.cluster.run(&["destroy", "--yes"]).exits(0);
+    assert_eq!(rack.traces_on("cp1"), [""; 0]);
+    rack.hosts.try_sh("cp1", "pgrep 'kube|etcd|containerd-shim'").exits(1);
+    assert!(!rack.cluster.path("home/clusters/rack").exists());
+}

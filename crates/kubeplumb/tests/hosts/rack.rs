@@ -1,0 +1,116 @@
+//! The hosts that the tests share, and the cluster on them.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+
+use serde_json::{Value, json};
+
+use crate::mirror;
+use crate::support::hosts::Hosts;
+use crate::support::{Cluster, Ran};
+
+pub const ALL: [&str; 4] = ["cp1", "cp2", "cp3", "bare"];
+
+pub struct Rack {
+    /// First, because it is destroyed first.
+    pub cluster: Cluster,
+    pub hosts: Hosts,
+    /// Each host's files before kubeplumb came.
+    untouched: BTreeMap<String, String>,
+    nodes: Vec<String>,
+}
+
+impl Rack {
+    pub fn new() -> Self {
+        let hosts = Hosts::new(&ALL);
+        hosts.hide("cp3");
+        let mut export = hosts.command("cp1", &["sh", "-ec", EXPORT_IMAGES]);
+        assert!(export.stdout(File::create(hosts.path("images.tar")).unwrap()).status().unwrap().success());
+        hosts.sh("bare", STRIP);
+
+        let mut spec = hosts.spec();
+        let volume = json!({"name": "backups", "hostPath": "/srv", "mountPath": "/backups"});
+        // This machine's root may lack CAP_SYS_RESOURCE. The other hosts' own files say the same.
+        let cri = json!({"restrict_oom_score_adj": true, "disable_hugetlb_controller": true});
+        let containerd = json!({"config": {"plugins": {"io.containerd.grpc.v1.cri": cri}}});
+        let settings = json!({
+            "proxy": {"http": mirror::serve(hosts.cache.join("packages"))},
+            "images": {"archives": [hosts.path("images.tar")]},
+            "rollout": {"timeout": "15m"},
+            "controlPlane": {"hosts": ["cp1"], "etcd": {"volumes": [volume]}},
+            "nodeGroups": {"compute": {"containerd": containerd, "kubelet": {"maxPods": 50}}},
+        });
+        json_patch::merge(&mut spec, &settings);
+        let untouched = ALL.map(|name| (name.to_owned(), files(&hosts, name))).into();
+        Self { cluster: Cluster::new(spec), hosts, untouched, nodes: Vec::new() }
+    }
+
+    /// Makes exactly these hosts the cluster's nodes.
+    #[track_caller]
+    pub fn with_nodes(&mut self, names: &[&str]) -> &Cluster {
+        self.list(names);
+        if self.nodes != names {
+            self.apply_nodes(names).exits(0);
+        }
+        &self.cluster
+    }
+
+    pub fn apply_nodes(&mut self, names: &[&str]) -> Ran {
+        let is_new = self.nodes.is_empty();
+        self.list(names);
+        self.nodes = names.iter().map(|&name| name.into()).collect();
+        let applied = self.cluster.apply(&["--allow-delete"]);
+        if is_new && applied.code == Some(0) {
+            // The hosts' CoreDNS rejects kubeadm's Corefile, and would fail again and again.
+            self.cluster.kubectl(&["-n", "kube-system", "scale", "deployment/coredns", "--replicas=0"]);
+        }
+        applied
+    }
+
+    /// Only writes the spec.
+    pub fn list(&mut self, names: &[&str]) {
+        for name in names.iter().filter(|name| !self.hosts.has(name)) {
+            self.hosts.add(name);
+            self.untouched.insert(name.to_string(), files(&self.hosts, name));
+        }
+        let (control_plane, compute): (Vec<&str>, Vec<&str>) = names.iter().partition(|name| name.starts_with("cp"));
+        self.cluster.revert();
+        self.cluster
+            .change(json!({"controlPlane": {"hosts": control_plane}, "nodeGroups": {"compute": {"hosts": compute}}}));
+    }
+
+    pub fn change_compute(&mut self, settings: Value) -> &Cluster {
+        self.cluster.change(json!({"nodeGroups": {"compute": settings}}))
+    }
+
+    /// The files that the host has gained, lost or had changed.
+    pub fn traces_on(&self, name: &str) -> Vec<String> {
+        let (before, now) = (&self.untouched[name], &files(&self.hosts, name));
+        let only_in = |one: &str, other: &str| -> Vec<String> {
+            one.lines().filter(|line| !other.lines().any(|it| it == *line)).map(String::from).collect()
+        };
+        [only_in(now, before), only_in(before, now)].concat()
+    }
+
+    pub fn etcd_members(&self, on: &str) -> Vec<String> {
+        let ask = "cd /etc/kubernetes/pki/etcd; curl -sS --cacert ca.crt --cert peer.crt --key peer.key -d {} \
+                   https://127.0.0.1:2379/v3/cluster/member/list | jq -r '.members[].name' | sort";
+        self.hosts.sh(on, ask).lines().map(String::from).collect()
+    }
+}
+
+const EXPORT_IMAGES: &str = "ctr -n k8s.io images export - $(ctr -n k8s.io images list -q | grep -E 'pause|busybox')";
+
+/// Leaves a plain Debian, whose only repository is behind the proxy.
+const STRIP: &str = "systemctl stop containerd
+    dpkg --purge containerd runc containernetworking-plugins
+    rm -rf /usr/bin/kube* /usr/lib/systemd/system/kubelet.service* /etc/systemd/system/*/kubelet.service \
+        /etc/containerd /etc/kubernetes /var/lib/containerd/* /etc/apt/sources.list.d/* /etc/apt/apt.conf.d/*prox*
+    systemctl daemon-reload
+    echo 'deb [trusted=yes] http://packages.invalid/ ./' >/etc/apt/sources.list";
+
+fn files(hosts: &Hosts, name: &str) -> String {
+    let folders = "/etc /usr/local /opt/cni /var/lib/kubeplumb /var/lib/kubelet /var/lib/etcd /usr/bin/kube*";
+    let list = format!("find {folders} -type l -printf '%l  %p\\n' -o -type f -exec cksum {{}} + | sort");
+    hosts.sh(name, &list)
+}

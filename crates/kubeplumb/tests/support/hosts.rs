@@ -1,0 +1,198 @@
+//! Hosts with a real sshd: the local provider's containers, used as an operator's own machines.
+//!
+//! Each starts with Debian 12, containerd, Kubernetes 1.34's programs and images, and a pod network
+//! of its own making. While they exist, the test's thread is in a network namespace that leads only
+//! to them. A target that uses them must start with `serve_as_helper`.
+
+use std::fs::{self, File};
+use std::io::Write;
+use std::net::Ipv4Addr;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode};
+
+use kubeplumb_machines::Provider;
+use kubeplumb_machines::local::{Local, helper_main, layout};
+use nix::sched::{CloneFlags, setns, unshare};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use super::{Ran, Run};
+
+/// The test's own address, on the bridge `office`.
+pub const OPERATOR: &str = "10.77.0.250";
+const JUMP: &str = "jump";
+
+/// The local provider runs its daemons from the present program.
+pub fn serve_as_helper() -> Option<ExitCode> {
+    let is_helper = std::env::args_os().nth(1).is_some_and(|first| first == "local-helper");
+    is_helper.then(|| helper_main(std::env::args_os().skip(2).collect()))
+}
+
+pub struct Hosts {
+    local: Local,
+    folder: TempDir,
+    outside: File,
+    version: String,
+    /// kubeadm, the kubelet and kubectl.
+    pub programs: PathBuf,
+    /// What `hosts/fill-cache` has made.
+    pub cache: PathBuf,
+}
+
+impl Hosts {
+    /// A load balancer leads to those whose names start with `cp`.
+    pub fn new(names: &[&str]) -> Self {
+        let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+        let text = "{apiVersion: kubeplumb/v1, kind: Cluster, name: hosts, kubernetes: '1.34'}";
+        let spec = kubeplumb_spec::parse("hosts", text, folder.path()).spec.unwrap();
+        let local = Local::new(folder.path().into(), cache_root());
+        let version = local.resolve_version(&spec).unwrap();
+        local.prepare(&spec, &version, &|_| ()).unwrap();
+        let programs = local.node_programs(&spec, &version, &|_| ()).unwrap();
+        let outside = File::open("/proc/thread-self/ns/net").unwrap();
+        let hosts = Self { local, folder, outside, version, programs, cache: fill_cache() };
+
+        Command::new("ssh-keygen").args(["-q", "-t", "ed25519", "-N", "", "-f"]).arg(hosts.path("key")).ran().exits(0);
+        let (key, known) = (hosts.path("key"), hosts.path("known_hosts"));
+        let common = format!("IdentityFile {key:?}\nIdentitiesOnly yes\nUserKnownHostsFile {known:?}\n");
+        fs::write(hosts.path("ssh_config"), common).unwrap();
+        hosts.add(JUMP);
+        hosts.enter_office();
+        names.iter().for_each(|name| hosts.add(name));
+        hosts
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    /// A spec that suits these hosts, and lists none of them.
+    pub fn spec(&self) -> Value {
+        json!({
+            "apiVersion": "kubeplumb/v1",
+            "kind": "Cluster",
+            "name": "rack",
+            "kubernetes": self.version,
+            "provider": {"ssh": {"user": "admin", "configFile": self.path("ssh_config")}},
+            "binaries": {"folder": self.programs},
+            "images": {"repository": layout::IMAGE_REPOSITORY, "etcdTag": layout::ETCD_TAG},
+            "network": {"plugin": "none"},
+            // They see this machine's swap.
+            "defaults": {"kubelet": {"failSwapOn": false}},
+            "controlPlane": {"endpoint": layout::ENDPOINT},
+        })
+    }
+
+    pub fn add(&self, name: &str) {
+        let machine = self.local.create(name, if name.starts_with("cp") { "control-plane" } else { "other" }).unwrap();
+        self.local.start(name, &|_| ()).unwrap();
+        // The second would put a local node's own program back at each boot.
+        self.sh(name, "rm /usr/local/bin/kubeplumb; ln -sf /bin/true /usr/local/sbin/node-refresh");
+        self.add_sshd(name, machine.address, self.command(name, &["sh", "-c"]));
+        self.sh(name, "systemctl start ssh.service");
+    }
+
+    /// `shell` must take a script, and run it in the host's root.
+    pub fn add_sshd(&self, name: &str, address: Ipv4Addr, mut shell: Command) {
+        let key = fs::read_to_string(self.path("key.pub")).unwrap();
+        shell.args([include_str!("hosts/add-sshd"), "add-sshd", key.trim()]);
+        let host_key = shell.feed(&fs::read(self.cache.join("sshd.tar")).unwrap()).exits(0).stdout;
+        self.append("known_hosts", &format!("{address} {host_key}"));
+        self.append("ssh_config", &format!("Host {name}\n  HostName {address}\n"));
+    }
+
+    pub fn append(&self, file: &str, text: &str) {
+        File::options().create(true).append(true).open(self.path(file)).unwrap().write_all(text.as_bytes()).unwrap();
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.local.machines().unwrap().iter().any(|machine| machine.name == name)
+    }
+
+    pub fn address(&self, name: &str) -> Ipv4Addr {
+        self.local.machines().unwrap().into_iter().find(|machine| machine.name == name).unwrap().address
+    }
+
+    /// From now on only the jump host leads to it.
+    pub fn hide(&self, name: &str) {
+        ip(&format!("route replace unreachable {}", self.address(name)));
+        self.append("ssh_config", &format!("Host {name}\n  ProxyJump admin@{JUMP}\n"));
+    }
+
+    /// From now on only the hosts reach the load balancer.
+    pub fn hide_endpoint(&self) {
+        ip(&format!("route replace unreachable {}", layout::ENDPOINT.ip()));
+    }
+
+    /// Ends it without warning, for good. A host that is added later may get its address.
+    pub fn scrap(&self, name: &str) {
+        let address = self.address(name).to_string();
+        self.local.delete(name).unwrap();
+        Command::new("ssh-keygen").args(["-R", &address, "-f"]).arg(self.path("known_hosts")).ran().exits(0);
+    }
+
+    /// As root, at the host's console: it needs neither ssh nor kubeplumb.
+    pub fn command(&self, name: &str, argv: &[&str]) -> Command {
+        self.local.command(name, &argv.iter().map(Into::into).collect::<Vec<_>>()).unwrap()
+    }
+
+    pub fn try_sh(&self, name: &str, script: &str) -> Ran {
+        self.command(name, &["sh", "-ec", script]).ran()
+    }
+
+    #[track_caller]
+    pub fn sh(&self, name: &str, script: &str) -> String {
+        self.try_sh(name, script).exits(0).stdout.trim_end().to_owned()
+    }
+
+    fn enter_office(&self) {
+        // A container's first process is the child of one on the hosts' network.
+        let enter = self.command(JUMP, &["true"]);
+        let init = enter.get_args().find_map(|argument| argument.to_str()?.strip_prefix("--target=")).unwrap();
+        let status = fs::read_to_string(format!("/proc/{init}/status")).unwrap();
+        let hub = status.lines().find_map(|line| line.strip_prefix("PPid:")).unwrap().trim();
+
+        unshare(CloneFlags::CLONE_NEWNET).unwrap();
+        ip("link set lo up");
+        ip("link add office address 02:00:00:00:02:01 up type bridge");
+        ip(&format!("address add {OPERATOR}/24 dev office"));
+        ip(&format!("link add uplink master office up type veth peer name office netns {hub}"));
+        let attach = ["--net", "--target", hub, "ip", "link", "set", "office", "master", "kubeplumb0", "up"];
+        Command::new("nsenter").args(attach).ran().exits(0);
+    }
+}
+
+impl Drop for Hosts {
+    fn drop(&mut self) {
+        setns(&self.outside, CloneFlags::CLONE_NEWNET).unwrap();
+        self.local.destroy().unwrap();
+    }
+}
+
+pub fn ip(words: &str) {
+    Command::new("ip").args(words.split(' ')).ran().exits(0);
+}
+
+fn cache_root() -> PathBuf {
+    let variable = |name| std::env::var_os(name).map(PathBuf::from);
+    let shared = variable("XDG_CACHE_HOME").unwrap_or_else(|| std::env::home_dir().unwrap().join(".cache"));
+    variable("KUBEPLUMB_CACHE").unwrap_or_else(|| shared.join("kubeplumb"))
+}
+
+fn fill_cache() -> PathBuf {
+    const SCRIPT: &str = include_str!("hosts/fill-cache");
+    let entry = cache_root().join(format!("test-hosts-{:.10}", kubeplumb_bundle::sha256(SCRIPT)));
+    if !entry.exists() {
+        let is_debian = |path: &Path| path.file_name().unwrap().to_string_lossy().starts_with("debian-12-");
+        let mut entries = fs::read_dir(cache_root()).unwrap().map(|entry| entry.unwrap().path());
+        let debian = entries.find(|path| is_debian(path)).unwrap().join("root");
+        // Only root may enter it, as it holds setuid programs.
+        let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
+        let partial = tempfile::Builder::new().permissions(private).tempdir_in(cache_root()).unwrap();
+        let mut fill = Command::new("unshare");
+        fill.args(["--mount", "--pid", "--fork", "--kill-child", "bash", "-c", SCRIPT, "fill-cache"]);
+        fill.arg(debian).arg(partial.path()).ran().exits(0);
+        fs::rename(partial.keep(), &entry).unwrap();
+    }
+    entry
+}
