@@ -62,9 +62,6 @@ pub trait Provider: Send + Sync {
     /// Fills the cache with binaries and images. Makes no cluster.
     fn fetch(&self, spec: &Spec, version: &str, progress: Progress) -> Result<()>;
 
-    /// A folder on this machine with that version's `kubeadm`, `kubelet` and `kubectl`, which the machines can run.
-    fn node_programs(&self, spec: &Spec, version: &str, progress: Progress) -> Result<PathBuf>;
-
     /// Fetches, and brings up what the machines share: their network and the API endpoint.
     fn prepare(&self, spec: &Spec, version: &str, progress: Progress) -> Result<()>;
 
@@ -86,9 +83,7 @@ pub trait Provider: Send + Sync {
     fn load_images(&self, name: &str, archive: &Path) -> Result<()>;
 
     /// Readies a machine for another version's images, and returns a folder here with its kubeadm, kubelet and kubectl.
-    fn offer(&self, name: &str, _spec: &Spec, _version: &str, _progress: Progress) -> Result<PathBuf> {
-        bail!("{name} cannot be upgraded")
-    }
+    fn offer(&self, name: &str, spec: &Spec, version: &str, progress: Progress) -> Result<PathBuf>;
 
     /// A command that runs `argv` as root on the machine, passing on its streams and exit status.
     fn command(&self, name: &str, argv: &[OsString]) -> Result<Command>;

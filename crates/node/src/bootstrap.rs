@@ -172,6 +172,16 @@ fn configure_kubeadm(seed: &Seed, disk: &Tree) -> Result<(&'static str, String)>
     let mut registration = kubeadm::registration(&seed.identity);
     // The bundle may hold static pods of its own.
     let ignored = seed.ignored_preflight_errors.iter().map(String::as_str);
+    // A container can neither see all of its kernel, nor size its connection table.
+    let in_container = crate::host::in_container();
+    let ignored = ignored.chain(in_container.then_some("SystemVerification"));
+    let kube_proxy = in_container.then(|| {
+        json!({
+            "apiVersion": "kubeproxy.config.k8s.io/v1alpha1",
+            "kind": "KubeProxyConfiguration",
+            "conntrack": {"maxPerCore": 0, "min": 0},
+        })
+    });
     registration["ignorePreflightErrors"] = ignored.chain(["DirAvailable--etc-kubernetes-manifests"]).collect();
     let patches = seed.bundle.text(ETCD_PATCH).map(|_| json!({"directory": PATCHES}));
     match &seed.role {
@@ -189,7 +199,8 @@ fn configure_kubeadm(seed: &Seed, disk: &Tree) -> Result<(&'static str, String)>
                 ignored.into_iter().for_each(|ignored| ignored.push("DirAvailable--var-lib-etcd".into()));
             }
             let cluster = seed.bundle.text(CLUSTER_CONFIGURATION).context("this is no control-plane bundle")?;
-            let others: Vec<String> = documents.iter().chain([&init]).map(Value::to_string).collect();
+            let others: Vec<String> =
+                documents.iter().chain(&kube_proxy).chain([&init]).map(Value::to_string).collect();
             Ok(("init", format!("{cluster}\n---\n{}\n", others.join("\n---\n"))))
         }
         Role::Join { endpoint, ca_base64, token, pki } => {

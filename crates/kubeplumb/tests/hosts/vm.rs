@@ -42,7 +42,7 @@ impl Vm {
         hosts.add_sshd(NAME, ADDRESS, shell());
         // Other hosts are sent these. Here that would take a minute.
         for name in ["kubeadm", "kubelet", "kubectl"] {
-            fs::copy(hosts.programs.join(name), root.join("usr/bin").join(name)).unwrap();
+            fs::copy(hosts.programs().join(name), root.join("usr/bin").join(name)).unwrap();
         }
         Command::new("mkfs.ext4").args(["-q", "-d"]).arg(&root).arg(hosts.path("root.img")).arg("6G").ran().exits(0);
         fs::remove_dir_all(root).unwrap();

@@ -33,8 +33,6 @@ pub struct Hosts {
     folder: TempDir,
     outside: File,
     version: String,
-    /// kubeadm, the kubelet and kubectl.
-    pub programs: PathBuf,
     /// What `hosts/fill-cache` has made.
     pub cache: PathBuf,
 }
@@ -48,9 +46,8 @@ impl Hosts {
         let local = Local::new(folder.path().into(), cache_root());
         let version = local.resolve_version(&spec).unwrap();
         local.prepare(&spec, &version, &|_| ()).unwrap();
-        let programs = local.node_programs(&spec, &version, &|_| ()).unwrap();
         let outside = File::open("/proc/thread-self/ns/net").unwrap();
-        let hosts = Self { local, folder, outside, version, programs, cache: fill_cache() };
+        let hosts = Self { local, folder, outside, version, cache: fill_cache() };
 
         Command::new("ssh-keygen").args(["-q", "-t", "ed25519", "-N", "", "-f"]).arg(hosts.path("key")).ran().exits(0);
         let (key, known) = (hosts.path("key"), hosts.path("known_hosts"));
@@ -66,6 +63,11 @@ impl Hosts {
         self.folder.path().join(name)
     }
 
+    /// A folder with kubeadm, the kubelet and kubectl.
+    pub fn programs(&self) -> PathBuf {
+        self.jump_process().join("root/usr/bin")
+    }
+
     /// A spec that suits these hosts, and lists none of them.
     pub fn spec(&self) -> Value {
         json!({
@@ -74,7 +76,7 @@ impl Hosts {
             "name": "rack",
             "kubernetes": self.version,
             "provider": {"ssh": {"user": "admin", "configFile": self.path("ssh_config")}},
-            "binaries": {"folder": self.programs},
+            "binaries": {"folder": self.programs()},
             "images": {"repository": layout::IMAGE_REPOSITORY, "etcdTag": layout::ETCD_TAG},
             "network": {"plugin": "none"},
             // They see this machine's swap.
@@ -145,11 +147,15 @@ impl Hosts {
         self.try_sh(name, script).exits(0).stdout.trim_end().to_owned()
     }
 
+    /// The jump host's first process, under /proc.
+    fn jump_process(&self) -> PathBuf {
+        let enter = self.command(JUMP, &["true"]);
+        Path::new("/proc").join(enter.get_args().find_map(|word| word.to_str()?.strip_prefix("--target=")).unwrap())
+    }
+
     fn enter_office(&self) {
         // A container's first process is the child of one on the hosts' network.
-        let enter = self.command(JUMP, &["true"]);
-        let init = enter.get_args().find_map(|argument| argument.to_str()?.strip_prefix("--target=")).unwrap();
-        let status = fs::read_to_string(format!("/proc/{init}/status")).unwrap();
+        let status = fs::read_to_string(self.jump_process().join("status")).unwrap();
         let hub = status.lines().find_map(|line| line.strip_prefix("PPid:")).unwrap().trim();
 
         unshare(CloneFlags::CLONE_NEWNET).unwrap();

@@ -15,7 +15,7 @@ pub const IMAGE_REPOSITORY: &str = "kubeplumb.invalid";
 pub const ETCD_TAG: &str = "3.5.16-0";
 
 /// These checks judge the host, which a node can neither see in full nor change.
-pub const IGNORED_PREFLIGHT_ERRORS: &[&str] = &["SystemVerification", "Swap", "NumCPU", "Mem"];
+pub const IGNORED_PREFLIGHT_ERRORS: &[&str] = &["Swap", "NumCPU", "Mem"];
 
 pub(super) const API_PORT: u16 = 6443;
 pub(super) const HUB: Ipv4Addr = Ipv4Addr::new(10, 77, 0, 1);
@@ -53,21 +53,13 @@ pub fn corefile(egress: bool) -> String {
 }
 
 pub fn kubeadm_documents() -> Vec<Value> {
-    vec![
-        json!({
-            "apiVersion": "kubelet.config.k8s.io/v1beta1",
-            "kind": "KubeletConfiguration",
-            "cgroupDriver": "systemd",
-            // Nodes see the host's swap.
-            "failSwapOn": false,
-            // A deleted image cannot be pulled again.
-            "imageGCHighThresholdPercent": 100,
-        }),
-        json!({
-            "apiVersion": "kubeproxy.config.k8s.io/v1alpha1",
-            "kind": "KubeProxyConfiguration",
-            // The size of the connection table is the host's to set.
-            "conntrack": {"maxPerCore": 0, "min": 0},
-        }),
-    ]
+    vec![json!({
+        "apiVersion": "kubelet.config.k8s.io/v1beta1",
+        "kind": "KubeletConfiguration",
+        "cgroupDriver": "systemd",
+        // Nodes see the host's swap.
+        "failSwapOn": false,
+        // A deleted image cannot be pulled again.
+        "imageGCHighThresholdPercent": 100,
+    })]
 }

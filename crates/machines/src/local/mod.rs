@@ -81,10 +81,6 @@ impl Provider for Local {
         self.cache.fill(spec, version, progress).map(drop)
     }
 
-    fn node_programs(&self, spec: &Spec, version: &str, progress: Progress) -> Result<PathBuf> {
-        self.cache.programs(spec, version, progress)
-    }
-
     fn prepare(&self, spec: &Spec, version: &str, progress: Progress) -> Result<()> {
         let settings = Settings::new(spec, version, self.cache.fill(spec, version, progress)?);
         self.state.create()?;

@@ -65,6 +65,14 @@ impl Ssh {
         self.connection_to(listed.find(|address| address.is_same_place(&recorded)).unwrap_or(&recorded))
     }
 
+    fn node_programs(&self, spec: &Spec, version: &str, progress: Progress) -> Result<PathBuf> {
+        let folder = self.cache.programs(spec, version, progress)?;
+        let kubelet = run::output(Command::new(folder.join("kubelet")).arg("--version"))?;
+        let found = kubelet.trim().trim_start_matches("Kubernetes v");
+        ensure!(found == version, "the kubelet in {} is version {found}, not {version}", folder.display());
+        Ok(folder)
+    }
+
     fn record(&self, Entry { group, host, name }: Entry, node_ip: Ipv4Addr) -> Result<Machine> {
         let member = Member { name, group: group.name.clone(), ssh: host.address.to_string(), node_ip };
         let machine = member.machine();
@@ -115,12 +123,8 @@ impl Provider for Ssh {
         self.node_programs(spec, version, progress).map(drop)
     }
 
-    fn node_programs(&self, spec: &Spec, version: &str, progress: Progress) -> Result<PathBuf> {
-        let folder = self.cache.programs(spec, version, progress)?;
-        let kubelet = run::output(Command::new(folder.join("kubelet")).arg("--version"))?;
-        let found = kubelet.trim().trim_start_matches("Kubernetes v");
-        ensure!(found == version, "the kubelet in {} is version {found}, not {version}", folder.display());
-        Ok(folder)
+    fn offer(&self, _name: &str, spec: &Spec, version: &str, progress: Progress) -> Result<PathBuf> {
+        self.node_programs(spec, version, progress)
     }
 
     fn prepare(&self, spec: &Spec, version: &str, progress: Progress) -> Result<()> {
