@@ -89,7 +89,12 @@ impl Cgroups {
     }
 
     pub fn join(&self) -> Result<()> {
-        self.paths()?.iter().try_for_each(|path| Ok(fs_err::write(path.join("cgroup.procs"), "0")?))
+        for path in self.paths()? {
+            // Once nspawn runs, this is the place for what stands outside the machine.
+            let beside = path.join("supervisor");
+            fs_err::write(if beside.exists() { beside } else { path }.join("cgroup.procs"), "0")?;
+        }
+        Ok(())
     }
 
     /// The machine's systemd, once it has begun to boot.

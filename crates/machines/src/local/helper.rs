@@ -7,21 +7,23 @@ use anyhow::{Result, bail};
 
 use super::machine::Container;
 use super::state::State;
-use super::{boot, daemon, gateway, network};
+use super::{boot, daemon, enter, gateway, network};
 
 /// `arguments` are those after `local-helper`. Call it before any thread starts.
 pub fn helper_main(arguments: Vec<OsString>) -> ExitCode {
-    match dispatch(&arguments) {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            eprintln!("error: {error:#}");
-            ExitCode::FAILURE
-        }
-    }
+    dispatch(&arguments).unwrap_or_else(|error| {
+        eprintln!("error: {error:#}");
+        ExitCode::FAILURE
+    })
 }
 
-fn dispatch(arguments: &[OsString]) -> Result<()> {
+fn dispatch(arguments: &[OsString]) -> Result<ExitCode> {
     let state = State::at(std::env::current_dir()?);
+    if let [role, name, program, arguments @ ..] = arguments
+        && role == "enter"
+    {
+        return enter::enter(&state, &name.to_string_lossy(), program, arguments);
+    }
     let arguments: Vec<&str> = arguments.iter().filter_map(|argument| argument.to_str()).collect();
     match arguments[..] {
         ["gateway"] => daemon::detach().and_then(|()| gateway::serve(&state)),
@@ -31,5 +33,6 @@ fn dispatch(arguments: &[OsString]) -> Result<()> {
         ["machine", name] => daemon::detach().and_then(|()| Container::new(&state, name).supervise()),
         ["boot", name] => boot::boot(&state, name),
         _ => bail!("`local-helper` is for kubeplumb's own use"),
-    }
+    }?;
+    Ok(ExitCode::SUCCESS)
 }

@@ -5,7 +5,7 @@ use std::io;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 
 use super::cgroups::{self, Cgroups};
 use super::daemon::{self, Daemon};
@@ -79,14 +79,11 @@ impl<'a> Container<'a> {
 
     pub fn command(&self, argv: &[impl AsRef<OsStr>]) -> Result<Command> {
         ensure!(!argv.is_empty(), "name a command to run on {}", self.name);
-        let init = self.cgroups().init()?;
-        let init = init.with_context(|| format!("{} is not running: `kubeplumb apply` starts it", self.name))?;
-        let mut command = Command::new(run::locate("nsenter").context("nsenter is not installed")?);
-        command.arg(format!("--target={init}"));
-        command.args(["--mount", "--uts", "--ipc", "--net", "--pid", "--cgroup", "--root", "--wd", "--"]).args(argv);
+        ensure!(self.cgroups().init()?.is_some(), "{} is not running: `kubeplumb apply` starts it", self.name);
+        let mut command = Command::new(self.state.program());
+        command.args(["local-helper", "enter", &self.name]).args(argv).current_dir(self.state.root());
         command.env_clear().envs(std::env::var_os("TERM").map(|terminal| ("TERM", terminal)));
         command.envs([("PATH", "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"), ("HOME", "/root")]);
-        run::with_usual_umask(&mut command);
         Ok(command)
     }
 

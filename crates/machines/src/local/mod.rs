@@ -8,6 +8,7 @@ pub(crate) mod cache;
 mod cgroups;
 mod daemon;
 mod disk;
+mod enter;
 mod gateway;
 mod helper;
 pub mod layout;

@@ -53,7 +53,6 @@ fn programs(spec: &Spec, cache: &Cache) -> Option<String> {
     let mut needed = vec![
         ("systemd-nspawn", "systemd-container"),
         ("ip", "iproute2"),
-        ("nsenter", "util-linux"),
         ("unshare", "util-linux"),
         ("mount", "mount"),
         ("mkfs.ext4", "e2fsprogs"),

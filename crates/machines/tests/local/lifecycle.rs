@@ -37,7 +37,12 @@ pub fn data_survives_a_stop_a_kill_and_a_reboot() {
     start();
     assert_eq!((local.api_address().unwrap(), boot_id()), (address, first_boot));
 
+    // As after Ctrl-Z: a parent that reaps nothing must not keep the machine from stopping.
+    let mut suspended = cluster.command(NODE, &["sleep", "600"]).unwrap().spawn().unwrap();
+    eventually("the command runs", || cluster.attempt(NODE, "pgrep -x sleep").is_some());
+    kill(Pid::from_raw(suspended.id().try_into().unwrap()), Signal::SIGSTOP).unwrap();
     local.stop().unwrap();
+    assert!(!suspended.wait().unwrap().success());
     assert!(!is_running() && cluster.daemons().is_empty() && boot_id().is_none());
     start();
     assert_eq!(local.api_address().unwrap(), address);
@@ -52,7 +57,8 @@ pub fn data_survives_a_stop_a_kill_and_a_reboot() {
     start();
 
     let before = boot_id();
-    cluster.attempt(NODE, "systemctl reboot");
+    // The command is still there when the shutdown stops every process.
+    cluster.attempt(NODE, "systemctl reboot; sleep 600");
     eventually("it boots again by itself", || boot_id().is_some_and(|id| Some(id) != before));
     start();
     cluster.attempt(NODE, "systemctl poweroff");

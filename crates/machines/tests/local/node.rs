@@ -49,6 +49,9 @@ pub fn runs_commands_as_they_were_given() {
     let output = child.wait_with_output().unwrap();
     assert_eq!(output.stdout, b"[a b][$HOME][][--help]\0\xff");
     assert_eq!((output.stderr.as_slice(), output.status.code()), (&b"oops\n"[..], Some(7)));
+    let status = |argv: &[&str]| cluster.command(NODE, argv).unwrap().output().unwrap().status.code();
+    assert_eq!([status(&["nonesuch"]), status(&["sh", "-c", "kill -KILL $$"])], [Some(127), Some(137)]);
+    assert_eq!(cluster.sh(NODE, "pwd; umask; cat /etc/hostname /proc/1/comm"), "/\n0022\ncompute-1\nsystemd");
     assert!(
         cluster.local.command("compute-2", &["true".into()]).unwrap_err().to_string().contains("it has: compute-1")
     );
