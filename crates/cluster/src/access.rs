@@ -2,14 +2,15 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::Result;
-use kube::api::{ApiResource, DynamicObject, GroupVersionKind, Patch, PatchParams};
+use anyhow::{Result, ensure};
+use kube::api::{ApiResource, DeleteParams, DynamicObject, GroupVersionKind, Patch, PatchParams};
 use kube::{Api, Client};
 use serde_json::{Value, json};
 
 use crate::names::NAMESPACE;
 
 const RBAC: &str = "rbac.authorization.k8s.io";
+const AGENT: &str = "kubeplumb:agent";
 
 pub async fn install(client: &Client) -> Result<()> {
     apply(client, None, ("", "Namespace"), NAMESPACE, json!({})).await?;
@@ -26,8 +27,21 @@ pub async fn install(client: &Client) -> Result<()> {
             }),
         ),
     ] {
-        let_get(client, namespace, "kubeplumb:agent", rule, &nodes).await?;
+        let_get(client, namespace, AGENT, rule, &nodes).await?;
     }
+    Ok(())
+}
+
+/// The namespace takes the releases and the groups' roles with it.
+pub async fn uninstall(client: &Client) -> Result<()> {
+    for (namespace, role) in [(None, "ClusterRole"), (Some("kube-system"), "Role")] {
+        for kind in [&format!("{role}Binding"), role] {
+            api_for(client, namespace, (RBAC, kind)).0.delete_opt(AGENT, &DeleteParams::default()).await?;
+        }
+    }
+    let namespaces = api_for(client, None, ("", "Namespace")).0;
+    namespaces.delete_opt(NAMESPACE, &DeleteParams::default()).await?;
+    ensure!(namespaces.get_opt(NAMESPACE).await?.is_none(), "the namespace `{NAMESPACE}` is still being deleted");
     Ok(())
 }
 
@@ -46,21 +60,20 @@ async fn let_get(client: &Client, namespace: Option<&str>, name: &str, mut rule:
     apply(client, namespace, (RBAC, &format!("{role}Binding")), name, binding).await
 }
 
-async fn apply(
-    client: &Client,
-    namespace: Option<&str>,
-    (group, kind): (&str, &str),
-    name: &str,
-    mut object: Value,
-) -> Result<()> {
-    let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(group, "v1", kind));
-    object["apiVersion"] = resource.api_version.as_str().into();
-    object["kind"] = kind.into();
+async fn apply(client: &Client, namespace: Option<&str>, kind: (&str, &str), name: &str, mut object: Value) -> Result<()> {
+    let (api, resource) = api_for(client, namespace, kind);
+    object["apiVersion"] = resource.api_version.into();
+    object["kind"] = resource.kind.into();
     object["metadata"] = json!({"name": name});
-    let api: Api<DynamicObject> = match namespace {
+    api.patch(name, &PatchParams::apply("kubeplumb").force(), &Patch::Apply(object)).await?;
+    Ok(())
+}
+
+fn api_for(client: &Client, namespace: Option<&str>, (group, kind): (&str, &str)) -> (Api<DynamicObject>, ApiResource) {
+    let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(group, "v1", kind));
+    let api = match namespace {
         Some(namespace) => Api::namespaced_with(client.clone(), namespace, &resource),
         None => Api::all_with(client.clone(), &resource),
     };
-    api.patch(name, &PatchParams::apply("kubeplumb").force(), &Patch::Apply(object)).await?;
-    Ok(())
+    (api, resource)
 }

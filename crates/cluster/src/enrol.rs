@@ -6,10 +6,10 @@ use k8s_openapi::api::core::v1::{Node, NodeSpec, Secret, Taint};
 use kube::api::{DeleteParams, Patch, PatchParams, PostParams};
 use kube::{Api, Client};
 use kubeplumb_bundle::Bundle;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::names::{GROUP_LABEL, MARKS_LABEL, UNPROVED_TAINT};
-use crate::{marks, random_hex, store};
+use crate::names::{CORDONED, DRIFT_CONDITION, GROUP_LABEL, MARKS_LABEL, UNPROVED_TAINT};
+use crate::{Annotation, Challenge, Member, Order, Proof, Report, marks, members, random_hex, store};
 
 /// Makes the Node before its kubelet does, so that it never exists without its labels and taints.
 pub async fn reserve(client: &Client, name: &str, pod_cidr: Option<String>, bundle: &Bundle) -> Result<()> {
@@ -31,6 +31,27 @@ pub async fn place(client: &Client, name: &str, group: &str) -> Result<()> {
 
 pub async fn forget(client: &Client, name: &str) -> Result<()> {
     Api::<Node>::all(client.clone()).delete_opt(name, &DeleteParams::default()).await?;
+    Ok(())
+}
+
+/// Takes all that is kubeplumb's own off every Node. The labels and taints of its group stay.
+pub async fn release_all(client: &Client) -> Result<()> {
+    let api = Api::<Node>::all(client.clone());
+    for Member { name, mut taints, resource_version, cordoned_by_controller, .. } in members(client).await? {
+        taints.retain(|taint| taint.key != UNPROVED_TAINT);
+        let keys = [Order::key(), Report::key(), Challenge::key(), Proof::key(), CORDONED.into()];
+        let annotations: Value = keys.into_iter().map(|key| (key, Value::Null)).collect();
+        let mut patch = json!({"metadata": {"resourceVersion": resource_version, "annotations": annotations}, "spec": {"taints": taints}});
+        if cordoned_by_controller {
+            patch["spec"]["unschedulable"] = false.into();
+        }
+        api.patch(&name, &PatchParams::default(), &Patch::Merge(patch)).await?;
+        let condition = json!({"status": {"conditions": [{"type": DRIFT_CONDITION, "$patch": "delete"}]}});
+        api.patch_status(&name, &PatchParams::default(), &Patch::Strategic(condition)).await?;
+        // Last, because it is how the Node is found again.
+        let labels = json!({"metadata": {"labels": {GROUP_LABEL: null, MARKS_LABEL: null}}});
+        api.patch(&name, &PatchParams::default(), &Patch::Merge(labels)).await?;
+    }
     Ok(())
 }
 

@@ -53,6 +53,11 @@ pub enum Command {
     Renew(commands::Consent),
     /// Fill the cache with the spec's binaries and images
     Fetch,
+    /// Print a spec for a cluster that exists
+    #[command(subcommand)]
+    Import(commands::import::Source),
+    /// Remove kubeplumb from the cluster; every setting stays and nothing restarts
+    Detach(commands::Consent),
     /// Stop a local cluster's machines and keep their data; `apply` starts them again
     Stop(commands::Consent),
     /// Remove the cluster's machines, data and keys
@@ -93,6 +98,8 @@ impl Command {
             Self::Restore(args) => commands::restore::run(&args, context),
             Self::Renew(consent) => commands::renew::run(&consent, context),
             Self::Fetch => commands::fetch::run(context),
+            Self::Import(source) => commands::import::run(&source, context),
+            Self::Detach(consent) => commands::detach::run(&consent, context),
             Self::Stop(consent) => commands::stop::run(&consent, context),
             Self::Destroy(consent) => commands::destroy::run(&consent, context),
             Self::Hold => commands::hold::run(true),

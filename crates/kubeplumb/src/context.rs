@@ -68,9 +68,15 @@ impl Context {
     /// For the commands that need only to know which cluster is meant.
     pub fn site(&self) -> Result<Site> {
         if self.kubeconfig.is_some() && !self.has_spec() {
-            return Ok(Site::new(None, self.access()?));
+            return self.foreign_site();
         }
         Ok(self.spec_and_site()?.1)
+    }
+
+    /// The cluster behind --kubeconfig, whatever spec lies here.
+    pub fn foreign_site(&self) -> Result<Site> {
+        ensure!(self.kubeconfig.is_some(), "name the cluster with --kubeconfig");
+        Ok(Site::new(None, self.access()?))
     }
 
     fn access(&self) -> Result<Access> {

@@ -1,5 +1,6 @@
 //! Changes and observes the node that it runs on.
 
+pub mod adoption;
 pub mod boot;
 pub mod bootstrap;
 pub mod certificates;

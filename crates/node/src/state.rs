@@ -36,6 +36,8 @@ pub struct Applied {
     /// What kubeplumb found there first, to put back when the setting goes.
     pub original_files: BTreeMap<String, Entry>,
     pub original_sysctls: BTreeMap<String, String>,
+    /// kubeplumb did not make the node.
+    pub adopted: bool,
     /// An upgrade has come through, and etcd's part of it is still to do.
     pub owes_etcd: bool,
 }

@@ -24,6 +24,7 @@ use kubeplumb_spec::{CONTROL_PLANE_GROUP, FileSource, Group, Spec};
 use kubeplumb_syntax::{Diagnostic, Location};
 use serde_json::Value;
 
+pub use draft::leaves;
 pub use escape::yaml;
 pub use version::at_version_of;
 

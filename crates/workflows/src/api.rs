@@ -55,7 +55,7 @@ impl Api {
             let pinned = control_plane
                 .filter_map(|member| Some((&member.report.as_ref()?.trust, member.ready)))
                 .max_by_key(|(trust, ready)| (trust.sequence, *ready))
-                .context("no control-plane node has a report from kubeplumb's agent; is this the right cluster?")?;
+                .context("no control-plane node has a report from kubeplumb's agent; `kubeplumb apply --adopt` takes over a kubeadm cluster")?;
             anyhow::Ok(Snapshot { ledger: Ledger::read(client, pinned.0).await?, members })
         };
         self.call(read)

@@ -1,5 +1,6 @@
 //! What each command does. Progress is reported as events, and nothing here prints.
 
+pub mod adoption;
 mod api;
 pub mod apply;
 pub mod backup;

@@ -17,11 +17,11 @@ impl Site {
     }
 
     /// For a command that says little until it has read all.
-    pub(crate) fn feed(&self, node: &str, argv: &[&str], mut input: impl Read) -> Result<()> {
+    pub(crate) fn feed(&self, node: &str, argv: &[&str], mut input: impl Read) -> Result<Vec<u8>> {
         let mut child = self.piped(node, argv)?.stdin(Stdio::piped()).spawn()?;
         let sent = io::copy(&mut input, &mut child.stdin.take().context("no pipe")?);
-        succeeded(node, child.wait_with_output()?)?;
-        Ok(sent.map(drop)?)
+        let output = succeeded(node, child.wait_with_output()?)?;
+        Ok(sent.map(|_| output)?)
     }
 
     pub(crate) fn piped(&self, node: &str, argv: &[&str]) -> Result<Command> {

@@ -33,7 +33,7 @@ pub fn run(spec: &Spec, site: &Site, progress: Progress) -> Result<()> {
                     return Ok("its kubelet renews by itself");
                 }
                 let kubeconfig = site.output(&issuer.name, &[PROGRAM, "node", "issue", name])?;
-                site.feed(name, &[PROGRAM, "node", "install-client"], &kubeconfig[..]).map(|()| "renewed")
+                site.feed(name, &[PROGRAM, "node", "install-client"], &kubeconfig[..]).map(|_| "renewed")
             });
         }
     }

@@ -29,6 +29,8 @@ const RECORD: &str = "cluster.json";
 const SIGNING_KEY: &str = "signing-key";
 pub(crate) const ADMIN: &str = "admin.conf";
 
+pub(crate) const DETACHED: &str = "kubeplumb was detached from this cluster; `kubeplumb apply --adopt` takes it over again";
+
 pub struct Access {
     pub home: PathBuf,
     pub cache: PathBuf,
@@ -46,6 +48,9 @@ pub(crate) struct Record {
     pub fixed: BTreeMap<String, String>,
     /// Whether the first node runs and the first release is out.
     pub founded: bool,
+    /// kubeplumb took it over, and did not make it.
+    pub adopted: bool,
+    pub detached: bool,
 }
 
 impl Document for Record {
@@ -130,9 +135,13 @@ impl Site {
         key.with_context(|| format!("cannot sign with {}", path.display())).map(Some)
     }
 
-    pub(crate) fn save_signing_key(&self, key: &SigningKey) -> Result<()> {
+    pub(crate) fn key_or_new(&self, key: Option<SigningKey>) -> Result<SigningKey> {
+        if let Some(key) = key {
+            return Ok(key);
+        }
+        let key = SigningKey::generate()?;
         self.save(&format!("{SIGNING_KEY}.pub"), format!("{}\n", key.signer()).as_bytes())?;
-        self.save(SIGNING_KEY, key.to_openssh()?.as_bytes())
+        self.save(SIGNING_KEY, key.to_openssh()?.as_bytes()).map(|()| key)
     }
 
     pub fn must_be_here(&self) -> Result<()> {
@@ -163,6 +172,10 @@ impl Site {
         self.refresh_kubeconfig()?;
         let mut document = self.stored_kubeconfig()?;
         document["clusters"][0]["cluster"]["server"] = format!("https://{address}").into();
+        if self.record()?.is_some_and(|record| record.adopted) {
+            // Its certificate may not name the address of a tunnel.
+            document["clusters"][0]["cluster"]["tls-server-name"] = "kubernetes".into();
+        }
         Ok(document)
     }
 
@@ -197,6 +210,7 @@ impl Site {
 
     /// Connects, and makes sure that it is the cluster that was meant.
     pub(crate) fn open(&self) -> Result<(Api, Snapshot)> {
+        ensure!(self.record()?.is_none_or(|record| !record.detached), DETACHED);
         let api = self.connect()?;
         let snapshot = api.snapshot()?;
         if let Some((meant, found)) = self.name.as_ref().zip(snapshot.ledger.newest()) {
@@ -241,9 +255,23 @@ impl Site {
         self.provider.stop()
     }
 
+    pub fn must_be_own(&self) -> Result<()> {
+        let is_foreign = |record: Record| record.adopted || record.detached && record.fixed[crate::desired::PROVIDER] != "local";
+        ensure!(
+            !self.record()?.is_some_and(is_foreign),
+            "cluster `{}` was adopted or detached, so it is not kubeplumb's to destroy; `kubeplumb detach` lets go of it",
+            self.name()
+        );
+        Ok(())
+    }
+
     pub fn destroy(&self) -> Result<()> {
         let _lock = self.lock()?;
         self.provider.destroy()?;
+        self.forget()
+    }
+
+    pub(crate) fn forget(&self) -> Result<()> {
         Ok(fs_err::remove_dir_all(&self.folder)?)
     }
 }

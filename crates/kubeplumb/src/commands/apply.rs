@@ -4,6 +4,7 @@ use anyhow::{Result, ensure};
 use kubeplumb_cluster::Overtaken;
 use kubeplumb_spec::Spec;
 use kubeplumb_workflows::Site;
+use kubeplumb_workflows::adoption::{Adoption, Refused};
 use kubeplumb_workflows::apply::{self, Approved};
 use kubeplumb_workflows::plan::{Action, MachineChange, Plan};
 
@@ -18,6 +19,9 @@ pub struct Args {
     /// Allow nodes and their machines to be removed
     #[arg(long)]
     pub allow_delete: bool,
+    /// Take over a kubeadm cluster that kubeplumb did not build
+    #[arg(long)]
+    adopt: bool,
 }
 
 /// What is asked of every command that publishes a release.
@@ -35,6 +39,17 @@ pub struct Terms {
 
 pub fn run(args: &Args, context: &Context) -> Result<Finding> {
     let (spec, site) = context.spec_and_site()?;
+    if let Some(adoption) = args.adopt.then(|| Adoption::new(&spec, &site)).transpose()?.flatten() {
+        show(&adoption.plan, context);
+        args.terms.consent.ask("Go ahead?")?;
+        let display = Display::new();
+        let adopted = adoption.run(&|event| display.show(event));
+        drop(display);
+        return match adopted.and_then(|nodes| args.plan_and_carry_out((&site, &spec), nodes, context)) {
+            Err(error) if !error.is::<Refused>() => Ok(Finding::of(Err(error))),
+            other => other,
+        };
+    }
     let stopped = apply::stopped_machines(&spec, &site)?;
     if let Some(stopped) = &stopped {
         args.check_deletions(Plan::deletions(&spec, &site)?.iter())?;

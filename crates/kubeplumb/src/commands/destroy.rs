@@ -9,6 +9,7 @@ pub fn run(consent: &Consent, context: &Context) -> Result<Finding> {
     if site.is_remote()? {
         site.must_be_here()?;
     }
+    site.must_be_own()?;
     if !site.exists() {
         context.print(&json!({"machines": []}), |_| format!("There is no cluster `{}` to destroy.\n", spec.name))?;
         return Ok(Finding::Well);

@@ -17,6 +17,9 @@ pub enum Command {
     Bootstrap,
     Prepare,
     Reset,
+    Examine,
+    Adopt,
+    Detach,
     Wipe,
     Stage { digest: String },
     Supervise,
@@ -37,14 +40,11 @@ pub fn run(command: &Command) -> Result<Finding> {
         Command::Agent => match on_node::agent()? {},
         Command::Controller => match on_node::controller()? {},
         Command::Settle => anstream::println!("{}", on_node::settle()?),
-        Command::Bootstrap => {
-            // The parser's own message could quote a secret.
-            let enrolment = serde_json::from_reader(std::io::stdin().lock()).ok().context("the seed is damaged")?;
-            on_node::bootstrap(&enrolment, &|step| anstream::println!("{step}"))?;
-        }
-        Command::Prepare => {
-            on_node::prepare(&serde_json::from_reader(std::io::stdin().lock())?, &|step| anstream::println!("{step}"))?;
-        }
+        Command::Bootstrap => on_node::bootstrap(&input()?, &say)?,
+        Command::Examine => on_node::examine(input()?)?.iter().for_each(|obstacle| say(obstacle)),
+        Command::Adopt => on_node::adopt(input()?)?,
+        Command::Detach => on_node::detach()?,
+        Command::Prepare => on_node::prepare(&input()?, &say)?,
         Command::Wipe => on_node::wipe()?,
         Command::Stage { digest } => on_node::stage(digest, std::io::stdin().lock())?,
         Command::Supervise => on_node::supervise()?,
@@ -58,4 +58,13 @@ pub fn run(command: &Command) -> Result<Finding> {
         Command::Claim { runc_arguments } => on_node::before_container(runc_arguments)?,
     }
     Ok(Finding::Well)
+}
+
+fn input<T: serde::de::DeserializeOwned>() -> Result<T> {
+    // The parser's own message could quote a secret.
+    serde_json::from_reader(std::io::stdin().lock()).ok().context("the input is damaged")
+}
+
+fn say(line: &str) {
+    anstream::println!("{line}");
 }

@@ -31,6 +31,7 @@ pub fn describe(plan: &Plan) -> String {
     }
     lines.extend(plan.machines.iter().map(|machine| match machine.action {
         Action::Create => format!("  {} create {}", style("+").green(), machine.name),
+        Action::Adopt => format!("  {} adopt {}, restarting nothing", style("+").green(), machine.name),
         Action::Delete => format!("  {} drain and delete {}", style("-").red(), machine.name),
     }));
     lines.extend(plan.warnings.iter().map(|warning| format!("{} {warning}", style("warning:").yellow().bold())));

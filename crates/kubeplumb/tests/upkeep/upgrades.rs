@@ -18,8 +18,9 @@ pub fn what_cannot_work_is_refused_before_it_starts(cluster: &mut Cluster) {
     // 1.34's kubelet exits on this flag.
     cluster.change(json!({"kubernetes": "1.34", "defaults": {"kubeletFlags": {"cloud-config": "/etc/hosts"}}}));
     cluster.run(&["plan"]).exits(2).says("cloud-config");
+    cluster.change(json!({"defaults": null}));
     cluster.sh(WORKERS[0], "echo KUBELET_EXTRA_ARGS=--cloud-config=/etc/hosts >/etc/default/kubelet");
-    cluster.change(json!({"defaults": null})).run(&["plan"]).exits(2).says("/etc/default/kubelet:1").says(WORKERS[0]);
+    cluster.run(&["plan"]).exits(2).says("/etc/default/kubelet:1").says(WORKERS[0]);
     cluster.sh(WORKERS[0], "rm /etc/default/kubelet");
     cluster.revert();
     assert_eq!((cluster.processes(), cluster.release()), (before, release));

@@ -115,6 +115,11 @@ impl Plan {
             if let (CONTAINERD_CONFIG, Some(Entry::File { bytes, .. })) = (path.as_str(), &mut entry)
                 && let Some(original) = next.original_files.get(path)
             {
+                // An adopted node's pod network is already installed, wherever that is.
+                if old.adopted && !target.bundle.settings.keys().any(|name| name.ends_with(".cni.bin_dir")) {
+                    let lines = bytes.split_inclusive(|byte| *byte == b'\n');
+                    *bytes = lines.filter(|line| !line.starts_with(b"bin_dir =")).flatten().copied().collect();
+                }
                 *bytes = keep_containerd_settings(original, bytes, disk)?.into();
             }
             match &entry {

@@ -1,15 +1,15 @@
 //! Takes the node off a host. Packages, images and whatever kubeplumb did not make stay.
 
 use std::io::ErrorKind;
-use std::path::Path;
 
 use anyhow::Result;
-use kubeplumb_bundle::paths::{self, CONTAINERD_SOCKET, PROGRAM, STATE};
+use kubeplumb_bundle::paths::{self, PROGRAM, STATE};
 
 use super::{FLANNEL_FILES, UNITS, installed, run, volume};
 use crate::bootstrap::{self, BEGUN, JOINED, KUBEADM_LOG};
 use crate::disk::{Disk, Tree};
-use crate::live::{command, sysctl, systemd::systemctl};
+use crate::live::sysctl;
+use crate::live::systemd::{remove_unit, systemctl};
 use crate::state::{self, Applied};
 use crate::{change, kubeadm, quota};
 
@@ -17,7 +17,7 @@ use crate::{change, kubeadm, quota};
 pub fn reset() -> Result<()> {
     let _lock = bootstrap::lock()?;
     let disk = Tree::node();
-    for unit in ["kubeplumb-controller.service", "kubeplumb-agent.service"] {
+    for unit in crate::replacement::UNITS {
         remove_unit(unit)?;
     }
     if let Some(transaction) = change::interrupted(&disk)? {
@@ -54,10 +54,7 @@ pub fn reset() -> Result<()> {
 }
 
 fn undo_kubeadm(is_control_plane: bool, disk: &Tree) -> Result<()> {
-    // With this, kubeadm would wait for an API that may be gone.
-    disk.remove(paths::ADMIN_KUBECONFIG)?;
-    let socket = format!("--cri-socket=unix://{CONTAINERD_SOCKET}");
-    command::output(kubeadm::program().args(["reset", "phase", "cleanup-node", &socket]))?;
+    kubeadm::clean_up_node()?;
     if is_control_plane {
         remove_tree("/var/lib/etcd/member")?;
     }
@@ -81,14 +78,6 @@ fn restore(applied: &Applied, disk: &Tree) -> Result<()> {
         let _ = fs_err::remove_dir(folder);
     }
     Ok(())
-}
-
-fn remove_unit(unit: &str) -> Result<()> {
-    let path = format!("{UNITS}/{unit}");
-    if Path::new(&path).exists() {
-        systemctl(&["disable", "--now", unit])?;
-    }
-    Ok(Tree::node().remove(&path)?)
 }
 
 fn remove_tree(path: &str) -> Result<()> {

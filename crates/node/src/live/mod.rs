@@ -92,6 +92,11 @@ impl Live {
         })
     }
 
+    /// For a node that may not yet read its own /configz, and has had it read by an admin.
+    pub fn take_kubelet_config(&mut self, config: Value) -> Result<()> {
+        self.ask(Reader::Kubelet, "configz", |_, _| Ok(config)).map(drop)
+    }
+
     /// Asks the very program that runs, which may no longer be the one on disk.
     pub fn version(&mut self, reader: &Reader) -> Result<String> {
         let running = self.process(reader)?;

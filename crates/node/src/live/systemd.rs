@@ -4,9 +4,18 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use anyhow::Result;
 
 use super::{Running, command, error_line};
+use crate::disk::{Disk, Tree};
 
 pub fn systemctl(arguments: &[&str]) -> Result<String> {
     command::output(Command::new("systemctl").args(arguments))
+}
+
+pub fn remove_unit(unit: &str) -> Result<()> {
+    let path = format!("/etc/systemd/system/{unit}");
+    if Tree::node().exists(&path) {
+        systemctl(&["disable", "--now", unit])?;
+    }
+    Ok(Tree::node().remove(&path)?)
 }
 
 pub fn property(unit: &str, name: &str) -> Result<String> {

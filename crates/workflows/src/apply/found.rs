@@ -21,10 +21,7 @@ pub fn run(plan: &Plan, spec: &Spec, site: &Site, key: Option<SigningKey>, progr
     let Basis::New(record) = &plan.basis else { bail!("the cluster already exists") };
     let _lock = site.lock()?;
     ensure!(site.record()?.is_none_or(|saved| saved.id == record.id && !saved.founded), kubeplumb_cluster::Overtaken);
-    let key = match key {
-        Some(key) => key,
-        None => SigningKey::generate().and_then(|key| site.save_signing_key(&key).map(|()| key))?,
-    };
+    let key = site.key_or_new(key)?;
     site.save_record(record)?;
 
     let layout = Layout::of(spec, plan.desired.version());
@@ -54,21 +51,25 @@ pub fn run(plan: &Plan, spec: &Spec, site: &Site, key: Option<SigningKey>, progr
         for object in &layout.add_ons {
             put_add_on(client, object).await?;
         }
-        access::install(client).await?;
-        store::put_salt(client, &record.salt).await?;
         enrol::place(client, &founder.name, CONTROL_PLANE).await?;
-        let ledger = Ledger::read(client, &trust).await?;
-        if ledger.newest().is_none() {
-            for rendered in plan.desired.groups.values() {
-                ledger.put_bundle(client, &rendered.bundle, &rendered.secrets).await?;
-            }
-            ledger.publish(client, plan.next_release(site.name(), &ledger, &key)?, &key, &[]).await?;
-        }
-        anyhow::Ok(())
+        publish_first(client, plan, site, &trust, &key).await
     })?;
     crate::api::retry(super::wait::STARTUP, || api.snapshot())?;
     site.save_record(&Record { founded: true, ..record.clone() })?;
     Ok(key)
+}
+
+pub async fn publish_first(client: &Client, plan: &Plan, site: &Site, trust: &Trust, key: &SigningKey) -> Result<()> {
+    access::install(client).await?;
+    store::put_salt(client, &site.record()?.context("the cluster's record is gone")?.salt).await?;
+    let ledger = Ledger::read(client, trust).await?;
+    if ledger.newest().is_none() {
+        for rendered in plan.desired.groups.values() {
+            ledger.put_bundle(client, &rendered.bundle, &rendered.secrets).await?;
+        }
+        ledger.publish(client, plan.next_release(site.name(), &ledger, key)?, key, &[]).await?;
+    }
+    Ok(())
 }
 
 async fn replace_corefile(client: &Client, corefile: &str) -> Result<()> {

@@ -1,7 +1,7 @@
 //! Carries out a plan. Each step can be done again, so a run that was cut short finishes next time.
 
 mod feasible;
-mod found;
+pub(crate) mod found;
 pub(crate) mod join;
 mod remove;
 mod restart;
@@ -21,6 +21,7 @@ use serde::Serialize;
 
 pub(crate) use join::senior;
 pub(crate) use restart::{await_agents, start_machines};
+pub(crate) use wait::STARTUP;
 pub use restart::{restart, stopped_machines};
 
 use crate::plan::{Action, Basis, MachineChange, Plan, Running};
@@ -157,7 +158,7 @@ fn back_up_before_upgrade(plan: &Plan, site: &Site, progress: Progress) -> Resul
     backup::take(site, &path, &[]).map(drop)
 }
 
-fn check_key(key: Option<&SigningKey>, plan: &Plan) -> Result<()> {
+pub(crate) fn check_key(key: Option<&SigningKey>, plan: &Plan) -> Result<()> {
     let Some(key) = key else {
         let makes_one = matches!(plan.basis, Basis::New(_)) && plan.desired.signers.is_none();
         ensure!(makes_one, "a release must be signed: pass --signing-key with the private key of one of the signers");
@@ -180,7 +181,7 @@ fn check_key(key: Option<&SigningKey>, plan: &Plan) -> Result<()> {
 }
 
 /// Lets every task end, and reports all that failed.
-fn in_parallel<T: Send>(items: impl IntoIterator<Item = T>, task: impl Fn(T) -> Result<()> + Sync) -> Result<()> {
+pub(crate) fn in_parallel<T: Send>(items: impl IntoIterator<Item = T>, task: impl Fn(T) -> Result<()> + Sync) -> Result<()> {
     const AT_ONCE: usize = 8;
     let queue = std::sync::Mutex::new(items.into_iter().collect::<Vec<_>>().into_iter());
     let next = || queue.lock().expect("taking an item cannot panic").next();

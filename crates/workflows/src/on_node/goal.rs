@@ -71,7 +71,7 @@ pub async fn fetch(client: &Client, identity: &Identity, applied: &Applied) -> R
     if let Some((path, _)) = bundle.files.iter().find(|(_, file)| secrets.bytes(&file.content).is_none()) {
         return Ok(Err(format!("the secret for {path} is missing, or was altered after it was signed")));
     }
-    let intent = Intent::between(&applied.bundle, &bundle, &repair);
+    let intent = Intent::between(&applied.bundle, &bundle, &repair).with_unwritten(applied);
     let program = |name: &str| {
         let offered = release.programs.get(name).filter(|it| Some(it.version.as_str()) == bundle.version());
         (name.to_owned(), offered.cloned().unwrap_or_default())

@@ -15,18 +15,20 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use kubeplumb_bundle::paths::ADMIN_KUBECONFIG;
+use kubeplumb_bundle::{Bundle, Secrets};
 use kubeplumb_cluster::controller::Home;
 use kubeplumb_cluster::{Signer, Trust};
 use kubeplumb_node::bootstrap::{self, Seed};
 use kubeplumb_node::disk::{Disk, Tree};
 use kubeplumb_node::live::{Live, api_config};
 use kubeplumb_node::state::{self, Identity};
-use kubeplumb_node::{kubeadm, replacement};
+use kubeplumb_node::{adoption, kubeadm, replacement};
 use serde::{Deserialize, Serialize};
 use tokio::runtime::Runtime;
 
 pub use agent::run as agent;
 pub use certificates::{LOCKED_OUT, issue, kubelet_standing, renew};
+pub use kubeplumb_node::adoption::detach;
 pub use kubeplumb_node::bootstrap::wipe;
 pub use kubeplumb_node::etcd::snapshot;
 pub use kubeplumb_node::host::{prepare, reset};
@@ -40,6 +42,34 @@ pub const JOINED: &str = "joined";
 pub struct Enrolment {
     pub seed: Seed,
     pub trust: Trust,
+}
+
+/// For a node that already runs.
+#[derive(Serialize, Deserialize)]
+pub struct Takeover {
+    pub identity: Identity,
+    pub bundle: Bundle,
+    pub secrets: Secrets,
+    /// Its /configz, as an admin has just read it.
+    pub kubelet: serde_json::Value,
+    pub trust: Trust,
+}
+
+pub fn examine(Takeover { identity, bundle, secrets, kubelet, .. }: Takeover) -> Result<Vec<String>> {
+    without_api(identity, |live| {
+        live.take_kubelet_config(kubelet)?;
+        adoption::obstacles(&bundle, &secrets, live)
+    })
+}
+
+pub fn adopt(Takeover { identity, bundle, secrets, trust, .. }: Takeover) -> Result<()> {
+    let lock = bootstrap::lock()?;
+    if !bootstrap::has_joined()? {
+        state::save(&Tree::node(), &trust)?;
+        without_api(identity, |live| adoption::adopt(&bundle, &secrets, live))?;
+    }
+    drop(lock);
+    bootstrap::start_units(bundle.is_control_plane())
 }
 
 fn runtime() -> Result<Runtime> {

@@ -21,6 +21,7 @@ pub enum Action {
     /// Also finishes a machine that an interrupted run began.
     Create,
     Delete,
+    Adopt,
 }
 
 struct Present {

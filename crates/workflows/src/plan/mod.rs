@@ -7,7 +7,7 @@ mod upgrade;
 
 use std::collections::BTreeMap;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use kubeplumb_cluster::{Proof, random_hex};
 use kubeplumb_machines::Layout;
 use kubeplumb_spec::Spec;
@@ -57,6 +57,7 @@ impl Plan {
     pub fn for_spec(spec: &Spec, site: &Site) -> Result<Self> {
         let record = site.record()?;
         if !site.is_remote()? && !record.as_ref().is_some_and(|record| record.founded) {
+            ensure!(record.as_ref().is_none_or(|it| !it.adopted), "an adoption was cut short; run `kubeplumb apply --adopt` again");
             return Self::for_new_cluster(spec, site, record);
         }
         let (api, snapshot) = site.open()?;
@@ -76,7 +77,7 @@ impl Plan {
         Ok(planned.into_iter().filter(|machine| machine.action == Action::Delete).collect())
     }
 
-    fn for_new_cluster(spec: &Spec, site: &Site, begun: Option<Record>) -> Result<Self> {
+    pub(crate) fn for_new_cluster(spec: &Spec, site: &Site, begun: Option<Record>) -> Result<Self> {
         let (desired, record) = match begun {
             Some(record) => (Desired::keeping(spec, &record.fixed, &record.salt)?, record),
             None => {
@@ -85,7 +86,7 @@ impl Plan {
                 let endpoint = Layout::of(spec, &version).endpoint;
                 let endpoint = endpoint.map_or_else(|| site.provider().default_endpoint(spec), Ok)?;
                 let desired = Desired::new(spec, &version, &endpoint, &salt)?;
-                let record = Record { id: random_hex(16)?, salt, fixed: desired.fixed.clone(), founded: false };
+                let record = Record { id: random_hex(16)?, salt, fixed: desired.fixed.clone(), founded: false, adopted: false, detached: false };
                 (desired, record)
             }
         };

@@ -108,6 +108,7 @@ impl Plan {
             author: format!("{}@{}", user.unwrap_or_else(whoami), nix::unistd::gethostname()?.display()),
             time: Timestamp::now(),
             summary: match &self.basis {
+                Basis::New(_) if self.machines_to(Action::Adopt).next().is_some() => "adopted".into(),
                 Basis::New(_) => "created".into(),
                 Basis::Running(running) => running.summary.clone(),
             },

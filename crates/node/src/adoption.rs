@@ -1,0 +1,152 @@
+//! Takes over a node that kubeadm made, and lets go of one, without restarting anything.
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+use k8s_openapi::api::core::v1::Pod;
+use kubeplumb_bundle::paths::{self, CONTAINERD_CONFIG, KUBELET_UNIT, PROGRAM, STATE};
+use kubeplumb_bundle::{Bundle, Component, Probe, Reader, Repair, Secrets, Verdict, plain};
+use kubeplumb_model::kubelet::Kubelet;
+use kubeplumb_model::{Files, Overlay};
+use serde_json::Value;
+
+use crate::bootstrap::{self, JOINED};
+use crate::change::{self, Intent, Plan, Target};
+use crate::disk::{Disk, Entry, Tree};
+use crate::kubeadm::{self, Kubeadm};
+use crate::live::{Live, LiveHost, systemd};
+use crate::state::{self, Applied};
+use crate::{proof, replacement};
+
+/// What kubeplumb adds to a manifest when it first writes one.
+const ADDED: [&str; 4] =
+    ["--shutdown-delay-duration=2s", "--shutdown-watch-termination-grace-period=2s", "KUBEPLUMB_INPUTS", "kubeplumb-"];
+
+/// The node as it stands. A generated file is written only when its reader next restarts.
+fn as_found(bundle: &Bundle, secrets: &Secrets, disk: &dyn Disk) -> Result<Applied> {
+    let mut applied = Applied { bundle: bundle.clone(), adopted: true, ..Applied::default() };
+    let declared = bundle.settings.values().filter_map(|setting| match &setting.probe {
+        Probe::File { path } | Probe::Mirror { path } => Some((path, &bundle.files[path])),
+        _ => None,
+    });
+    for (path, file) in declared {
+        let entry = Entry::file(secrets.bytes(&file.content).unwrap_or_default(), file.mode);
+        applied.managed.insert(path.clone(), entry.fingerprint());
+    }
+    for path in bundle.static_pods.keys().map(|&pod| paths::manifest(pod)) {
+        applied.managed.extend(disk.read(&path)?.map(|manifest| (path, manifest.fingerprint())));
+    }
+    Ok(applied)
+}
+
+/// Everything that stands in the way. It changes nothing.
+pub fn obstacles(bundle: &Bundle, secrets: &Secrets, live: &mut Live) -> Result<Vec<String>> {
+    let applied = as_found(bundle, secrets, &Tree::node())?;
+    let mut found: Vec<String> = proof::shadow::find(bundle, bundle).into_iter().map(|it| it.message).collect();
+    for (name, setting) in bundle.settings.iter().filter(|(_, setting)| !setting.probe.is_set_by_controller()) {
+        let seen = proof::observe(live, &applied, setting);
+        if seen.verdict != Verdict::Holds {
+            let (observed, declared) = (plain(&seen.observed), plain(&seen.declared));
+            found.push(format!("{name} is {observed}, not {declared} ({}): adopt first, and change it afterwards", seen.evidence));
+        }
+    }
+    found.extend(lost_kubelet_flags(bundle, live)?);
+    for &component in bundle.static_pods.keys() {
+        found.extend(lost_in_manifest(component, bundle, live)?);
+    }
+    Ok(found)
+}
+
+/// kubeplumb's drop-in replaces the unit's command, and takes it to be kubeadm's usual one.
+fn lost_kubelet_flags(bundle: &Bundle, live: &mut Live) -> Result<Vec<String>> {
+    let node = kubeplumb_model::Tree::new("/");
+    let mut files = Overlay::new(&node);
+    files.write(KUBELET_UNIT, bundle.text(KUBELET_UNIT).unwrap_or_default());
+    let later = Kubelet::on_disk(&files).map(|kubelet| kubelet.launch.line.flags).unwrap_or_default();
+    let arguments = live.process(&Reader::Kubelet)?.arguments()?;
+    let is_kept = |word: &&String| !word.starts_with('-') || later.iter().any(|flag| flag.word.text == **word);
+    let lost = arguments.iter().filter(|word| !is_kept(word)).map(|word| word.split('=').next().unwrap_or(word));
+    let mut found: Vec<String> = lost
+        .map(|flag| format!("the kubelet would lose {flag}: move it to KUBELET_EXTRA_ARGS or the spec's `kubeletFlags`"))
+        .collect();
+    if !arguments.first().is_some_and(|program| node.same_file(program, "/usr/bin/kubelet")) {
+        found.push("the kubelet does not run from /usr/bin/kubelet".into());
+    }
+    Ok(found)
+}
+
+fn lost_in_manifest(component: Component, bundle: &Bundle, live: &Live) -> Result<Vec<String>> {
+    let path = paths::manifest(component);
+    let present = facts(&kubeadm::parse_manifest(&fs_err::read_to_string(&path)?)?);
+    let later = facts(&kubeadm::parse_manifest(&Kubeadm::new(&live.identity).manifest(component, bundle)?)?);
+    // etcd reads these only when it first starts, and kubeadm mounts whichever CA folders exist.
+    let matters = |fact: &&String| !["--initial-cluster", "ca-certificates", "etc-pki"].iter().any(|it| fact.contains(it));
+    let lost = present.difference(&later).filter(matters);
+    let lost = lost.map(|fact| format!("{path} has {fact}, which a later change would lose: put it in the spec, or undo it"));
+    let gained = later.difference(&present).filter(matters).filter(|fact| !ADDED.iter().any(|it| fact.contains(it)));
+    let gained = gained.map(|fact| format!("{path} lacks {fact}, which a later change would bring: put it there first"));
+    Ok(lost.chain(gained).collect())
+}
+
+/// One line for each flag, each item of a list and each other value, in no order.
+fn facts(pod: &Pod) -> BTreeSet<String> {
+    fn collect(place: &str, value: &Value, facts: &mut BTreeSet<String>) {
+        match (place, value) {
+            (_, Value::Object(entries)) => entries.iter().for_each(|(key, inner)| collect(&format!("{place}.{key}"), inner, facts)),
+            (".spec.containers", Value::Array(containers)) => containers.iter().for_each(|it| collect(".container", it, facts)),
+            (".container.command" | ".container.args", Value::Array(words)) => facts.extend(words.iter().map(plain)),
+            // A value may be a secret, so only its digest shows.
+            (".container.env", Value::Array(variables)) => facts.extend(variables.iter().map(|it| {
+                format!("the variable {} (sha256 {:.8})", plain(&it["name"]), kubeplumb_bundle::sha256(it.to_string()))
+            })),
+            (_, Value::Array(items)) => facts.extend(items.iter().map(|item| format!("{} {item}", &place[1..]))),
+            _ => drop(facts.insert(format!("{} {value}", &place[1..]))),
+        }
+    }
+    let mut facts = BTreeSet::new();
+    collect("", &serde_json::to_value(pod).unwrap_or_default(), &mut facts);
+    facts
+}
+
+pub fn adopt(bundle: &Bundle, secrets: &Secrets, live: &mut Live) -> Result<()> {
+    let disk = Tree::node();
+    if let Some(transaction) = change::interrupted(&disk)? {
+        transaction.finish(&mut LiveHost::new(live))?;
+    }
+    state::save(&disk, &live.identity)?;
+    let found = as_found(bundle, secrets, &disk)?;
+    let intent = Intent::default().with_unwritten(&found);
+    let (repair, programs) = (&Repair::default(), &Default::default());
+    let target = Target { release: 0, bundle, secrets, repair, programs, timeout_seconds: 60 };
+    let plan = Plan::new(&found, &target, &intent, &disk, &live.identity)?;
+    if let Some(failure) = change::execute(&plan, &disk, &mut LiveHost::new(live))? {
+        anyhow::bail!(failure.reason);
+    }
+    Ok(disk.write(JOINED, &Entry::private([]))?)
+}
+
+/// Every file that carries a setting stays.
+pub fn detach() -> Result<()> {
+    let (_lock, disk) = (bootstrap::lock()?, Tree::node());
+    anyhow::ensure!(!change::is_open(&disk) && !replacement::is_open(&disk), "a change is under way; let it finish");
+    replacement::UNITS.into_iter().try_for_each(systemd::remove_unit)?;
+    systemd::systemctl(&["daemon-reload"])?;
+    fs_err::remove_dir_all(STATE)?;
+    Ok(disk.remove(PROGRAM)?)
+}
+
+impl Intent {
+    /// Adds the generated files that an adopted node does not have yet, and that would now be read.
+    pub fn with_unwritten(mut self, applied: &Applied) -> Self {
+        let is_unwritten = |path: &str| !applied.managed.contains_key(path);
+        // containerd must first be told where to look for mirrors.
+        if is_unwritten(CONTAINERD_CONFIG) && self.files.iter().any(|path| path.starts_with(paths::CONTAINERD_HOSTS)) {
+            self.restarts.insert(Reader::Containerd);
+        }
+        let files = applied.bundle.files.iter().filter(|(path, _)| is_unwritten(path));
+        let due = files.filter(|(_, file)| file.readers.is_empty() || !file.readers.is_disjoint(&self.restarts));
+        let due: Vec<String> = due.map(|(path, _)| path.clone()).collect();
+        self.files.extend(due);
+        self
+    }
+}
