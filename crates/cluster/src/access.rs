@@ -60,7 +60,13 @@ async fn let_get(client: &Client, namespace: Option<&str>, name: &str, mut rule:
     apply(client, namespace, (RBAC, &format!("{role}Binding")), name, binding).await
 }
 
-async fn apply(client: &Client, namespace: Option<&str>, kind: (&str, &str), name: &str, mut object: Value) -> Result<()> {
+async fn apply(
+    client: &Client,
+    namespace: Option<&str>,
+    kind: (&str, &str),
+    name: &str,
+    mut object: Value,
+) -> Result<()> {
     let (api, resource) = api_for(client, namespace, kind);
     object["apiVersion"] = resource.api_version.into();
     object["kind"] = resource.kind.into();

@@ -47,7 +47,10 @@ pub fn obstacles(bundle: &Bundle, secrets: &Secrets, live: &mut Live) -> Result<
         let seen = proof::observe(live, &applied, setting);
         if seen.verdict != Verdict::Holds {
             let (observed, declared) = (plain(&seen.observed), plain(&seen.declared));
-            found.push(format!("{name} is {observed}, not {declared} ({}): adopt first, and change it afterwards", seen.evidence));
+            found.push(format!(
+                "{name} is {observed}, not {declared} ({}): adopt first, and change it afterwards",
+                seen.evidence
+            ));
         }
     }
     found.extend(lost_kubelet_flags(bundle, live)?);
@@ -67,7 +70,9 @@ fn lost_kubelet_flags(bundle: &Bundle, live: &mut Live) -> Result<Vec<String>> {
     let is_kept = |word: &&String| !word.starts_with('-') || later.iter().any(|flag| flag.word.text == **word);
     let lost = arguments.iter().filter(|word| !is_kept(word)).map(|word| word.split('=').next().unwrap_or(word));
     let mut found: Vec<String> = lost
-        .map(|flag| format!("the kubelet would lose {flag}: move it to KUBELET_EXTRA_ARGS or the spec's `kubeletFlags`"))
+        .map(|flag| {
+            format!("the kubelet would lose {flag}: move it to KUBELET_EXTRA_ARGS or the spec's `kubeletFlags`")
+        })
         .collect();
     if !arguments.first().is_some_and(|program| node.same_file(program, "/usr/bin/kubelet")) {
         found.push("the kubelet does not run from /usr/bin/kubelet".into());
@@ -80,11 +85,14 @@ fn lost_in_manifest(component: Component, bundle: &Bundle, live: &Live) -> Resul
     let present = facts(&kubeadm::parse_manifest(&fs_err::read_to_string(&path)?)?);
     let later = facts(&kubeadm::parse_manifest(&Kubeadm::new(&live.identity).manifest(component, bundle)?)?);
     // etcd reads these only when it first starts, and kubeadm mounts whichever CA folders exist.
-    let matters = |fact: &&String| !["--initial-cluster", "ca-certificates", "etc-pki"].iter().any(|it| fact.contains(it));
+    let matters =
+        |fact: &&String| !["--initial-cluster", "ca-certificates", "etc-pki"].iter().any(|it| fact.contains(it));
     let lost = present.difference(&later).filter(matters);
-    let lost = lost.map(|fact| format!("{path} has {fact}, which a later change would lose: put it in the spec, or undo it"));
+    let lost =
+        lost.map(|fact| format!("{path} has {fact}, which a later change would lose: put it in the spec, or undo it"));
     let gained = later.difference(&present).filter(matters).filter(|fact| !ADDED.iter().any(|it| fact.contains(it)));
-    let gained = gained.map(|fact| format!("{path} lacks {fact}, which a later change would bring: put it there first"));
+    let gained =
+        gained.map(|fact| format!("{path} lacks {fact}, which a later change would bring: put it there first"));
     Ok(lost.chain(gained).collect())
 }
 
@@ -92,8 +100,12 @@ fn lost_in_manifest(component: Component, bundle: &Bundle, live: &Live) -> Resul
 fn facts(pod: &Pod) -> BTreeSet<String> {
     fn collect(place: &str, value: &Value, facts: &mut BTreeSet<String>) {
         match (place, value) {
-            (_, Value::Object(entries)) => entries.iter().for_each(|(key, inner)| collect(&format!("{place}.{key}"), inner, facts)),
-            (".spec.containers", Value::Array(containers)) => containers.iter().for_each(|it| collect(".container", it, facts)),
+            (_, Value::Object(entries)) => {
+                entries.iter().for_each(|(key, inner)| collect(&format!("{place}.{key}"), inner, facts))
+            }
+            (".spec.containers", Value::Array(containers)) => {
+                containers.iter().for_each(|it| collect(".container", it, facts))
+            }
             (".container.command" | ".container.args", Value::Array(words)) => facts.extend(words.iter().map(plain)),
             // A value may be a secret, so only its digest shows.
             (".container.env", Value::Array(variables)) => facts.extend(variables.iter().map(|it| {

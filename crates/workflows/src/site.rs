@@ -29,7 +29,8 @@ const RECORD: &str = "cluster.json";
 const SIGNING_KEY: &str = "signing-key";
 pub(crate) const ADMIN: &str = "admin.conf";
 
-pub(crate) const DETACHED: &str = "kubeplumb was detached from this cluster; `kubeplumb apply --adopt` takes it over again";
+pub(crate) const DETACHED: &str =
+    "kubeplumb was detached from this cluster; `kubeplumb apply --adopt` takes it over again";
 
 pub struct Access {
     pub home: PathBuf,
@@ -256,7 +257,8 @@ impl Site {
     }
 
     pub fn must_be_own(&self) -> Result<()> {
-        let is_foreign = |record: Record| record.adopted || record.detached && record.fixed[crate::desired::PROVIDER] != "local";
+        let is_foreign =
+            |record: Record| record.adopted || record.detached && record.fixed[crate::desired::PROVIDER] != "local";
         ensure!(
             !self.record()?.is_some_and(is_foreign),
             "cluster `{}` was adopted or detached, so it is not kubeplumb's to destroy; `kubeplumb detach` lets go of it",

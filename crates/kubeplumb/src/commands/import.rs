@@ -24,7 +24,8 @@ pub enum Source {
 
 pub fn run(Source::Kubeadm { ssh_user, ssh_config }: &Source, context: &Context) -> Result<Finding> {
     let config_file = ssh_config.as_deref().map(std::path::absolute).transpose()?;
-    let ssh = [("user", json!(ssh_user)), ("configFile", json!(config_file))].into_iter().filter(|(_, it)| !it.is_null());
+    let ssh =
+        [("user", json!(ssh_user)), ("configFile", json!(config_file))].into_iter().filter(|(_, it)| !it.is_null());
     let Imported { spec, findings } = import::run(&context.foreign_site()?, ssh.collect())?;
     output::findings_to_stderr(&findings);
     context.print(&json!({"spec": spec, "findings": findings}), |_| spec.clone())?;

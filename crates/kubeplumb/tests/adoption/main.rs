@@ -27,7 +27,16 @@ fn import(plain: &Plain) -> (Cluster, support::Ran) {
     let mut cluster = Cluster::new(Value::Null);
     fs::write(cluster.path("admin.conf"), plain.hosts.sh("cp1", "cat /etc/kubernetes/admin.conf")).unwrap();
     let config = plain.hosts.path("ssh_config").display().to_string();
-    let ran = cluster.run(&["import", "kubeadm", "--kubeconfig", "admin.conf", "--ssh-user", "admin", "--ssh-config", &config]);
+    let ran = cluster.run(&[
+        "import",
+        "kubeadm",
+        "--kubeconfig",
+        "admin.conf",
+        "--ssh-user",
+        "admin",
+        "--ssh-config",
+        &config,
+    ]);
     cluster.change(serde_saphyr::from_str(&ran.stdout).unwrap_or_default());
     (cluster, ran)
 }
@@ -38,7 +47,8 @@ fn what_would_be_lost_or_cannot_be_managed_is_refused(plain: &mut Plain) {
     cluster.apply(&[]).exits(2).says("adopt");
 
     let manifest = "/etc/kubernetes/manifests/kube-scheduler.yaml";
-    let edit = format!("cp {manifest} /tmp/kept; sed 's/^    - kube-scheduler$/&\\n    - --v=3/' /tmp/kept >{manifest}");
+    let edit =
+        format!("cp {manifest} /tmp/kept; sed 's/^    - kube-scheduler$/&\\n    - --v=3/' /tmp/kept >{manifest}");
     plain.hosts.sh("cp1", &edit);
     cluster.change(json!({"nodeGroups": {"workers": {"kubelet": {"podPidsLimit": 999}}}}));
     let refusal = cluster.apply(&["--adopt"]).exits(2);
@@ -96,7 +106,9 @@ fn it_is_imported_adopted_changed_and_detached(plain: &mut Plain) {
     }
     assert!(plain.kubectl("-n kube-system get cm kubeadm-config -o yaml").contains("terminated-pod-gc-threshold"));
     plain.hosts.sh("w2", "kubeadm upgrade node phase kubelet-config; systemctl restart kubelet");
-    eventually("the kubelet is back", || cluster.kubectl_command(&["get", "--raw", "/api/v1/nodes/w2/proxy/healthz"]).output().unwrap().status.success());
+    eventually("the kubelet is back", || {
+        cluster.kubectl_command(&["get", "--raw", "/api/v1/nodes/w2/proxy/healthz"]).output().unwrap().status.success()
+    });
     assert_eq!(["w1", "w2"].map(|node| cluster.configz(node)["maxPods"].take()), [200, 60]);
     cluster.apply(&[]).exits(2).says("detached");
 }

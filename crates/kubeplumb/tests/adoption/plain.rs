@@ -20,7 +20,10 @@ impl Plain {
         let plain = Self { hosts: Hosts::new(&NODES) };
         let version = plain.hosts.spec()["kubernetes"].as_str().unwrap().to_owned();
         let mut documents = layout::kubeadm_documents();
-        documents.iter_mut().filter(|it| it["kind"] == "KubeletConfiguration").for_each(|it| it["containerLogMaxFiles"] = 7.into());
+        documents
+            .iter_mut()
+            .filter(|it| it["kind"] == "KubeletConfiguration")
+            .for_each(|it| it["containerLogMaxFiles"] = 7.into());
         documents.push(json!({
             "apiVersion": API_VERSION, "kind": "ClusterConfiguration", "kubernetesVersion": format!("v{version}"),
             "controlPlaneEndpoint": layout::ENDPOINT, "imageRepository": layout::IMAGE_REPOSITORY,
@@ -28,12 +31,18 @@ impl Plain {
             "networking": {"podSubnet": "10.244.0.0/16", "serviceSubnet": "10.96.0.0/16"},
             "apiServer": {"extraArgs": [{"name": "event-ttl", "value": "2h"}]},
         }));
-        plain.kubeadm("cp1", "init", documents, json!({"localAPIEndpoint": {"advertiseAddress": plain.hosts.address("cp1")}}));
+        plain.kubeadm(
+            "cp1",
+            "init",
+            documents,
+            json!({"localAPIEndpoint": {"advertiseAddress": plain.hosts.address("cp1")}}),
+        );
         // The hosts' CoreDNS rejects kubeadm's Corefile, and would fail again and again.
         plain.kubectl("-n kube-system scale deployment/coredns --replicas=0");
 
         let token = plain.hosts.sh("cp1", "kubeadm token create");
-        let discovery = json!({"token": token, "apiServerEndpoint": layout::ENDPOINT, "unsafeSkipCAVerification": true});
+        let discovery =
+            json!({"token": token, "apiServerEndpoint": layout::ENDPOINT, "unsafeSkipCAVerification": true});
         plain.hosts.sh("w1", "echo KUBELET_EXTRA_ARGS=--max-pods=200 >/etc/default/kubelet");
         for worker in ["w1", "w2"] {
             plain.kubeadm(worker, "join", Vec::new(), json!({"discovery": {"bootstrapToken": discovery}}));
@@ -65,7 +74,8 @@ impl Plain {
     /// The pid of each component, by `node/program`.
     pub fn processes(&self) -> BTreeMap<String, String> {
         let on_node = |node: &str| {
-            let listing = self.hosts.sh(node, "pgrep -lx 'containerd|kubelet|etcd|kube-(apiserver|controller|scheduler)'");
+            let listing =
+                self.hosts.sh(node, "pgrep -lx 'containerd|kubelet|etcd|kube-(apiserver|controller|scheduler)'");
             let lines = listing.lines().filter_map(|line| line.split_once(' '));
             lines.map(|(pid, program)| (format!("{node}/{program}"), pid.to_owned())).collect::<Vec<_>>()
         };

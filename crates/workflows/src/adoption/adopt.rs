@@ -8,8 +8,8 @@ use kube::ResourceExt;
 use kubeplumb_bundle::paths::{ADMIN_KUBECONFIG, PROGRAM};
 use kubeplumb_cluster::names::CONTROL_PLANE;
 use kubeplumb_cluster::{SigningKey, Trust, enrol};
-use kubeplumb_node::state::{self, Identity};
 use kubeplumb_machines::Machine;
+use kubeplumb_node::state::{self, Identity};
 use kubeplumb_spec::{Provider, Spec};
 
 use super::found::Found;
@@ -39,7 +39,10 @@ impl<'a> Adoption<'a> {
             return Ok(None);
         }
         ensure!(matches!(spec.provider, Provider::Ssh(_)), "only the `ssh` provider can adopt a cluster");
-        ensure!(spec.kubernetes.patch.is_some(), "give the cluster's full version in `kubernetes`, as `import kubeadm` does");
+        ensure!(
+            spec.kubernetes.patch.is_some(),
+            "give the cluster's full version in `kubernetes`, as `import kubeadm` does"
+        );
         let mut plan = Plan::for_new_cluster(spec, site, record)?;
         plan.machines.retain(|machine| machine.action == Action::Create);
         plan.machines.iter_mut().for_each(|machine| machine.action = Action::Adopt);
@@ -110,7 +113,8 @@ impl<'a> Adoption<'a> {
         site.save(ADMIN, &site.read_file(&senior.name, ADMIN_KUBECONFIG)?)?;
         let found = Found::read(&site.connect()?)?;
 
-        let mut obstacles: Vec<String> = found.unsupported().iter().map(|what| format!("kubeplumb cannot manage this: {what}")).collect();
+        let mut obstacles: Vec<String> =
+            found.unsupported().iter().map(|what| format!("kubeplumb cannot manage this: {what}")).collect();
         let endpoint = found.configuration["controlPlaneEndpoint"].as_str().unwrap_or_default();
         if !spec.endpoint.as_deref().unwrap_or_default().starts_with(endpoint) {
             obstacles.push(format!("its endpoint is {endpoint}: set `controlPlane.endpoint` to that"));
@@ -124,7 +128,10 @@ impl<'a> Adoption<'a> {
         for machine in machines {
             let node = found.nodes.iter().find(|node| node.object.name_any() == machine.name);
             let Some(node) = node.filter(|node| node.address() == Some(&machine.address.to_string())) else {
-                obstacles.push(format!("no Node is named {} at {}: set the host's `name` and `nodeIP`, or add it afterwards", machine.name, machine.address));
+                obstacles.push(format!(
+                    "no Node is named {} at {}: set the host's `name` and `nodeIP`, or add it afterwards",
+                    machine.name, machine.address
+                ));
                 continue;
             };
             let rendered = plan.desired.groups[&machine.group].clone();
@@ -141,7 +148,11 @@ impl<'a> Adoption<'a> {
         let obstacles = Mutex::new(obstacles);
         in_parallel(&takeovers, |takeover| {
             let name = &takeover.identity.name;
-            let lines = String::from_utf8(site.feed(name, &[PROGRAM, "node", "examine"], &serde_json::to_vec(takeover)?[..])?)?;
+            let lines = String::from_utf8(site.feed(
+                name,
+                &[PROGRAM, "node", "examine"],
+                &serde_json::to_vec(takeover)?[..],
+            )?)?;
             obstacles.lock().expect("pushing cannot panic").extend(lines.lines().map(|line| format!("{name}: {line}")));
             Ok(())
         })?;

@@ -29,7 +29,8 @@ pub fn run(site: &Site, progress: Progress) -> Result<()> {
     site.save_record(&Record { detached: true, ..record })?;
     let api = site.connect()?;
     // The controllers go first, so that no turn is given meanwhile.
-    let (control_plane, workers): (Vec<_>, Vec<_>) = site.machines()?.into_iter().partition(|it| it.group == CONTROL_PLANE);
+    let (control_plane, workers): (Vec<_>, Vec<_>) =
+        site.machines()?.into_iter().partition(|it| it.group == CONTROL_PLANE);
     for machines in [control_plane, workers] {
         in_parallel(machines, |machine| {
             site.output(&machine.name, &["sh", "-c", r#"[ ! -e "$0" ] || exec "$0" node detach"#, PROGRAM])?;

@@ -38,7 +38,9 @@ impl FoundNode {
 
 impl Found {
     pub fn read(api: &Api) -> Result<Self> {
-        let in_system = async |client: &Client| kube::Api::<ConfigMap>::namespaced(client.clone(), "kube-system").get("kubeadm-config").await;
+        let in_system = async |client: &Client| {
+            kube::Api::<ConfigMap>::namespaced(client.clone(), "kube-system").get("kubeadm-config").await
+        };
         let text = api.call(in_system).context("this is no kubeadm cluster, or the kubeconfig is not an admin's")?.data;
         let text = text.unwrap_or_default().remove("ClusterConfiguration").unwrap_or_default();
         let nodes = api.call(async |client| kube::Api::<Node>::all(client.clone()).list(&Default::default()).await)?;
@@ -61,9 +63,13 @@ impl Found {
         let mut found = self.unsupported_configuration();
         for node in &self.nodes {
             let info = node.object.status.clone().and_then(|status| status.node_info).unwrap_or_default();
-            let mut note = |is_so: bool, what: String| found.extend(is_so.then(|| format!("{}: {what}", node.object.name_any())));
+            let mut note =
+                |is_so: bool, what: String| found.extend(is_so.then(|| format!("{}: {what}", node.object.name_any())));
             let (kubelet, runtime) = (&info.kubelet_version, &info.container_runtime_version);
-            note(kubelet.trim_start_matches('v') != self.version(), format!("a kubelet of another version ({kubelet}) than the cluster's"));
+            note(
+                kubelet.trim_start_matches('v') != self.version(),
+                format!("a kubelet of another version ({kubelet}) than the cluster's"),
+            );
             note(!runtime.starts_with("containerd:"), format!("a runtime other than containerd ({runtime})"));
             match &node.kubelet {
                 Ok(config) => note(config["cgroupDriver"] != "systemd", "the cgroupfs driver".into()),
@@ -76,10 +82,14 @@ impl Found {
     /// kubeplumb keeps kubeadm-config in step with the spec, so what a spec cannot say would be lost.
     fn unsupported_configuration(&self) -> Vec<String> {
         let mut rest = self.configuration.clone();
-        let networks = ["podSubnet", "serviceSubnet"].map(|key| rest["networking"][key].as_str().unwrap_or_default().to_owned());
+        let networks =
+            ["podSubnet", "serviceSubnet"].map(|key| rest["networking"][key].as_str().unwrap_or_default().to_owned());
         let mut found = Vec::new();
         for (is_so, what) in [
-            (version::minor(self.version()) < OLDEST_MINOR, format!("Kubernetes {}; upgrade it to 1.{OLDEST_MINOR} first", self.version())),
+            (
+                version::minor(self.version()) < OLDEST_MINOR,
+                format!("Kubernetes {}; upgrade it to 1.{OLDEST_MINOR} first", self.version()),
+            ),
             (!rest["etcd"]["external"].is_null(), "external etcd".into()),
             (networks[0].is_empty(), "a cluster with no networking.podSubnet".into()),
             (networks.iter().any(|range| range.contains(':')), "IPv6 or dual-stack networking".into()),
@@ -91,8 +101,20 @@ impl Found {
             "networking": {"dnsDomain": "cluster.local"}, "etcd": {"local": {"dataDir": "/var/lib/etcd"}},
         });
         let expressed = BTreeSet::from([
-            "apiVersion", "kind", "clusterName", "kubernetesVersion", "controlPlaneEndpoint", "imageRepository", "proxy",
-            "certificateValidityPeriod", "podSubnet", "serviceSubnet", "certSANs", "extraArgs", "extraEnvs", "extraVolumes",
+            "apiVersion",
+            "kind",
+            "clusterName",
+            "kubernetesVersion",
+            "controlPlaneEndpoint",
+            "imageRepository",
+            "proxy",
+            "certificateValidityPeriod",
+            "podSubnet",
+            "serviceSubnet",
+            "certSANs",
+            "extraArgs",
+            "extraEnvs",
+            "extraVolumes",
             "external",
         ]);
         rest["etcd"]["local"]["imageTag"] = Value::Null;

@@ -35,12 +35,19 @@ pub fn run(site: &Site, ssh: Value) -> Result<Imported> {
     let found = Found::read(&site.connect()?)?;
     let unsupported = |what| {
         let message = format!("kubeplumb cannot manage this: {what}");
-        Diagnostic::error("unsupported-layout", Location::line(CONFIGURATION, 1), message, "`apply --adopt` will refuse it")
+        Diagnostic::error(
+            "unsupported-layout",
+            Location::line(CONFIGURATION, 1),
+            message,
+            "`apply --adopt` will refuse it",
+        )
     };
     let findings = found.unsupported().into_iter().map(unsupported).collect();
     let mut importer = Importer { found: &found, findings, refusals: BTreeMap::new() };
-    let mut spec = "# Imported from a running cluster. `kubeplumb apply --adopt` takes it over and restarts nothing.\n".to_owned();
-    for (key, value) in importer.cluster(ssh).into_iter().chain(importer.groups()).filter(|(_, value)| !is_zero(value)) {
+    let mut spec =
+        "# Imported from a running cluster. `kubeplumb apply --adopt` takes it over and restarts nothing.\n".to_owned();
+    for (key, value) in importer.cluster(ssh).into_iter().chain(importer.groups()).filter(|(_, value)| !is_zero(value))
+    {
         let gap = if matches!(key, "defaults" | "controlPlane" | "nodeGroups") { "\n" } else { "" };
         spec.push_str(&format!("{gap}{}", kubeplumb_render::yaml(&json!({key: value}))));
     }
@@ -55,11 +62,17 @@ impl Importer<'_> {
             network["kubeProxy"] = false.into();
         }
         let mut images = json!({"repository": from["imageRepository"], "etcdTag": from["etcd"]["local"]["imageTag"]});
-        images.as_object_mut().into_iter().for_each(|it| it.retain(|_, value| !is_zero(value) && *value != "registry.k8s.io"));
+        images
+            .as_object_mut()
+            .into_iter()
+            .for_each(|it| it.retain(|_, value| !is_zero(value) && *value != "registry.k8s.io"));
         vec![
             ("apiVersion", "kubeplumb/v1".into()),
             ("kind", "Cluster".into()),
-            ("name", from["clusterName"].as_str().unwrap_or("kubernetes").replace(['.', '_'], "-").to_lowercase().into()),
+            (
+                "name",
+                from["clusterName"].as_str().unwrap_or("kubernetes").replace(['.', '_'], "-").to_lowercase().into(),
+            ),
             ("kubernetes", self.found.version().into()),
             ("provider", json!({"ssh": ssh})),
             ("network", network),
@@ -68,7 +81,8 @@ impl Importer<'_> {
     }
 
     fn groups(&mut self) -> Vec<(&'static str, Value)> {
-        let (control_plane, workers): (Vec<_>, Vec<_>) = self.found.nodes.iter().partition(|node| node.is_control_plane());
+        let (control_plane, workers): (Vec<_>, Vec<_>) =
+            self.found.nodes.iter().partition(|node| node.is_control_plane());
         let each: Vec<Settings> = control_plane.iter().map(|node| self.node_settings(node)).collect();
         let mut shared = common(&each);
         for (node, own) in control_plane.iter().zip(&each) {
@@ -88,7 +102,9 @@ impl Importer<'_> {
         let defaults = if groups.is_empty() { Settings::new() } else { common(&all) };
         let group = |mut settings: Settings, nodes: &[&FoundNode]| {
             settings.retain(|path, _| !defaults.contains_key(path));
-            let hosts = nodes.iter().map(|it| json!({"address": it.address(), "nodeIP": it.address(), "name": it.object.name_any()}));
+            let hosts = nodes
+                .iter()
+                .map(|it| json!({"address": it.address(), "nodeIP": it.address(), "name": it.object.name_any()}));
             settings.insert(vec!["hosts".into()], hosts.collect());
             nest(&settings)
         };
@@ -101,11 +117,16 @@ impl Importer<'_> {
             named.insert(names.find(|name| !named.contains_key(name)).unwrap_or_default(), group(settings, &nodes));
         }
         shared.extend(self.control_plane_settings());
-        vec![("defaults", nest(&defaults)), ("controlPlane", group(shared, &control_plane)), ("nodeGroups", json!(named))]
+        vec![
+            ("defaults", nest(&defaults)),
+            ("controlPlane", group(shared, &control_plane)),
+            ("nodeGroups", json!(named)),
+        ]
     }
 
     fn node_settings(&mut self, node: &FoundNode) -> Settings {
-        let minor = (version::minor(self.found.version()) as u32).clamp(*Catalog::minors().start(), *Catalog::minors().end());
+        let minor =
+            (version::minor(self.found.version()) as u32).clamp(*Catalog::minors().start(), *Catalog::minors().end());
         let fields = Catalog::for_minor(minor).expect("it is within the catalogs").kubelet_fields();
         let mut settings = Settings::new();
         for (path, value) in node.kubelet.as_ref().map(leaves).unwrap_or_default() {
@@ -114,7 +135,8 @@ impl Importer<'_> {
                 let field = Field::find(fields, &path[..length].join("."))?;
                 Some(path[length..].iter().try_fold(field.default.as_ref()?, |value, key| value.get(key)))
             });
-            if !default.flatten().map_or(is_zero(value), |default| equivalent(default, value)) && path != ["providerID"] {
+            if !default.flatten().map_or(is_zero(value), |default| equivalent(default, value)) && path != ["providerID"]
+            {
                 settings.insert([vec!["kubelet".into()], path].concat(), value.clone());
             }
         }
@@ -133,7 +155,11 @@ impl Importer<'_> {
         let labels = node.object.labels().iter().filter(|(key, _)| is_own(key));
         settings.extend(labels.map(|(key, value)| (vec!["labels".into(), key.clone()], value.as_str().into())));
         let taints = node.object.spec.iter().flat_map(|spec| spec.taints.iter().flatten()).filter(|it| is_own(&it.key));
-        let taints = taints.map(|it| kubeplumb_bundle::Taint { key: it.key.clone(), value: it.value.clone(), effect: it.effect.clone() });
+        let taints = taints.map(|it| kubeplumb_bundle::Taint {
+            key: it.key.clone(),
+            value: it.value.clone(),
+            effect: it.effect.clone(),
+        });
         let taints: Vec<String> = taints.map(|taint| taint.to_string()).collect();
         settings.extend((!taints.is_empty()).then(|| (vec!["taints".into()], taints.into())));
         self.expressible(settings, &node_place(node))
@@ -195,7 +221,8 @@ impl Importer<'_> {
 
     fn leave_out(&mut self, place: &str, path: &[String], cause: &str) {
         let message = format!("the spec does not say {} as it is: {cause}", path.join("."));
-        let finding = Diagnostic::error("not-imported", Location::line(place, 1), message, "check whether you rely on it");
+        let finding =
+            Diagnostic::error("not-imported", Location::line(place, 1), message, "check whether you rely on it");
         self.findings.push(finding.with_severity(Severity::Warning));
     }
 }

@@ -21,8 +21,8 @@ use serde::Serialize;
 
 pub(crate) use join::senior;
 pub(crate) use restart::{await_agents, start_machines};
-pub(crate) use wait::STARTUP;
 pub use restart::{restart, stopped_machines};
+pub(crate) use wait::STARTUP;
 
 use crate::plan::{Action, Basis, MachineChange, Plan, Running};
 use crate::site::Record;
@@ -181,7 +181,10 @@ pub(crate) fn check_key(key: Option<&SigningKey>, plan: &Plan) -> Result<()> {
 }
 
 /// Lets every task end, and reports all that failed.
-pub(crate) fn in_parallel<T: Send>(items: impl IntoIterator<Item = T>, task: impl Fn(T) -> Result<()> + Sync) -> Result<()> {
+pub(crate) fn in_parallel<T: Send>(
+    items: impl IntoIterator<Item = T>,
+    task: impl Fn(T) -> Result<()> + Sync,
+) -> Result<()> {
     const AT_ONCE: usize = 8;
     let queue = std::sync::Mutex::new(items.into_iter().collect::<Vec<_>>().into_iter());
     let next = || queue.lock().expect("taking an item cannot panic").next();

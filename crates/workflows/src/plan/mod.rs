@@ -57,7 +57,10 @@ impl Plan {
     pub fn for_spec(spec: &Spec, site: &Site) -> Result<Self> {
         let record = site.record()?;
         if !site.is_remote()? && !record.as_ref().is_some_and(|record| record.founded) {
-            ensure!(record.as_ref().is_none_or(|it| !it.adopted), "an adoption was cut short; run `kubeplumb apply --adopt` again");
+            ensure!(
+                record.as_ref().is_none_or(|it| !it.adopted),
+                "an adoption was cut short; run `kubeplumb apply --adopt` again"
+            );
             return Self::for_new_cluster(spec, site, record);
         }
         let (api, snapshot) = site.open()?;
@@ -86,7 +89,14 @@ impl Plan {
                 let endpoint = Layout::of(spec, &version).endpoint;
                 let endpoint = endpoint.map_or_else(|| site.provider().default_endpoint(spec), Ok)?;
                 let desired = Desired::new(spec, &version, &endpoint, &salt)?;
-                let record = Record { id: random_hex(16)?, salt, fixed: desired.fixed.clone(), founded: false, adopted: false, detached: false };
+                let record = Record {
+                    id: random_hex(16)?,
+                    salt,
+                    fixed: desired.fixed.clone(),
+                    founded: false,
+                    adopted: false,
+                    detached: false,
+                };
                 (desired, record)
             }
         };
