@@ -23,7 +23,7 @@ const CONTAINER_TOOLS: [&str; 8] = ["chroot", "ctr", "docker", "kubelet-wrapper"
 impl Invocation {
     pub fn find(words: &[Argument], environment: &Environment) -> Option<Self> {
         match shell_script(words) {
-            Some(script) => shell::commands(script, environment).iter().filter_map(|words| Self::direct(words)).last(),
+            Some(script) => shell::commands(script, environment).iter().rev().find_map(|words| Self::direct(words)),
             None => Self::direct(words),
         }
     }
