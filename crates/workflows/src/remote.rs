@@ -4,6 +4,7 @@ use std::io::{self, Read};
 use std::process::{Command, Output, Stdio};
 
 use anyhow::{Context, Result, ensure};
+use kubeplumb_machines::Unreachable;
 
 use crate::Site;
 
@@ -33,6 +34,8 @@ impl Site {
 
 pub fn succeeded(node: &str, output: Output) -> Result<Vec<u8>> {
     let errors = String::from_utf8_lossy(&output.stderr);
+    // It is how ssh says that it could not connect.
+    ensure!(output.status.code() != Some(255), Unreachable(format!("{node}: {}", errors.trim())));
     ensure!(output.status.success(), "{node}: {}", errors.trim().trim_start_matches("error: "));
     Ok(output.stdout)
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use kubeplumb_bundle::compare::equivalent;
-use kubeplumb_bundle::{Drift, Observation, Verdict};
+use kubeplumb_bundle::{Bundle, Drift, Observation, Verdict};
 use kubeplumb_cluster::{Member, Proof, challenge};
 use kubeplumb_spec::Spec;
 use serde::Serialize;
@@ -38,7 +38,20 @@ pub struct NodeDrift {
 pub fn run(spec: &Spec, site: &Site) -> Result<Verification> {
     let (api, snapshot) = site.open()?;
     let desired = Desired::for_cluster(spec, site, &api, &snapshot)?;
-    Ok(Verification::new(&desired, Some(spec), &snapshot.members, &api.challenge(&snapshot.members)?))
+    let members = &snapshot.members;
+    let listed = if site.is_remote()? { None } else { site.provider().listed(spec, &[])? };
+    let counted = Some(spec).filter(|_| listed.is_none());
+    let mut verification = Verification::new(&desired, counted, members, &api.challenge(members)?);
+    for host in listed.unwrap_or_default() {
+        if host.is_bare || !members.iter().any(|member| member.name == host.name && member.group == host.group) {
+            verification.add(&host.name, &desired.groups[&host.group].bundle, &missing);
+        }
+    }
+    Ok(verification)
+}
+
+fn missing(_setting: &str, declared: &Value) -> Observation {
+    Observation::unknown(declared, "the node does not exist")
 }
 
 impl Verification {
@@ -51,27 +64,30 @@ impl Verification {
         let mut verification = Self::default();
         for (group, rendered) in &desired.groups {
             let nodes: Vec<&Member> = members.iter().filter(|member| member.group == *group).collect();
-            let mut add = |node: &str, look: &dyn Fn(&str, &Value) -> Observation| {
-                verification.settings.extend(rendered.bundle.settings.iter().map(|(name, setting)| Row {
-                    node: node.into(),
-                    group: group.clone(),
-                    setting: name.clone(),
-                    seen: look(name, &setting.declared),
-                }));
-            };
             for node in &nodes {
-                add(&node.name, &|setting, declared| judge(setting, declared, proofs.get(&node.name)));
+                verification.add(&node.name, &rendered.bundle, &|setting, declared| {
+                    judge(setting, declared, proofs.get(&node.name))
+                });
             }
             let count = spec.and_then(|spec| spec.groups.iter().find(|declared| declared.name == *group));
             let free = (1..).map(|n| format!("{group}-{n}")).filter(|name| nodes.iter().all(|node| node.name != *name));
-            for missing in free.take(count.map_or(0, |group| group.count as usize).saturating_sub(nodes.len())) {
-                add(&missing, &|_, declared| Observation::unknown(declared, "the node does not exist"));
+            for name in free.take(count.map_or(0, |group| group.count as usize).saturating_sub(nodes.len())) {
+                verification.add(&name, &rendered.bundle, &missing);
             }
         }
         for (node, proof) in proofs {
             verification.drift.extend(proof.drift.iter().cloned().map(|drift| NodeDrift { node: node.clone(), drift }));
         }
         verification
+    }
+
+    fn add(&mut self, node: &str, bundle: &Bundle, look: &dyn Fn(&str, &Value) -> Observation) {
+        self.settings.extend(bundle.settings.iter().map(|(name, setting)| Row {
+            node: node.into(),
+            group: bundle.group.clone(),
+            setting: name.clone(),
+            seen: look(name, &setting.declared),
+        }));
     }
 
     pub fn failing(&self) -> impl Iterator<Item = &Row> {

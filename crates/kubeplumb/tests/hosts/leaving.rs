@@ -33,6 +33,26 @@ pub fn hosts_that_leave_are_as_they_were(rack: &mut Rack) {
     }
 }
 
+pub fn a_node_stays_at_a_new_address_and_joins_again_in_a_new_group(rack: &mut Rack) {
+    let uid = |rack: &Rack| rack.cluster.get(&["node", "bare"])["metadata"]["uid"].clone();
+    rack.with_nodes(&["cp1", "bare"]);
+    let first = uid(rack);
+    // As many hosts as before are not the same hosts.
+    rack.change_compute(json!({"hosts": ["jump"]})).run(&["verify"]).exits(1).says("the node does not exist");
+
+    let address = format!("root@{}:22", rack.hosts.address("bare"));
+    rack.change_compute(json!({"hosts": [address]})).apply(&[]).exits(0);
+    assert_eq!(uid(rack), first);
+
+    let moved = json!({"hosts": [address], "kubelet": {"maxPods": 33}, "containerd": crate::rack::containerd()});
+    rack.cluster.change(json!({"nodeGroups": {"compute": {"hosts": []}, "other": moved}}));
+    rack.cluster.apply(&[]).exits(2).says("--allow-delete");
+    rack.cluster.apply(&["--allow-delete"]).exits(0);
+    assert_eq!(rack.cluster.configz("bare")["maxPods"], 33);
+    assert_ne!(uid(rack), first);
+    rack.apply_nodes(&["cp1"]).exits(0);
+}
+
 pub fn destroy_removes_only_what_kubeplumb_made(rack: &mut Rack) {
     rack.with_nodes(&["cp1"]);
     let files = json!({"/etc/issue": {"content": "replaced\n"}, "/etc/kubernetes/cloud.conf": {"content": "new\n"}});

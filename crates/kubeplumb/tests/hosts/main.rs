@@ -30,6 +30,7 @@ fn main() -> ExitCode {
                 quota::it_is_refused_where_it_cannot_be_enforced,
                 leaving::a_dead_control_plane_node_is_replaced,
                 leaving::hosts_that_leave_are_as_they_were,
+                leaving::a_node_stays_at_a_new_address_and_joins_again_in_a_new_group,
                 quota::a_vm_enforces_it_and_survives_a_power_cut,
                 leaving::destroy_removes_only_what_kubeplumb_made,
             ],

@@ -30,15 +30,12 @@ impl Rack {
 
         let mut spec = hosts.spec();
         let volume = json!({"name": "backups", "hostPath": "/srv", "mountPath": "/backups"});
-        // This machine's root may lack CAP_SYS_RESOURCE. The other hosts' own files say the same.
-        let cri = json!({"restrict_oom_score_adj": true, "disable_hugetlb_controller": true});
-        let containerd = json!({"config": {"plugins": {"io.containerd.grpc.v1.cri": cri}}});
         let settings = json!({
             "proxy": {"http": mirror::serve(hosts.cache.join("packages"))},
             "images": {"archives": [hosts.path("images.tar")]},
             "rollout": {"timeout": "15m"},
             "controlPlane": {"hosts": ["cp1"], "etcd": {"volumes": [volume]}},
-            "nodeGroups": {"compute": {"containerd": containerd, "kubelet": {"maxPods": 50}}},
+            "nodeGroups": {"compute": {"containerd": containerd(), "kubelet": {"maxPods": 50}}},
         });
         json_patch::merge(&mut spec, &settings);
         let untouched = ALL.map(|name| (name.to_owned(), files(&hosts, name))).into();
@@ -97,6 +94,12 @@ impl Rack {
                    https://127.0.0.1:2379/v3/cluster/member/list | jq -r '.members[].name' | sort";
         self.hosts.sh(on, ask).lines().map(String::from).collect()
     }
+}
+
+/// This machine's root may lack CAP_SYS_RESOURCE. The hosts that come with containerd say so in their own files.
+pub fn containerd() -> Value {
+    let cri = json!({"restrict_oom_score_adj": true, "disable_hugetlb_controller": true});
+    json!({"config": {"plugins": {"io.containerd.grpc.v1.cri": cri}}})
 }
 
 const EXPORT_IMAGES: &str = "ctr -n k8s.io images export - $(ctr -n k8s.io images list -q | grep -E 'pause|busybox')";
