@@ -14,6 +14,8 @@ use super::network::{BRIDGE, ip};
 use super::state::{Cluster, Member, State};
 use super::{disk, node_files};
 
+pub const HOST_ID: &str = "/etc/machine-id";
+
 /// containerd cannot put overlays on an overlay, and the kubelet measures these folders' disk.
 const ON_DISK: [&str; 4] = ["var/lib/containerd", "var/lib/kubelet", "var/lib/etcd", "var/log"];
 
@@ -32,6 +34,8 @@ pub fn boot(state: &State, name: &str) -> Result<()> {
     unshare(CloneFlags::CLONE_NEWNS).context("cannot make a mount namespace")?;
     attach("none", "/", None, MsFlags::MS_REC | MsFlags::MS_PRIVATE, None)?;
     assemble(state, &cluster, member)?;
+    // nspawn needs the host to have an ID, and on a host that systemd never booted the file is empty.
+    attach("own/etc/machine-id", HOST_ID, None, MsFlags::MS_BIND, None)?;
     // nspawn keeps locks in /run by machine name; a private one lets clusters run side by side.
     attach("tmpfs", "/run", Some("tmpfs"), MsFlags::empty(), Some("mode=755"))?;
     fs_err::create_dir("/run/node")?;

@@ -8,6 +8,7 @@ use ipnet::Ipv4Net;
 use kubeplumb_spec::Spec;
 use kubeplumb_syntax::Location;
 
+use super::boot::HOST_ID;
 use super::cache::{Cache, KEYRING};
 use super::disk::{self, GIB};
 use super::layout::NODE_NETWORK;
@@ -41,6 +42,7 @@ fn host(is_root: bool) -> Vec<String> {
     let checks = [
         (is_root, "its nodes are system containers, which need root: run kubeplumb with sudo"),
         (std::env::consts::ARCH == "x86_64", "its nodes are built only for x86-64 hosts"),
+        (Path::new(HOST_ID).exists(), "systemd-nspawn needs /etc/machine-id: run `systemd-machine-id-setup`"),
         (
             Path::new("/dev/loop-control").exists(),
             "each node's disk needs a loop device, and /dev/loop-control is missing: run `modprobe loop`",
