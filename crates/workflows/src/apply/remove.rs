@@ -25,6 +25,8 @@ pub fn run(machine: &MachineChange, site: &Site, api: &Api, pace: Pace, progress
     if let Some(node) = node {
         empty(node, api, pace, progress)?;
     }
+    // Once it has left etcd, its API server takes requests and never answers them.
+    api.persist(async |client| enrol::forget(client, name).await)?;
     // Another member does it, so that it also works for a node that is dead or half joined.
     if let Some(found) = site.machines()?.iter().find(|found| found.name == *name && found.group == CONTROL_PLANE) {
         progress(Event::Node { name, doing: "leaving etcd" });
@@ -34,7 +36,6 @@ pub fn run(machine: &MachineChange, site: &Site, api: &Api, pace: Pace, progress
         retry(Duration::from_secs(60), || site.output(senior, &argv))?;
     }
     progress(Event::Node { name, doing: "deleting" });
-    api.persist(async |client| enrol::forget(client, name).await)?;
     match site.provider().delete(name) {
         Err(error) if error.is::<Unreachable>() => progress(Event::Step(&format!("warning: {error:#}"))),
         deleted => deleted?,
