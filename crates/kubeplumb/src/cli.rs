@@ -111,3 +111,8 @@ impl Command {
         }
     }
 }
+
+#[test]
+fn every_command_is_well_formed() {
+    <Cli as clap::CommandFactory>::command().debug_assert();
+}

@@ -9,6 +9,7 @@ use crate::context::Context;
 use crate::output::progress::Display;
 
 #[derive(clap::Args)]
+#[group(skip)]
 pub struct Args {
     /// What `backup` wrote
     #[arg(value_name = "FILE")]

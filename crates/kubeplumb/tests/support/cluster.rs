@@ -100,11 +100,9 @@ impl Cluster {
 
     fn print_logs(&self) {
         eprintln!("{}", self.run(&["status"]).all());
-        let status: Value = serde_json::from_str(&self.run(&["status", "-o", "json"]).stdout).unwrap_or_default();
-        for node in
-            status["groups"].as_array().into_iter().flatten().flat_map(|group| group["nodes"].as_array().unwrap())
-        {
-            let name = node["name"].as_str().unwrap();
+        // This lists the nodes even while the API is down.
+        let refusal = self.run(&["exec", "?", "--", "true"]).stderr;
+        for name in refusal.trim().split_once("the nodes are ").into_iter().flat_map(|(_, names)| names.split(", ")) {
             let log = self.run(&["exec", name, "--", "journalctl", "--no-pager", "--lines=30", "--unit=kubeplumb-*"]);
             eprintln!("{}", log.all());
         }
