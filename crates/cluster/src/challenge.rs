@@ -9,7 +9,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::api::core::v1::Node;
 use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, Client, ResourceExt};
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, sleep, timeout_at};
 
 use crate::names::GROUP_LABEL;
 use crate::{Annotation, Challenge, Proof, random_hex};
@@ -26,9 +26,13 @@ pub async fn ask(client: &Client, nodes: &[String]) -> Result<BTreeMap<String, P
     let api = Api::<Node>::all(client.clone());
     let mut updates = pin!(watcher(api, watcher::Config::default().labels(GROUP_LABEL)).applied_objects());
     let mut deadline = Instant::now() + PATIENCE;
-    while proofs.len() < nodes.len() {
+    while proofs.len() < nodes.len() && Instant::now() < deadline {
         let Ok(Some(node)) = timeout_at(deadline, updates.next()).await else { break };
-        let node = node?;
+        // An API server may be restarting.
+        let Ok(node) = node else {
+            sleep(Duration::from_millis(500)).await;
+            continue;
+        };
         // This was read after our challenge was written, so the challenge on it is ours or a later one.
         if let Some((asked, proof)) = Challenge::on(&node).zip(Proof::on(&node))
             && proof.nonce == asked.nonce

@@ -149,8 +149,12 @@ impl Hosts {
 
     /// The jump host's first process, under /proc.
     fn jump_process(&self) -> PathBuf {
-        let enter = self.command(JUMP, &["true"]);
-        Path::new("/proc").join(enter.get_args().find_map(|word| word.to_str()?.strip_prefix("--target=")).unwrap())
+        let namespace = PathBuf::from(self.sh(JUMP, "readlink /proc/1/ns/pid"));
+        let is_its_init = |process: &PathBuf| {
+            fs::read_link(process.join("ns/pid")).is_ok_and(|link| link == namespace)
+                && fs::read_to_string(process.join("comm")).is_ok_and(|name| name == "systemd\n")
+        };
+        fs::read_dir("/proc").unwrap().flatten().map(|entry| entry.path()).find(is_its_init).unwrap()
     }
 
     fn enter_office(&self) {

@@ -1,4 +1,4 @@
-//! The four questions that kubeplumb asks containerd, over the CRI's gRPC.
+//! What kubeplumb asks of containerd, over the CRI's gRPC.
 
 use std::collections::HashMap;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
@@ -95,6 +95,17 @@ impl Cri {
         let wire::ContainerStatus { image, message, log_path } = reply.status.unwrap_or_default();
         let image = image.unwrap_or_default().name;
         Ok(Details { pid: info["pid"].as_i64().unwrap_or_default().try_into()?, image, log_path, message })
+    }
+
+    /// The kubelet backs off for up to five minutes from a pod that has exited containers.
+    pub fn forget_exits(&self, component: Component, node: &str) -> Result<()> {
+        for container in self.static_pod(component, node)?.into_iter().filter(Container::has_exited) {
+            self.call::<()>(
+                "RuntimeService/RemoveContainer",
+                &wire::ContainerRequest { id: container.id, verbose: false },
+            )?;
+        }
+        Ok(())
     }
 
     pub fn has_image(&self, name: &str) -> Result<bool> {

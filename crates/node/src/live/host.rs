@@ -196,6 +196,7 @@ impl Host for LiveHost<'_> {
                 Ok(())
             }))
         })?;
+        let _ = self.live.cri.forget_exits(component, &self.live.identity.name);
         // Given a pod's successor before it has cleaned up, the kubelet backs off for 10 s.
         sleep(Duration::from_secs(2));
         self.pod_exited = SystemTime::now();
@@ -217,6 +218,12 @@ impl Host for LiveHost<'_> {
             host.ensure_alive(&reader, running)?;
             Ok(health::static_pod_ready(host.live, component))
         })?;
+        if matches!(component, Component::Etcd | Component::ApiServer) {
+            // They exit when they lose their leases, which is no fault of theirs.
+            for bystander in [Component::ControllerManager, Component::Scheduler] {
+                let _ = self.live.cri.forget_exits(bystander, &self.live.identity.name);
+            }
+        }
         self.restarted.insert(reader, running);
         Ok(())
     }

@@ -14,6 +14,7 @@ use std::thread::sleep;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use kube::runtime::watcher;
 use kubeplumb_bundle::paths::ADMIN_KUBECONFIG;
 use kubeplumb_bundle::{Bundle, Secrets};
 use kubeplumb_cluster::controller::Home;
@@ -122,7 +123,12 @@ pub fn supervise() -> Result<()> {
 }
 
 fn log_once(last: &mut String, error: &anyhow::Error) {
-    let message = format!("{error:#}");
+    // kube's errors repeat their causes.
+    let message = if error.is::<kube::Error>() || error.is::<watcher::Error>() {
+        error.to_string()
+    } else {
+        format!("{error:#}")
+    };
     if message != *last {
         tracing::warn!("{message}");
         *last = message;
