@@ -51,3 +51,33 @@ pub fn plant(seed: &Path, target: &Path) -> Result<()> {
     run::set_mode(target, 0o700)?;
     run::replace(&target.join(IDENTITY), &identity)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_nodes_state_is_kept_until_the_seed_is_rebuilt() {
+        let folder = tempfile::tempdir().unwrap();
+        let (seed, node) = (folder.path().join("seed"), folder.path().join("node"));
+        let build = |content: &str| {
+            for path in DATABASES.into_iter().chain([IDENTITY]).map(|name| seed.join(name)) {
+                fs_err::create_dir_all(path.parent().unwrap()).unwrap();
+                fs_err::write(path, content).unwrap();
+            }
+            SHARED.iter().for_each(|shared| fs_err::create_dir_all(seed.join(shared).join("1")).unwrap());
+        };
+        let database_after_boot = || {
+            plant(&seed, &node).unwrap();
+            fs_err::read_to_string(node.join(DATABASES[0])).unwrap()
+        };
+        build("first");
+        assert_eq!(database_after_boot(), "first");
+        let layer = Path::new(SHARED[1]).join("1");
+        assert_eq!(fs_err::read_link(node.join(&layer)).unwrap(), Path::new(ON_NODE).join(layer));
+        fs_err::write(node.join(DATABASES[0]), "the node's own").unwrap();
+        assert_eq!(database_after_boot(), "the node's own");
+        build("second");
+        assert_eq!(database_after_boot(), "second");
+    }
+}
