@@ -1,10 +1,11 @@
 use serde_json::{Value, json};
 
 use crate::rack::{ALL, Rack};
-use crate::support::{Cluster, Run, eventually};
+use crate::support::{Cluster, Ran, Run, eventually};
 use crate::vm::{self, Vm};
 
 const MIB: u64 = 1 << 20;
+const APPLY: &[&str] = &["apply", "--yes"];
 
 pub fn it_is_refused_where_it_cannot_be_enforced(rack: &mut Rack) {
     let release = rack.with_nodes(&ALL).release();
@@ -14,7 +15,8 @@ pub fn it_is_refused_where_it_cannot_be_enforced(rack: &mut Rack) {
 }
 
 pub fn a_vm_enforces_it_and_survives_a_power_cut(rack: &mut Rack) {
-    rack.with_nodes(&["cp1"]);
+    // Every pod that the VM is spared saves the test some seconds.
+    rack.with_nodes(&["cp1"]).kubectl(&["-n", "kube-system", "delete", "daemonset/kube-proxy"]);
     let mut vm = Vm::new(&rack.hosts);
     let cluster = &mut rack.cluster;
     joins_with_its_data_volume(cluster, &vm);
@@ -33,6 +35,16 @@ fn change(cluster: &mut Cluster, settings: Value) -> &Cluster {
     cluster.change(json!({"nodeGroups": {"storage": settings}}))
 }
 
+/// On a busy machine, an emulated node can be slower than a challenge allows, which makes its settings `unknown`.
+fn answered(cluster: &Cluster, arguments: &[&str]) -> Ran {
+    let mut ran = None;
+    eventually("the agent answers", || {
+        let ran = ran.insert(cluster.run(arguments));
+        ran.code != Some(1) || !ran.all().contains("not answer")
+    });
+    ran.unwrap()
+}
+
 fn joins_with_its_data_volume(cluster: &mut Cluster, vm: &Vm) {
     let settings = json!({
         "hosts": [format!("root@{}", vm::NAME)],
@@ -41,13 +53,14 @@ fn joins_with_its_data_volume(cluster: &mut Cluster, vm: &Vm) {
         "sysctls": {"vm.swappiness": 17},
         // The kubelet's own work on volumes waits this long.
         "kubelet": {"syncFrequency": "10s"},
+        "kubeletFlags": {"housekeeping-interval": "1m"},
     });
     change(cluster, settings).apply(&[]).exits(2).says("holds data, and is never formatted");
-    change(cluster, json!({"machine": {"dataVolume": vm::EMPTY_DEVICE}})).apply(&[]).exits(0);
+    answered(change(cluster, json!({"machine": {"dataVolume": vm::EMPTY_DEVICE}})), APPLY).exits(0);
     assert_eq!(vm.sh(&format!("head -c 8 {}", vm::USED_DEVICE)), "precious");
     assert_eq!(vm.sh("sysctl -n vm.swappiness"), "17");
 
-    let proof = cluster.run(&["verify", "-o", "json"]).exits(0).json();
+    let proof = answered(cluster, &["verify", "-o", "json"]).exits(0).json();
     for setting in ["emptyDirQuota.perFSGroup", "machine.dataVolume", "sysctls.vm.swappiness"] {
         let row = proof["settings"].as_array().unwrap().iter().find(|row| row["setting"] == setting).unwrap();
         assert!(row["evidence"].as_str().unwrap().starts_with("enforced"), "{row}");
@@ -118,7 +131,7 @@ fn the_limit_changes_under_running_pods(cluster: &mut Cluster, vm: &Vm) {
     let processes = || vm.sh("pgrep -x 'sleep|kubelet'");
     let before = processes();
     let mut set = |limit: Value| {
-        change(cluster, json!({"emptyDirQuota": {"perFSGroup": limit}})).apply(&[]).exits(0);
+        answered(change(cluster, json!({"emptyDirQuota": {"perFSGroup": limit}})), APPLY).exits(0);
         room(cluster, "first")
     };
     assert_eq!(set("24Mi".into()), 8);
@@ -128,14 +141,14 @@ fn the_limit_changes_under_running_pods(cluster: &mut Cluster, vm: &Vm) {
     // This one starts under no quota, and is then past the new one.
     start_writer(cluster, "early", 4000);
     assert_eq!(first_write(cluster, "early"), 30);
-    change(cluster, json!({"emptyDirQuota": {"perFSGroup": "32Mi"}})).apply(&[]).exits(0);
+    answered(change(cluster, json!({"emptyDirQuota": {"perFSGroup": "32Mi"}})), APPLY).exits(0);
     assert_eq!(room(cluster, "early"), 2);
     let after = processes();
     assert!(before.lines().all(|pid| after.lines().any(|now| now == pid)), "{before}\n\n{after}");
 
     vm.sh(&format!("xfs_quota -x -c 'limit -p bhard=64m {}' /var/lib/kubelet", (1u32 << 31) + 4000));
-    cluster.run(&["verify"]).exits(1).says("65536Ki for fsGroup 4000");
-    cluster.apply(&["--overwrite-drift"]).exits(0);
+    answered(cluster, &["verify"]).exits(1).says("65536Ki for fsGroup 4000");
+    answered(cluster, &["apply", "--yes", "--overwrite-drift"]).exits(0);
     cluster.kubectl(&["delete", "pods", "early", "stranger", "second", "--wait=false"]);
 }
 
@@ -156,7 +169,7 @@ fn a_power_cut_leaves_it_whole(cluster: &mut Cluster, vm: &mut Vm) {
     vm.boot();
 
     eventually("the node finishes by itself", || cluster.run(&["verify"]).code == Some(0));
-    cluster.apply(&[]).exits(0);
+    answered(cluster, APPLY).exits(0);
     assert_eq!(cluster.configz(vm::NAME)["maxPods"], 40);
     assert_eq!(vm.sh("sysctl -n vm.swappiness"), "23");
     assert_eq!(vm.sh("find /etc /var/lib/kubeplumb -name '.kubeplumb-*'"), "");

@@ -18,7 +18,7 @@ const CONFIGURE: &str = r#"echo vm >/etc/hostname
     echo "127.0.0.1 localhost vm" >/etc/hosts
     printf '[Match]\nName=eth0\n[Network]\nAddress=%s/24\n' "$1" >/etc/systemd/network/eth0.network
     systemctl --quiet enable systemd-networkd.service
-    systemctl --quiet mask systemd-networkd-wait-online.service apparmor.service getty.target timers.target
+    systemctl --quiet mask systemd-networkd-wait-online.service getty.target timers.target systemd-logind.service
     mkdir -p /etc/cni/net.d
     echo '{"cniVersion": "0.4.0", "name": "vm", "type": "ptp",
         "ipam": {"type": "host-local", "subnet": "10.244.200.0/24"}}' >/etc/cni/net.d/10-vm.conf"#;
@@ -68,7 +68,10 @@ impl Vm {
             -netdev tap,id=net,ifname=vm,script=no,downscript=no -device virtio-net,netdev=net,romfile=";
         let mut qemu = Command::new("setpriv");
         qemu.args(["--pdeathsig=KILL", "qemu-system-x86_64"]).args(options.split(' ')).arg("-kernel").arg(&self.kernel);
-        qemu.args(["-append", "root=/dev/nvme0n1 rw rootwait console=ttyS0 quiet mitigations=off net.ifnames=0"]);
+        qemu.args([
+            "-append",
+            "root=/dev/nvme0n1 rw rootwait console=ttyS0 quiet mitigations=off apparmor=0 net.ifnames=0",
+        ]);
         self.qemu = Some(qemu.current_dir(&self.folder).stdin(Stdio::null()).spawn().unwrap());
         eventually("the VM boots", || {
             self.try_sh(&format!("test -b {EMPTY_DEVICE} -a -b {USED_DEVICE}")).code == Some(0)

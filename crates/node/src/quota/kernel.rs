@@ -3,12 +3,14 @@
 use std::ffi::CString;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd};
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use kubeplumb_bundle::paths::KUBELET_ROOT;
 use nix::errno::Errno;
 use nix::libc::{self, c_int};
+use nix::sys::stat::{major, minor};
 
 const PRJQUOTA: c_int = 2;
 const Q_GETNEXTQUOTA: c_int = 0x80_0009;
@@ -59,7 +61,17 @@ impl Quotas {
             mount.fs_type,
             if mount.fs_type == "xfs" { " without `prjquota`" } else { ", not XFS with `prjquota`" }
         );
-        Ok(Self { device: CString::new(format!("/dev/block/{}", mount.majmin))? })
+        Self::of(&pods)
+    }
+
+    /// Cheap enough for each round of an agent that has no quota.
+    pub fn has_limit(project: u32) -> bool {
+        Self::of(&Path::new(KUBELET_ROOT).join("pods")).and_then(|it| it.limit(project)).is_ok_and(|limit| limit > 0)
+    }
+
+    fn of(folder: &Path) -> Result<Self> {
+        let device = fs_err::metadata(folder).or_else(|_| fs_err::metadata(KUBELET_ROOT))?.dev();
+        Ok(Self { device: CString::new(format!("/dev/block/{}:{}", major(device), minor(device)))? })
     }
 
     /// In bytes; 0 for none.

@@ -41,10 +41,10 @@ pub fn impose(bytes: u64) -> Result<()> {
 
 /// Finishes a change of the limit, and takes in the emptyDirs that are under no quota. Leaves a hand edit alone.
 pub fn maintain(bytes: Option<u64>) -> Result<()> {
-    let quotas = match Quotas::open() {
-        Err(_) if bytes.is_none() => return Ok(()),
-        opened => opened?,
-    };
+    if bytes.is_none() && !Quotas::has_limit(TEMPLATE) {
+        return Ok(());
+    }
+    let quotas = Quotas::open()?;
     let limit = bytes.map_or(0, whole_blocks);
     if quotas.limit(TEMPLATE)? != limit {
         set_all(&quotas, limit)?;

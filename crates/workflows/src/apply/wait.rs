@@ -80,7 +80,7 @@ pub fn for_proof(
     progress: Progress,
 ) -> Result<(Verification, Vec<String>)> {
     let has_network = spec.is_some_and(|spec| spec.network.plugin != Plugin::None);
-    let began = Instant::now();
+    let (began, answered) = (Instant::now(), proofs);
     // With nothing done, the plan's own challenge is the proof.
     let mut seen = (plan.is_empty() && snapshot.ledger.rollout == *rollout && started.is_empty())
         .then(|| (snapshot.members.clone(), proofs.clone()));
@@ -101,10 +101,11 @@ pub fn for_proof(
         let may_mend = |member: &&Member| {
             let is_stuck = member.state_for(rollout.release).is_some_and(|state| state.reason().is_some());
             let proof = proofs.get(&member.name);
+            let is_slow = answered.contains_key(&member.name);
             match started.contains(&member.name) {
                 _ if is_stuck || proof.is_some_and(|proof| !proof.drift.is_empty()) => false,
                 true => began.elapsed() < STARTUP && (rollout.halt.is_none() || trouble(member).is_some()),
-                false => began.elapsed() < STARTUP / 6 && rollout.halt.is_none() && proof.is_some(),
+                false => began.elapsed() < STARTUP / 6 && rollout.halt.is_none() && (proof.is_some() || is_slow),
             }
         };
         if unwell.iter().any(may_mend) {
