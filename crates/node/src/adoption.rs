@@ -22,7 +22,7 @@ use crate::{proof, replacement};
 const ADDED: [&str; 4] =
     ["--shutdown-delay-duration=2s", "--shutdown-watch-termination-grace-period=2s", "KUBEPLUMB_INPUTS", "kubeplumb-"];
 
-/// The node as it stands. A generated file is written only when its reader next restarts.
+/// The node as it stands. containerd's files are written only when it next restarts.
 fn as_found(bundle: &Bundle, secrets: &Secrets, disk: &dyn Disk) -> Result<Applied> {
     let mut applied = Applied { bundle: bundle.clone(), adopted: true, ..Applied::default() };
     let declared = bundle.settings.values().filter_map(|setting| match &setting.probe {
@@ -53,6 +53,9 @@ pub fn obstacles(bundle: &Bundle, secrets: &Secrets, live: &mut Live) -> Result<
             ));
         }
     }
+    let shared = bootstrap::shared_paths(bundle).into_iter().filter(|_| bundle.is_control_plane());
+    let missing = shared.filter(|path| !Tree::node().exists(path));
+    found.extend(missing.map(|path| format!("{path} is missing; kubeplumb cannot manage an external CA")));
     found.extend(lost_kubelet_flags(bundle, live)?);
     for &component in bundle.static_pods.keys() {
         found.extend(lost_in_manifest(component, bundle, live)?);
@@ -127,7 +130,9 @@ pub fn adopt(bundle: &Bundle, secrets: &Secrets, live: &mut Live) -> Result<()> 
     }
     state::save(&disk, &live.identity)?;
     let found = as_found(bundle, secrets, &disk)?;
-    let intent = Intent::default().with_unwritten(&found);
+    // The kubelet's files say what it already runs with, and keep that through a `kubeadm upgrade`.
+    let files = [KUBELET_UNIT, paths::KUBELET_DROP_IN].map(String::from).into();
+    let intent = Intent { files, ..Intent::default() }.with_unwritten(&found);
     let (repair, programs) = (&Repair::default(), &Default::default());
     let target = Target { release: 0, bundle, secrets, repair, programs, timeout_seconds: 60 };
     let plan = Plan::new(&found, &target, &intent, &disk, &live.identity)?;

@@ -5,7 +5,7 @@ use std::fs::File;
 use std::thread::sleep;
 use std::time::{Duration, SystemTime};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use kubeplumb_bundle::paths::{self, CLUSTER_CONFIGURATION, ETCD_PATCH, PATCHES, PKI, PROGRAM, STATE};
 use kubeplumb_bundle::{Bundle, Component, Reader, Repair, SecretValue, Secrets};
 use serde::{Deserialize, Serialize};
@@ -18,8 +18,7 @@ use crate::live::{Live, LiveHost, command, error_line, systemd, without_secrets}
 use crate::state::{self, Applied, Identity};
 use crate::{etcd, programs};
 
-/// What control-plane nodes must have in common, below the PKI folder.
-pub const SHARED_PKI: [&str; 8] =
+const SHARED_PKI: [&str; 8] =
     ["ca.crt", "ca.key", "sa.pub", "sa.key", "front-proxy-ca.crt", "front-proxy-ca.key", "etcd/ca.crt", "etcd/ca.key"];
 
 pub(crate) const BEGUN: &str = "/var/lib/kubeplumb/kubeadm-begun";
@@ -42,18 +41,24 @@ pub struct Seed {
 
 #[derive(Serialize, Deserialize)]
 pub enum Role {
-    /// `documents` are the provider's own, for kubeadm.
-    Found { documents: Vec<Value>, backup: Option<Backup> },
-    /// `pki` is empty for a worker.
-    Join { endpoint: String, ca_base64: String, token: String, pki: BTreeMap<String, SecretValue> },
+    /// `documents` are the provider's own, for kubeadm. `snapshot` is the digest under which one of etcd's is staged.
+    Found { documents: Vec<Value>, files: BTreeMap<String, SecretValue>, snapshot: Option<String> },
+    /// `files` are those at `shared_paths`, so a worker has none.
+    Join { endpoint: String, ca_base64: String, token: String, files: BTreeMap<String, SecretValue> },
 }
 
-#[derive(Serialize, Deserialize)]
-pub struct Backup {
-    /// By path.
-    pub files: BTreeMap<String, SecretValue>,
-    /// The digest under which etcd's snapshot is staged.
-    pub snapshot: String,
+impl Role {
+    fn files(&self) -> &BTreeMap<String, SecretValue> {
+        let (Self::Found { files, .. } | Self::Join { files, .. }) = self;
+        files
+    }
+}
+
+/// What control-plane nodes must have in common, and no bundle holds.
+pub fn shared_paths(bundle: &Bundle) -> Vec<String> {
+    let encryption = bundle.settings.get(change::ENCRYPTION_SETTING).and_then(|setting| setting.declared.as_str());
+    let encryption = encryption.filter(|path| !bundle.files.contains_key(*path)).map(String::from);
+    SHARED_PKI.iter().map(|name| format!("{PKI}/{name}")).chain(encryption).collect()
 }
 
 /// Only one bootstrap may run. kubeadm inherits the lock, in case it outlives its parent.
@@ -96,24 +101,18 @@ pub fn join(seed: &Seed, live: &mut Live, lock: &File, progress: &dyn Fn(&str)) 
     let disk = Tree::node();
     progress("writing the group's bundle");
     state::save(&disk, &seed.identity)?;
-    let backup = if let Role::Found { backup, .. } = &seed.role { backup.as_ref() } else { None };
-    for (path, SecretValue(bytes)) in backup.iter().flat_map(|backup| &backup.files) {
+    for (path, SecretValue(bytes)) in seed.role.files() {
         disk.replace(path, &Entry::private(bytes.clone()))?;
     }
     write_bundle(seed, live, &disk)?;
 
     disk.write(BEGUN, &Entry::private([]))?;
-    if let Some(snapshot) = backup.map(|backup| programs::staged_path(&backup.snapshot)) {
+    if let Role::Found { snapshot: Some(digest), .. } = &seed.role {
+        let snapshot = programs::staged_path(digest);
         progress("restoring etcd");
         etcd::restore(&snapshot, &seed.bundle, live)?;
         fs_err::remove_file(snapshot)?;
     }
-    let kubeadm_version = command::output(kubeadm::program().args(["version", "--output=short"]))?;
-    let (found, wanted) = (kubeadm_version.trim().trim_start_matches('v'), seed.bundle.version().unwrap_or_default());
-    ensure!(
-        found.split(['-', '+']).next() == Some(wanted),
-        "it has kubeadm {found}, not {wanted}: remove it from the spec, then add it again"
-    );
     let (verb, configuration) = configure_kubeadm(seed, &disk)?;
     progress(&format!("kubeadm {verb}"));
     disk.write(KUBEADM_CONFIGURATION, &Entry::private(configuration))?;
@@ -185,14 +184,14 @@ fn configure_kubeadm(seed: &Seed, disk: &Tree) -> Result<(&'static str, String)>
     registration["ignorePreflightErrors"] = ignored.chain(["DirAvailable--etc-kubernetes-manifests"]).collect();
     let patches = seed.bundle.text(ETCD_PATCH).map(|_| json!({"directory": PATCHES}));
     match &seed.role {
-        Role::Found { documents, backup } => {
+        Role::Found { documents, snapshot, .. } => {
             let mut init = kubeadm::init_configuration(&seed.identity);
             init["nodeRegistration"] = registration;
             init["patches"] = patches.into();
             // kubeadm insists on making a token. Each join gets its own.
             init["bootstrapTokens"] = json!([{"ttl": "1s"}]);
             init["skipPhases"] = json!(["show-join-command"]);
-            if backup.is_some() {
+            if snapshot.is_some() {
                 // What they make is in the snapshot.
                 init["skipPhases"] = json!(["show-join-command", "upload-config", "bootstrap-token", "addon"]);
                 let ignored = init["nodeRegistration"]["ignorePreflightErrors"].as_array_mut();
@@ -203,7 +202,7 @@ fn configure_kubeadm(seed: &Seed, disk: &Tree) -> Result<(&'static str, String)>
                 documents.iter().chain(&kube_proxy).chain([&init]).map(Value::to_string).collect();
             Ok(("init", format!("{cluster}\n---\n{}\n", others.join("\n---\n"))))
         }
-        Role::Join { endpoint, ca_base64, token, pki } => {
+        Role::Join { endpoint, ca_base64, token, .. } => {
             let cluster = json!({"server": format!("https://{endpoint}"), "certificate-authority-data": ca_base64});
             let discovery =
                 json!({"apiVersion": "v1", "kind": "Config", "clusters": [{"name": "", "cluster": cluster}]});
@@ -215,9 +214,6 @@ fn configure_kubeadm(seed: &Seed, disk: &Tree) -> Result<(&'static str, String)>
                 "patches": patches,
                 "discovery": {"file": {"kubeConfigPath": DISCOVERY}, "tlsBootstrapToken": token},
             });
-            for (name, SecretValue(bytes)) in pki {
-                disk.write(&format!("{PKI}/{name}"), &Entry::private(bytes.clone()))?;
-            }
             if seed.bundle.is_control_plane() {
                 join["controlPlane"] = json!({"localAPIEndpoint": {"advertiseAddress": seed.identity.address}});
             }

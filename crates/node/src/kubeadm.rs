@@ -86,7 +86,14 @@ impl<'a> Kubeadm<'a> {
     pub fn renewed_certificates(&self, bundle: &Bundle) -> Result<BTreeMap<String, Entry>> {
         let folder = scratch()?;
         let arguments = ["certs", "renew", "all", &self.config_flag(&folder, bundle)?];
-        self.rehearse(&folder, &arguments, &["/etc/kubernetes", PKI, &format!("{PKI}/etcd")])
+        let renewed = self.rehearse(&folder, &arguments, &["/etc/kubernetes", PKI, &format!("{PKI}/etcd")])?;
+        // It passes over those whose authority's key is missing, and succeeds.
+        let is_renewed = |name| renewed.contains_key(&format!("{PKI}/{name}.crt"));
+        ensure!(
+            ["apiserver", "front-proxy-client", "etcd/server"].into_iter().all(is_renewed),
+            "kubeadm cannot renew the certificates: an authority's key is missing from {PKI}"
+        );
+        Ok(renewed)
     }
 
     pub fn upgraded_kubelet_files(&self) -> Result<BTreeMap<String, Entry>> {

@@ -32,9 +32,13 @@ pub(crate) fn newest_running(members: &[Member]) -> Option<&str> {
 
 /// A bare minor keeps the patch that the cluster runs, or was on its way to.
 pub(crate) fn chosen(spec: &Spec, site: &Site, snapshot: &Snapshot) -> Result<String> {
+    let published = snapshot.ledger.newest().map(|release| release.kubernetes());
+    of_spec(spec, site, newest_running(&snapshot.members).into_iter().chain(published))
+}
+
+pub(crate) fn of_spec<'a>(spec: &Spec, site: &Site, known: impl IntoIterator<Item = &'a str>) -> Result<String> {
     let asked = spec.kubernetes.to_string();
-    let known = newest_running(&snapshot.members).into_iter().chain(snapshot.ledger.newest().map(|it| it.kubernetes()));
-    let of_minor = known.filter(|version| version.starts_with(&format!("{asked}.")));
+    let of_minor = known.into_iter().filter(|version| version.starts_with(&format!("{asked}.")));
     match of_minor.max_by_key(|version| Version::parse(version).ok()) {
         Some(version) => Ok(version.into()),
         None if spec.kubernetes.patch.is_some() => Ok(asked),

@@ -34,7 +34,7 @@ pub struct Terms {
     overwrite_drift: bool,
     /// Refuse unless the cluster is at this release
     #[arg(long, value_name = "N")]
-    expect_release: Option<u64>,
+    pub expect_release: Option<u64>,
 }
 
 pub fn run(args: &Args, context: &Context) -> Result<Finding> {

@@ -23,6 +23,7 @@ pub struct Args {
 
 pub fn run(args: &Args, context: &Context) -> Result<Finding> {
     let (spec, site) = context.spec_and_site()?;
+    ensure!(args.apply.terms.expect_release.is_none(), "a cluster that is being restored has no release to expect");
     let restoration = Restoration::open(&args.archive, args.identity.as_deref(), &spec, &site)?;
     let time = restoration.contents.time;
     anstream::eprintln!(

@@ -111,4 +111,8 @@ fn it_is_imported_adopted_changed_and_detached(plain: &mut Plain) {
     });
     assert_eq!(["w1", "w2"].map(|node| cluster.configz(node)["maxPods"].take()), [200, 60]);
     cluster.apply(&[]).exits(2).says("detached");
+
+    cluster.apply(&["--adopt"]).exits(0);
+    cluster.change(json!({"nodeGroups": {"big": {"kubelet": null}}}));
+    cluster.apply(&[]).exits(1).says("kubelet.maxPods has left the spec, but would stay through /etc/default/kubelet:1");
 }

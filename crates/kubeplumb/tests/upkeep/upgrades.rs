@@ -110,6 +110,8 @@ pub fn a_newer_kubeplumb_replaces_the_agents_and_a_broken_one_does_not(cluster: 
     let original = std::mem::replace(&mut cluster.program, broken);
     cluster.apply(&[]).exits(1).says("the old one is back");
     assert!(cluster.nodes().iter().all(|node| runs(cluster, node, "agent").ends_with(own)));
+    cluster.program = original.clone();
+    cluster.apply(&[]).exits(0);
     cluster.program = newer;
     cluster.apply(&[]).exits(0).says(&format!("kubeplumb: {own} -> {next}"));
     assert!(cluster.nodes().iter().all(|node| runs(cluster, node, "agent").ends_with(&next)));

@@ -8,15 +8,8 @@ use kubeplumb_model::{Files, Overlay, Source, SourceKind, Tree, static_pods};
 
 /// What would shadow `new` on this node, once its files have replaced those of `old`.
 pub fn find(old: &Bundle, new: &Bundle) -> Vec<Drift> {
-    find_in(&Tree::new("/"), old, new)
-}
-
-pub fn find_in(node: &dyn Files, old: &Bundle, new: &Bundle) -> Vec<Drift> {
-    let mut files = Overlay::new(node);
-    old.files.keys().filter(|path| !new.files.contains_key(*path)).for_each(|path| files.remove(path));
-    for (path, text) in new.files.keys().filter_map(|path| Some((path, new.text(path)?))) {
-        files.write(path, text);
-    }
+    let node = Tree::new("/");
+    let files = overlay(&node, old, new);
     let kubelet = Kubelet::on_disk(&files);
     let twins = twin_manifests(&files, new);
 
@@ -30,6 +23,29 @@ pub fn find_in(node: &dyn Files, old: &Bundle, new: &Bundle) -> Vec<Drift> {
         Some(Drift { kind: DriftKind::Shadowed, subject: name.clone(), message, readers: setting.readers.clone() })
     };
     new.settings.iter().filter_map(shadow).collect()
+}
+
+/// On an adopted node, the files that a setting was imported from still give it once it has left the spec.
+pub fn lingering(old: &Bundle, new: &Bundle) -> Vec<String> {
+    let node = Tree::new("/");
+    let Some(kubelet) = Kubelet::on_disk(&overlay(&node, old, new)) else { return Vec::new() };
+    let lingers = |(name, setting): (&String, &Setting)| {
+        let Probe::KubeletField { path, .. } = &setting.probe else { return None };
+        let source = kubelet.field_sources(path).into_iter().next()?;
+        let is_default = kubelet.default(path).is_some_and(|default| equivalent(&default, &source.value));
+        let stays = equivalent(&setting.declared, &source.value) && !is_default;
+        stays.then(|| format!("{name} has left the spec, but would stay through {}", describe(&source)))
+    };
+    old.settings.iter().filter(|(name, _)| !new.settings.contains_key(*name)).filter_map(lingers).collect()
+}
+
+fn overlay<'a>(node: &'a dyn Files, old: &Bundle, new: &Bundle) -> Overlay<'a> {
+    let mut files = Overlay::new(node);
+    old.files.keys().filter(|path| !new.files.contains_key(*path)).for_each(|path| files.remove(path));
+    for (path, text) in new.files.keys().filter_map(|path| Some((path, new.text(path)?))) {
+        files.write(path, text);
+    }
+    files
 }
 
 fn overriding(kubelet: &Kubelet, setting: &Setting) -> Option<Source> {

@@ -55,18 +55,16 @@ impl<'a> Adoption<'a> {
     pub fn run(self, progress: Progress) -> Result<BTreeSet<String>> {
         let Self { plan, key, site, .. } = &self;
         let Basis::New(record) = &plan.basis else { anyhow::bail!("the cluster is adopted already") };
-        if site.record()?.is_some_and(|saved| saved.detached) {
-            site.forget()?;
-        }
         let _lock = site.lock()?;
-        let was_begun = site.record()?.is_some_and(|saved| saved.id == record.id);
+        let earlier = site.record()?;
+        let was_begun = earlier.as_ref().is_some_and(|saved| saved.id == record.id);
         let record = Record { adopted: true, ..record.clone() };
         site.save_record(&record)?;
         if let Err(error) = self.record_hosts(was_begun) {
-            return Err(if was_begun { error } else { self.withdraw(error, &[]) });
+            return Err(if was_begun { error } else { self.withdraw(error, &[], earlier) });
         }
         let mut takeovers = match self.examine(progress) {
-            Err(error) if !was_begun => return Err(self.withdraw(error, &site.machines()?)),
+            Err(error) if !was_begun => return Err(self.withdraw(error, &self.machines()?, earlier)),
             examined => examined?,
         };
 
@@ -91,6 +89,11 @@ impl<'a> Adoption<'a> {
         Ok(takeovers.into_iter().map(|takeover| takeover.identity.name).collect())
     }
 
+    fn machines(&self) -> Result<Vec<Machine>> {
+        let is_listed = |machine: &Machine| self.plan.machines.iter().any(|planned| planned.name == machine.name);
+        Ok(self.site.machines()?.into_iter().filter(is_listed).collect())
+    }
+
     /// Changes nothing on them.
     fn record_hosts(&self, was_begun: bool) -> Result<()> {
         in_parallel(&self.plan.machines, |MachineChange { name, group, .. }| {
@@ -104,7 +107,7 @@ impl<'a> Adoption<'a> {
     /// Leaves only kubeplumb's program on the hosts, which does the looking.
     fn examine(&self, progress: Progress) -> Result<Vec<Takeover>> {
         let Self { plan, site, spec, .. } = self;
-        let machines = site.machines()?;
+        let machines = self.machines()?;
         in_parallel(&machines, |Machine { name, group, address, .. }| {
             progress(Event::Node { name, doing: "examining" });
             site.provider().adopt(name, group, *address).map(drop)
@@ -161,10 +164,12 @@ impl<'a> Adoption<'a> {
         Ok(takeovers)
     }
 
-    fn withdraw(&self, error: anyhow::Error, touched: &[Machine]) -> anyhow::Error {
+    fn withdraw(&self, error: anyhow::Error, touched: &[Machine], earlier: Option<Record>) -> anyhow::Error {
         // A host that could not be reached has nothing on it.
         touched.iter().for_each(|it| drop(self.site.output(&it.name, &[PROGRAM, "node", "detach"])));
-        match (self.site.forget(), error.downcast::<Refused>()) {
+        // A cluster that was detached still has its key and its backups here.
+        let restored = earlier.map_or_else(|| self.site.forget(), |record| self.site.save_record(&record));
+        match (restored, error.downcast::<Refused>()) {
             (Err(failure), _) => failure,
             (_, Ok(refused)) => refused.into(),
             (_, Err(other)) => Refused(vec![format!("{other:#}")]).into(),

@@ -16,6 +16,8 @@ const OLDEST_MINOR: u64 = 33;
 pub struct Found {
     /// kubeadm's ClusterConfiguration.
     pub configuration: Value,
+    /// What kubeadm gives each kubelet at an upgrade.
+    pub kubelet: Value,
     pub nodes: Vec<FoundNode>,
 }
 
@@ -38,11 +40,13 @@ impl FoundNode {
 
 impl Found {
     pub fn read(api: &Api) -> Result<Self> {
-        let in_system = async |client: &Client| {
-            kube::Api::<ConfigMap>::namespaced(client.clone(), "kube-system").get("kubeadm-config").await
+        let in_system = |name: &str, key: &str| -> Result<Value> {
+            let read = async |client: &Client| kube::Api::<ConfigMap>::namespaced(client.clone(), "kube-system").get(name).await;
+            let data = api.call(read).context("this is no kubeadm cluster, or the kubeconfig is not an admin's")?.data;
+            let text = data.unwrap_or_default().remove(key).unwrap_or_default();
+            serde_saphyr::from_str(&text).with_context(|| format!("{name} is damaged"))
         };
-        let text = api.call(in_system).context("this is no kubeadm cluster, or the kubeconfig is not an admin's")?.data;
-        let text = text.unwrap_or_default().remove("ClusterConfiguration").unwrap_or_default();
+        let (configuration, kubelet) = (in_system("kubeadm-config", "ClusterConfiguration")?, in_system("kubelet-config", "kubelet")?);
         let nodes = api.call(async |client| kube::Api::<Node>::all(client.clone()).list(&Default::default()).await)?;
         let node = |object: Node| {
             let kubelet = api.call(async |client| {
@@ -51,8 +55,7 @@ impl Found {
             });
             FoundNode { object, kubelet }
         };
-        let configuration = serde_saphyr::from_str(&text).context("kubeadm-config is damaged")?;
-        Ok(Self { configuration, nodes: nodes.into_iter().map(node).collect() })
+        Ok(Self { configuration, kubelet, nodes: nodes.into_iter().map(node).collect() })
     }
 
     pub fn version(&self) -> &str {

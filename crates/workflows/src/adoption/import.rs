@@ -135,7 +135,11 @@ impl Importer<'_> {
                 let field = Field::find(fields, &path[..length].join("."))?;
                 Some(path[length..].iter().try_fold(field.default.as_ref()?, |value, key| value.get(key)))
             });
-            if !default.flatten().map_or(is_zero(value), |default| equivalent(default, value)) && path != ["providerID"]
+            let is_default = default.flatten().map_or(is_zero(value), |default| equivalent(default, value));
+            let shared = path.iter().fold(&self.found.kubelet, |shared, key| &shared[key]);
+            // kubeadm writes many defaults as zeros.
+            let departs = !is_zero(shared) && *shared != "0s" && !equivalent(shared, value);
+            if (!is_default || departs) && path != ["providerID"] && path[0] != "kind" && path[0] != "apiVersion"
             {
                 settings.insert([vec!["kubelet".into()], path].concat(), value.clone());
             }
@@ -210,13 +214,18 @@ impl Importer<'_> {
             });
             match refusal.clone() {
                 None => return true,
-                // kubeadm's own file goes on giving these to the kubelet.
-                Some(refusal) if refusal.rule == "owned-setting" && path[0] == "kubelet" => {}
+                Some(_) if path[0] == "kubelet" && self.kubeadm_keeps(&path[1..], value) => {}
                 Some(refusal) => self.leave_out(place, path, &refusal.message),
             }
             false
         });
         settings
+    }
+
+    fn kubeadm_keeps(&self, path: &[String], value: &Value) -> bool {
+        const OF_EACH_NODE: [&str; 3] = ["containerRuntimeEndpoint", "tlsCertFile", "tlsPrivateKeyFile"];
+        let is_standard = OF_EACH_NODE.contains(&&*path[0]) && value.as_str().is_some_and(|text| text.contains("/var/lib/kubelet/pki/") || text.ends_with("/run/containerd/containerd.sock"));
+        is_standard || equivalent(path.iter().fold(&self.found.kubelet, |shared, key| &shared[key]), value)
     }
 
     fn leave_out(&mut self, place: &str, path: &[String], cause: &str) {

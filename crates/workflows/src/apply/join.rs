@@ -6,18 +6,18 @@ use std::process::Stdio;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use kubeplumb_bundle::SecretValue;
+use kubeplumb_bundle::{Bundle, SecretValue};
 use kubeplumb_bundle::paths::{ADMIN_KUBECONFIG, PKI, PROGRAM};
 use kubeplumb_cluster::enrol::{self, Token};
 use kubeplumb_cluster::names::CONTROL_PLANE;
 use kubeplumb_cluster::{Member, Overtaken, Pace, Release, Trust, store};
 use kubeplumb_machines::{Layout, Machine};
-use kubeplumb_node::bootstrap::{Role, SHARED_PKI, Seed};
+use kubeplumb_node::bootstrap::{Role, Seed, shared_paths};
 use kubeplumb_node::state::Identity;
 use kubeplumb_render::Rendered;
 use kubeplumb_spec::Spec;
 
-use super::in_parallel;
+use super::{in_parallel, stage};
 use crate::api::{Api, Snapshot, retry};
 use crate::desired::ENDPOINT;
 use crate::on_node::{Enrolment, JOINED};
@@ -61,24 +61,28 @@ pub fn all(plan: &Plan, spec: &Spec, site: &Site, api: &Api, progress: Progress)
             }
             None => (release, plan.desired.groups[&machine.group].clone()),
         };
-        reserve(machine, &rendered, site, api)?;
-        let mut pki = BTreeMap::new();
+        if !reserve(machine, &rendered, site, api)? {
+            stage::install_on_bare(site, &machine.name, spec, rendered.bundle.version().unwrap_or(version), progress)?;
+        }
+        let mut files = BTreeMap::new();
         if machine.group == CONTROL_PLANE {
             api.persist(async |client| store::put_kubeadm_configuration(client, &rendered.bundle).await)?;
-            for name in SHARED_PKI {
-                pki.insert(name.into(), SecretValue(site.read_file(senior, &format!("{PKI}/{name}"))?));
-            }
+            files = shared_files(site, senior, &rendered.bundle)?;
         }
         let (endpoint, ca_base64) = (plan.desired.fixed[ENDPOINT].clone(), ca_base64.clone());
         // One each, since preparing many hosts can outlast a token.
         let token = api.persist(Token::issue)?;
-        let role = Role::Join { endpoint, ca_base64, token: token.reveal(), pki };
+        let role = Role::Join { endpoint, ca_base64, token: token.reveal(), files };
         let joined = bootstrap(machine, site, (release, &rendered), &terms, role, progress);
         joined.and(api.persist(async |client| token.revoke(client).await))
     };
     // etcd takes one new member at a time.
     let (control_plane, workers): (Vec<_>, Vec<_>) = machines.iter().partition(|m| m.group == CONTROL_PLANE);
     control_plane.into_iter().try_for_each(join).and_then(|()| in_parallel(workers, join))
+}
+
+pub fn shared_files(site: &Site, node: &str, bundle: &Bundle) -> Result<BTreeMap<String, SecretValue>> {
+    shared_paths(bundle).into_iter().map(|path| Ok((path.clone(), SecretValue(site.read_file(node, &path)?)))).collect()
 }
 
 /// A control-plane node that has joined, and on which commands can be run.
@@ -114,7 +118,8 @@ pub fn load_images(site: &Site, spec: &Spec, name: &str) -> Result<()> {
     spec.image_archives.iter().try_for_each(|archive| site.provider().load_images(name, &archive.value))
 }
 
-fn reserve(machine: &Machine, rendered: &Rendered, site: &Site, api: &Api) -> Result<()> {
+/// Returns whether the machine is a node already.
+fn reserve(machine: &Machine, rendered: &Rendered, site: &Site, api: &Api) -> Result<bool> {
     let has_joined = site.output(&machine.name, &[PROGRAM, "node", "settle"])?.trim_ascii() == JOINED.as_bytes();
     api.persist(async |client| {
         // kubeadm does not join under the name of a Node that an unfinished run left Ready.
@@ -123,7 +128,7 @@ fn reserve(machine: &Machine, rendered: &Rendered, site: &Site, api: &Api) -> Re
         }
         enrol::reserve(client, &machine.name, machine.pod_cidr.map(|range| range.to_string()), &rendered.bundle)
             .await?;
-        enrol::place(client, &machine.name, &machine.group).await
+        enrol::place(client, &machine.name, &machine.group).await.map(|()| has_joined)
     })
 }
 

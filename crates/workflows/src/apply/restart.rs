@@ -32,6 +32,9 @@ pub fn restart(stopped: &BTreeSet<String>, spec: &Spec, site: &Site, progress: P
 pub(crate) fn start_machines(stopped: &BTreeSet<String>, spec: &Spec, site: &Site, progress: Progress) -> Result<()> {
     let _lock = site.lock()?;
     let Some(record) = site.record()? else { return Ok(()) };
+    if site.machines()?.iter().all(|machine| machine.running) && !matches!(site.reach_api(), Ok(None)) {
+        return Ok(());
+    }
     site.provider().prepare(spec, &record.fixed[crate::desired::VERSION], &|step| progress(Event::Step(step)))?;
     let machines = site.machines()?;
     in_parallel(machines.iter().filter(|machine| stopped.contains(&machine.name) && !machine.running), |machine| {

@@ -58,3 +58,18 @@ pub fn file(site: &Site, node: &str, path: &Path) -> Result<String> {
     }
     Ok(digest)
 }
+
+/// A machine that is no node may have been made, or upgraded, for another version.
+pub fn install_on_bare(site: &Site, node: &str, spec: &Spec, version: &str, progress: Progress) -> Result<()> {
+    let found = String::from_utf8(site.output(node, &["kubeadm", "version", "--output=short"])?)?;
+    if found.trim().trim_start_matches('v').split(['-', '+']).next() == Some(version) {
+        return Ok(());
+    }
+    let folder = site.provider().offer(node, spec, version, &|step| progress(Event::Step(step)))?;
+    // kubeadm goes last, since it is what says that this is done.
+    for name in programs::KUBERNETES.into_iter().rev() {
+        let staged = programs::staged_path(&file(site, node, &folder.join(name))?);
+        site.output(node, &["mv", &staged.display().to_string(), &format!("/usr/bin/{name}")])?;
+    }
+    Ok(())
+}

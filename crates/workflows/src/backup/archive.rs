@@ -42,7 +42,7 @@ impl Document for Contents {
 }
 
 #[allow(deprecated, reason = "signers have SSH keys, and most age keys are not post-quantum")]
-fn recipient(text: &str) -> Result<Box<dyn age::Recipient>> {
+pub fn recipient(text: &str) -> Result<Box<dyn age::Recipient>> {
     match (
         text.parse::<age::pq::Recipient>(),
         text.parse::<age::x25519::Recipient>(),

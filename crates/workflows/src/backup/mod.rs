@@ -3,25 +3,22 @@
 pub mod archive;
 mod restore;
 
-use std::collections::BTreeMap;
 use std::path::Path;
 use std::process::Stdio;
 
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 use kubeplumb_bundle::format::Document;
-use kubeplumb_bundle::paths::{PKI, PROGRAM};
-use kubeplumb_bundle::{Content, SecretValue};
+use kubeplumb_bundle::paths::PROGRAM;
+use kubeplumb_bundle::Content;
 use kubeplumb_cluster::store;
-use kubeplumb_node::bootstrap::SHARED_PKI;
-use kubeplumb_node::change::ENCRYPTION_SETTING;
 use kubeplumb_node::programs::file_digest;
 use kubeplumb_node::state::{self, Applied};
 
 pub use restore::Restoration;
 
 use self::archive::Contents;
-use crate::apply::senior;
+use crate::apply::{join, senior};
 use crate::{Site, remote};
 
 /// With no `recipients`, any of the cluster's signers can open it.
@@ -39,17 +36,16 @@ pub fn take(site: &Site, path: &Path, recipients: &[String]) -> Result<Contents>
         "a Secret of kubeplumb's is gone; run `apply` first"
     );
 
-    let encryption = bundle.settings.get(ENCRYPTION_SETTING).and_then(|setting| setting.declared.as_str());
-    let encryption = encryption.filter(|path| !bundle.files.contains_key(*path)).map(String::from);
-    let mut files = BTreeMap::new();
-    for path in SHARED_PKI.iter().map(|name| format!("{PKI}/{name}")).chain(encryption) {
-        files.insert(path.clone(), SecretValue(site.read_file(node, &path)?));
-    }
+    let files = join::shared_files(site, node, &bundle)?;
     let snapshot = site.scratch_file()?;
     let mut save = site.piped(node, &[PROGRAM, "node", "snapshot"])?;
     remote::succeeded(node, save.stdin(Stdio::null()).stdout(snapshot.reopen()?).output()?)?;
 
-    let signers: Vec<String> = cluster.ledger.trust.signers.iter().map(ToString::to_string).collect();
+    let signers: Vec<String> = cluster.ledger.trust.signers.iter().map(ToString::to_string).filter(|key| archive::recipient(key).is_ok()).collect();
+    ensure!(
+        !signers.is_empty() || !recipients.is_empty(),
+        "age can encrypt to none of the signers' keys: add an ssh-ed25519 one to `signers`, or pass --recipient to `backup`"
+    );
     let contents = Contents {
         name: site.name().into(),
         time: Timestamp::now(),

@@ -9,16 +9,16 @@ use kubeplumb_bundle::paths::{ADMIN_KUBECONFIG, PKI, PROGRAM};
 use kubeplumb_cluster::names::CONTROL_PLANE;
 use kubeplumb_cluster::{Trust, enrol, members};
 use kubeplumb_machines::Layout;
-use kubeplumb_node::bootstrap::{Backup, Role};
+use kubeplumb_node::bootstrap::Role;
 use kubeplumb_render::Rendered;
 use kubeplumb_spec::Spec;
 use tempfile::NamedTempFile;
 
 use super::archive::{self, Contents};
 use crate::apply::{self, join, stage};
-use crate::desired::Desired;
+use crate::desired::{Desired, VERSION};
 use crate::plan::{Action, MachineChange, machines};
-use crate::site::ADMIN;
+use crate::site::{ADMIN, DETACHED, Record};
 use crate::{Event, Progress, Site, version};
 
 /// A backup that has passed every check.
@@ -37,6 +37,7 @@ impl<'a> Restoration<'a> {
     pub fn open(path: &Path, identity: Option<&Path>, spec: &'a Spec, site: &'a Site) -> Result<Self> {
         site.must_be_here()?;
         let record = site.record()?.context("the cluster's record is gone")?;
+        ensure!(!record.detached, DETACHED);
         let key = site.signing_key()?.context("a release follows the restore: pass --signing-key")?;
         let identity = identity.map_or_else(|| key.to_openssh(), |path| Ok(fs_err::read_to_string(path)?))?;
         let snapshot = site.scratch_file()?;
@@ -52,16 +53,26 @@ impl<'a> Restoration<'a> {
             contents.name
         );
 
-        let desired = Desired::keeping(spec, &record.fixed, &record.salt)?;
+        // An upgrade may have been cut short, so the spec says which version is meant.
+        let recorded = [&record.fixed[VERSION], contents.bundle.version().unwrap_or_default()];
+        let version = version::of_spec(spec, site, recorded)?;
+        let desired = Desired::at_version(spec, &version, record.fixed, &record.salt)?;
+        ensure!(
+            desired.signers.as_ref().unwrap_or(&contents.trust.signers).contains(&key.signer()),
+            "the signing key is not among the signers of the spec, or else of the backup: list it under `signers`"
+        );
         let (then, now) = (contents.bundle.version().unwrap_or_default(), desired.version());
         ensure!(
             (0..=1).contains(&version::minor(now).wrapping_sub(version::minor(then))),
-            "the backup is of Kubernetes {then}, which the cluster's {now} cannot take up"
+            "the backup is of Kubernetes {then}, which the spec's {now} cannot take up"
         );
         site.provider().preflight(spec)?;
         let mut control_plane = machines::plan(spec, site, &[])?;
         control_plane.retain(|machine| machine.group == CONTROL_PLANE);
-        Ok(Self { contents, api_answers: site.open().is_ok(), snapshot, desired, control_plane, spec, site })
+        let staying = control_plane.iter().filter(|machine| machine.action == Action::Create);
+        site.provider().check_new(spec, now, &staying.map(|machine| machine.name.as_str()).collect::<Vec<_>>())?;
+        let api_answers = site.connect().and_then(|api| api.call(members)).is_ok();
+        Ok(Self { contents, api_answers, snapshot, desired, control_plane, spec, site })
     }
 
     pub fn wipes(&self) -> Vec<&str> {
@@ -73,14 +84,20 @@ impl<'a> Restoration<'a> {
         let Self { contents, desired, spec, site, .. } = self;
         let lock = site.lock()?;
         site.provider().prepare(spec, desired.version(), &|step| progress(Event::Step(step)))?;
-        let machines = join::create(self.control_plane.iter().filter(|it| it.action == Action::Create), site)?;
+        // Anew, because another host may have taken a lost one's name.
+        let staying = self.control_plane.iter().filter(|it| it.action == Action::Create);
+        let machines = staying.map(|it| site.provider().create(&it.name, &it.group)).collect::<Result<Vec<_>>>()?;
         for machine in &machines {
             join::start(machine, spec, site, progress)?;
             progress(Event::Node { name: &machine.name, doing: "wiping" });
             site.output(&machine.name, &[PROGRAM, "node", "wipe"])?;
+            stage::install_on_bare(site, &machine.name, spec, desired.version(), progress)?;
+        }
+        if let Some(record) = site.record()? {
+            site.save_record(&Record { fixed: desired.fixed.clone(), ..record })?;
         }
         // One that has left the spec is most likely lost. If not, it must not serve the old data.
-        for leaving in self.control_plane.iter().filter(|it| it.action == Action::Delete) {
+        for leaving in self.control_plane.iter().filter(|it| machines.iter().all(|staying| staying.name != it.name)) {
             let _ = site.output(&leaving.name, &[PROGRAM, "node", "wipe"]);
         }
 
@@ -89,7 +106,8 @@ impl<'a> Restoration<'a> {
         let snapshot = stage::file(site, &founder.name, self.snapshot.path())?;
         let role = Role::Found {
             documents: layout.kubeadm_documents.clone(),
-            backup: Some(Backup { files: contents.files, snapshot }),
+            files: contents.files,
+            snapshot: Some(snapshot),
         };
         let bundle = kubeplumb_render::at_version_of(&desired.groups[CONTROL_PLANE].bundle, contents.bundle);
         let trust = Trust { signers: desired.signers.clone().unwrap_or(contents.trust.signers), ..contents.trust };

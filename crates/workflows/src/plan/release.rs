@@ -100,6 +100,9 @@ impl Plan {
         if let Some(signers) = self.desired.signers.clone().filter(|signers| *signers != trust.signers) {
             signer_changes.push(SignerChange::new(&trust.cluster, sequence, signers, key)?);
         }
+        // A newer kubeplumb is offered only by its own apply, so that a broken one holds nothing up.
+        let mut programs = ledger.newest().map(|release| release.programs.clone()).unwrap_or_default();
+        programs.remove(crate::version::KUBEPLUMB);
         let user = ["SUDO_USER", "USER"].into_iter().find_map(|name| std::env::var(name).ok());
         Ok(Release {
             cluster: trust.cluster.clone(),
@@ -116,7 +119,7 @@ impl Plan {
             groups: references(&self.desired),
             pace: self.desired.pace,
             repairs: self.repairs.iter().map(|planned| (planned.node.clone(), planned.repair.clone())).collect(),
-            programs: ledger.newest().map(|release| release.programs.clone()).unwrap_or_default(),
+            programs,
             signer_changes,
             earlier: Vec::new(),
         })

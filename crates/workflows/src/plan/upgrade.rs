@@ -73,7 +73,6 @@ fn check_node(site: &Site, node: &str, bundle: &Bundle, wanted: &str) -> Result<
     };
     let is_rewritten = |file: &str| {
         bundle.files.contains_key(file)
-            || file.starts_with("/var/lib/kubelet/")
             || Component::CONTROL_PLANE.into_iter().any(|pod| paths::manifest(pod) == file)
     };
     let place = |finding: &Value| ["rule", "file", "line"].map(|key| finding[key].clone());
@@ -81,7 +80,8 @@ fn check_node(site: &Site, node: &str, bundle: &Bundle, wanted: &str) -> Result<
     let mut obstacles = String::new();
     for finding in errors(wanted)?.iter().filter(|finding| !present.contains(&place(finding))) {
         let [file, message, help] = ["file", "message", "help"].map(|key| finding[key].as_str().unwrap_or_default());
-        if !is_rewritten(file) {
+        let kubeadm_removes_it = file.ends_with("/kubeadm-flags.env") && message.contains("pod-infra-container-image");
+        if !is_rewritten(file) && !kubeadm_removes_it {
             obstacles.push_str(&format!("\n  {file}:{}: {message}; {help}", finding["line"]));
         }
     }
