@@ -17,6 +17,8 @@ pub const CONTAINERD_CONFIG: &str = "/etc/containerd/config.toml";
 pub const CONTAINERD_HOSTS: &str = "/etc/containerd/certs.d";
 pub const CONTAINERD_UNIT: &str = "/etc/systemd/system/containerd.service.d/20-kubeplumb.conf";
 pub const CONTAINERD_SOCKET: &str = "/run/containerd/containerd.sock";
+/// Holds, under each archive's digest, the images that it gave. It goes when containerd's state does.
+pub const ARCHIVE_RECEIPTS: &str = "/var/lib/containerd/kubeplumb-archives";
 pub const SYSCTLS: &str = "/etc/sysctl.d/90-kubeplumb.conf";
 pub const STATE: &str = "/var/lib/kubeplumb";
 /// On a host that kubeplumb did not make: whose it is, and the files that were put there, one a line.

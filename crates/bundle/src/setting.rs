@@ -55,6 +55,8 @@ pub enum Probe {
     },
     Image {
         name: String,
+        /// The digest of the archive that holds it.
+        archive: String,
     },
     /// A name in the API server's certificate.
     ServedName {

@@ -11,6 +11,7 @@ use crate::names::NAMESPACE;
 
 const RBAC: &str = "rbac.authorization.k8s.io";
 const AGENT: &str = "kubeplumb:agent";
+const GROUP: &str = "kubeplumb:group:";
 
 pub async fn install(client: &Client) -> Result<()> {
     apply(client, None, ("", "Namespace"), NAMESPACE, json!({})).await?;
@@ -49,7 +50,19 @@ pub async fn uninstall(client: &Client) -> Result<()> {
 pub(crate) async fn share_secret(client: &Client, group: &str, secret: &str, nodes: &BTreeSet<String>) -> Result<()> {
     let users = nodes.iter().map(|node| json!({"kind": "User", "name": format!("system:node:{node}")})).collect();
     let rule = json!({"apiGroups": [""], "resources": ["secrets"], "resourceNames": [secret]});
-    let_get(client, Some(NAMESPACE), &format!("kubeplumb:group:{group}"), rule, &users).await
+    let_get(client, Some(NAMESPACE), &format!("{GROUP}{group}"), rule, &users).await
+}
+
+pub(crate) async fn groups_with_a_share(client: &Client) -> Result<Vec<String>> {
+    let bindings = api_for(client, Some(NAMESPACE), (RBAC, "RoleBinding")).0.list(&Default::default()).await?;
+    Ok(bindings.into_iter().filter_map(|binding| Some(binding.metadata.name?.strip_prefix(GROUP)?.to_owned())).collect())
+}
+
+pub(crate) async fn end_share(client: &Client, group: &str) -> Result<()> {
+    for kind in ["RoleBinding", "Role"] {
+        api_for(client, Some(NAMESPACE), (RBAC, kind)).0.delete_opt(&format!("{GROUP}{group}"), &DeleteParams::default()).await?;
+    }
+    Ok(())
 }
 
 async fn let_get(client: &Client, namespace: Option<&str>, name: &str, mut rule: Value, who: &Value) -> Result<()> {

@@ -7,12 +7,16 @@ use kube::{Api, Client, ResourceExt};
 use serde_json::json;
 
 use crate::Member;
-use crate::names::CORDONED;
+use crate::names::{CORDONED, LEAVING};
 
-/// Takes over a cordon of the controller's, so that no rollout lifts it.
-pub async fn set_cordon(client: &Client, node: &str, cordoned: bool) -> Result<()> {
-    let patch = json!({"metadata": {"annotations": {CORDONED: null}}, "spec": {"unschedulable": cordoned}});
-    Api::<Node>::all(client.clone()).patch(node, &PatchParams::default(), &Patch::Merge(patch)).await?;
+/// Takes over a cordon of the controller's, so that no rollout lifts it, and leaves an operator's alone.
+pub async fn set_leaving(client: &Client, node: &Member, leaving: bool) -> Result<()> {
+    if node.unschedulable && !node.cordoned_by_controller && !node.cordoned_to_leave {
+        return Ok(());
+    }
+    let annotations = json!({CORDONED: null, LEAVING: leaving.then_some("true")});
+    let patch = json!({"metadata": {"annotations": annotations}, "spec": {"unschedulable": leaving}});
+    Api::<Node>::all(client.clone()).patch(&node.name, &PatchParams::default(), &Patch::Merge(patch)).await?;
     Ok(())
 }
 

@@ -7,7 +7,7 @@ use k8s_openapi::api::core::v1::{Node, Taint};
 use kube::api::ListParams;
 use kube::{Api, Client, ResourceExt};
 
-use crate::names::{CONTROL_PLANE, CORDONED, GROUP_LABEL};
+use crate::names::{CONTROL_PLANE, CORDONED, GROUP_LABEL, LEAVING};
 use crate::{Annotation, Order, Report, State};
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -23,6 +23,7 @@ pub struct Member {
     pub taints: Vec<Taint>,
     pub unschedulable: bool,
     pub cordoned_by_controller: bool,
+    pub cordoned_to_leave: bool,
     pub resource_version: Option<String>,
 }
 
@@ -42,6 +43,7 @@ impl Member {
             taints: spec.taints.unwrap_or_default(),
             unschedulable: spec.unschedulable.unwrap_or_default(),
             cordoned_by_controller: node.annotations().contains_key(CORDONED),
+            cordoned_to_leave: node.annotations().contains_key(LEAVING),
             resource_version: node.resource_version(),
         })
     }

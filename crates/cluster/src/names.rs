@@ -15,4 +15,6 @@ pub const MARKS_LABEL: &str = "node-restriction.kubernetes.io/kubeplumb-marks";
 pub const UNPROVED_TAINT: &str = "kubeplumb.io/unproved";
 /// Tells the controller's cordon from an operator's.
 pub const CORDONED: &str = "kubeplumb.io/cordoned";
+/// Marks the cordon of a node that is being removed.
+pub const LEAVING: &str = "kubeplumb.io/leaving";
 pub const DRIFT_CONDITION: &str = "KubeplumbDrift";

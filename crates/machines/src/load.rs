@@ -5,12 +5,10 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result};
+use kubeplumb_bundle::paths::ARCHIVE_RECEIPTS;
 
 use crate::archive::{imported_names, qualified};
 use crate::run;
-
-/// Holds, for each archive's digest, the images that it gave. It goes when containerd's state does.
-const RECEIPTS: &str = "/var/lib/containerd/kubeplumb-archives";
 
 /// Name to digest.
 type Images = BTreeMap<String, String>;
@@ -18,7 +16,7 @@ type Images = BTreeMap<String, String>;
 pub fn load(command: &dyn Fn(&[&str]) -> Result<Command>, archive: &Path) -> Result<()> {
     let on_node = |argv: &[&str]| run::output(&mut command(argv)?);
     let list = || on_node(&["ctr", "--namespace=k8s.io", "images", "list"]).map(|table| parse_listing(&table));
-    let receipt = format!("{RECEIPTS}/{}", run::file_digest(archive)?);
+    let receipt = format!("{ARCHIVE_RECEIPTS}/{}", run::file_digest(archive)?);
     if let Some(loaded) = on_node(&["cat", &receipt]).ok().and_then(|text| serde_json::from_str::<Images>(&text).ok()) {
         let held = list()?;
         if loaded.iter().all(|(name, digest)| held.get(name) == Some(digest)) {

@@ -27,6 +27,7 @@ struct Node {
     _folder: TempDir,
     live: RefCell<BTreeMap<&'static str, Option<String>>>,
     new_is_bad: bool,
+    upgrades: bool,
     fault: Cell<Option<(Fault, usize)>>,
     steps: Cell<usize>,
 }
@@ -54,7 +55,7 @@ impl Node {
             .filter_map(|(path, entry)| Some((path, entry.as_ref()?)))
             .for_each(|(path, entry)| tree.write(path, entry).unwrap());
         let live = RefCell::new(["kubelet", "pod", "sysctl"].map(|what| (what, Some(name.to_owned()))).into());
-        Self { tree, _folder: folder, live, new_is_bad, fault: Cell::new(None), steps: Cell::new(0) }
+        Self { tree, _folder: folder, live, new_is_bad, upgrades: false, fault: Cell::new(None), steps: Cell::new(0) }
     }
 
     /// Returns whether the disk is full by now.
@@ -80,7 +81,7 @@ impl Node {
 
     fn change(&self) {
         let sysctls = [("sysctl".into(), SysctlChange { old: "old".into(), new: "new".into() })].into();
-        let work = Work { release: 2, sysctls, restarts: [Reader::Kubelet, POD].into(), ..Work::default() };
+        let work = Work { release: 2, sysctls, upgrades: self.upgrades, restarts: [Reader::Kubelet, POD].into(), ..Work::default() };
         let failure = change::execute(&Plan { writes: side("new"), work }, self, &mut &*self).unwrap();
         let outcome = if failure.is_some() { "old" } else { "new" };
         assert_eq!(self.picture(), Self::at(outcome, false).picture(), "it is not as it reports");
@@ -201,11 +202,11 @@ impl Host for &Node {
 
 #[test]
 fn a_crash_at_any_step_and_another_in_recovery_leave_the_node_whole() {
-    for (new_is_bad, after_boot) in [(false, false), (false, true), (true, false), (true, true)] {
+    for (new_is_bad, after_boot, upgrades) in [(false, false, false), (false, true, true), (true, false, true), (true, true, false)] {
         let mut cases = 0;
         'first: for first in 0.. {
             for second in 0.. {
-                let node = Node::at("old", new_is_bad);
+                let node = Node { upgrades, ..Node::at("old", new_is_bad) };
                 if !node.suffering(Fault::Crash, first, || node.change()) {
                     break 'first;
                 }

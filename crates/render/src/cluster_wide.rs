@@ -17,8 +17,9 @@ pub fn render(draft: &mut Draft, spec: &Spec, facts: &Facts) {
     if spec.declared.contains_key("network.kubeProxy") {
         draft.declare("network.kubeProxy", spec.network.kube_proxy, Probe::KubeProxy);
     }
-    for image in &facts.images {
-        draft.declare(format!("images.archives.{image}"), "loaded", Probe::Image { name: image.clone() });
+    for (name, archive) in facts.images.clone() {
+        let (setting, declared) = (format!("images.archives.{name}"), format!("from the archive with sha256 {archive:.12}"));
+        draft.declare(setting, declared, Probe::Image { name, archive });
     }
     if spec.image_repository.is_some() {
         // Every pod's sandbox comes from there.

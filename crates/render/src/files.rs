@@ -34,9 +34,20 @@ pub fn render(draft: &mut Draft, group: &Group, facts: &Facts) -> Vec<Diagnostic
             Restart::Component(component) => Reader::of_component(*component),
             Restart::Unit(unit) => Reader::of_unit(unit),
         });
+        let readers = readers.chain(evident_reader(path));
         draft.bundle.files.insert(path.clone(), File { content, mode: file.mode, readers: readers.collect() });
         let declared = format!("{summary}, mode {:04o}", file.mode);
         draft.declare(name, declared, Probe::File { path: path.clone() }).file = Some(path.clone());
     }
     errors
+}
+
+/// A file that the kubelet or containerd starts from is proved by their restart, whether or not the spec says so.
+fn evident_reader(path: &str) -> Option<Reader> {
+    let folder = path.rsplit_once('/')?.0;
+    match (path, folder.rsplit_once("/systemd/system/").map(|(_, drop_ins)| drop_ins)) {
+        ("/etc/default/kubelet" | "/etc/sysconfig/kubelet", _) | (_, Some("kubelet.service.d")) => Some(Reader::Kubelet),
+        (_, Some("containerd.service.d")) => Some(Reader::Containerd),
+        _ => None,
+    }
 }

@@ -40,8 +40,8 @@ pub struct Facts<'a> {
     pub image_repository: String,
     pub etcd_tag: Option<String>,
     pub containerd_base: Value,
-    /// The images in the spec's archives.
-    pub images: Vec<String>,
+    /// The images in the spec's archives, each with its archive's digest.
+    pub images: BTreeMap<String, String>,
     pub salt: &'a str,
     pub read_secret: &'a dyn Fn(&FileSource) -> Result<Vec<u8>, String>,
 }
@@ -69,13 +69,30 @@ pub fn render(spec: &Spec, facts: &Facts) -> Result<BTreeMap<String, Rendered>, 
             control_plane::render(&mut draft, spec, facts);
         }
         let rendered = draft.finish();
-        found.extend(check_size(&rendered, group, spec));
+        found.extend(check_size(&rendered, group, spec).or_else(|| check_proof_size(&rendered.bundle, group)));
         // An error under `defaults` turns up in every group.
         found.retain(|error| errors.iter().all(|seen| seen.at != error.at));
         errors.extend(found);
         groups.insert(group.name.clone(), rendered);
     }
     if errors.is_empty() { Ok(groups) } else { Err(errors) }
+}
+
+/// A node's proof lists every setting in one annotation, and Kubernetes allows an object 256 KiB of those.
+fn check_proof_size(bundle: &Bundle, group: &Group) -> Option<Diagnostic> {
+    const MAX_BYTES: usize = 200 << 10;
+    const EVIDENCE_BYTES: usize = 160;
+    let size = |name: &str| name.len() + 2 * bundle.settings[name].declared.to_string().len() + EVIDENCE_BYTES;
+    if bundle.settings.keys().map(|name| size(name)).sum::<usize>() <= MAX_BYTES {
+        return None;
+    }
+    let (_, largest) = group.origins.iter().filter(|(name, _)| bundle.settings.contains_key(*name)).max_by_key(|(name, _)| size(name))?;
+    Some(Diagnostic::error(
+        "bundle-too-large",
+        largest.at.clone(),
+        format!("the settings of group `{}` are past the size limit of a node's proof (200 KiB)", group.name),
+        "use fewer settings, and put long values in `files`",
+    ))
 }
 
 fn check_size(Rendered { bundle, secrets }: &Rendered, group: &Group, spec: &Spec) -> Option<Diagnostic> {

@@ -31,12 +31,14 @@ pub(crate) struct Desired {
 
 impl Desired {
     pub fn new(spec: &Spec, version: &str, endpoint: &str, salt: &str) -> Result<Self> {
-        let mut images = Vec::new();
+        let mut images = BTreeMap::new();
         for archive in &spec.image_archives {
-            images.extend(archive_images(&archive.value).map_err(|error| {
+            let names = archive_images(&archive.value).map_err(|error| {
                 let help = "name an archive as `docker save` or `ctr images export` writes it";
                 InvalidSpec(vec![Diagnostic::error("image-archive", archive.at.clone(), format!("{error:#}"), help)])
-            })?);
+            })?;
+            let digest = kubeplumb_node::programs::file_digest(&archive.value)?;
+            images.extend(names.into_iter().map(|name| (name, digest.clone())));
         }
         let facts = Facts { images, salt, read_secret: &read_secret, ..offline_facts(spec, version, endpoint) };
         let max_unavailable = match spec.rollout.max_unavailable {
@@ -118,7 +120,7 @@ fn offline_facts<'a>(spec: &Spec, version: &str, endpoint: &str) -> Facts<'a> {
         image_repository,
         etcd_tag,
         containerd_base,
-        images: Vec::new(),
+        images: BTreeMap::new(),
         salt: "",
         read_secret: &|_| Ok(b"(secret)\n".into()),
     }

@@ -60,7 +60,8 @@ pub struct Node {
 impl Status {
     pub fn is_well(&self) -> bool {
         let is_well = |node: &Node| {
-            matches!(node.state, "current" | "pending" | "waiting" | "draining" | "applying" | "joining" | "held")
+            matches!(node.state, "current" | "pending" | "waiting" | "draining" | "applying" | "held")
+                && (node.ready || node.state == "applying")
                 && node.drift.is_empty()
                 && node.renewal_failure.is_none()
         };

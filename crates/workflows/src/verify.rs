@@ -116,7 +116,8 @@ pub(crate) fn judge(setting: &str, declared: &Value, proof: Option<&Proof>) -> O
             declared: declared.clone(),
             verdict: match seen.verdict {
                 Verdict::Unknown => Verdict::Unknown,
-                _ if equivalent(declared, &seen.observed) => Verdict::Holds,
+                _ if *declared == seen.observed => Verdict::Holds,
+                _ if setting.starts_with("kubelet.") && equivalent(declared, &seen.observed) => Verdict::Holds,
                 _ => Verdict::Differs,
             },
             observed: seen.observed.clone(),

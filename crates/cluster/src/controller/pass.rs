@@ -37,6 +37,7 @@ pub struct Controller {
 impl Controller {
     pub async fn resume(client: Client, config: Config, name: &str, home: Home) -> Result<Self> {
         let map = store::config_maps(&client).get_opt(ROLLOUT).await?;
+        let shared = access::groups_with_a_share(&client).await?.into_iter().map(|group| (group, Default::default()));
         Ok(Self {
             client,
             config,
@@ -46,7 +47,7 @@ impl Controller {
             rollout: Rollout::in_map(map.as_ref()),
             rollout_version: map.and_then(|map| map.metadata.resource_version),
             bundles: BTreeMap::new(),
-            shared: BTreeMap::new(),
+            shared: shared.collect(),
         })
     }
 
@@ -155,10 +156,12 @@ impl Controller {
     }
 
     async fn share_secrets(&mut self, release: &Release, view: &View) -> Result<()> {
-        for (group, reference) in &release.groups {
-            if !self.bundles[&reference.name()].has_secrets() && !self.shared.contains_key(group) {
-                continue;
-            }
+        let has_secrets = |group: &str| release.groups.get(group).is_some_and(|it| self.bundles[&it.name()].has_secrets());
+        for group in self.shared.keys().filter(|group| !has_secrets(group)) {
+            access::end_share(&self.client, group).await?;
+        }
+        self.shared.retain(|group, _| has_secrets(group));
+        for (group, reference) in release.groups.iter().filter(|(group, _)| has_secrets(group)) {
             let nodes = view.nodes.values().filter(|node| node.group == *group).map(|node| node.name.clone());
             let wanted = (reference.name(), nodes.collect());
             if self.shared.get(group) != Some(&wanted) {

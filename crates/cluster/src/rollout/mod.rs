@@ -23,6 +23,8 @@ pub struct Rollout {
     pub release: u64,
     /// The newest release that went round with no failure.
     pub last_good: u64,
+    /// The one before, in case a node that was skipped fails later.
+    pub good_before: u64,
     /// The latest releases that halted.
     pub failed: BTreeSet<u64>,
     pub began: i64,

@@ -59,7 +59,11 @@ pub fn run(args: &Args, context: &Context) -> Result<Finding> {
             return Ok(Finding::Wrong);
         }
     }
-    args.plan_and_carry_out((&site, &spec), stopped.unwrap_or_default(), context)
+    let has_started = stopped.is_some();
+    match args.plan_and_carry_out((&site, &spec), stopped.unwrap_or_default(), context) {
+        Err(error) if has_started => Ok(Finding::of(Err(error))),
+        other => other,
+    }
 }
 
 pub fn show(plan: &Plan, context: &Context) {

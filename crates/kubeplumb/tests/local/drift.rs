@@ -70,6 +70,9 @@ pub fn hand_edits_are_reported_and_kept(cluster: &mut Cluster) {
         eventually("the condition clears", || cluster.condition(node, "KubeplumbDrift")["status"] == "False");
     }
     assert_eq!(cluster.processes(), before);
+
+    cluster.sh(FIRST, "systemctl stop kubelet");
+    cluster.apply(&[]).exits(0).says("kubelet is not running");
 }
 
 pub fn a_foreign_flag_is_named_and_never_edited(cluster: &mut Cluster) {

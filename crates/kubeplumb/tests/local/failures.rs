@@ -60,6 +60,11 @@ pub fn a_flag_that_ends_the_only_api_server_is_rolled_back(cluster: &mut Cluster
         !cluster.kubectl(&["-n", "kube-system", "get", "cm", "kubeadm-config", "-o", "yaml"]).contains("NoSuchPlugin")
     );
 
+    // With this it is ready, and nobody could publish a repair.
+    cluster.revert();
+    cluster.change(json!({"rollout": {"timeout": "2m"}, "controlPlane": {"apiServer": {"flags": {"runtime-config": "coordination.k8s.io/v1=false"}}}}));
+    cluster.apply(&[]).exits(1).says("rolled back");
+
     // They lost their leases with the API, and later tests count restarts.
     cluster.start_pod("afterwards", FIRST);
     cluster.protect("afterwards", 1);

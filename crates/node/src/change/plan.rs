@@ -152,7 +152,13 @@ impl Plan {
         writes.extend(unmanaged.into_iter().map(|(path, entry)| (path, Some(entry))));
 
         writes.insert(state::path_of::<Applied>(), Some(Entry::private(next.encode())));
-        let Intent { restarts, state_files, prove, watch_pressure, upgrades, renews, .. } = intent.clone();
+        let Intent { mut restarts, state_files, prove, watch_pressure, upgrades, renews, .. } = intent.clone();
+        if upgrades && target.bundle.is_control_plane() {
+            // etcd stops and starts with the others, as the version that it is.
+            let path = paths::manifest(Component::Etcd);
+            writes.insert(path.clone(), Some(disk.read(&path)?.with_context(|| format!("{path} is missing"))?));
+            restarts.insert(Reader::StaticPod(Component::Etcd));
+        }
         let Target { release, timeout_seconds, .. } = *target;
         Ok(Self {
             writes,

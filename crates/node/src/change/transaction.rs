@@ -165,12 +165,10 @@ impl Transaction<'_> {
             host.set_sysctl(name, &change.new)?;
         }
         self.reload_units(host)?;
-        let mut readers = Vec::from_iter(&work.restarts);
-        // No kubelet may be newer than its API server.
-        readers.sort_by_key(|reader| work.upgrades && **reader == Reader::Kubelet);
-        for reader in readers {
+        for step in steps(&work.restarts, work) {
+            let (Step::Stop(reader) | Step::Start(reader)) = step;
             self.disturbed.insert(reader.clone());
-            self.restart(reader, Side::New, host)?;
+            self.take(step, Side::New, host)?;
         }
         host.prove(work)
     }
@@ -181,7 +179,7 @@ impl Transaction<'_> {
         let sysctls = self.record.work.sysctls.iter();
         let mut results: Vec<_> = sysctls.map(|(name, change)| host.set_sysctl(name, &change.old)).collect();
         results.push(self.reload_units(host));
-        results.extend(self.disturbed.iter().map(|reader| self.restart(reader, Side::Old, host)));
+        results.extend(steps(&self.disturbed, &self.record.work).into_iter().map(|step| self.take(step, Side::Old, host)));
         self.turn_files(Side::Old, &BTreeSet::new())?;
         Ok(results.into_iter().filter_map(Result::err).map(|error| format!("{error:#}")).collect())
     }
@@ -204,17 +202,36 @@ impl Transaction<'_> {
         Ok(())
     }
 
-    fn restart(&self, reader: &Reader, side: Side, host: &mut dyn Host) -> Result<()> {
+    fn take(&self, step: Step, side: Side, host: &mut dyn Host) -> Result<()> {
         let work = &self.record.work;
+        let (Step::Stop(reader) | Step::Start(reader)) = step;
         let Reader::StaticPod(component) = *reader else { return host.restart_unit(reader, work) };
         let manifest = paths::manifest(component);
         let Some(swap) = self.record.swaps.iter().find(|swap| swap.path == manifest) else {
             anyhow::bail!("the journal has no {manifest}");
         };
-        // The kubelet starts a pod sooner after a removal than after an edit.
-        swap.withdraw(side, self.disk)?;
-        host.await_exit(component, work)?;
+        if let Step::Stop(_) = step {
+            swap.withdraw(side, self.disk)?;
+            return host.await_exit(component, work);
+        }
         swap.turn_to(side, self.disk)?;
         if swap.source(side).is_some() { host.await_start(component, work) } else { Ok(()) }
     }
+}
+
+#[derive(Clone, Copy)]
+enum Step<'a> {
+    /// Only for a static pod, which the kubelet starts sooner after a removal than after an edit.
+    Stop(&'a Reader),
+    Start(&'a Reader),
+}
+
+fn steps<'a>(readers: &'a BTreeSet<Reader>, work: &Work) -> Vec<Step<'a>> {
+    let (units, pods): (Vec<_>, Vec<_>) = readers.iter().partition(|reader| reader.unit().is_some());
+    let units = units.into_iter().map(Step::Start);
+    if !work.upgrades {
+        return units.chain(pods.into_iter().flat_map(|pod| [Step::Stop(pod), Step::Start(pod)])).collect();
+    }
+    // Another kubelet takes every static pod for a new one, and must not meet an older API server.
+    pods.iter().rev().copied().map(Step::Stop).chain(units).chain(pods.iter().copied().map(Step::Start)).collect()
 }

@@ -1,6 +1,6 @@
 //! Finds, in a program's last output, the line that says why it stopped.
 
-const MAX_CHARACTERS: usize = 700;
+const MAX_CHARACTERS: usize = 8000;
 
 pub fn pick(log: &str) -> String {
     // klog puts a value of several lines below its message.

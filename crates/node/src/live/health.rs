@@ -2,15 +2,18 @@
 
 use std::time::UNIX_EPOCH;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::{Node, NodeCondition};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
-use kube::Api;
+use kube::api::{Patch, PatchParams};
+use kube::{Api, Client};
+use serde_json::json;
 use kubeplumb_bundle::{Component, paths};
 
 use super::{Live, Running, http};
 use crate::kubeadm;
+use crate::state::Identity;
 
 /// The kubelet passes /healthz before its container manager starts, which is where a bad
 /// reservation or policy ends it. The manager's last step is to open this socket.
@@ -63,6 +66,27 @@ pub fn controllers_have_a_leader(live: &Live, manager: Running) -> Result<()> {
     let renewed = lease.spec.and_then(|spec| spec.renew_time).context("its lease was never held")?;
     ensure!(std::time::SystemTime::from(renewed.0) > manager.started, "no controller manager holds the lease");
     Ok(())
+}
+
+/// An API server can be ready and still refuse the writes that any repair needs. Nothing is stored.
+pub fn api_takes_writes(live: &Live, own_server: bool) -> Result<()> {
+    let Identity { name, address, .. } = &live.identity;
+    let rehearse = async {
+        let mut config = http::api_config(paths::KUBELET_KUBECONFIG).await?;
+        if own_server {
+            config.cluster_url = format!("https://{address}:6443").parse()?;
+        }
+        let (client, nothing) = (Client::try_from(config)?, Patch::Merge(json!({})));
+        let dry_run = PatchParams::default().dry_run();
+        Api::<Node>::all(client.clone()).patch(name, &dry_run, &nothing).await?;
+        Api::<Lease>::namespaced(client, "kube-node-lease").patch(name, &dry_run, &nothing).await?;
+        anyhow::Ok(())
+    };
+    let outcome = live.runtime.block_on(async { tokio::time::timeout(http::PATIENCE, rehearse).await? });
+    outcome.map_err(|error| match error.downcast_ref() {
+        Some(kube::Error::Api(status)) => anyhow!("the API refuses this node's writes: {}", status.message),
+        _ => anyhow!("this node cannot reach the API: {error}"),
+    })
 }
 
 pub fn kubelet_posted(node: &Node, kubelet: Running) -> Result<()> {

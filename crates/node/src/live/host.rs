@@ -5,7 +5,7 @@ use std::thread::sleep;
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Result, anyhow, bail, ensure};
-use kubeplumb_bundle::{Component, Content, Probe, Reader, Verdict, plain};
+use kubeplumb_bundle::{Bundle, Component, Content, Probe, Reader, Verdict, plain};
 
 use super::{Live, Running, error_line, health, sysctl, systemd};
 use crate::change::{Host, Work};
@@ -22,6 +22,7 @@ pub struct LiveHost<'a> {
     /// What was wrong before is not the change's fault.
     earlier_complaints: BTreeSet<String>,
     had_network: bool,
+    had_api: bool,
     pod_exited: SystemTime,
 }
 
@@ -31,6 +32,7 @@ impl<'a> LiveHost<'a> {
         Self {
             earlier_complaints: health::complaints(&node).map(|condition| condition.type_.clone()).collect(),
             had_network: live.cri.status().is_ok_and(|status| status.network_ready),
+            had_api: live.node().is_ok() && health::api_takes_writes(live, false).is_ok(),
             restarted: BTreeMap::new(),
             pod_exited: SystemTime::now(),
             live,
@@ -237,6 +239,10 @@ impl Host for LiveHost<'_> {
         }
         let what = "the change was not proved";
         self.wait(work, what, |host| host.all_is_well(&applied, work))?;
+        if self.had_api && !(self.restarted.is_empty() && work.sysctls.is_empty()) {
+            let own_server = self.restarted.keys().any(|reader| matches!(reader, Reader::StaticPod(_)));
+            self.wait(work, what, |host| Ok(health::api_takes_writes(host.live, own_server)))?;
+        }
 
         // Every sign was good once. They must still be when a late exit or status would have shown.
         let seconds = match &self.restarted {
@@ -255,7 +261,12 @@ impl Host for LiveHost<'_> {
 }
 
 pub fn without_secrets(message: String) -> String {
-    let files = state::load::<Applied>(&Tree::node()).unwrap_or_default().bundle.files;
+    const MAX_CHARACTERS: usize = 700;
+    let bundle = state::load::<Applied>(&Tree::node()).unwrap_or_default().bundle;
+    mask_secrets(message, &bundle).chars().take(MAX_CHARACTERS).collect()
+}
+
+pub fn mask_secrets(message: String, Bundle { files, .. }: &Bundle) -> String {
     let secrets = files.iter().filter(|(_, file)| matches!(file.content, Content::Secret(_)));
     let texts = secrets.filter_map(|(path, _)| fs_err::read(path).ok());
     texts.fold(message, |message, secret| error_line::mask(message, &String::from_utf8_lossy(&secret)))

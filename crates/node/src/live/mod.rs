@@ -20,7 +20,7 @@ use serde_json::Value;
 use tokio::runtime::Handle;
 use tokio::sync::watch;
 
-pub use host::{LiveHost, without_secrets};
+pub use host::{LiveHost, mask_secrets, without_secrets};
 pub use http::{api_client, api_config, served_certificate};
 pub use process::Running;
 

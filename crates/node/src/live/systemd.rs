@@ -22,6 +22,12 @@ pub fn property(unit: &str, name: &str) -> Result<String> {
     Ok(systemctl(&["show", "--value", "--property", name, "--", unit])?.trim().to_owned())
 }
 
+/// It does not run, and systemd is not about to start it.
+pub fn has_stopped(unit: &str) -> bool {
+    property(unit, "ActiveState").is_ok_and(|state| state == "inactive" || state == "failed")
+        && property(unit, "Job").is_ok_and(|job| job.is_empty())
+}
+
 pub fn running(unit: &str) -> Result<Option<Running>> {
     if let Some(pid) = property(unit, "MainPID")?.parse().ok().filter(|&pid| pid > 0) {
         return Ok(Running::new(pid).ok());

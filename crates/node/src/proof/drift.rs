@@ -6,13 +6,14 @@ use kubeplumb_bundle::{Drift, DriftKind, Observation, Probe, Reader, Verdict, pa
 
 use super::{observe, shadow};
 use crate::disk::{Disk, Tree};
-use crate::live::Live;
+use crate::live::{Live, systemd};
 use crate::state::Applied;
 
 pub fn survey(live: &mut Live, applied: &Applied) -> (BTreeMap<String, Observation>, Vec<Drift>) {
     let mut drift = edited_files(applied, &Tree::node());
     drift.extend(shadow::find(&applied.bundle, &applied.bundle));
     let mut observations = BTreeMap::new();
+    let mut unheard = BTreeSet::<&Reader>::new();
     for (name, setting) in &applied.bundle.settings {
         let mut seen = observe(live, applied, setting);
         if seen.verdict == Verdict::Differs && !setting.probe.is_set_by_controller() {
@@ -34,7 +35,16 @@ pub fn survey(live: &mut Live, applied: &Applied) -> (BTreeMap<String, Observati
                 }),
             }
         }
+        if seen.verdict == Verdict::Unknown {
+            unheard.extend(&setting.readers);
+        }
         observations.insert(name.clone(), seen);
+    }
+    for reader in unheard.into_iter().filter(|reader| reader.unit().is_some_and(systemd::has_stopped)) {
+        if live.process(reader).is_err() {
+            let (subject, message) = (reader.to_string(), format!("{reader} is not running"));
+            drift.push(Drift { kind: DriftKind::Stale, subject, message, readers: [reader.clone()].into() });
+        }
     }
     (observations, drift)
 }

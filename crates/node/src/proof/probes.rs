@@ -4,18 +4,26 @@ use std::net::IpAddr;
 
 use anyhow::{Context, Result, ensure};
 use kubeplumb_bundle::compare::{equivalent, is_zero};
-use kubeplumb_bundle::{Component, Observation, Probe, Reader, Setting, Taint, paths};
+use kubeplumb_bundle::{Component, Observation, Probe, Reader, Setting, Taint, paths, plain};
 use serde_json::Value;
 use x509_parser::extensions::GeneralName;
 
 use super::{Seen, containerd};
 use crate::certificates;
 use crate::disk::{Disk, Tree};
-use crate::live::{Live, served_certificate, sysctl};
+use crate::live::{Live, mask_secrets, served_certificate, sysctl};
 use crate::state::Applied;
 
 pub fn observe(live: &mut Live, applied: &Applied, setting: &Setting) -> Observation {
     match look(live, applied, setting) {
+        // What overrides a setting may have come from a secret file.
+        Ok(mut seen) if !seen.holds && applied.bundle.has_secrets() => {
+            let masked = mask_secrets(plain(&seen.observed), &applied.bundle);
+            if masked != plain(&seen.observed) {
+                seen.observed = masked.into();
+            }
+            seen.against(&setting.declared)
+        }
         Ok(seen) => seen.against(&setting.declared),
         Err(error) => Observation::unknown(&setting.declared, format!("{error:#}")),
     }
@@ -55,11 +63,11 @@ fn look(live: &mut Live, applied: &Applied, setting: &Setting) -> Result<Seen> {
             Seen { observed: observed.into(), holds, evidence: "enforced: read from the kernel".into() }
         }
         Probe::File { path } => file(live, applied, setting, path)?,
-        Probe::Image { name } => Seen::exactly(
-            declared,
-            live.cri.has_image(name)?.then_some("loaded"),
-            "reported by containerd's CRI".into(),
-        ),
+        Probe::Image { name, archive } => {
+            let is_there = live.cri.has_image(name)? && Tree::node().exists(&format!("{}/{archive}", paths::ARCHIVE_RECEIPTS));
+            let evidence = "reported by containerd's CRI, which was given that archive".into();
+            Seen::exactly(declared, is_there.then(|| declared.clone()), evidence)
+        }
         Probe::ServedName { name } => served_name(live, declared, name)?,
         Probe::ImageTag { component } => {
             let containers = live.cri.static_pod(*component, &live.identity.name)?;

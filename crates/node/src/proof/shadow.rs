@@ -6,6 +6,8 @@ use kubeplumb_bundle::{Bundle, Component, Drift, DriftKind, Probe, Reader, Setti
 use kubeplumb_model::kubelet::Kubelet;
 use kubeplumb_model::{Files, Overlay, Source, SourceKind, Tree, static_pods};
 
+use crate::live::mask_secrets;
+
 /// What would shadow `new` on this node, once its files have replaced those of `old`.
 pub fn find(old: &Bundle, new: &Bundle) -> Vec<Drift> {
     let node = Tree::new("/");
@@ -19,7 +21,7 @@ pub fn find(old: &Bundle, new: &Bundle) -> Vec<Drift> {
             Some((pod, file)) => format!("{file}, a second manifest for {}: move it out of the folder", pod.program()),
             None => describe(&overriding(kubelet.as_ref()?, setting)?),
         };
-        let message = format!("{name} is shadowed by {cause}");
+        let message = mask_secrets(format!("{name} is shadowed by {cause}"), old);
         Some(Drift { kind: DriftKind::Shadowed, subject: name.clone(), message, readers: setting.readers.clone() })
     };
     new.settings.iter().filter_map(shadow).collect()

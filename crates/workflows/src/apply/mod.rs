@@ -12,7 +12,7 @@ use std::collections::BTreeSet;
 use std::thread;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use kubeplumb_cluster::SigningKey;
+use kubeplumb_cluster::{SigningKey, drain};
 use kubeplumb_cluster::names::CONTROL_PLANE;
 use kubeplumb_cluster::rollout::Halt;
 use kubeplumb_machines::Unreachable;
@@ -95,6 +95,13 @@ impl<'a> Approved<'a> {
                 }
                 Ok(())
             })?;
+        }
+
+        for member in snapshot.members.iter().filter(|member| member.cordoned_to_leave && spec.is_some()) {
+            if plan.machines_to(Action::Delete).all(|leaving| leaving.name != member.name) {
+                progress(Event::Step(&format!("uncordoning {}, whose removal was given up", member.name)));
+                api.call(async |client| drain::set_leaving(client, member, false).await)?;
+            }
         }
 
         let release = plan.release + u64::from(plan.publishes);

@@ -48,7 +48,7 @@ pub fn run(machine: &MachineChange, site: &Site, api: &Api, pace: Pace, progress
 
 fn empty(node: &Member, api: &Api, pace: Pace, progress: Progress) -> Result<()> {
     let name = &node.name;
-    api.persist(async |client| drain::set_cordon(client, name, true).await)?;
+    api.persist(async |client| drain::set_leaving(client, node, true).await)?;
     let drained = retry(Duration::from_secs(pace.timeout_seconds), || {
         // It may have died too lately for the cluster to have noticed.
         let Some(node) = api.call(members)?.into_iter().find(|member| member.name == *name) else { return Ok(()) };
@@ -58,7 +58,7 @@ fn empty(node: &Member, api: &Api, pace: Pace, progress: Progress) -> Result<()>
         bail!(obstacle)
     });
     if let Err(obstacle) = drained {
-        api.persist(async |client| drain::set_cordon(client, name, node.unschedulable).await)?;
+        api.persist(async |client| drain::set_leaving(client, node, false).await)?;
         bail!("{name} was not drained within {} s, so it stays: {obstacle:#}", pace.timeout_seconds);
     }
     Ok(())

@@ -32,8 +32,16 @@ pub fn for_rollout(api: &Api, release: u64, pace: Pace, progress: Progress) -> R
             ensure!(rollout.release <= release, "release {} has superseded this one", rollout.release);
             if rollout.release == release {
                 members.iter().for_each(|member| show(member, rollout, &mut shown, progress));
+                // A node that is overdue may be about to say why.
+                let halted = rollout.halt.as_ref().and_then(|halt| members.iter().find(|it| it.name == halt.node));
+                let mut rollout = rollout.clone();
+                match (halted.filter(|it| !it.is_down()).and_then(|it| it.state_for(release)), &mut rollout.halt) {
+                    (Some(State::Failed(reason)), Some(halt)) => halt.reason.clone_from(reason),
+                    (Some(State::Applying), _) => rollout.settled &= rollout == last && changed.elapsed() > STARTUP / 2,
+                    _ => {}
+                }
                 if rollout.settled {
-                    return Ok(rollout.clone());
+                    return Ok(rollout);
                 }
             }
             if *rollout != last {
