@@ -49,6 +49,7 @@ pub fn between(old: &Bundle, new: &Bundle) -> Vec<Change> {
             changes.push(Change { setting, from, to, restarts, disruption: Disruption::None });
         }
     }
+    changes.iter_mut().for_each(|change| Reader::add_dependants(&mut change.restarts));
     changes
 }
 

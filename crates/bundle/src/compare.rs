@@ -1,12 +1,13 @@
 //! Compares a declared value with what a Go program reports of it.
 
+use kubeplumb_syntax::go;
 use serde_json::Value;
 
 /// Go rewrites durations and quantities, and fills in or leaves out the fields of a struct.
 pub fn equivalent(declared: &Value, reported: &Value) -> bool {
     match (declared, reported) {
         (Value::String(a), Value::String(b)) => {
-            a == b || [seconds, quantity].iter().any(|parse| parse(a).zip(parse(b)).is_some_and(close))
+            a == b || [go::duration, go::quantity].iter().any(|parse| parse(a).zip(parse(b)).is_some_and(close))
         }
         (Value::Number(a), Value::Number(b)) if a.is_f64() || b.is_f64() => a.as_f64() == b.as_f64(),
         (Value::Array(a), Value::Array(b)) => a.len() == b.len() && a.iter().zip(b).all(|(a, b)| equivalent(a, b)),
@@ -32,44 +33,6 @@ pub fn is_zero(value: &Value) -> bool {
 
 fn close((a, b): (f64, f64)) -> bool {
     (a - b).abs() <= a.abs() * 4.0 * f64::EPSILON
-}
-
-fn split_number(text: &str) -> Option<(f64, &str)> {
-    let end = text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len());
-    Some((text[..end].parse().ok()?, &text[end..]))
-}
-
-fn seconds(text: &str) -> Option<f64> {
-    const UNITS: [(&str, f64); 7] =
-        [("ns", 1e-9), ("us", 1e-6), ("µs", 1e-6), ("ms", 1e-3), ("s", 1.0), ("m", 60.0), ("h", 3600.0)];
-    if text == "0" {
-        return Some(0.0);
-    }
-    let (sign, mut rest) = text.strip_prefix('-').map_or((1.0, text), |rest| (-1.0, rest));
-    let mut total = 0.0;
-    loop {
-        let (number, after) = split_number(rest)?;
-        let (unit, scale) = UNITS.iter().find(|(unit, _)| after.starts_with(unit))?;
-        total += number * scale;
-        rest = &after[unit.len()..];
-        if rest.is_empty() {
-            return Some(sign * total);
-        }
-    }
-}
-
-fn quantity(text: &str) -> Option<f64> {
-    let power = |suffixes: [&str; 6], suffix| (1..).zip(suffixes).find(|(_, s)| *s == suffix).map(|(n, _)| n);
-    let (number, suffix) = split_number(text)?;
-    let scale = match suffix {
-        "" => 1.0,
-        "m" => 1e-3,
-        _ => match power(["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"], suffix) {
-            Some(n) => 1024f64.powi(n),
-            None => 1000f64.powi(power(["k", "M", "G", "T", "P", "E"], suffix)?),
-        },
-    };
-    Some(number * scale)
 }
 
 #[cfg(test)]

@@ -85,6 +85,7 @@ impl Repair {
             }
             repair.restart.extend(item.readers.iter().cloned());
         }
+        Reader::add_dependants(&mut repair.restart);
         (repair != Self::default()).then_some(repair)
     }
 }

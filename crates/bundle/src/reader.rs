@@ -1,3 +1,4 @@
+use std::collections::BTreeSet;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -21,6 +22,13 @@ impl Reader {
         Self::StaticPod(Component::ControllerManager),
         Self::StaticPod(Component::Scheduler),
     ];
+
+    /// While an API server runs without its etcd, the kubelet waits minutes on it before it starts any static pod.
+    pub fn add_dependants(restarts: &mut BTreeSet<Self>) {
+        if restarts.contains(&Self::StaticPod(Component::Etcd)) {
+            restarts.insert(Self::StaticPod(Component::ApiServer));
+        }
+    }
 
     pub fn of_unit(name: &str) -> Self {
         match name {

@@ -227,11 +227,16 @@ enum Step<'a> {
 }
 
 fn steps<'a>(readers: &'a BTreeSet<Reader>, work: &Work) -> Vec<Step<'a>> {
+    const STORAGE: [Reader; 2] = [Reader::StaticPod(Component::Etcd), Reader::StaticPod(Component::ApiServer)];
     let (units, pods): (Vec<_>, Vec<_>) = readers.iter().partition(|reader| reader.unit().is_some());
-    let units = units.into_iter().map(Step::Start);
-    if !work.upgrades {
-        return units.chain(pods.into_iter().flat_map(|pod| [Step::Stop(pod), Step::Start(pod)])).collect();
-    }
     // Another kubelet takes every static pod for a new one, and must not meet an older API server.
-    pods.iter().rev().copied().map(Step::Stop).chain(units).chain(pods.iter().copied().map(Step::Start)).collect()
+    let stop_together = |pod: &&Reader| work.upgrades || readers.contains(&STORAGE[0]) && STORAGE.contains(pod);
+    let (together, alone): (Vec<_>, Vec<_>) = pods.into_iter().partition(stop_together);
+    let (early, late) = if work.upgrades { (Vec::new(), units) } else { (units, Vec::new()) };
+
+    let mut steps: Vec<Step> = early.into_iter().map(Step::Start).collect();
+    steps.extend(together.iter().rev().copied().map(Step::Stop));
+    steps.extend(late.into_iter().chain(together).map(Step::Start));
+    steps.extend(alone.into_iter().flat_map(|pod| [Step::Stop(pod), Step::Start(pod)]));
+    steps
 }

@@ -60,6 +60,7 @@ pub async fn fetch(client: &Client, identity: &Identity, applied: &Applied) -> R
     let repair = release.repairs.get(&identity.name).filter(|_| applied.release != release.sequence);
     let mut repair = repair.cloned().unwrap_or_default();
     repair.restart.extend(applied.owes_etcd.then_some(Reader::StaticPod(Component::Etcd)));
+    Reader::add_dependants(&mut repair.restart);
     if *reference == applied.bundle.reference() && repair == Repair::default() {
         return Ok(Ok(goal));
     }

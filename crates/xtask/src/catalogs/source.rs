@@ -65,6 +65,8 @@ impl Tree {
         let plain = pattern!(r#"(?m)\bobj\.([\w.]+) = (?:[\w.\[\]]+\()?(true|false|-?\d+|"[^"]*")\)?$"#);
         let parse = |found: regex::Captures| Ok((found[1].to_owned(), serde_json::from_str(&found[2])?));
         let mut defaults = plain.captures_iter(&code).map(parse).collect::<Result<Vec<_>>>()?;
+        // Of an `if` and its `else`, the first is for a configuration that sets nothing.
+        defaults.dedup_by(|later, first| later.0 == first.0);
 
         let thresholds = pattern!(r"DefaultEvictionHard = map\[string\]string(\{[^}]*),\s*\}").captures(&code);
         let thresholds = thresholds.with_context(|| format!("no DefaultEvictionHard in {}", self.0.display()))?;

@@ -1,0 +1,75 @@
+//! What an earlier version stored must still open. The samples are never regenerated: a new format gets a new folder.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use kubeplumb_bundle::Bundle;
+use kubeplumb_bundle::format::Document;
+use kubeplumb_cluster::rollout::Rollout;
+use kubeplumb_cluster::{Release, Report, Signed, Trust};
+use kubeplumb_node::disk::Tree;
+use kubeplumb_node::state::{self, Applied, Identity};
+use kubeplumb_node::{change, replacement};
+use kubeplumb_workflows::backup::archive;
+use kubeplumb_workflows::{Access, Site};
+
+fn sample(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/format-1").join(name)
+}
+
+fn text(name: &str) -> String {
+    fs::read_to_string(sample(name)).unwrap()
+}
+
+#[test]
+fn a_release_is_still_accepted_and_its_bundle_keeps_its_digest() {
+    let trust: Trust = state::load(&Tree(sample("node"))).unwrap();
+    let (release, _) = trust.accept(&Signed { text: text("release.json"), signature: text("release.sig") }).unwrap();
+    let bundle = Bundle::decode(&text("bundle.json")).unwrap();
+    assert_eq!(bundle.reference(), release.groups["control-plane"]);
+    assert_eq!(bundle.settings["kubelet.maxPods"].declared, 150);
+    assert_eq!(Rollout::decode(&text("rollout.json")).unwrap().slots.len(), 2);
+    assert_eq!(Report::decode(&text("report.json")).unwrap().trust, trust);
+}
+
+#[test]
+fn a_nodes_state_opens() {
+    let node = Tree(sample("node"));
+    assert_eq!(state::load::<Identity>(&node).unwrap().name, "control-plane-1");
+    let applied: Applied = state::load(&node).unwrap();
+    assert_eq!((applied.bundle.encode(), applied.original_files.len()), (text("bundle.json"), 2));
+    assert_eq!(change::last_failure(&node).unwrap().unwrap().release, 2);
+    assert_eq!(replacement::latest(&node).unwrap().turn, 3);
+}
+
+#[test]
+fn a_home_opens() {
+    for (name, provider) in [("local", "provider: {local: {}}"), ("ssh", "provider: {ssh: {}}, controlPlane: {hosts: [a]}")] {
+        let spec = format!("{{apiVersion: kubeplumb/v1, kind: Cluster, name: {name}, kubernetes: '1.34', {provider}}}");
+        let spec = kubeplumb_spec::parse("spec", &spec, Path::new("/")).spec.unwrap();
+        let (home, cache) = (sample("home"), sample("no-cache"));
+        let access = Access { home, cache, kubeconfig: None, signing_key: None, ask_passphrase: |_| unreachable!() };
+        assert_eq!(Site::new(Some(&spec), access).machines().unwrap()[0].name, "control-plane-1");
+    }
+}
+
+#[test]
+fn a_backup_opens_with_its_key_however_that_was_saved() {
+    for key in [text("backup.key"), format!("# a comment\r\n\r\n{}\r\n", text("backup.key").trim())] {
+        let snapshot = tempfile::NamedTempFile::new().unwrap();
+        assert_eq!(archive::read(&sample("backup.age"), &key, &snapshot).unwrap().name, "sample");
+        assert_eq!(fs::read_to_string(snapshot).unwrap(), "a snapshot");
+    }
+}
+
+#[test]
+fn a_later_format_or_an_unknown_part_is_refused_whole() {
+    fn check<D: Document>(name: &str) {
+        let refusal = |from, to| D::decode(&text(name).replacen(from, to, 1)).err().unwrap().to_string();
+        assert!(refusal("\"format\":1", "\"format\":2").contains("needs a newer kubeplumb"));
+        assert!(refusal("{", "{\"later\":true,").contains("unknown field `later`"));
+    }
+    check::<Bundle>("bundle.json");
+    check::<Release>("release.json");
+    check::<Applied>("node/var/lib/kubeplumb/applied.json");
+}
