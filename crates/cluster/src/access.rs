@@ -55,12 +55,18 @@ pub(crate) async fn share_secret(client: &Client, group: &str, secret: &str, nod
 
 pub(crate) async fn groups_with_a_share(client: &Client) -> Result<Vec<String>> {
     let bindings = api_for(client, Some(NAMESPACE), (RBAC, "RoleBinding")).0.list(&Default::default()).await?;
-    Ok(bindings.into_iter().filter_map(|binding| Some(binding.metadata.name?.strip_prefix(GROUP)?.to_owned())).collect())
+    Ok(bindings
+        .into_iter()
+        .filter_map(|binding| Some(binding.metadata.name?.strip_prefix(GROUP)?.to_owned()))
+        .collect())
 }
 
 pub(crate) async fn end_share(client: &Client, group: &str) -> Result<()> {
     for kind in ["RoleBinding", "Role"] {
-        api_for(client, Some(NAMESPACE), (RBAC, kind)).0.delete_opt(&format!("{GROUP}{group}"), &DeleteParams::default()).await?;
+        api_for(client, Some(NAMESPACE), (RBAC, kind))
+            .0
+            .delete_opt(&format!("{GROUP}{group}"), &DeleteParams::default())
+            .await?;
     }
     Ok(())
 }

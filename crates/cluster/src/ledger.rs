@@ -97,7 +97,8 @@ impl Ledger {
         members: &[Member],
     ) -> Result<Trust> {
         let is_kept = |(age, entry): &(usize, &Entry)| {
-            *age + 1 < KEPT_RELEASES || [self.rollout.last_good, self.rollout.good_before].contains(&entry.release.sequence)
+            *age + 1 < KEPT_RELEASES
+                || [self.rollout.last_good, self.rollout.good_before].contains(&entry.release.sequence)
         };
         let kept: Vec<&Entry> = self.releases.iter().enumerate().filter(is_kept).map(|(_, entry)| entry).collect();
         release.earlier = kept.iter().map(|entry| entry.signed.digest()).collect();

@@ -81,7 +81,13 @@ impl Node {
 
     fn change(&self) {
         let sysctls = [("sysctl".into(), SysctlChange { old: "old".into(), new: "new".into() })].into();
-        let work = Work { release: 2, sysctls, upgrades: self.upgrades, restarts: [Reader::Kubelet, POD].into(), ..Work::default() };
+        let work = Work {
+            release: 2,
+            sysctls,
+            upgrades: self.upgrades,
+            restarts: [Reader::Kubelet, POD].into(),
+            ..Work::default()
+        };
         let failure = change::execute(&Plan { writes: side("new"), work }, self, &mut &*self).unwrap();
         let outcome = if failure.is_some() { "old" } else { "new" };
         assert_eq!(self.picture(), Self::at(outcome, false).picture(), "it is not as it reports");
@@ -202,7 +208,9 @@ impl Host for &Node {
 
 #[test]
 fn a_crash_at_any_step_and_another_in_recovery_leave_the_node_whole() {
-    for (new_is_bad, after_boot, upgrades) in [(false, false, false), (false, true, true), (true, false, true), (true, true, false)] {
+    for (new_is_bad, after_boot, upgrades) in
+        [(false, false, false), (false, true, true), (true, false, true), (true, true, false)]
+    {
         let mut cases = 0;
         'first: for first in 0.. {
             for second in 0.. {

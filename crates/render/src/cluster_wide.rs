@@ -18,7 +18,8 @@ pub fn render(draft: &mut Draft, spec: &Spec, facts: &Facts) {
         draft.declare("network.kubeProxy", spec.network.kube_proxy, Probe::KubeProxy);
     }
     for (name, archive) in facts.images.clone() {
-        let (setting, declared) = (format!("images.archives.{name}"), format!("from the archive with sha256 {archive:.12}"));
+        let (setting, declared) =
+            (format!("images.archives.{name}"), format!("from the archive with sha256 {archive:.12}"));
         draft.declare(setting, declared, Probe::Image { name, archive });
     }
     if spec.image_repository.is_some() {

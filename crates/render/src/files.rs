@@ -46,7 +46,9 @@ pub fn render(draft: &mut Draft, group: &Group, facts: &Facts) -> Vec<Diagnostic
 fn evident_reader(path: &str) -> Option<Reader> {
     let folder = path.rsplit_once('/')?.0;
     match (path, folder.rsplit_once("/systemd/system/").map(|(_, drop_ins)| drop_ins)) {
-        ("/etc/default/kubelet" | "/etc/sysconfig/kubelet", _) | (_, Some("kubelet.service.d")) => Some(Reader::Kubelet),
+        ("/etc/default/kubelet" | "/etc/sysconfig/kubelet", _) | (_, Some("kubelet.service.d")) => {
+            Some(Reader::Kubelet)
+        }
         (_, Some("containerd.service.d")) => Some(Reader::Containerd),
         _ => None,
     }

@@ -86,7 +86,11 @@ fn check_proof_size(bundle: &Bundle, group: &Group) -> Option<Diagnostic> {
     if bundle.settings.keys().map(|name| size(name)).sum::<usize>() <= MAX_BYTES {
         return None;
     }
-    let (_, largest) = group.origins.iter().filter(|(name, _)| bundle.settings.contains_key(*name)).max_by_key(|(name, _)| size(name))?;
+    let (_, largest) = group
+        .origins
+        .iter()
+        .filter(|(name, _)| bundle.settings.contains_key(*name))
+        .max_by_key(|(name, _)| size(name))?;
     Some(Diagnostic::error(
         "bundle-too-large",
         largest.at.clone(),

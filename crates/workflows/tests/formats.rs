@@ -44,7 +44,9 @@ fn a_nodes_state_opens() {
 
 #[test]
 fn a_home_opens() {
-    for (name, provider) in [("local", "provider: {local: {}}"), ("ssh", "provider: {ssh: {}}, controlPlane: {hosts: [a]}")] {
+    for (name, provider) in
+        [("local", "provider: {local: {}}"), ("ssh", "provider: {ssh: {}}, controlPlane: {hosts: [a]}")]
+    {
         let spec = format!("{{apiVersion: kubeplumb/v1, kind: Cluster, name: {name}, kubernetes: '1.34', {provider}}}");
         let spec = kubeplumb_spec::parse("spec", &spec, Path::new("/")).spec.unwrap();
         let (home, cache) = (sample("home"), sample("no-cache"));

@@ -156,7 +156,8 @@ impl Controller {
     }
 
     async fn share_secrets(&mut self, release: &Release, view: &View) -> Result<()> {
-        let has_secrets = |group: &str| release.groups.get(group).is_some_and(|it| self.bundles[&it.name()].has_secrets());
+        let has_secrets =
+            |group: &str| release.groups.get(group).is_some_and(|it| self.bundles[&it.name()].has_secrets());
         for group in self.shared.keys().filter(|group| !has_secrets(group)) {
             access::end_share(&self.client, group).await?;
         }

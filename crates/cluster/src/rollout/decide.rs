@@ -30,7 +30,15 @@ pub fn decide(previous: &Rollout, world: &World) -> Rollout {
     if next.release != world.release {
         let Rollout { last_good, slots, mut failed, add_ons, .. } = next;
         failed.retain(|release| release.abs_diff(world.release) <= KEPT_RELEASES as u64);
-        next = Rollout { release: world.release, last_good, good_before: last_good, failed, slots, add_ons, ..Rollout::default() };
+        next = Rollout {
+            release: world.release,
+            last_good,
+            good_before: last_good,
+            failed,
+            slots,
+            add_ons,
+            ..Rollout::default()
+        };
         (next.began, next.moved) = (world.now, world.now);
     }
     note_failures(&mut next, world);

@@ -114,5 +114,8 @@ fn it_is_imported_adopted_changed_and_detached(plain: &mut Plain) {
 
     cluster.apply(&["--adopt"]).exits(0);
     cluster.change(json!({"nodeGroups": {"big": {"kubelet": null}}}));
-    cluster.apply(&[]).exits(1).says("kubelet.maxPods has left the spec, but would stay through /etc/default/kubelet:1");
+    cluster
+        .apply(&[])
+        .exits(1)
+        .says("kubelet.maxPods has left the spec, but would stay through /etc/default/kubelet:1");
 }

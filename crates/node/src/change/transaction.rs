@@ -179,7 +179,8 @@ impl Transaction<'_> {
         let sysctls = self.record.work.sysctls.iter();
         let mut results: Vec<_> = sysctls.map(|(name, change)| host.set_sysctl(name, &change.old)).collect();
         results.push(self.reload_units(host));
-        results.extend(steps(&self.disturbed, &self.record.work).into_iter().map(|step| self.take(step, Side::Old, host)));
+        results
+            .extend(steps(&self.disturbed, &self.record.work).into_iter().map(|step| self.take(step, Side::Old, host)));
         self.turn_files(Side::Old, &BTreeSet::new())?;
         Ok(results.into_iter().filter_map(Result::err).map(|error| format!("{error:#}")).collect())
     }

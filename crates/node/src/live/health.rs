@@ -8,8 +8,8 @@ use k8s_openapi::api::core::v1::{Node, NodeCondition};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::api::{Patch, PatchParams};
 use kube::{Api, Client};
-use serde_json::json;
 use kubeplumb_bundle::{Component, paths};
+use serde_json::json;
 
 use super::{Live, Running, http};
 use crate::kubeadm;

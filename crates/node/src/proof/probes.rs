@@ -64,7 +64,8 @@ fn look(live: &mut Live, applied: &Applied, setting: &Setting) -> Result<Seen> {
         }
         Probe::File { path } => file(live, applied, setting, path)?,
         Probe::Image { name, archive } => {
-            let is_there = live.cri.has_image(name)? && Tree::node().exists(&format!("{}/{archive}", paths::ARCHIVE_RECEIPTS));
+            let is_there =
+                live.cri.has_image(name)? && Tree::node().exists(&format!("{}/{archive}", paths::ARCHIVE_RECEIPTS));
             let evidence = "reported by containerd's CRI, which was given that archive".into();
             Seen::exactly(declared, is_there.then(|| declared.clone()), evidence)
         }

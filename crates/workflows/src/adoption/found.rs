@@ -41,12 +41,15 @@ impl FoundNode {
 impl Found {
     pub fn read(api: &Api) -> Result<Self> {
         let in_system = |name: &str, key: &str| -> Result<Value> {
-            let read = async |client: &Client| kube::Api::<ConfigMap>::namespaced(client.clone(), "kube-system").get(name).await;
+            let read = async |client: &Client| {
+                kube::Api::<ConfigMap>::namespaced(client.clone(), "kube-system").get(name).await
+            };
             let data = api.call(read).context("this is no kubeadm cluster, or the kubeconfig is not an admin's")?.data;
             let text = data.unwrap_or_default().remove(key).unwrap_or_default();
             serde_saphyr::from_str(&text).with_context(|| format!("{name} is damaged"))
         };
-        let (configuration, kubelet) = (in_system("kubeadm-config", "ClusterConfiguration")?, in_system("kubelet-config", "kubelet")?);
+        let (configuration, kubelet) =
+            (in_system("kubeadm-config", "ClusterConfiguration")?, in_system("kubelet-config", "kubelet")?);
         let nodes = api.call(async |client| kube::Api::<Node>::all(client.clone()).list(&Default::default()).await)?;
         let node = |object: Node| {
             let kubelet = api.call(async |client| {

@@ -139,8 +139,7 @@ impl Importer<'_> {
             let shared = path.iter().fold(&self.found.kubelet, |shared, key| &shared[key]);
             // kubeadm writes many defaults as zeros.
             let departs = !is_zero(shared) && *shared != "0s" && !equivalent(shared, value);
-            if (!is_default || departs) && path != ["providerID"] && path[0] != "kind" && path[0] != "apiVersion"
-            {
+            if (!is_default || departs) && path != ["providerID"] && path[0] != "kind" && path[0] != "apiVersion" {
                 settings.insert([vec!["kubelet".into()], path].concat(), value.clone());
             }
         }
@@ -224,7 +223,10 @@ impl Importer<'_> {
 
     fn kubeadm_keeps(&self, path: &[String], value: &Value) -> bool {
         const OF_EACH_NODE: [&str; 3] = ["containerRuntimeEndpoint", "tlsCertFile", "tlsPrivateKeyFile"];
-        let is_standard = OF_EACH_NODE.contains(&&*path[0]) && value.as_str().is_some_and(|text| text.contains("/var/lib/kubelet/pki/") || text.ends_with("/run/containerd/containerd.sock"));
+        let is_standard = OF_EACH_NODE.contains(&&*path[0])
+            && value.as_str().is_some_and(|text| {
+                text.contains("/var/lib/kubelet/pki/") || text.ends_with("/run/containerd/containerd.sock")
+            });
         is_standard || equivalent(path.iter().fold(&self.found.kubelet, |shared, key| &shared[key]), value)
     }
 

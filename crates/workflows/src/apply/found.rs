@@ -35,7 +35,8 @@ pub fn run(plan: &Plan, spec: &Spec, site: &Site, key: Option<SigningKey>, progr
             progress(Event::Node { name: &machine.name, doing: "waiting for the control plane" });
             return Ok(());
         }
-        let role = Role::Found { documents: layout.kubeadm_documents.clone(), files: Default::default(), snapshot: None };
+        let role =
+            Role::Found { documents: layout.kubeadm_documents.clone(), files: Default::default(), snapshot: None };
         let rendered = &plan.desired.groups[CONTROL_PLANE];
         let terms = join::Terms { trust: &trust, pace: plan.desired.pace, layout: &layout };
         join::bootstrap(machine, site, (0, rendered), &terms, role, progress)

@@ -6,8 +6,8 @@ use std::process::Stdio;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use kubeplumb_bundle::{Bundle, SecretValue};
 use kubeplumb_bundle::paths::{ADMIN_KUBECONFIG, PKI, PROGRAM};
+use kubeplumb_bundle::{Bundle, SecretValue};
 use kubeplumb_cluster::enrol::{self, Token};
 use kubeplumb_cluster::names::CONTROL_PLANE;
 use kubeplumb_cluster::{Member, Overtaken, Pace, Release, Trust, store};

@@ -12,9 +12,9 @@ use std::collections::BTreeSet;
 use std::thread;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use kubeplumb_cluster::{SigningKey, drain};
 use kubeplumb_cluster::names::CONTROL_PLANE;
 use kubeplumb_cluster::rollout::Halt;
+use kubeplumb_cluster::{SigningKey, drain};
 use kubeplumb_machines::Unreachable;
 use kubeplumb_spec::Spec;
 use serde::Serialize;

@@ -8,9 +8,9 @@ use std::process::Stdio;
 
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
+use kubeplumb_bundle::Content;
 use kubeplumb_bundle::format::Document;
 use kubeplumb_bundle::paths::PROGRAM;
-use kubeplumb_bundle::Content;
 use kubeplumb_cluster::store;
 use kubeplumb_node::programs::file_digest;
 use kubeplumb_node::state::{self, Applied};
@@ -41,7 +41,14 @@ pub fn take(site: &Site, path: &Path, recipients: &[String]) -> Result<Contents>
     let mut save = site.piped(node, &[PROGRAM, "node", "snapshot"])?;
     remote::succeeded(node, save.stdin(Stdio::null()).stdout(snapshot.reopen()?).output()?)?;
 
-    let signers: Vec<String> = cluster.ledger.trust.signers.iter().map(ToString::to_string).filter(|key| archive::recipient(key).is_ok()).collect();
+    let signers: Vec<String> = cluster
+        .ledger
+        .trust
+        .signers
+        .iter()
+        .map(ToString::to_string)
+        .filter(|key| archive::recipient(key).is_ok())
+        .collect();
     ensure!(
         !signers.is_empty() || !recipients.is_empty(),
         "age can encrypt to none of the signers' keys: add an ssh-ed25519 one to `signers`, or pass --recipient to `backup`"

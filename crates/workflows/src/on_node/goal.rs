@@ -104,7 +104,8 @@ impl Owed {
         let edits = edits.map(|edit| format!("{}; --overwrite-drift replaces it", edit.message));
         let shadows = proof::shadow::find(&applied.bundle, &self.bundle).into_iter();
         let shadows = shadows.filter(|shadow| self.intent.prove.contains(&shadow.subject)).map(|shadow| shadow.message);
-        let lingering = if applied.adopted { proof::shadow::lingering(&applied.bundle, &self.bundle) } else { Vec::new() };
+        let lingering =
+            if applied.adopted { proof::shadow::lingering(&applied.bundle, &self.bundle) } else { Vec::new() };
         match edits.chain(shadows).chain(lingering).collect::<Vec<_>>().as_slice() {
             [] => State::Waiting { drain: self.intent.drain },
             obstacles => State::Blocked(obstacles.join("; ")),

@@ -72,8 +72,7 @@ fn check_node(site: &Site, node: &str, bundle: &Bundle, wanted: &str) -> Result<
         Ok(findings.into_iter().filter(|finding| finding["severity"] == "error").collect())
     };
     let is_rewritten = |file: &str| {
-        bundle.files.contains_key(file)
-            || Component::CONTROL_PLANE.into_iter().any(|pod| paths::manifest(pod) == file)
+        bundle.files.contains_key(file) || Component::CONTROL_PLANE.into_iter().any(|pod| paths::manifest(pod) == file)
     };
     let place = |finding: &Value| ["rule", "file", "line"].map(|key| finding[key].clone());
     let present: Vec<_> = errors(bundle.version().unwrap_or(wanted))?.iter().map(place).collect();
