@@ -4,10 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
 use crate::format::Document;
-use crate::{Component, Probe, Reader, Setting};
+use crate::{Component, Probe, Reader, Setting, sha256};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -130,10 +129,6 @@ impl fmt::Display for Taint {
             Some(value) => write!(f, "{}={value}:{}", self.key, self.effect),
         }
     }
-}
-
-pub fn sha256(bytes: impl AsRef<[u8]>) -> String {
-    hex::encode(Sha256::digest(bytes))
 }
 
 pub mod base64_text {

@@ -4,6 +4,7 @@ mod bundle;
 pub mod change;
 pub mod compare;
 pub mod containerd;
+mod digest;
 pub mod format;
 mod observation;
 pub mod paths;
@@ -11,7 +12,8 @@ mod reader;
 mod secrets;
 mod setting;
 
-pub use bundle::{Bundle, BundleRef, Content, File, Taint, base64_text, sha256};
+pub use bundle::{Bundle, BundleRef, Content, File, Taint, base64_text};
+pub use digest::{file_digest, sha256};
 pub use kubeplumb_catalog::Component;
 pub use observation::{Drift, DriftKind, Observation, Repair, Verdict};
 pub use reader::Reader;

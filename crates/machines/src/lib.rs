@@ -4,6 +4,7 @@ mod archive;
 mod layout;
 mod load;
 pub mod local;
+mod parallel;
 mod provider;
 mod run;
 mod ssh;
@@ -13,6 +14,7 @@ use std::path::Path;
 pub use archive::archive_images;
 use kubeplumb_spec::Spec;
 pub use layout::Layout;
+pub use parallel::in_parallel;
 pub use provider::{Listed, Machine, Progress, Provider, Unreachable};
 
 /// `state` is the cluster's own folder. Clusters and processes may share `cache`.

@@ -1,7 +1,7 @@
 //! Small steps that the providers take in many places.
 
 use std::fs::{File, Permissions};
-use std::io::{self, BufRead, ErrorKind, Write};
+use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -10,6 +10,7 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+pub use kubeplumb_bundle::file_digest;
 use nix::sys::prctl::set_pdeathsig;
 use nix::sys::signal::Signal;
 use nix::sys::stat::{Mode, umask};
@@ -91,14 +92,4 @@ pub fn set_mode(path: &Path, mode: u32) -> io::Result<()> {
 
 pub fn short_digest(text: impl AsRef<[u8]>) -> String {
     hex::encode(&Sha256::digest(text)[..5])
-}
-
-pub fn file_digest(path: &Path) -> Result<String> {
-    let mut file = io::BufReader::with_capacity(1 << 20, fs_err::File::open(path)?);
-    let mut digest = Sha256::new();
-    while !file.fill_buf()?.is_empty() {
-        digest.update(file.buffer());
-        file.consume(file.buffer().len());
-    }
-    Ok(hex::encode(digest.finalize()))
 }

@@ -182,11 +182,14 @@ fn configure_kubeadm(seed: &Seed, disk: &Tree) -> Result<(&'static str, String)>
         })
     });
     registration["ignorePreflightErrors"] = ignored.chain(["DirAvailable--etc-kubernetes-manifests"]).collect();
+    let patience = format!("{}s", seed.timeout_seconds.max(240));
+    let timeouts = json!({"controlPlaneComponentHealthCheck": patience, "kubeletHealthCheck": patience});
     let patches = seed.bundle.text(ETCD_PATCH).map(|_| json!({"directory": PATCHES}));
     match &seed.role {
         Role::Found { documents, snapshot, .. } => {
             let mut init = kubeadm::init_configuration(&seed.identity);
             init["nodeRegistration"] = registration;
+            init["timeouts"] = timeouts;
             init["patches"] = patches.into();
             // kubeadm insists on making a token. Each join gets its own.
             init["bootstrapTokens"] = json!([{"ttl": "1s"}]);
@@ -211,6 +214,7 @@ fn configure_kubeadm(seed: &Seed, disk: &Tree) -> Result<(&'static str, String)>
                 "apiVersion": kubeadm::API_VERSION,
                 "kind": "JoinConfiguration",
                 "nodeRegistration": registration,
+                "timeouts": timeouts,
                 "patches": patches,
                 "discovery": {"file": {"kubeConfigPath": DISCOVERY}, "tlsBootstrapToken": token},
             });

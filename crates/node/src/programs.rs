@@ -7,8 +7,8 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
+pub use kubeplumb_bundle::file_digest;
 use kubeplumb_bundle::paths::STATE;
-use sha2::{Digest, Sha256};
 
 pub const KUBERNETES: [&str; 3] = ["kubeadm", "kubelet", "kubectl"];
 
@@ -38,12 +38,4 @@ pub fn find(digests: &BTreeSet<String>) -> Option<PathBuf> {
 pub fn verify(staged: &Path) -> Result<()> {
     ensure!(staged_path(&file_digest(staged)?) == staged, "{} is not the program that was signed", staged.display());
     Ok(())
-}
-
-pub fn file_digest(path: &Path) -> Result<String> {
-    let (mut file, mut hasher, mut block) = (fs_err::File::open(path)?, Sha256::new(), vec![0; 1 << 16]);
-    while let read @ 1.. = file.read(&mut block)? {
-        hasher.update(&block[..read]);
-    }
-    Ok(hex::encode(hasher.finalize()))
 }

@@ -11,6 +11,8 @@ use crate::{Member, Pace, State, Turn};
 const ANSWER_SECONDS: i64 = 15;
 /// How long the other control-plane nodes have to recover from one's turn.
 const QUORUM_SECONDS: i64 = 45;
+/// After an outage of the API, a kube-proxy can take this long to notice again that a pod is leaving.
+const RECONNECT_SECONDS: i64 = 60;
 const NO_QUORUM: &str = "too few control-plane nodes are healthy to restart another";
 
 pub struct World<'a> {
@@ -28,7 +30,7 @@ pub struct World<'a> {
 pub fn decide(previous: &Rollout, world: &World) -> Rollout {
     let mut next = Rollout { quorum_warning: None, refusal: None, ..previous.clone() };
     if next.release != world.release {
-        let Rollout { last_good, slots, mut failed, add_ons, .. } = next;
+        let Rollout { last_good, slots, mut failed, add_ons, outage, .. } = next;
         failed.retain(|release| release.abs_diff(world.release) <= KEPT_RELEASES as u64);
         next = Rollout {
             release: world.release,
@@ -37,6 +39,7 @@ pub fn decide(previous: &Rollout, world: &World) -> Rollout {
             failed,
             slots,
             add_ons,
+            outage,
             ..Rollout::default()
         };
         (next.began, next.moved) = (world.now, world.now);
@@ -59,11 +62,11 @@ pub fn decide(previous: &Rollout, world: &World) -> Rollout {
         return next;
     }
 
-    grant(&mut next, world);
+    let awaits_calm = grant(&mut next, world);
     let quiet_for = world.now - next.moved;
     let awaits_answers = world.nodes.values().any(|node| is_unheard(node, world)) && quiet_for < ANSWER_SECONDS;
     let awaits_quorum = next.quorum_warning.is_some() && quiet_for < QUORUM_SECONDS;
-    next.settled = next.slots.is_empty() && !awaits_answers && !awaits_quorum;
+    next.settled = next.slots.is_empty() && !awaits_calm && !awaits_answers && !awaits_quorum;
     if next.settled && next.quorum_warning.is_none() {
         next.last_good = world.release;
     }
@@ -101,6 +104,9 @@ fn follow(slot: Slot, node: &Member, next: &mut Rollout, world: &World) -> Optio
             None => Some(slot),
         },
         Step::Turn(number) if node.ended_turn() >= *number => {
+            if node.is_control_plane() && control_plane_size(world) < 3 {
+                next.outage = Some(world.now);
+            }
             if !superseded && state == Some(&State::Current) {
                 next.tried.insert(node.group.clone());
             }
@@ -133,7 +139,8 @@ fn grant_renewal(next: &mut Rollout, world: &World) {
     }
 }
 
-fn grant(next: &mut Rollout, world: &World) {
+/// Returns whether it has put a drain off.
+fn grant(next: &mut Rollout, world: &World) -> bool {
     let is_waiting = |node: &&Member| {
         matches!(node.state_for(world.release), Some(State::Waiting { .. }))
             && !node.is_down()
@@ -147,6 +154,16 @@ fn grant(next: &mut Rollout, world: &World) {
         workers.retain(|node| node.runs(world.kubernetes));
     }
 
+    let waiting = workers.len();
+    if next.outage.is_some_and(|ended| (0..RECONNECT_SECONDS).contains(&(world.now - ended))) {
+        workers.retain(|node| !slot_for(node, world).cordon);
+    }
+    let has_put_off = workers.len() < waiting;
+    grant_among(&control_plane, workers, next, world);
+    has_put_off
+}
+
+fn grant_among(control_plane: &[&Member], workers: Vec<&Member>, next: &mut Rollout, world: &World) {
     let safe = control_plane.iter().find(|node| keeps_quorum(node, world));
     if safe.is_none() && !control_plane.is_empty() {
         next.quorum_warning = Some(NO_QUORUM.into());
@@ -197,9 +214,13 @@ fn slot_for(node: &Member, world: &World) -> Slot {
 
 /// With one or two members no restart keeps quorum, and the most to ask is that all others are well.
 fn keeps_quorum(node: &Member, world: &World) -> bool {
-    let members = world.nodes.values().filter(|node| node.is_control_plane() && node.report.is_some()).count();
+    let members = control_plane_size(world);
     let others = world.serving.iter().filter(|name| **name != node.name).count();
     others > members / 2 || others + 1 >= members
+}
+
+fn control_plane_size(world: &World) -> usize {
+    world.nodes.values().filter(|node| node.is_control_plane() && node.report.is_some()).count()
 }
 
 fn is_unheard(node: &Member, world: &World) -> bool {

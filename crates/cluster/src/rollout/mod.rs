@@ -30,6 +30,8 @@ pub struct Rollout {
     pub began: i64,
     /// When it began, or a slot was last freed.
     pub moved: i64,
+    /// When a turn last ended that may have taken the whole API away.
+    pub outage: Option<i64>,
     /// The nodes that count against the budget.
     pub slots: BTreeMap<String, Slot>,
     /// The groups in which a first node has come through.

@@ -62,7 +62,7 @@ impl Plain {
         });
         documents.push(own);
         let text = documents.iter().map(Value::to_string).collect::<Vec<_>>().join("\n---\n");
-        let script = format!("cat >/root/kubeadm.conf; kubeadm {verb} --config /root/kubeadm.conf");
+        let script = format!("cat >/tmp/kubeadm.conf; kubeadm {verb} --config /tmp/kubeadm.conf");
         self.hosts.command(node, &["sh", "-ec", &script]).feed(text.as_bytes()).exits(0);
     }
 

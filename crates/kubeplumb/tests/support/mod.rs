@@ -20,7 +20,7 @@ pub use ran::{Ran, Run};
 /// The limit only ends a test that has failed. It measures nothing.
 #[track_caller]
 pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
-    let deadline = Instant::now() + Duration::from_secs(240);
+    let deadline = Instant::now() + Duration::from_secs(420);
     while !holds() {
         assert!(Instant::now() < deadline, "never happened: {what}");
         sleep(Duration::from_millis(300));

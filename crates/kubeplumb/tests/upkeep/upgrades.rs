@@ -55,11 +55,11 @@ pub fn settings_and_a_workload_come_through_an_interrupted_upgrade(cluster: &mut
     eventually("the control plane's turn", || cluster.apply_log().contains("control-plane-1: applying"));
     drop(terminal);
     assert!(cluster.apply_log().contains("drains each node") && cluster.apply_log().contains("backing up to"));
-    eventually("the first worker's turn", || {
-        let node = cluster.run(&["status"]).stdout;
-        node.lines().any(|line| line.starts_with("batch") && !line.contains("waiting") && !line.contains("pending"))
+    eventually("the control plane is upgraded", || {
+        let status = cluster.run(&["status"]).stdout;
+        status.lines().any(|line| line.starts_with("control-plane") && line.contains("current"))
     });
-    assert!(kubelet_version(cluster, CONTROL_PLANE).starts_with("v1.34."), "the control plane goes first");
+    assert!(kubelet_version(cluster, WORKERS[1]).starts_with("v1.33."), "the control plane goes first");
     cluster.apply(&[]).exits(0);
 
     cluster.sh(CONTROL_PLANE, "systemctl stop client");

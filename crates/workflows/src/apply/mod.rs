@@ -9,7 +9,6 @@ pub(crate) mod stage;
 mod wait;
 
 use std::collections::BTreeSet;
-use std::thread;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use kubeplumb_cluster::names::CONTROL_PLANE;
@@ -192,14 +191,8 @@ pub(crate) fn in_parallel<T: Send>(
     items: impl IntoIterator<Item = T>,
     task: impl Fn(T) -> Result<()> + Sync,
 ) -> Result<()> {
-    const AT_ONCE: usize = 8;
-    let queue = std::sync::Mutex::new(items.into_iter().collect::<Vec<_>>().into_iter());
-    let next = || queue.lock().expect("taking an item cannot panic").next();
-    let failures: Vec<String> = thread::scope(|scope| {
-        let work = || std::iter::from_fn(next).filter_map(|item| task(item).err()).collect::<Vec<_>>();
-        let threads: Vec<_> = (0..AT_ONCE).map(|_| scope.spawn(work)).collect();
-        let errors = threads.into_iter().flat_map(|thread| thread.join().expect("a task has panicked"));
-        errors.map(|error| format!("{error:#}")).collect()
-    });
+    let outcomes = kubeplumb_machines::in_parallel(items.into_iter().collect(), task);
+    let failures: Vec<String> =
+        outcomes.into_iter().filter_map(Result::err).map(|error| format!("{error:#}")).collect();
     if failures.is_empty() { Ok(()) } else { Err(anyhow!(failures.join("\n"))) }
 }
