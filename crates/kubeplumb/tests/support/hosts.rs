@@ -192,6 +192,9 @@ fn cache_root() -> PathBuf {
 fn fill_cache() -> PathBuf {
     const SCRIPT: &str = include_str!("hosts/fill-cache");
     let entry = cache_root().join(format!("test-hosts-{:.10}", kubeplumb_bundle::sha256(SCRIPT)));
+    // Two test targets may run at once.
+    let lock = File::open(cache_root()).unwrap();
+    lock.lock().unwrap();
     if !entry.exists() {
         let is_debian = |path: &Path| path.file_name().unwrap().to_string_lossy().starts_with("debian-12-");
         let mut entries = fs::read_dir(cache_root()).unwrap().map(|entry| entry.unwrap().path());
