@@ -1,4 +1,4 @@
-//! End-to-end tests of the `ssh` provider and the emptyDir quota. They need root, ssh and qemu-system-x86.
+//! End-to-end tests of the `ssh` provider and the emptyDir quota. They need root and ssh, and the one on a VM qemu-system-x86.
 
 mod joining;
 mod leaving;
