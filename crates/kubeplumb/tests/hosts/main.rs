@@ -8,6 +8,7 @@ mod rack;
 mod reaching;
 #[path = "../support/mod.rs"]
 mod support;
+mod upkeep;
 mod vm;
 
 use std::process::ExitCode;
@@ -32,6 +33,7 @@ fn main() -> ExitCode {
                 leaving::hosts_that_leave_are_as_they_were,
                 leaving::a_node_stays_at_a_new_address_and_joins_again_in_a_new_group,
                 quota::a_vm_enforces_it_and_survives_a_power_cut,
+                upkeep::expired_certificates_are_repaired_and_a_backup_is_taken_over_ssh,
                 leaving::destroy_removes_only_what_kubeplumb_made,
             ],
             &[],

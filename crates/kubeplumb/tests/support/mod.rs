@@ -3,6 +3,7 @@
 #![allow(dead_code, reason = "each test target uses its own part")]
 
 mod cluster;
+mod expire;
 pub mod hosts;
 mod observe;
 mod ran;

@@ -41,25 +41,7 @@ pub fn short_lived_ones_are_renewed_in_time(cluster: &mut Cluster) {
 }
 
 pub fn expired_ones_are_repaired_by_one_command(cluster: &mut Cluster) {
-    // The hold keeps the agent from repairing its own node.
-    let expire = "kubeplumb hold; { cat /etc/kubernetes/kubeplumb/cluster-configuration.yaml; echo certificateValidityPeriod: 1s; } >/tmp/short
-        address=$(hostname -i)
-        printf -- '---\\n{\"apiVersion\": \"kubeadm.k8s.io/v1beta4\", \"kind\": \"InitConfiguration\", \"localAPIEndpoint\": {\"advertiseAddress\": \"%s\"}}' $address >>/tmp/short
-        kubeadm certs renew all --config /tmp/short";
-    cluster.sh(CONTROL_PLANE, expire);
-    for node in [CONTROL_PLANE, WORKERS[0]] {
-        let issue =
-            format!("kubeadm kubeconfig user --config /tmp/short --org system:nodes --client-name system:node:{node}");
-        let pem = cluster
-            .sh(CONTROL_PLANE, &format!("{issue} | awk '/client-.*-data/ {{system(\"echo \" $2 \" | base64 -d\")}}'"));
-        cluster.sh(node, &format!("echo '{pem}' >/var/lib/kubelet/pki/kubelet-client-current.pem"));
-    }
-    fs::write(
-        cluster.path("home/clusters/old/admin.conf"),
-        cluster.sh(CONTROL_PLANE, "cat /etc/kubernetes/admin.conf"),
-    )
-    .unwrap();
-    eventually("they have expired", || cluster.run(&["status"]).stderr.contains("kubeplumb renew"));
+    cluster.expire_certificates("old", CONTROL_PLANE, &WORKERS[..1]);
     cluster.run(&["stop", "--yes"]).exits(0);
 
     cluster.run(&["renew", "--yes"]).exits(0);
