@@ -145,7 +145,7 @@ fn write_bundle(seed: &Seed, live: &mut Live, disk: &Tree) -> Result<()> {
     intent.restarts.retain(|reader| matches!(reader, Reader::Containerd | Reader::Unit(_)));
     intent.files.retain(|path| Component::CONTROL_PLANE.iter().all(|&pod| paths::manifest(pod) != *path));
     intent.prove.clear();
-    (intent.upgrades, intent.renews) = (false, false);
+    (intent.upgrades, intent.renews, intent.watch_pressure) = (false, false, false);
 
     let Seed { release, bundle, secrets, timeout_seconds, .. } = seed;
     let target = Target {
