@@ -16,7 +16,7 @@ use crate::disk::{Disk, Entry, Tree};
 use crate::kubeadm::{self, Kubeadm};
 use crate::live::{Live, LiveHost, command, error_line, systemd, without_secrets};
 use crate::state::{self, Applied, Identity};
-use crate::{etcd, programs};
+use crate::{etcd, programs, replacement};
 
 const SHARED_PKI: [&str; 8] =
     ["ca.crt", "ca.key", "sa.pub", "sa.key", "front-proxy-ca.crt", "front-proxy-ca.key", "etcd/ca.crt", "etcd/ca.key"];
@@ -82,7 +82,7 @@ pub fn has_joined() -> Result<bool> {
 /// Makes a control-plane node bare again, whatever is left of it. Its etcd data is set aside.
 pub fn wipe() -> Result<()> {
     let disk = Tree::node();
-    for unit in ["kubeplumb-agent.service", "kubeplumb-controller.service"] {
+    for unit in replacement::SUPERVISED {
         // A new host has none.
         let _ = systemd::systemctl(&["disable", "--now", unit]);
     }

@@ -14,7 +14,7 @@ use crate::live::systemd;
 use crate::state;
 
 const UNIT: &str = "kubeplumb-replacement.service";
-const SUPERVISED: [&str; 2] = ["kubeplumb-agent.service", "kubeplumb-controller.service"];
+pub(crate) const SUPERVISED: [&str; 2] = ["kubeplumb-agent.service", "kubeplumb-controller.service"];
 /// All of kubeplumb's, in the order in which to stop them.
 pub const UNITS: [&str; 3] = [UNIT, SUPERVISED[1], SUPERVISED[0]];
 const OPEN: &str = "/var/lib/kubeplumb/replacing";

@@ -1,5 +1,6 @@
 //! Which nodes get new programs, and whether anything on them would stop the new Kubernetes.
 
+use std::collections::BTreeMap;
 use std::process::Stdio;
 
 use anyhow::{Context, Result, ensure};
@@ -33,14 +34,17 @@ impl Plan {
         let stays =
             |member: &&Member| self.machines.iter().all(|it| it.action != Action::Delete || it.name != member.name);
         let mut oldest_agent = version::own();
+        let mut bundles = BTreeMap::new();
         for member in members.iter().filter(stays) {
             let Some(report) = &member.report else { continue };
             // One that was upgraded by hand still has the old bundle.
-            let bundle = ledger.bundle_named(&report.bundle).unwrap_or_default();
+            let bundle = bundles
+                .entry(&report.bundle)
+                .or_insert_with(|| ledger.bundle_named(&report.bundle).unwrap_or_default());
             if bundle.version().unwrap_or(&report.kubernetes) != wanted {
                 self.upgrades.kubernetes.push(member.name.clone());
                 if !site.is_remote()? && running.proofs.contains_key(&member.name) {
-                    check_node(site, &member.name, &bundle, wanted)?;
+                    check_node(site, &member.name, bundle, wanted)?;
                 }
             }
             if version::is_newer(version::own(), &report.kubeplumb) && !site.is_remote()? {
