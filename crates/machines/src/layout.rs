@@ -26,7 +26,7 @@ impl Layout {
     pub fn of(spec: &Spec, version: &str) -> Self {
         match spec.provider {
             Provider::Local { egress } => Self::local(egress, version),
-            Provider::Ssh(_) => ssh::layout(spec),
+            Provider::Ssh(_) | Provider::Cloud(_) => ssh::layout(spec),
         }
     }
 

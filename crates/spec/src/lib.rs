@@ -4,6 +4,7 @@
 //! Schema follow. What passes becomes a tree of `Item`s, `defaults` is merged into each group,
 //! and each section then reads its part and applies the rules that span several keys.
 
+mod cloud;
 mod findings;
 mod formats;
 mod mask;
@@ -21,9 +22,11 @@ use std::path::Path;
 
 use kubeplumb_syntax::{Diagnostic, Location, Severity, yaml};
 
+pub use cloud::*;
 pub use recognise::looks_like_spec;
 pub use resolved::*;
 pub use sections::hosts::is_node_name;
+pub use sections::machine::gib;
 pub use ssh_address::SshAddress;
 
 use crate::findings::Findings;
@@ -76,15 +79,14 @@ pub fn schema() -> serde_json::Value {
     shape::schema(&cluster::shape(Target::AnyKnown))
 }
 
-/// The commented `cluster.yaml` that `init` writes.
-pub fn starter() -> &'static str {
-    include_str!("starter.yaml")
-}
-
-/// The same for `init ssh`.
-pub fn ssh_starter() -> &'static str {
-    include_str!("starter-ssh.yaml")
-}
+/// For each provider, the commented `cluster.yaml` that `init` writes.
+pub const STARTERS: [(&str, &str); 5] = [
+    ("local", include_str!("starters/local.yaml")),
+    ("ssh", include_str!("starters/ssh.yaml")),
+    ("openstack", include_str!("starters/openstack.yaml")),
+    ("aws", include_str!("starters/aws.yaml")),
+    ("gce", include_str!("starters/gce.yaml")),
+];
 
 fn only_document(file: &str, documents: Vec<yaml::Node>, findings: &mut Findings) -> Option<yaml::Node> {
     let mut documents = documents.into_iter().filter(|document| !document.is_null());

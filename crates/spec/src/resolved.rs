@@ -11,7 +11,7 @@ use kubeplumb_catalog::Component;
 use kubeplumb_syntax::{Location, Sourced};
 use serde_json::{Map, Value};
 
-use crate::SshAddress;
+use crate::{Cloud, CloudSetting, Order, SshAddress};
 
 pub const CONTROL_PLANE_GROUP: &str = "control-plane";
 
@@ -28,6 +28,9 @@ pub struct Spec {
     pub image_repository: Option<String>,
     /// Replaces the tag of the etcd image that kubeadm would choose.
     pub etcd_tag: Option<String>,
+    /// Replaces the image of the cloud's controller.
+    pub cloud_controller_image: Option<String>,
+    pub cloud_config: Vec<CloudSetting>,
     pub binaries: Binaries,
     pub rollout: Rollout,
     /// OpenSSH public keys; `None` keeps the cluster's present signers.
@@ -65,6 +68,8 @@ pub enum Provider {
         egress: bool,
     },
     Ssh(Ssh),
+    /// The cloud makes the machines.
+    Cloud(Cloud),
 }
 
 impl Provider {
@@ -72,6 +77,16 @@ impl Provider {
         match self {
             Self::Local { .. } => "local",
             Self::Ssh(_) => "ssh",
+            Self::Cloud(cloud) => cloud.name(),
+        }
+    }
+
+    /// The one that the nodes are on, whoever made them.
+    pub fn cloud(&self) -> Option<&Cloud> {
+        match self {
+            Self::Local { .. } => None,
+            Self::Ssh(ssh) => ssh.cloud.as_ref(),
+            Self::Cloud(cloud) => Some(cloud),
         }
     }
 }
@@ -82,6 +97,7 @@ pub struct Ssh {
     pub user: Option<String>,
     /// An absolute path, for `ssh -F`.
     pub config_file: Option<PathBuf>,
+    pub cloud: Option<Cloud>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -166,7 +182,8 @@ pub struct Group {
     /// With `hosts`, how many there are.
     pub count: u32,
     pub hosts: Vec<Host>,
-    /// The device that holds a new host's /var/lib/kubelet.
+    pub order: Order,
+    /// What holds a new machine's /var/lib/kubelet: a device, or on a cloud a size.
     pub data_volume: Option<String>,
     pub empty_dir_quota: Option<Quota>,
     /// KubeletConfiguration fields, each of the JSON type that the kubelet reads.

@@ -94,6 +94,10 @@ impl Item {
         self.get(key)?.scalar()?.as_bool()
     }
 
+    pub fn number_of(&self, key: &str) -> Option<u32> {
+        self.get(key)?.scalar()?.as_u64()?.try_into().ok()
+    }
+
     pub fn texts(&self) -> impl Iterator<Item = &str> {
         self.items().iter().filter_map(Self::text)
     }

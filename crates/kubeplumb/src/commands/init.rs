@@ -1,30 +1,22 @@
+use std::collections::BTreeMap;
 use std::io::{ErrorKind, Write};
 
 use anyhow::{Result, bail};
+use kubeplumb_spec::STARTERS;
 
 use super::Finding;
 use crate::context::Context;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// What supplies the machines
-    #[arg(default_value = "local")]
-    provider: Provider,
-}
-
-#[derive(Clone, clap::ValueEnum)]
-enum Provider {
-    /// Containers on this machine
-    Local,
-    /// Hosts that you already have
-    Ssh,
+    /// What supplies the machines: containers on this machine, hosts that you already have, or a cloud
+    #[arg(default_value = "local", value_parser = STARTERS.map(|(provider, _)| provider))]
+    provider: String,
 }
 
 pub fn run(args: &Args, context: &Context) -> Result<Finding> {
-    let (starter, who) = match args.provider {
-        Provider::Local => (kubeplumb_spec::starter(), " as root"),
-        Provider::Ssh => (kubeplumb_spec::ssh_starter(), ""),
-    };
+    let starter = BTreeMap::from(STARTERS)[&*args.provider];
+    let who = if args.provider == "local" { " as root" } else { "" };
     let path = context.spec_path();
     let mut file = match fs_err::File::create_new(path) {
         Err(error) if error.kind() == ErrorKind::AlreadyExists => {

@@ -7,12 +7,17 @@ use serde_json::{Value, json};
 
 use crate::{check, spec, try_render};
 
-const NOT_SETTINGS: [(&str, &str); 10] = [
+const NOT_SETTINGS: [(&str, &str); 15] = [
     ("apiVersion", "names the format"),
     ("kind", "names the format"),
     ("name", "names the cluster and its nodes"),
     ("count", "decides which machines exist"),
     ("hosts", "decides which machines exist"),
+    ("autoscale", "is read back from the cloud"),
+    ("zones", "is read back from the cloud"),
+    ("machine.type", "is read back from the cloud"),
+    ("machine.image", "is read back from the cloud"),
+    ("machine.rootVolume", "is read back from the cloud"),
     ("provider", "decides how machines are made"),
     ("binaries", "decides how machines are made"),
     ("network.plugin", "decides how machines are made"),

@@ -6,7 +6,9 @@ use std::path::Path;
 use kubeplumb_syntax::yaml::Node;
 use kubeplumb_syntax::{Location, Sourced};
 
-use super::{binaries, control_plane, groups, hosts, images, network, provider, proxy, rollout, signers};
+use super::{
+    binaries, cloud_config, control_plane, groups, hosts, images, machine, network, provider, proxy, rollout, signers,
+};
 use crate::findings::{Findings, Problem};
 use crate::formats::{Format, NAME};
 use crate::shape::{self, Record, Shape};
@@ -41,7 +43,7 @@ pub fn shape(target: Target) -> Shape {
         .described("defaults", group.clone().defined_as("group"), "Settings for every group and the control plane.")
         .described("controlPlane", control_plane::shape(group.clone(), target), "The group named control-plane.")
         .described("nodeGroups", groups::by_name(group.defined_as("group")), "The groups of workers, by name.")
-        .refused(&["cloudConfig"], &Problem::unsupported("remove it: `local` and `ssh` nodes have no cloud"))
+        .described("cloudConfig", cloud_config::shape(), "Section, key and value, added to the derived cloud config.")
         .into()
 }
 
@@ -59,20 +61,21 @@ pub fn read(document: &Node, folder: &Path, findings: &mut Findings) -> Option<S
     }
     let outside = merge(None, &outside, findings);
     let merged = groups::merged(&checked, findings);
-    let provider = provider::read(outside.get("provider"), folder);
+    let provider = provider::read(outside.get("provider"), folder, findings);
     provider::refuse_foreign_keys(&provider, &outside, &merged, findings);
     let mut groups = groups::read(&merged, &provider, folder, findings);
     if matches!(provider, Provider::Ssh(_)) {
         hosts::check(&groups, &merged[0].1, findings);
     }
+    machine::check(outside.text_of("name").unwrap_or_default(), &provider, &groups, &merged, findings);
     let endpoint = control_plane::endpoint(&merged[0].1, &mut groups[0].origins);
     let certificate_validity = control_plane::certificate_validity(&merged[0].1, &mut groups[0].origins);
     let (cert_sans, components) = control_plane::read(&merged[0].1, &mut groups[0].origins, findings);
 
     let archives = outside.find(&["images", "archives"]).map_or(&[][..], Item::items);
     let archive = |item: &Item| Some(Sourced { value: folder.join(item.text()?), at: item.at.clone() });
-    let nodes = groups.iter().map(|group| group.count).sum();
-    let network = network::read(outside.get("network"), &provider, nodes, findings);
+    let nodes = groups.iter().map(|group| group.order.autoscale.map_or(group.count, |bounds| bounds.max)).sum();
+    let network = network::read(&outside, &provider, nodes, findings);
     let signers = outside.get("signers").map(|item| signers::read(item, findings));
     let proxy = outside.get("proxy").and_then(|item| proxy::read(item, findings));
     let mut declared = BTreeMap::new();
@@ -86,6 +89,8 @@ pub fn read(document: &Node, folder: &Path, findings: &mut Findings) -> Option<S
         image_archives: archives.iter().filter_map(archive).collect(),
         image_repository: outside.find(&["images", "repository"]).and_then(Item::text).map(String::from),
         etcd_tag: outside.find(&["images", "etcdTag"]).and_then(Item::text).map(String::from),
+        cloud_controller_image: outside.find(&["images", "cloudController"]).and_then(Item::text).map(String::from),
+        cloud_config: cloud_config::read(&outside),
         binaries: binaries::read(outside.get("binaries"), folder),
         rollout: rollout::read(outside.get("rollout")),
         signers,
@@ -100,7 +105,10 @@ pub fn read(document: &Node, folder: &Path, findings: &mut Findings) -> Option<S
 
 /// It is needed to check the document, so it is read before that.
 fn etcd_minor(document: &Node, kubernetes: u32) -> u32 {
-    let is_ssh = document.get("provider").is_some_and(|it| it.get("ssh").is_some() || it.as_str() == Some("ssh"));
+    let has_real_machines = document.get("provider").is_some_and(|provider| {
+        let is = |name: &&str| provider.get(name).is_some() || provider.as_str() == Some(name);
+        ["ssh"].iter().chain(&super::cloud::NAMES).any(is)
+    });
     let tag = document.get("images").and_then(|images| images.get("etcdTag")?.as_str());
     let kubeadms_choice = match kubernetes {
         ..=33 => 5,
@@ -108,7 +116,7 @@ fn etcd_minor(document: &Node, kubernetes: u32) -> u32 {
         _ => 7,
     };
     let tagged = tag.and_then(|tag| tag.split('.').nth(1)?.parse().ok());
-    if is_ssh { tagged.unwrap_or(kubeadms_choice) } else { LOCAL_ETCD_MINOR }
+    if has_real_machines { tagged.unwrap_or(kubeadms_choice) } else { LOCAL_ETCD_MINOR }
 }
 
 fn version(text: &str) -> Option<Version> {

@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use kubeplumb_catalog::Component;
 
-use super::{containerd, files, flags, hosts, kubelet, labels, quota, sysctls, taints};
+use super::{containerd, files, flags, hosts, kubelet, labels, machine, quota, sysctls, taints};
 use crate::findings::{Findings, Problem};
 use crate::formats::{Format, NAME};
 use crate::shape::{Record, Shape};
@@ -14,7 +14,9 @@ use crate::target::Target;
 use crate::tree::{Content, Item, Removal, merge};
 use crate::{CONTROL_PLANE_GROUP, Group, Origin, Provider};
 
-const MAX_NODES: u32 = 200;
+const MAX_LOCAL_NODES: u32 = 200;
+/// The most that Kubernetes supports.
+pub const MAX_NODES: u32 = 5000;
 /// Each group gets a copy of `defaults`, which multiplies a file's size as aliases do.
 const MAX_INHERITED_BYTES: usize = 64 << 20;
 
@@ -30,7 +32,7 @@ const GROUP_NAME: Format = NAME.vetted(|name| {
 pub fn shape(target: Target) -> Record {
     let count = Shape::Integer { min: 0, max: MAX_NODES.into() };
     let kubelet_flags = flags::shape(Component::Kubelet, target).defined_as("kubeletFlags");
-    Record::new("a key of a group")
+    machine::shape(Record::new("a key of a group"))
         .group()
         .described("count", count, "How many nodes the group has. 1 by default.")
         .described("kubelet", kubelet::shape(target).defined_as("kubelet"), "KubeletConfiguration fields.")
@@ -41,10 +43,7 @@ pub fn shape(target: Target) -> Record {
         .described("taints", taints::shape(), "Taints for each Node, as `key=value:Effect`.")
         .described("files", files::shape(), "Files on each node, by absolute path.")
         .described("hosts", hosts::shape(), "The group's machines, for the `ssh` provider.")
-        .described("machine", hosts::machine_shape(), "How a new machine is set up.")
         .described("emptyDirQuota", quota::shape(), "A hard limit on emptyDir space.")
-        .refused(&["autoscale"], &Problem::unsupported("give the group a `count`, or list its `hosts`"))
-        .refused(&["zones"], &Problem::unsupported("remove it: only a cloud has zones"))
 }
 
 pub fn by_name(group: Record) -> Shape {
@@ -88,13 +87,16 @@ pub fn read(merged: &[(&str, Item)], provider: &Provider, folder: &Path, finding
             groups.push(Group { count: group.hosts.len() as u32, ..group });
             continue;
         }
-        sysctls::refuse_global(item, findings);
+        let is_local = matches!(provider, Provider::Local { .. });
+        if is_local {
+            sysctls::refuse_global(item, findings);
+        }
         let at = &item.get("count").unwrap_or(item).at;
         if group.count == 0 && *name == CONTROL_PLANE_GROUP {
             findings.error("invalid-value", at, "the control plane needs a node", "set `controlPlane.count` to 1 or 3");
         }
-        if nodes <= MAX_NODES && nodes + group.count > MAX_NODES {
-            let message = format!("with `{name}`, the cluster is past the limit of {MAX_NODES} local nodes");
+        if is_local && nodes <= MAX_LOCAL_NODES && nodes + group.count > MAX_LOCAL_NODES {
+            let message = format!("with `{name}`, the cluster is past the limit of {MAX_LOCAL_NODES} local nodes");
             findings.error("too-large", at, message, "lower the groups' `count`, which is 1 by default");
         }
         nodes += group.count;
@@ -105,13 +107,16 @@ pub fn read(merged: &[(&str, Item)], provider: &Provider, folder: &Path, finding
 
 fn read_one(name: &str, item: &Item, sources: &mut files::Sources, findings: &mut Findings) -> Group {
     let mut origins = Origins::new();
-    let count = item.get("count").and_then(|count| count.scalar()?.as_u64()?.try_into().ok());
+    let order = machine::read(item);
     let containerd = containerd::read(item, &mut origins, findings);
     Group {
         name: name.to_owned(),
-        count: count.unwrap_or(1),
+        count: item
+            .number_of("count")
+            .unwrap_or(order.autoscale.filter(|_| name != CONTROL_PLANE_GROUP).map_or(1, |it| it.min)),
+        order,
         hosts: hosts::read(item),
-        data_volume: hosts::data_volume(item, &mut origins),
+        data_volume: machine::data_volume(item, &mut origins),
         empty_dir_quota: quota::read(item, &mut origins),
         kubelet: kubelet::read(item, &mut origins, findings),
         kubelet_flags: flags::read(

@@ -2,9 +2,8 @@
 
 use std::net::Ipv4Addr;
 
-use super::groups::Origins;
-use crate::findings::{Findings, Problem};
-use crate::formats::{Format, is_dns_name, node_path};
+use crate::findings::Findings;
+use crate::formats::{Format, is_dns_name};
 use crate::shape::{Record, Shape};
 use crate::tree::Item;
 use crate::{Group, Host, SshAddress};
@@ -15,9 +14,6 @@ const NODE_IP: Format = Format::new("an IPv4 address other than loopback", "192.
     text.parse::<Ipv4Addr>().is_ok_and(|address| !address.is_loopback() && !address.is_unspecified())
 });
 const NODE_NAME: Format = Format::new("a lower-case DNS name of at most 63 characters", "node1", is_node_name);
-const DEVICE: Format = Format::new("a device's path", "/dev/disk/by-id/nvme-data", |text| {
-    text.starts_with("/dev/") && node_path(text).is_none()
-});
 
 /// The kubelet also puts it in a label.
 pub fn is_node_name(text: &str) -> bool {
@@ -32,12 +28,6 @@ pub fn shape() -> Shape {
     Shape::list(Shape::Either(vec![Shape::Text(&ADDRESS), host.into()]))
 }
 
-pub fn machine_shape() -> Record {
-    Record::new("a key of `machine`")
-        .described("dataVolume", Shape::Text(&DEVICE), "An empty device, to hold /var/lib/kubelet with quotas.")
-        .refused(&["type", "image"], &Problem::unsupported("remove it: only a cloud makes machines to order"))
-}
-
 pub fn read(group: &Item) -> Vec<Host> {
     let host = |item: &Item| {
         Some(Host {
@@ -48,12 +38,6 @@ pub fn read(group: &Item) -> Vec<Host> {
         })
     };
     group.items_of("hosts").iter().filter_map(host).collect()
-}
-
-pub fn data_volume(group: &Item, origins: &mut Origins) -> Option<String> {
-    let item = group.find(&["machine", "dataVolume"])?;
-    origins.insert("machine.dataVolume".into(), item.origin());
-    item.text().map(String::from)
 }
 
 /// `control_plane` is the item that the first of `groups` was read from.

@@ -1,6 +1,8 @@
 //! One module for each section: its shape, and how it is read once the shape has been checked.
 
 mod binaries;
+mod cloud;
+mod cloud_config;
 pub mod cluster;
 mod containerd;
 mod control_plane;
@@ -12,6 +14,7 @@ pub mod hosts;
 mod images;
 mod kubelet;
 mod labels;
+pub mod machine;
 mod network;
 mod owned_flags;
 mod owned_paths;

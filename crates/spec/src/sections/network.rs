@@ -11,6 +11,7 @@ use crate::{Network, Plugin, Provider};
 
 const POD_DEFAULT: &str = "10.244.0.0/16";
 const SERVICE_DEFAULT: &str = "10.96.0.0/16";
+pub const NODE_DEFAULT: &str = "10.0.0.0/16";
 const NODE_PREFIX: u8 = 24;
 const LOCAL_NODES: &str = "10.77.0.0/24";
 const RESERVED: [(&str, &str); 4] = [
@@ -23,6 +24,7 @@ const RESERVED: [(&str, &str); 4] = [
 // The bounds on their sizes are kubeadm's.
 const POD_RANGE: Format = Format::new("an IPv4 range", POD_DEFAULT, is_range).vetted(|text| vet(text, 8..=NODE_PREFIX));
 const SERVICE_RANGE: Format = Format::new("an IPv4 range", SERVICE_DEFAULT, is_range).vetted(|text| vet(text, 12..=28));
+pub const NODE_RANGE: Format = Format::new("an IPv4 range", NODE_DEFAULT, is_range).vetted(|text| vet(text, 16..=24));
 
 pub fn shape() -> Record {
     Record::new("a key of `network`")
@@ -31,12 +33,14 @@ pub fn shape() -> Record {
         .described(
             "plugin",
             Shape::Choice(&["none", "builtin", "flannel"]),
-            "By default `builtin` for `local`, and `flannel` for `ssh`. With `none` you bring your own.",
+            "By default `builtin` for `local`, and `flannel` elsewhere. With `none` you bring your own.",
         )
         .described("kubeProxy", Shape::Bool, "Whether kube-proxy runs. On by default.")
 }
 
-pub fn read(network: Option<&Item>, provider: &Provider, nodes: u32, findings: &mut Findings) -> Network {
+/// `nodes` is the most that the spec can come to have.
+pub fn read(spec: &Item, provider: &Provider, nodes: u32, findings: &mut Findings) -> Network {
+    let network = spec.get("network");
     let written = |key| network.and_then(|network| network.get(key));
     let (pods, services) = (written("podCIDR"), written("serviceCIDR"));
     let range = |item: Option<&Item>, default| known_range(item.and_then(Item::text).unwrap_or(default));
@@ -50,7 +54,10 @@ pub fn read(network: Option<&Item>, provider: &Provider, nodes: u32, findings: &
         findings.error("conflict", &item.at, message, "give pods and Services separate ranges");
     }
     let room = 1 << (NODE_PREFIX - pod_cidr.prefix_len());
-    if let Some(item) = pods.filter(|item| !item.is_invalid() && nodes > room) {
+    // Of the defaults, only a cloud's groups can outgrow the range unnoticed.
+    let is_cloud = matches!(provider, Provider::Cloud(_));
+    let blamed = pods.or(spec.get("provider").filter(|_| is_cloud));
+    if let Some(item) = blamed.filter(|item| !item.is_invalid() && nodes > room) {
         let cause = format!("has room for {room} of the spec's {nodes} nodes, since each takes a /{NODE_PREFIX}");
         let prefix = u32::from(NODE_PREFIX).saturating_sub(nodes.next_power_of_two().ilog2());
         findings.refuse(
@@ -60,9 +67,19 @@ pub fn read(network: Option<&Item>, provider: &Provider, nodes: u32, findings: &
         );
     }
     let is_local = matches!(provider, Provider::Local { .. });
+    let cloud_section = spec.find(&["provider", provider.name()]);
+    let own_network = match provider {
+        Provider::Local { .. } => Some((known_range(LOCAL_NODES), "the network of local nodes")),
+        Provider::Cloud(cloud) if !cloud_section.is_some_and(super::cloud::uses_a_network) => {
+            Some((cloud.node_cidr, "the cloud's `nodeCIDR`"))
+        }
+        _ => None,
+    };
     for (name, item, range) in [("network.podCIDR", pods, pod_cidr), ("network.serviceCIDR", services, service_cidr)] {
-        if let Some(item) = item.filter(|_| is_local && overlap(range, known_range(LOCAL_NODES))) {
-            let cause = format!("overlaps {LOCAL_NODES}, the network of local nodes");
+        if let Some((nodes, what)) = own_network.filter(|(nodes, _)| overlap(range, *nodes))
+            && let Some(item) = item.or(cloud_section)
+        {
+            let cause = format!("overlaps {nodes}, {what}");
             findings.refuse(name, &item.at, Problem::new("conflict", cause, "choose another range"));
         }
     }
@@ -80,7 +97,7 @@ pub fn read(network: Option<&Item>, provider: &Provider, nodes: u32, findings: &
     Network { pod_cidr, service_cidr, plugin, kube_proxy }
 }
 
-fn is_range(text: &str) -> bool {
+pub fn is_range(text: &str) -> bool {
     // Go refuses leading zeros, which some programs read as octal.
     text.parse::<Ipv4Net>().is_ok_and(|range| range.to_string() == text)
 }

@@ -1,5 +1,6 @@
 use std::path::Path;
 
+use super::cloud;
 use crate::findings::{Findings, Problem};
 use crate::formats::{Format, LOCAL_PATH};
 use crate::shape::{Record, Shape, not_a_choice};
@@ -7,13 +8,14 @@ use crate::ssh_address::is_user;
 use crate::tree::Item;
 use crate::{Provider, Ssh};
 
-const BUILT: [&str; 2] = ["local", "ssh"];
-const NOT_BUILT: [&str; 3] = ["openstack", "aws", "gce"];
+const ALL: [&str; 5] = ["local", "ssh", "openstack", "aws", "gce"];
 
 const PROVIDER: Format = Format::new("`local` or `ssh`", "local", |_| true).vetted(|name| match name {
-    _ if BUILT.contains(&name) => None,
-    _ if NOT_BUILT.contains(&name) => Some(not_built()),
-    _ => Some(not_a_choice(name, &BUILT)),
+    "local" | "ssh" => None,
+    _ if ALL.contains(&name) => {
+        Some(Problem::invalid("needs the cloud's own keys", format!("write a map; `kubeplumb init {name}` shows one")))
+    }
+    _ => Some(not_a_choice(name, &ALL)),
 });
 const USER: Format = Format::new("a login name", "admin", is_user);
 
@@ -26,17 +28,37 @@ const NOT_IN_LOCAL_GROUPS: Foreign = &[
     (&["endpoint"], "remove it: a local cluster's API is on a loopback port"),
     (&["hosts"], "give the group a `count`, or use `provider: ssh`"),
     (&["machine"], "remove it: local nodes are containers on this machine"),
+    (&["autoscale"], "give the group a `count`"),
     (
         &["emptyDirQuota"],
         "remove it: local nodes have no filesystem of their own with project quotas. \
          `ssh` hosts get one from `machine.dataVolume`",
     ),
 ];
-const NOT_IN_SSH_GROUPS: Foreign = &[(&["count"], "list the group's `hosts`")];
-
-fn not_built() -> Problem {
-    Problem::unsupported("use `local`, or make the machines yourself and use `ssh`")
-}
+const MADE_TO_ORDER: &str = "remove it: only a cloud makes machines to order";
+const NOT_IN_SSH_GROUPS: Foreign = &[
+    (&["count"], "list the group's `hosts`"),
+    (&["autoscale"], "list the group's `hosts`"),
+    (&["machine", "type"], MADE_TO_ORDER),
+    (&["machine", "image"], MADE_TO_ORDER),
+    (&["machine", "rootVolume"], MADE_TO_ORDER),
+];
+const NO_CLOUD: &str = "remove it, or name the hosts' cloud in `provider.ssh.cloud`";
+const ONLY_WITH_A_CLOUD: Foreign = &[(&["cloudConfig"], NO_CLOUD), (&["images", "cloudController"], NO_CLOUD)];
+const IN_GROUPS_ONLY_WITH_A_CLOUD: Foreign = &[(&["zones"], "remove it: only a cloud has zones")];
+const NOT_IN_CLOUD_GROUPS: Foreign = &[
+    (&["hosts"], "give the group a `count`; for machines that exist, use `provider.ssh.cloud`"),
+    (&["endpoint"], "remove it: the cloud makes one. For a DNS name of your own, add it to `certSANs`"),
+];
+const SET_FOR_A_CLOUD: &str = "remove it: kubeplumb sets it for the cloud's controller";
+const NOT_IN_GROUPS_WITH_A_CLOUD: Foreign = &[
+    (&["kubelet", "providerID"], SET_FOR_A_CLOUD),
+    (&["kubeletFlags", "provider-id"], SET_FOR_A_CLOUD),
+    (&["kubeletFlags", "cloud-provider"], SET_FOR_A_CLOUD),
+    (&["kubeletFlags", "cloud-config"], SET_FOR_A_CLOUD),
+    (&["controllerManager", "flags", "cloud-provider"], SET_FOR_A_CLOUD),
+    (&["controllerManager", "flags", "cloud-config"], SET_FOR_A_CLOUD),
+];
 
 pub fn shape() -> Shape {
     let local = Record::new("a key of the `local` provider").described(
@@ -47,20 +69,26 @@ pub fn shape() -> Shape {
     let ssh = Record::new("a key of the `ssh` provider")
         .described("user", Shape::Text(&USER), "Who logs in, on the hosts that name nobody. It needs sudo.")
         .described("configFile", Shape::Text(&LOCAL_PATH), "Replaces ~/.ssh/config, as `ssh -F` does.")
-        .refused(&["cloud"], &Problem::unsupported("remove it, and install the cloud's controller manager yourself"));
+        .described(
+            "cloud",
+            cloud::shapes(Record::new("a cloud")).exclusive(&cloud::NAMES),
+            "The cloud that the hosts are on.",
+        );
     let providers = Record::new("a provider")
         .described("local", local, "Nodes are systemd containers on this machine.")
-        .described("ssh", ssh, "Nodes are existing hosts, reached with your own ssh.")
-        .refused(&NOT_BUILT, &not_built())
-        .exclusive(&BUILT);
-    Shape::Either(vec![providers.into(), Shape::Text(&PROVIDER)])
+        .described("ssh", ssh, "Nodes are existing hosts, reached with your own ssh.");
+    Shape::Either(vec![cloud::shapes(providers).exclusive(&ALL).into(), Shape::Text(&PROVIDER)])
 }
 
-pub fn read(provider: Option<&Item>, folder: &Path) -> Provider {
+pub fn read(provider: Option<&Item>, folder: &Path, findings: &mut Findings) -> Provider {
+    if let Some(cloud) = provider.and_then(|item| cloud::read(item, "provider", findings)) {
+        return Provider::Cloud(cloud);
+    }
     match provider.and_then(|item| item.get("ssh").or((item.text() == Some("ssh")).then_some(item))) {
         Some(ssh) => Provider::Ssh(Ssh {
             user: ssh.text_of("user").map(String::from),
             config_file: ssh.text_of("configFile").map(|path| folder.join(path)),
+            cloud: ssh.get("cloud").and_then(|item| cloud::read(item, "provider.ssh.cloud", findings)),
         }),
         None => {
             Provider::Local { egress: provider.and_then(|item| item.get("local")?.bool_of("egress")).unwrap_or(false) }
@@ -69,14 +97,21 @@ pub fn read(provider: Option<&Item>, folder: &Path) -> Provider {
 }
 
 pub fn refuse_foreign_keys(provider: &Provider, outside: &Item, groups: &[(&str, Item)], findings: &mut Findings) {
-    let (at_top, in_groups) = match provider {
+    let by_provider = match provider {
         Provider::Local { .. } => (NOT_LOCAL, NOT_IN_LOCAL_GROUPS),
         Provider::Ssh(_) => (Foreign::default(), NOT_IN_SSH_GROUPS),
+        Provider::Cloud(_) => (Foreign::default(), NOT_IN_CLOUD_GROUPS),
     };
-    for (item, keys) in groups.iter().map(|(_, group)| (group, in_groups)).chain([(outside, at_top)]) {
-        for (path, help) in keys {
-            if let Some(found) = item.find(path) {
-                findings.refuse(&path.join("."), &found.at, foreign(provider, help));
+    let by_cloud = match provider.cloud() {
+        Some(_) => (Foreign::default(), NOT_IN_GROUPS_WITH_A_CLOUD),
+        None => (ONLY_WITH_A_CLOUD, IN_GROUPS_ONLY_WITH_A_CLOUD),
+    };
+    for (at_top, in_groups) in [by_provider, by_cloud] {
+        for (item, keys) in groups.iter().map(|(_, group)| (group, in_groups)).chain([(outside, at_top)]) {
+            for (path, help) in keys {
+                if let Some(found) = item.find(path) {
+                    findings.refuse(&path.join("."), &found.at, foreign(provider, help));
+                }
             }
         }
     }

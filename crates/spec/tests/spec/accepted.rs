@@ -9,7 +9,7 @@ use crate::{EXAMPLE, HEADER, check, clean, only_error, parse, printed, worker};
 
 #[test]
 fn the_example_the_starter_and_the_manual_check_clean() {
-    let starter = kubeplumb_spec::starter();
+    let starter = kubeplumb_spec::STARTERS[0].1;
     let body = starter.split_once("\napiVersion").unwrap().1;
     let uncomment = |line: &str| match line.trim_start().strip_prefix("# ") {
         Some(rest) if rest.trim_start().starts_with(['/', 'm']) || rest.contains(':') => line.replacen("# ", "", 1),

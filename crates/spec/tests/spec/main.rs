@@ -1,4 +1,5 @@
 mod accepted;
+mod clouds;
 mod input;
 mod merging;
 mod messages;

@@ -3,10 +3,9 @@
 use crate::{CRI, FILE, GROUP, check, only_error, refuses};
 
 #[test]
-fn what_is_not_built() {
-    refuses("unsupported", "provider: @", &["{openstack: }", "{aws: {}}", "{gce: {}}"]);
+fn what_local_nodes_have_no_use_for() {
     let foreign = ["hosts: [a]", "machine: {dataVolume: /dev/vdb}", "emptyDirQuota: {perFSGroup: 1Gi}"];
-    refuses("unsupported", "defaults: {@}", &[&foreign[..], &["zones: x", "autoscale: x"]].concat());
+    refuses("unsupported", "defaults: {@}", &[&foreign[..], &["zones: x", "autoscale: {max: 1}"]].concat());
     refuses(
         "unsupported",
         "@",

@@ -11,7 +11,7 @@ fn refuses_in_group(rule: &str, template: &str, values: &[&str]) {
 
 #[test]
 fn the_example_the_starter_and_the_manuals_check_clean() {
-    let starter = kubeplumb_spec::ssh_starter();
+    let starter = kubeplumb_spec::STARTERS[1].1;
     let uncommented = starter.split_once("known hosts apply.\n").unwrap().1.replace("\n# Every group", "\n## ");
     let lines = uncommented.lines().map(|line| match line.trim_start().strip_prefix("# ") {
         Some(rest) if rest.contains(':') => line.replacen("# ", "", 1),

@@ -3,7 +3,7 @@ kind: Cluster
 name: My_Cluster
 kubernetes: 1.33.4
 provider:
-  aws: {region: us-east-1}
+  local: {egress: maybe}
 network:
   podCIDR: 10.96.0.0/24
   serviceCIDR: 10.96.0.1/16

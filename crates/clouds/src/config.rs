@@ -1,0 +1,41 @@
+//! The cloud controller's configuration, as far as kubeplumb derives it.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// What only the cloud can tell: IDs, the account, and the cluster's own credential. Each driver has its own keys.
+#[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Found(pub BTreeMap<String, String>);
+
+impl fmt::Debug for Found {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_set().entries(self.0.keys()).finish()
+    }
+}
+
+/// One line of the file. A list repeats its key.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Entry {
+    pub section: String,
+    pub key: String,
+    /// `None` until the cloud has told it.
+    pub value: Option<String>,
+    pub is_secret: bool,
+}
+
+impl Entry {
+    pub fn known(section: &str, key: &str, value: impl ToString) -> Self {
+        Self { section: section.into(), key: key.into(), value: Some(value.to_string()), is_secret: false }
+    }
+
+    /// Its value is what `found` has under the same key.
+    pub fn from(found: &Found, section: &str, key: &str) -> Self {
+        Self { value: found.0.get(key).cloned(), ..Self::known(section, key, "") }
+    }
+
+    pub fn secret(self) -> Self {
+        Self { is_secret: true, ..self }
+    }
+}

@@ -1,0 +1,9 @@
+//! What differs between OpenStack, AWS and GCE: their APIs, their templates and their controllers' settings.
+
+mod config;
+mod driver;
+mod names;
+
+pub use config::{Entry, Found};
+pub use driver::*;
+pub use names::{control_plane_name, name_prefix};

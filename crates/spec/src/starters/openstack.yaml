@@ -1,0 +1,29 @@
+# `kubeplumb check cluster.yaml` judges this file, `kubeplumb plan` shows what it would do, and
+# `kubeplumb apply` makes the machines, builds the cluster and proves each setting on the nodes.
+apiVersion: kubeplumb/v1
+kind: Cluster
+name: demo
+kubernetes: "1.34"
+
+# Credentials come from clouds.yaml or the OS_* variables. Each name may also be an ID.
+provider:
+  openstack:
+    externalNetwork: public
+    # network: main # an existing one; by default one is made
+    # subnet: main
+    # volumeDriver: cinder
+    # allowFrom: [198.51.100.0/24] # who may reach ssh and the API; by default anyone
+
+# Every group gets these, the control plane too.
+defaults:
+  machine: {type: m1.large, image: debian-12}
+
+controlPlane:
+  count: 1 # several need Octavia
+
+nodeGroups:
+  compute:
+    count: 2
+    # autoscale: {min: 0, max: 20} # with this, `count` is only the size that it starts at
+    kubelet: # any KubeletConfiguration field
+      maxPods: 150
