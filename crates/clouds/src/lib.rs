@@ -2,6 +2,8 @@
 
 mod config;
 mod driver;
+pub mod http;
+pub mod lookup;
 mod names;
 
 pub use config::{Entry, Found};
