@@ -11,6 +11,7 @@ pub mod paths;
 mod reader;
 mod secrets;
 mod setting;
+mod version;
 
 pub use bundle::{Bundle, BundleRef, Content, File, Taint, base64_text};
 pub use digest::{file_digest, sha256};
@@ -19,3 +20,4 @@ pub use observation::{Drift, DriftKind, Observation, Repair, Verdict};
 pub use reader::Reader;
 pub use secrets::{SecretValue, Secrets};
 pub use setting::{Disruption, Probe, Setting, plain};
+pub use version::bare_version;

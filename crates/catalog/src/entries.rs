@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Not;
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Flag {
@@ -47,7 +48,7 @@ pub struct Field {
     pub kind: FieldType,
     /// `None` if empty or unknown, and for a struct, whose fields have their own.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub default: Option<serde_json::Value>,
+    pub default: Option<Value>,
 }
 
 impl Field {
@@ -57,6 +58,16 @@ impl Field {
         match &fields.get(first)?.kind {
             FieldType::Struct(inner) => Self::find(inner, rest),
             _ => None,
+        }
+    }
+
+    /// What is at `path` when nothing sets it. A map's key is one element: `["evictionHard", "memory.available"]`.
+    pub fn default_at<'a>(fields: &'a BTreeMap<String, Field>, path: &[impl AsRef<str>]) -> Option<&'a Value> {
+        let (first, rest) = path.split_first()?;
+        let field = fields.get(first.as_ref())?;
+        match &field.kind {
+            FieldType::Struct(inner) => Self::default_at(inner, rest),
+            _ => rest.iter().try_fold(field.default.as_ref()?, |value, key| value.get(key.as_ref())),
         }
     }
 }

@@ -111,3 +111,12 @@ fn defaults_follow_the_version() {
     assert_eq!([default(26, "kubeAPIQPS"), default(27, "kubeAPIQPS")], [5, 50]);
     assert_eq!([default(34, "failCgroupV1"), default(35, "failCgroupV1")], [false, true]);
 }
+
+#[test]
+fn a_default_is_found_through_structs_and_maps() {
+    let default = |path: &[&str]| kubeplumb_catalog::Field::default_at(catalog(34).kubelet_fields(), path).cloned();
+    assert_eq!(default(&["maxPods"]), Some(110.into()));
+    assert_eq!(default(&["authorization", "mode"]), Some("Webhook".into()));
+    assert_eq!(default(&["evictionHard", "memory.available"]), Some("100Mi".into()));
+    assert_eq!([default(&["authorization"]), default(&["maxPods", "more"]), default(&[])], [None, None, None]);
+}

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail, ensure};
 use kubeplumb_bundle::{DriftKind, Observation, Reader};
-use kubeplumb_catalog::{Catalog, Component, FieldType};
+use kubeplumb_catalog::{Catalog, Component, Field};
 use kubeplumb_cluster::Member;
 use kubeplumb_spec::Spec;
 use kubeplumb_syntax::{Location, Sourced, suggest};
@@ -88,14 +88,10 @@ pub fn run(spec: &Spec, site: &Site, name: &str, only: Option<&str>) -> Result<E
 
 fn built_in_default(spec: &Spec, name: &str) -> Option<Value> {
     let catalog = Catalog::for_minor(spec.kubernetes.minor)?;
-    if let Some(mut path) = name.strip_prefix("kubelet.") {
-        let mut fields = catalog.kubelet_fields();
-        loop {
-            let Some((first, rest)) = path.split_once('.') else { return fields.get(path)?.default.clone() };
-            let field = fields.get(first)?;
-            let FieldType::Struct(inner) = &field.kind else { return field.default.as_ref()?.get(rest).cloned() };
-            (fields, path) = (inner, rest);
-        }
+    if let Some(path) = name.strip_prefix("kubelet.") {
+        // The last element may be a map's key, with dots of its own.
+        let default = |length| Field::default_at(catalog.kubelet_fields(), &Vec::from_iter(path.splitn(length, '.')));
+        return (1..=path.split('.').count()).find_map(default).cloned();
     }
     let flag_of =
         |component: Component| Some((component, name.strip_prefix(component.key())?.strip_prefix(".flags.")?));

@@ -1,7 +1,7 @@
 //! Everything that would keep a host from becoming a node, each with its fix.
 
-use kubeplumb_bundle::containerd;
 use kubeplumb_bundle::paths::{CONTAINERD_CONFIG, KUBELET_ROOT};
+use kubeplumb_bundle::{bare_version, containerd};
 use kubeplumb_spec::{CONTROL_PLANE_GROUP, Group, Host, Plugin, Spec, is_node_name};
 
 use super::flannel;
@@ -106,7 +106,7 @@ impl Candidate<'_> {
         let taken: Vec<_> =
             needed.filter(|port| survey.all("port").contains(&format!("{port:04X}"))).map(u16::to_string).collect();
         let programs = survey.all("program").iter().filter_map(|line| line.split_once(' '));
-        let other_versions = programs.filter(|(_, found)| found.split(['-', '+']).next() != Some(version));
+        let other_versions = programs.filter(|(_, found)| bare_version(found) != version);
         let first_network = survey.all("network-file").iter().min().filter(|name| ***name < *flannel::CONFIGURATION);
         let mut problems = vec![
             match (survey.all("owner"), files) {

@@ -1,6 +1,6 @@
 //! The precedence of the places that set a field.
 
-use kubeplumb_catalog::{FieldType, overlay};
+use kubeplumb_catalog::{Field, overlay};
 use kubeplumb_syntax::yaml::{self, Node};
 use kubeplumb_syntax::{Location, Sourced};
 use serde_json::Value;
@@ -85,15 +85,7 @@ impl Kubelet {
 
     /// What a field is when nothing sets it.
     pub fn default(&self, path: &[impl AsRef<str>]) -> Option<Value> {
-        let catalog = nearest_catalog(self.launch.minor);
-        let (mut fields, mut keys) = (catalog.kubelet_fields(), path.iter().map(AsRef::as_ref));
-        loop {
-            let field = fields.get(keys.next()?)?;
-            match &field.kind {
-                FieldType::Struct(inner) => fields = inner,
-                _ => return keys.try_fold(field.default.as_ref()?, |value, key| value.get(key)).cloned(),
-            }
-        }
+        Field::default_at(nearest_catalog(self.launch.minor).kubelet_fields(), path).cloned()
     }
 }
 

@@ -8,7 +8,7 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result};
-use kubeplumb_bundle::paths::{CONTAINERD_SOCKET, INSTALLED, KUBELET_KUBECONFIG, KUBELET_ROOT, PROGRAM};
+use kubeplumb_bundle::paths::{CONTAINERD_SOCKET, INSTALLED, KUBELET_KUBECONFIG, KUBELET_ROOT, MANIFESTS, PROGRAM};
 use serde::Deserialize;
 
 pub use self::reset::reset;
@@ -92,6 +92,8 @@ fn install_kubelet_unit(is_bare: bool) -> Result<()> {
         let drop_in = Entry::file(include_str!("10-kubeadm.conf"), 0o644);
         install(&format!("{UNITS}/kubelet.service.d/10-kubeadm.conf"), &drop_in)?;
     }
+    // kubeadm makes it only on the control plane. Without it the kubelet logs an error every second.
+    fs_err::create_dir_all(MANIFESTS)?;
     systemctl(&["daemon-reload"])?;
     systemctl(&["enable", "kubelet.service"])?;
     // A packaged kubelet fails again and again until kubeadm has run, which would look like a bad setting.

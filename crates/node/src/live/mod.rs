@@ -15,7 +15,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
 use k8s_openapi::api::core::v1::Node;
-use kubeplumb_bundle::Reader;
+use kubeplumb_bundle::{Reader, bare_version};
 use serde_json::Value;
 use tokio::runtime::Handle;
 use tokio::sync::watch;
@@ -103,8 +103,7 @@ impl Live {
         if self.versions.get(reader).is_none_or(|(asked, _)| !asked.is_alive() || asked.pid != running.pid) {
             let line =
                 command::output(std::process::Command::new(format!("/proc/{}/exe", running.pid)).arg("--version"))?;
-            let version = line.trim().trim_start_matches("Kubernetes v").split(['-', '+']).next().unwrap_or_default();
-            self.versions.insert(reader.clone(), (running, version.to_owned()));
+            self.versions.insert(reader.clone(), (running, bare_version(&line).to_owned()));
         }
         Ok(self.versions[reader].1.clone())
     }

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::{Context, Result};
 use k8s_openapi::api::core::v1::{ConfigMap, Node};
 use kube::{Client, ResourceExt};
+use kubeplumb_bundle::bare_version;
 use kubeplumb_bundle::compare::is_zero;
 use serde_json::{Value, json};
 
@@ -62,7 +63,7 @@ impl Found {
     }
 
     pub fn version(&self) -> &str {
-        self.configuration["kubernetesVersion"].as_str().unwrap_or_default().trim_start_matches('v')
+        bare_version(self.configuration["kubernetesVersion"].as_str().unwrap_or_default())
     }
 
     pub fn unsupported(&self) -> Vec<String> {
@@ -73,7 +74,7 @@ impl Found {
                 |is_so: bool, what: String| found.extend(is_so.then(|| format!("{}: {what}", node.object.name_any())));
             let (kubelet, runtime) = (&info.kubelet_version, &info.container_runtime_version);
             note(
-                kubelet.trim_start_matches('v') != self.version(),
+                bare_version(kubelet) != self.version(),
                 format!("a kubelet of another version ({kubelet}) than the cluster's"),
             );
             note(!runtime.starts_with("containerd:"), format!("a runtime other than containerd ({runtime})"));

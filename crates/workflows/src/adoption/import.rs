@@ -130,12 +130,8 @@ impl Importer<'_> {
         let fields = Catalog::for_minor(minor).expect("it is within the catalogs").kubelet_fields();
         let mut settings = Settings::new();
         for (path, value) in node.kubelet.as_ref().map(leaves).unwrap_or_default() {
-            // The longest part of the path that is a field; the rest are a map's keys.
-            let default = (1..=path.len()).rev().find_map(|length| {
-                let field = Field::find(fields, &path[..length].join("."))?;
-                Some(path[length..].iter().try_fold(field.default.as_ref()?, |value, key| value.get(key)))
-            });
-            let is_default = default.flatten().map_or(is_zero(value), |default| equivalent(default, value));
+            let is_default =
+                Field::default_at(fields, &path).map_or(is_zero(value), |default| equivalent(default, value));
             let shared = path.iter().fold(&self.found.kubelet, |shared, key| &shared[key]);
             // kubeadm writes many defaults as zeros.
             let departs = !is_zero(shared) && *shared != "0s" && !equivalent(shared, value);

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::Mutex;
 
 use anyhow::Result;
+use kubeplumb_bundle::bare_version;
 use kubeplumb_bundle::paths::PROGRAM;
 use kubeplumb_cluster::Program;
 use kubeplumb_machines::Unreachable;
@@ -62,7 +63,7 @@ pub fn file(site: &Site, node: &str, path: &Path) -> Result<String> {
 /// A machine that is no node may have been made, or upgraded, for another version.
 pub fn install_on_bare(site: &Site, node: &str, spec: &Spec, version: &str, progress: Progress) -> Result<()> {
     let found = String::from_utf8(site.output(node, &["kubeadm", "version", "--output=short"])?)?;
-    if found.trim().trim_start_matches('v').split(['-', '+']).next() == Some(version) {
+    if bare_version(&found) == version {
         return Ok(());
     }
     let folder = site.provider().offer(node, spec, version, &|step| progress(Event::Step(step)))?;
