@@ -1,7 +1,11 @@
 //! What differs between OpenStack, AWS and GCE: their APIs, their templates and their controllers' settings.
 
+pub mod aws;
+mod blocking;
 mod config;
 mod driver;
+mod fields;
+mod groups;
 pub mod http;
 pub mod lookup;
 mod names;

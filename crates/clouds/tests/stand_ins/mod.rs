@@ -2,6 +2,9 @@
 
 #![allow(dead_code, reason = "each target that includes this uses a part of it")]
 
+pub mod aws;
+pub mod server;
+
 use std::net::Ipv4Addr;
 
 /// A machine, as its cloud would describe it to cloud-init.

@@ -1,0 +1,219 @@
+//! Bringing the stacks to what the spec asks for.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use kubeplumb_spec::{Bounds, CONTROL_PLANE_GROUP, Group};
+use serde_json::json;
+
+use super::api::{BALANCING, SCALING};
+use super::base::{Layout, subnet_of};
+use super::machines::bounds;
+use super::resolve::Resolved;
+use super::stacks::{Stack, Wanted};
+use super::tags::{self, filter};
+use super::{Amazon, MOST_USER_DATA, stack_name};
+use crate::fields::Fields;
+use crate::groups::{designed, emptiest, is_control_plane, size_owed};
+use crate::http::wait_for;
+use crate::{Design, Progress};
+
+const PATIENCE: Duration = Duration::from_secs(15 * 60);
+
+/// Where machines go.
+struct Site {
+    resolved: Resolved,
+    base: Stack,
+}
+
+impl Site {
+    fn subnet(&self, zone: &str) -> Result<&str> {
+        match &self.resolved.existing {
+            Some(existing) => Ok(existing.subnets[zone].as_str()),
+            None => self.base.output(&subnet_of(zone)),
+        }
+    }
+
+    fn is_public(&self) -> (&'static str, String) {
+        ("IsPublic", self.resolved.existing.as_ref().is_none_or(|it| it.is_public).to_string())
+    }
+}
+
+impl Amazon {
+    pub(super) fn build_all(&self, design: &Design, progress: Progress) -> Result<()> {
+        let groups = designed(&self.spec, design, MOST_USER_DATA)?;
+        let resolved = self.resolve()?;
+        progress("Setting up the network, the firewall and the API's load balancers");
+        let site = Site { base: self.build_base(&resolved)?, resolved };
+        progress("Setting up what each group's new machines get");
+        let wanted = groups.iter().map(|(group, script)| self.group_stack(&site, group, script));
+        let stacks = self.put_stacks(&wanted.collect::<Result<Vec<_>>>()?)?;
+        self.clear_away(progress)?;
+        self.build_servers(&site, design, progress)?;
+        let workers = || groups.iter().zip(&stacks).filter(|((group, _), _)| !is_control_plane(group));
+        let mut growing = Vec::new();
+        for ((group, _), stack) in workers() {
+            growing.extend(self.grow(group, stack, progress)?.map(|earlier| (group, stack, earlier)));
+        }
+        growing.into_iter().try_for_each(|(group, stack, earlier)| self.await_machines(group, stack, &earlier))
+    }
+
+    fn build_base(&self, resolved: &Resolved) -> Result<Stack> {
+        let name = stack_name(&self.spec.name, None);
+        let had = self.settled(&name)?.map(|it| anyhow::Ok(serde_json::from_str::<Layout>(it.output("Layout")?)?));
+        let is_public = resolved.existing.as_ref().is_none_or(|existing| existing.is_public);
+        let zones = resolved.zones(&self.spec.groups[0]);
+        let layout = self.grow_layout(had.transpose()?.unwrap_or_default(), zones, is_public)?;
+        let mut parameters = Vec::new();
+        if let Some(existing) = &resolved.existing {
+            let subnets = layout.endpoint_zones.iter().map(|zone| {
+                let help =
+                    || format!("the API's load balancer is in {zone}: list its subnet in `provider.aws.subnets`");
+                existing.subnets.get(zone).map(|id| id.as_str()).with_context(help)
+            });
+            let subnets = subnets.collect::<Result<Vec<_>>>()?.join(",");
+            parameters = vec![("Vpc", existing.vpc.to_string()), ("EndpointSubnets", subnets)];
+        }
+        let wanted = Wanted { name, template: self.base_template(&layout), parameters, tags: self.marks(None) };
+        Ok(self.put_stacks(&[wanted])?.remove(0))
+    }
+
+    fn group_stack(&self, site: &Site, group: &Group, script: &str) -> Result<Wanted> {
+        let name = stack_name(&self.spec.name, Some(&group.name));
+        let scaling = self.settled(&name)?.map(|stack| self.scaling(&stack)).transpose()?.flatten();
+        let (disk, zones) = (&site.resolved.disks[&group.name], site.resolved.zones(group));
+        let subnets = zones.iter().map(|zone| site.subnet(zone)).collect::<Result<Vec<_>>>()?;
+        let profile = if is_control_plane(group) { "ControlPlaneProfile" } else { "WorkerProfile" };
+        let parameters = vec![
+            ("Image", disk.image.to_string()),
+            ("RootDevice", disk.root_device.clone()),
+            ("KeyPair", site.resolved.keypair.clone().unwrap_or_default()),
+            ("Profile", site.base.output(profile)?.into()),
+            ("Firewalls", site.base.output("NodeFirewall")?.into()),
+            ("Subnets", subnets.join(",")),
+            ("Zones", zones.join(",")),
+            site.is_public(),
+        ];
+        let template = self.group_template(group, script, scaling.map(|scaling| scaling.size()));
+        Ok(Wanted { name, template, parameters, tags: self.marks(Some(&group.name)) })
+    }
+
+    /// Deletes the stacks of machines that are gone, and of empty groups that have left the spec.
+    fn clear_away(&self, progress: Progress) -> Result<()> {
+        for stack in self.stacks()? {
+            let is_in_spec = |name: &String| self.spec.groups.iter().any(|group| group.name == *name);
+            if !stack.tags.contains_key(tags::MACHINE) && stack.tags.get(tags::GROUP).is_none_or(is_in_spec) {
+                continue;
+            }
+            let Some(stack) = self.settled(&stack.name)? else { continue };
+            let is_spent = match stack.outputs.get("Server") {
+                Some(id) => self.servers(&[filter("instance-id", id)])?.iter().all(|server| server.is_ending()),
+                None => {
+                    self.scaling(&stack)?.is_none_or(|it| it.size() == 0 && it.members("").eq(it.members("Terminat")))
+                }
+            };
+            if is_spent {
+                progress(&format!("Deleting the stack {}, which has no machine", stack.name));
+                self.delete_stacks(&[&stack])?;
+            }
+        }
+        Ok(())
+    }
+
+    fn build_servers(&self, site: &Site, design: &Design, progress: Progress) -> Result<()> {
+        let mut servers = self.own_servers()?;
+        servers.retain(|server| server.tag(tags::GROUP) == CONTROL_PLANE_GROUP && !server.is_ending());
+        let mut taken: Vec<_> = servers.iter().map(|server| server.0["placement"].text("availabilityZone")).collect();
+        let zones = site.resolved.zones(&self.spec.groups[0]);
+        let mut wanted = Vec::new();
+        for machine in &design.control_plane {
+            let name = stack_name(&self.spec.name, Some(machine));
+            if self.stack(&name)?.is_some() {
+                continue;
+            }
+            let group = self.stack(&stack_name(&self.spec.name, Some(CONTROL_PLANE_GROUP)))?;
+            let group = group.context("the control plane has no user data")?;
+            let zone = emptiest(&zones, |zone| taken.iter().filter(|it| **it == zone).count());
+            taken.push(zone);
+            progress(&format!("Starting {machine} in {zone}"));
+            let firewalls = [site.base.output("NodeFirewall")?, site.base.output("ControlPlaneFirewall")?];
+            let parameters = vec![
+                ("Launch", group.output("Launch")?.into()),
+                ("Version", group.output("Version")?.into()),
+                ("Subnet", site.subnet(zone)?.into()),
+                ("Firewalls", firewalls.join(",")),
+                site.is_public(),
+            ];
+            let mut tags = self.marks(Some(CONTROL_PLANE_GROUP));
+            tags.insert(tags::MACHINE.into(), machine.clone());
+            wanted.push(Wanted {
+                name,
+                template: self.server_template(machine, CONTROL_PLANE_GROUP),
+                parameters,
+                tags,
+            });
+        }
+        self.put_stacks(&wanted)?;
+        for target in self.missing_targets(&site.base, &self.own_servers()?)? {
+            self.api()?.call(BALANCING, "RegisterTargets", target)?;
+        }
+        Ok(())
+    }
+
+    /// If machines are to be waited for, gives the IDs of the group's activities so far.
+    fn grow(&self, group: &Group, stack: &Stack, progress: Progress) -> Result<Option<BTreeSet<String>>> {
+        let scaling = self.scaling(stack)?.with_context(|| format!("the stack {} has lost its group", stack.name))?;
+        let (api, name, is_new) = (self.api()?, scaling.name(), !scaling.has_tag(tags::STARTED));
+        if scaling.rebalances() {
+            // It would end machines, undrained, to even out the zones. CloudFormation has no property for this.
+            let request = json!({"AutoScalingGroupName": name, "ScalingProcesses": ["AZRebalance"]});
+            api.call(SCALING, "SuspendProcesses", request)?;
+        }
+        let size = size_owed(group, scaling.size(), is_new);
+        let (grows, (min, max)) = (size > scaling.size(), bounds(group, Some(size)));
+        let waits = grows || scaling.is_short() && (is_new || group.order.autoscale.is_none());
+        let earlier = waits.then(|| self.activities(name)).transpose()?;
+        if waits {
+            progress(&format!("Growing {} to {size}", group.name));
+        }
+        if grows || scaling.bounds() != (Bounds { min, max }) {
+            let size = grows.then_some(size);
+            let request =
+                json!({"AutoScalingGroupName": name, "MinSize": min, "MaxSize": max, "DesiredCapacity": size});
+            api.call(SCALING, "UpdateAutoScalingGroup", request)?;
+        }
+        if is_new {
+            let tag = json!({
+                "ResourceType": "auto-scaling-group", "ResourceId": name,
+                "Key": tags::STARTED, "Value": "true", "PropagateAtLaunch": false,
+            });
+            api.call(SCALING, "CreateOrUpdateTags", json!({"Tags": [tag]}))?;
+        }
+        Ok(earlier.map(|all| all.list("Activities").iter().map(|it| it.text("ActivityId").into()).collect()))
+    }
+
+    /// The newest first.
+    fn activities(&self, scaling: &str) -> Result<serde_json::Value> {
+        self.api()?.call(
+            SCALING,
+            "DescribeScalingActivities",
+            json!({"AutoScalingGroupName": scaling, "MaxRecords": 20}),
+        )
+    }
+
+    fn await_machines(&self, group: &Group, stack: &Stack, earlier: &BTreeSet<String>) -> Result<()> {
+        wait_for(&format!("the machines of {}", group.name), PATIENCE, || {
+            let Some(scaling) = self.scaling(stack)?.filter(|scaling| scaling.is_short()) else { return Ok(Some(())) };
+            let newest = &self.activities(scaling.name())?["Activities"][0];
+            if newest.text("StatusCode") == "Failed" && !earlier.contains(newest.text("ActivityId")) {
+                bail!(
+                    "AWS cannot start a machine of {}, and will keep trying: {}",
+                    group.name,
+                    newest.text("StatusMessage")
+                );
+            }
+            Ok(None)
+        })
+    }
+}

@@ -1,0 +1,153 @@
+//! AWS, through CloudFormation.
+//!
+//! A cluster is one stack of what is shared, one for each group and one for each control-plane machine. So no template
+//! grows with the cluster, and no edit is ever sent to a stack that holds a server.
+
+mod api;
+mod base;
+mod build;
+mod machines;
+mod resolve;
+mod roles;
+mod stacks;
+mod survey;
+mod tags;
+mod teardown;
+mod template;
+
+use std::collections::BTreeSet;
+use std::sync::OnceLock;
+
+use anyhow::{Result, ensure};
+use kubeplumb_spec::{Aws, CONTROL_PLANE_GROUP, Cloud, CloudKind, Provider, Spec};
+use serde_json::{Map, Value, json};
+
+use self::api::{Api, STS};
+use self::base::Layout;
+use crate::fields::Fields;
+use crate::groups::designed;
+use crate::{Comparison, Design, Driver, Entry, Estate, Found, Instance, Progress};
+
+const ACCOUNT: &str = "account";
+/// Before base64.
+const MOST_USER_DATA: usize = 16_384;
+
+struct Amazon {
+    spec: Spec,
+    cloud: Cloud,
+    section: Aws,
+    owner: String,
+    known: Found,
+    api: Api,
+    account: OnceLock<String>,
+}
+
+/// Panics unless the spec's cloud is AWS.
+pub fn driver(spec: &Spec, owner: &str, known: &Found) -> Box<dyn Driver> {
+    let Some(cloud @ Cloud { kind: CloudKind::Aws(section), .. }) = spec.provider.cloud() else { panic!("not AWS") };
+    Box::new(Amazon {
+        spec: spec.clone(),
+        cloud: cloud.clone(),
+        section: section.clone(),
+        owner: owner.into(),
+        known: known.clone(),
+        api: Api::new(&section.region),
+        account: OnceLock::new(),
+    })
+}
+
+/// `part` is a group or a machine.
+fn stack_name(cluster: &str, part: Option<&str>) -> String {
+    part.map_or_else(|| format!("kubeplumb-{cluster}"), |part| format!("kubeplumb-{cluster}--{part}"))
+}
+
+impl Amazon {
+    /// Only once the credentials are known to lead to the cluster's account.
+    fn api(&self) -> Result<&Api> {
+        self.account().map(|_| &self.api)
+    }
+
+    fn account(&self) -> Result<&str> {
+        if let Some(account) = self.account.get() {
+            return Ok(account);
+        }
+        let account = self.api.call(STS, "GetCallerIdentity", json!({}))?.text("Account").to_owned();
+        if let Some(own) = self.known.0.get(ACCOUNT) {
+            let name = &self.spec.name;
+            ensure!(*own == account, "`{name}` is in the AWS account {own}, and these credentials are for {account}");
+        }
+        Ok(self.account.get_or_init(|| account))
+    }
+
+    fn marks(&self, group: Option<&str>) -> tags::Tags {
+        let marks = [(tags::CLUSTER, &*self.spec.name), (tags::OWNER, &self.owner)];
+        marks.into_iter().chain(group.map(|it| (tags::GROUP, it))).map(|(key, it)| (key.into(), it.into())).collect()
+    }
+
+    fn zones(&self) -> BTreeSet<&str> {
+        self.spec.groups.iter().flat_map(|group| &group.order.zones).map(String::as_str).collect()
+    }
+}
+
+impl Driver for Amazon {
+    fn config(&self, _: &Found) -> Vec<Entry> {
+        vec![
+            Entry::known("Global", "Region", &self.section.region),
+            Entry::known("Global", "KubernetesClusterID", &self.spec.name),
+        ]
+    }
+
+    fn find(&self) -> Result<Found> {
+        Ok(self.known.clone())
+    }
+
+    fn complete(&self) -> Result<Found> {
+        let mut found = self.known.clone();
+        if let Provider::Cloud(_) = self.spec.provider {
+            found.0.insert(ACCOUNT.into(), self.account()?.into());
+        }
+        Ok(found)
+    }
+
+    fn template(&self, design: &Design) -> Result<Value> {
+        let name = |part| stack_name(&self.spec.name, part);
+        let layout = self.grow_layout(Layout::default(), self.spec.groups[0].order.zones.clone(), true)?;
+        let mut stacks = Map::from_iter([(name(None), self.base_template(&layout).0)]);
+        for (group, script) in designed(&self.spec, design, MOST_USER_DATA)? {
+            stacks.insert(name(Some(&group.name)), self.group_template(group, script, None).0);
+        }
+        for machine in &design.control_plane {
+            stacks.insert(name(Some(machine)), self.server_template(machine, CONTROL_PLANE_GROUP).0);
+        }
+        Ok(json!({"Stacks": stacks}))
+    }
+
+    fn check(&self) -> Result<()> {
+        self.stack(&stack_name(&self.spec.name, None))?;
+        self.resolve().map(drop)
+    }
+
+    fn survey(&self) -> Result<Estate> {
+        self.estate()
+    }
+
+    fn compare(&self, design: &Design) -> Result<Vec<Comparison>> {
+        self.comparisons(design)
+    }
+
+    fn build(&self, design: &Design, progress: Progress) -> Result<()> {
+        self.build_all(design, progress)
+    }
+
+    fn remove(&self, instance: &Instance, progress: Progress) -> Result<()> {
+        self.remove_one(instance, progress)
+    }
+
+    fn survivors(&self) -> Result<Vec<String>> {
+        self.left_behind()
+    }
+
+    fn destroy(&self, progress: Progress) -> Result<()> {
+        self.destroy_all(progress)
+    }
+}
