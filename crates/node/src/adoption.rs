@@ -22,6 +22,10 @@ use crate::{proof, replacement};
 const ADDED: [&str; 4] =
     ["--shutdown-delay-duration=2s", "--shutdown-watch-termination-grace-period=2s", "KUBEPLUMB_INPUTS", "kubeplumb-"];
 
+/// The one that kubeplumb's drop-in runs, and where one is that came from no package.
+const KUBELET: &str = "/usr/bin/kubelet";
+const KUBELET_BY_HAND: &str = "/usr/local/bin/kubelet";
+
 /// The node as it stands. containerd's files are written only when it next restarts.
 fn as_found(bundle: &Bundle, secrets: &Secrets, disk: &dyn Disk) -> Result<Applied> {
     let mut applied = Applied { bundle: bundle.clone(), adopted: true, ..Applied::default() };
@@ -77,8 +81,9 @@ fn lost_kubelet_flags(bundle: &Bundle, live: &mut Live) -> Result<Vec<String>> {
             format!("the kubelet would lose {flag}: move it to KUBELET_EXTRA_ARGS or the spec's `kubeletFlags`")
         })
         .collect();
-    if !arguments.first().is_some_and(|program| node.same_file(program, "/usr/bin/kubelet")) {
-        found.push("the kubelet does not run from /usr/bin/kubelet".into());
+    let next = if Tree::node().exists(KUBELET) { KUBELET } else { KUBELET_BY_HAND };
+    if let Some(program) = arguments.first().filter(|program| !node.same_file(program, next)) {
+        found.push(format!("the kubelet runs from {program}: make {KUBELET} a link to that"));
     }
     Ok(found)
 }
@@ -135,7 +140,10 @@ pub fn adopt(bundle: &Bundle, secrets: &Secrets, live: &mut Live) -> Result<()> 
     let intent = Intent { files, ..Intent::default() }.with_unwritten(&found);
     let (repair, programs) = (&Repair::default(), &Default::default());
     let target = Target { release: 0, bundle, secrets, repair, programs, timeout_seconds: 60 };
-    let plan = Plan::new(&found, &target, &intent, &disk, &live.identity)?;
+    let mut plan = Plan::new(&found, &target, &intent, &disk, &live.identity)?;
+    if !disk.exists(KUBELET) {
+        plan.writes.insert(KUBELET.into(), Some(Entry::Link(KUBELET_BY_HAND.into())));
+    }
     if let Some(failure) = change::execute(&plan, &disk, &mut LiveHost::new(live))? {
         anyhow::bail!(failure.reason);
     }

@@ -10,7 +10,21 @@ use anyhow::{Result, ensure};
 pub use kubeplumb_bundle::file_digest;
 use kubeplumb_bundle::paths::STATE;
 
+use crate::disk::Disk;
+
 pub const KUBERNETES: [&str; 3] = ["kubeadm", "kubelet", "kubectl"];
+
+/// What an upgrade must replace. A copy that was installed by hand comes first in PATH, and may be linked to.
+pub fn places(name: &str, disk: &dyn Disk) -> Vec<String> {
+    let (by_hand, usual) = (format!("/usr/local/bin/{name}"), format!("/usr/bin/{name}"));
+    match (disk.exists(&by_hand), disk.exists(&usual)) {
+        (false, _) => vec![usual],
+        (true, true) if fs_err::read_link(disk.locate(&usual)).ok() != Some(by_hand.clone().into()) => {
+            vec![by_hand, usual]
+        }
+        (true, _) => vec![by_hand],
+    }
+}
 
 pub fn staged_path(digest: &str) -> PathBuf {
     format!("{STATE}/staged/{digest}").into()
@@ -38,4 +52,24 @@ pub fn find(digests: &BTreeSet<String>) -> Option<PathBuf> {
 pub fn verify(staged: &Path) -> Result<()> {
     ensure!(staged_path(&file_digest(staged)?) == staged, "{} is not the program that was signed", staged.display());
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::disk::{Entry, Tree};
+
+    #[test]
+    fn every_copy_that_could_run_is_replaced() {
+        let folder = tempfile::tempdir().unwrap();
+        let disk = Tree(folder.path().into());
+        let (by_hand, usual) = ("/usr/local/bin/kubelet", "/usr/bin/kubelet");
+        assert_eq!(places("kubelet", &disk), [usual]);
+        disk.replace(by_hand, &Entry::private("")).unwrap();
+        assert_eq!(places("kubelet", &disk), [by_hand]);
+        disk.replace(usual, &Entry::Link(by_hand.into())).unwrap();
+        assert_eq!(places("kubelet", &disk), [by_hand]);
+        disk.replace(usual, &Entry::private("")).unwrap();
+        assert_eq!(places("kubelet", &disk), [by_hand, usual]);
+    }
 }

@@ -10,6 +10,10 @@ use crate::support::{Run, eventually};
 
 pub const NODES: [&str; 3] = ["cp1", "w1", "w2"];
 const API_VERSION: &str = "kubeadm.k8s.io/v1beta4";
+/// Where the programs are on a host that has no packages of them.
+const BY_HAND: &str = "mv /usr/bin/kubeadm /usr/bin/kubelet /usr/local/bin
+    sed -i s,/usr/bin/kubelet,/usr/local/bin/kubelet, $(systemctl show --value -p FragmentPath,DropInPaths kubelet)
+    systemctl daemon-reload";
 
 pub struct Plain {
     pub hosts: Hosts,
@@ -44,6 +48,7 @@ impl Plain {
         let discovery =
             json!({"token": token, "apiServerEndpoint": layout::ENDPOINT, "unsafeSkipCAVerification": true});
         plain.hosts.sh("w1", "echo KUBELET_EXTRA_ARGS=--max-pods=200 >/etc/default/kubelet");
+        plain.hosts.sh("w2", BY_HAND);
         for worker in ["w1", "w2"] {
             plain.kubeadm(worker, "join", Vec::new(), json!({"discovery": {"bootstrapToken": discovery}}));
         }

@@ -3,7 +3,7 @@
 use kubeplumb_spec::{Plugin, Spec};
 use serde_json::json;
 
-use super::flannel;
+use super::{flannel, preflight};
 use crate::Layout;
 
 const UPSTREAM: &str = "registry.k8s.io";
@@ -16,7 +16,7 @@ pub fn layout(spec: &Spec) -> Layout {
         34 | 35 => "3.10.1",
         _ => "3.10.2",
     };
-    let allows_cgroup_v1 = spec.groups.iter().any(|group| group.kubelet.get("failCgroupV1") == Some(&false.into()));
+    let allows_cgroup_v1 = spec.groups.iter().any(preflight::allows_cgroup_v1);
     Layout {
         endpoint: spec.endpoint.clone(),
         node_network: None,

@@ -36,11 +36,6 @@ impl Candidate<'_> {
         self.group.name == CONTROL_PLANE_GROUP
     }
 
-    fn allows(&self, field: &str, flag: &str) -> bool {
-        self.group.kubelet.get(field) == Some(&false.into())
-            || self.group.kubelet_flags.get(flag).is_some_and(|values| values == &["false"])
-    }
-
     fn system(&self) -> Vec<Option<String>> {
         let survey = self.survey;
         let (theirs, ours) = (survey.one("architecture"), std::env::consts::ARCH);
@@ -68,13 +63,13 @@ impl Candidate<'_> {
         let containerd = survey.one("containerd-version").trim_start_matches('v');
         let is_too_old = ["1.0.", "1.1.", "1.2.", "1.3.", "1.4.", "1.5."].iter().any(|old| containerd.starts_with(old));
         vec![
-            (!swap.is_empty() && !self.allows("failSwapOn", "fail-swap-on")).then(|| {
+            (!swap.is_empty() && !turns_off(self.group, "failSwapOn", "fail-swap-on")).then(|| {
                 format!(
                     "swap is on ({}): run `swapoff -a` and take it out of /etc/fstab, or set `kubelet.failSwapOn: false`",
                     swap.join(", ")
                 )
             }),
-            (minor >= 35 && !survey.has("cgroup-v2") && !self.allows("failCgroupV1", "fail-cgroupv1")).then(|| {
+            (minor >= 35 && !survey.has("cgroup-v2") && !allows_cgroup_v1(self.group)).then(|| {
                 format!("Kubernetes 1.{minor} needs cgroup v2: boot with it, or set `kubelet.failCgroupV1: false`")
             }),
             is_too_old.then(|| format!("its containerd is {containerd}: upgrade it to 1.6 or newer")),
@@ -168,6 +163,15 @@ impl Candidate<'_> {
         };
         vec![problem.map(|problem| format!("`machine.dataVolume`, {device}, {problem}"))]
     }
+}
+
+pub fn allows_cgroup_v1(group: &Group) -> bool {
+    turns_off(group, "failCgroupV1", "fail-cgroupv1")
+}
+
+fn turns_off(group: &Group, field: &str, flag: &str) -> bool {
+    group.kubelet.get(field) == Some(&false.into())
+        || group.kubelet_flags.get(flag).is_some_and(|values| values == &["false"])
 }
 
 #[cfg(test)]

@@ -13,6 +13,7 @@ use super::{Intent, encryption};
 use crate::disk::{Disk, Entry};
 use crate::kubeadm::{self, Kubeadm};
 use crate::live::sysctl;
+use crate::programs;
 use crate::state::{self, Applied, Identity};
 
 pub struct Target<'a> {
@@ -145,9 +146,10 @@ impl Plan {
         let mut unmanaged = if intent.renews { kubeadm.renewed_certificates(target.bundle)? } else { BTreeMap::new() };
         if intent.upgrades {
             unmanaged.extend(kubeadm.upgraded_kubelet_files()?);
-            let installed =
-                |(name, staged): (&String, &PathBuf)| (format!("/usr/bin/{name}"), Entry::Program(staged.clone()));
-            unmanaged.extend(target.programs.iter().map(installed));
+            for (name, staged) in target.programs {
+                let places = programs::places(name, disk).into_iter();
+                unmanaged.extend(places.map(|path| (path, Entry::Program(staged.clone()))));
+            }
         }
         writes.extend(unmanaged.into_iter().map(|(path, entry)| (path, Some(entry))));
 
