@@ -5,6 +5,7 @@ mod blocking;
 mod config;
 mod driver;
 mod fields;
+pub mod gce;
 mod groups;
 pub mod http;
 pub mod lookup;

@@ -13,6 +13,17 @@ pub trait Kind {
     const NOUN: &'static str;
 }
 
+/// Declares each, as in `kinds!(Vpc "VPC")`.
+macro_rules! kinds {
+    ($($kind:ident $noun:literal),*) => {$(
+        pub enum $kind {}
+        impl $crate::lookup::Kind for $kind {
+            const NOUN: &'static str = $noun;
+        }
+    )*};
+}
+pub(crate) use kinds;
+
 /// Only `one` and `only` make these, from what the cloud has listed, so a name cannot land where an ID belongs.
 pub struct Id<K>(String, PhantomData<K>);
 

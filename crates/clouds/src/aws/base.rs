@@ -72,6 +72,8 @@ impl Amazon {
     }
 
     fn add_network(&self, template: &mut Template, layout: &Layout) -> Value {
+        // That rule is against naming zones, which the spec does on purpose.
+        template.0["Metadata"] = json!({"cfn-lint": {"config": {"ignore_checks": ["W3010"]}}});
         let name = json!({"Key": "Name", "Value": self.spec.name});
         let vpc = json!({
             "CidrBlock": self.cloud.node_cidr, "EnableDnsSupport": true, "EnableDnsHostnames": true, "Tags": [name],

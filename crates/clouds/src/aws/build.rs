@@ -81,7 +81,12 @@ impl Amazon {
 
     fn group_stack(&self, site: &Site, group: &Group, script: &str) -> Result<Wanted> {
         let name = stack_name(&self.spec.name, Some(&group.name));
-        let scaling = self.settled(&name)?.map(|stack| self.scaling(&stack)).transpose()?.flatten();
+        let stack = self.settled(&name)?;
+        let scaling = stack.as_ref().map(|stack| self.scaling(stack)).transpose()?.flatten();
+        if let Some(hollow) = stack.filter(|stack| stack.outputs.contains_key("Scaling") && scaling.is_none()) {
+            // Someone has deleted the group, and no update would make it again.
+            self.delete_stacks(&[&hollow])?;
+        }
         let (disk, zones) = (&site.resolved.disks[&group.name], site.resolved.zones(group));
         let subnets = zones.iter().map(|zone| site.subnet(zone)).collect::<Result<Vec<_>>>()?;
         let profile = if is_control_plane(group) { "ControlPlaneProfile" } else { "WorkerProfile" };

@@ -11,19 +11,11 @@ use super::tags::{self, filter};
 use super::{Amazon, stack_name};
 use crate::fields::Fields;
 use crate::groups::{keep_apart, root_gib};
-use crate::lookup::{self, Candidate, Causes, Id, Kind};
+use crate::lookup::{self, Candidate, Causes, Id, kinds};
 
 const MOST_TAGS: usize = 40;
 const LONGEST_TAG: usize = 128;
 
-macro_rules! kinds {
-    ($($kind:ident $noun:literal),*) => {$(
-        pub enum $kind {}
-        impl Kind for $kind {
-            const NOUN: &'static str = $noun;
-        }
-    )*};
-}
 kinds!(Vpc "VPC", Subnet "subnet", Image "image", KeyPair "key pair", Zone "zone");
 
 pub struct Disk {

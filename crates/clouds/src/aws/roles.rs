@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 
 use super::tags;
 
-const EC2_READS: &str = "DescribeAvailabilityZones DescribeInstanceTopology DescribeInstances DescribeRegions \
-    DescribeRouteTables DescribeSecurityGroups DescribeSubnets DescribeVpcs";
+const EC2_READS: &str = "DescribeAccountAttributes DescribeAvailabilityZones DescribeInstanceTopology \
+    DescribeInstances DescribeInternetGateways DescribeRegions DescribeRouteTables DescribeSecurityGroups DescribeSubnets DescribeVpcs";
 const EC2_CHANGES: &str = "AuthorizeSecurityGroupIngress CreateTags DeleteSecurityGroup RevokeSecurityGroupIngress";
 const BALANCER_READS: &str = "DescribeListeners DescribeLoadBalancerAttributes DescribeLoadBalancerPolicies \
     DescribeLoadBalancers DescribeTargetGroupAttributes DescribeTargetGroups DescribeTargetHealth";

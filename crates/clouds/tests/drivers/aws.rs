@@ -60,6 +60,11 @@ pub fn machines_are_fenced_and_tagged(rig: &Rig) {
     assert_eq!(tag(group, "k8s.io/cluster-autoscaler/node-template/label/tier"), Some("web"));
     assert_eq!(tag(group, "k8s.io/cluster-autoscaler/node-template/taint/only"), Some("web:NoSchedule"));
     assert_eq!(group["SuspendedProcesses"][0]["ProcessName"], "AZRebalance");
+
+    let by_hand = json!({"AutoScalingGroupName": group["AutoScalingGroupName"], "ForceDelete": true});
+    call(rig, "autoscaling", "delete_auto_scaling_group", by_hand);
+    cluster.build().unwrap();
+    assert_eq!(cluster.members("web").len(), 1);
     cluster.destroy().unwrap();
 }
 
@@ -103,11 +108,14 @@ pub fn what_workloads_made_is_listed_and_kept(rig: &Rig) {
         {"Key": format!("kubernetes.io/cluster/{}", cluster.name), "Value": "owned"},
         {"Key": "kubernetes.io/service-name", "Value": "shop/web"},
     ]);
-    let subnets = json!([describe(rig, &cluster, "control-plane")["SubnetId"]]);
+    let server = describe(rig, &cluster, "control-plane");
+    let (subnets, firewalls) = (json!([server["SubnetId"]]), json!([server["SecurityGroups"][0]["GroupId"]]));
     let balancer = json!({"Name": "a1", "Type": "network", "Subnets": subnets, "Tags": tags});
     let arn = &call(rig, "elbv2", "create_load_balancer", balancer)["LoadBalancers"][0]["LoadBalancerArn"];
     let listeners = json!([{"Protocol": "TCP", "LoadBalancerPort": 80, "InstancePort": 30080}]);
-    let classic = json!({"LoadBalancerName": "a2", "Listeners": listeners, "Subnets": subnets, "Tags": tags});
+    let classic = json!({
+        "LoadBalancerName": "a2", "Listeners": listeners, "Subnets": subnets, "SecurityGroups": firewalls, "Tags": tags,
+    });
     call(rig, "elb", "create_load_balancer", classic);
     let tags = json!([{"ResourceType": "volume", "Tags": tags}]);
     let volume =

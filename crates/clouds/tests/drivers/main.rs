@@ -3,6 +3,7 @@
 mod aws;
 mod both;
 mod cluster;
+mod gce;
 #[path = "../stand_ins/mod.rs"]
 mod stand_ins;
 
@@ -49,12 +50,19 @@ fn main() -> ExitCode {
         aws::credentials_of_another_account_are_refused,
         aws::cfn_lint_passes_every_template,
     ];
-    let aws = stand_ins::aws::start();
-    for (name, value) in aws.env() {
+    let on_gce = named![
+        gce::machines_are_fenced_and_described,
+        gce::two_clusters_share_an_existing_network_and_leave_it_as_it_was,
+        gce::what_others_made_is_listed_and_kept,
+        gce::the_stand_in_refuses_what_the_discovery_document_does,
+    ];
+    let (aws, gce) = (stand_ins::aws::start(), stand_ins::gce::start());
+    for (name, value) in [aws.env(), gce.env()].concat() {
         // SAFETY: no other thread has been started.
         unsafe { env::set_var(name, value) };
     }
     let mut all = trials("aws", aws::rig(aws), [&on_both[..], &on_aws].concat());
+    all.extend(trials("gce", gce::rig(gce), [&on_both[..], &on_gce].concat()));
     // The faults that a test sets hold for the whole server.
     let arguments = Arguments { test_threads: Some(1), ..Arguments::from_args() };
     libtest_mimic::run(&arguments, all).exit_code()

@@ -3,6 +3,7 @@
 #![allow(dead_code, reason = "each target that includes this uses a part of it")]
 
 pub mod aws;
+pub mod gce;
 pub mod server;
 
 use std::net::Ipv4Addr;

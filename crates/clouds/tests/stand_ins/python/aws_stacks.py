@@ -111,6 +111,7 @@ UPDATES: dict[str, Callable[[Any, Json, Json], Any]] = {
 }
 DELETIONS: dict[str, Callable[[Any, Json], Any]] = {
     "Instance": lambda server, _: server.state == "terminated" or server.terminate(),
+    "AutoScalingGroup": lambda it, _: it.name in scaling.autoscaling_groups and it.delete(ACCOUNT, REGION),
     "InternetGateway": lambda gateway, _: ec2.delete_internet_gateway(gateway.id),
     "VPCGatewayAttachment": lambda _, it: ec2.detach_internet_gateway(it["InternetGatewayId"], it["VpcId"]),
     "RouteTable": lambda table, _: ec2.route_tables.pop(table.id),

@@ -1,0 +1,158 @@
+//! Google Compute Engine, through its REST API.
+
+mod account;
+mod api;
+mod build;
+mod holdings;
+mod machines;
+mod resolve;
+mod shared;
+mod survey;
+mod teardown;
+
+use std::collections::BTreeSet;
+
+use anyhow::{Result, ensure};
+use kubeplumb_spec::{Cloud, CloudKind, Gce, Provider, Spec, gce_region};
+use serde_json::{Value, json};
+
+use self::api::Api;
+use self::holdings::Holdings;
+use self::machines::spread;
+use crate::groups::{designed, is_control_plane};
+use crate::{Comparison, Design, Driver, Entry, Estate, Found, Instance, Progress};
+
+/// Every zone that the cluster has had. Machines stay in one that has left the spec.
+const ZONES: &str = "zones";
+/// It is given twice, and all metadata must be under 512 KB.
+const MOST_USER_DATA: usize = 250_000;
+
+struct Google {
+    spec: Spec,
+    cloud: Cloud,
+    section: Gce,
+    owner: String,
+    known: Found,
+    api: Api,
+}
+
+/// Panics unless the spec's cloud is GCE.
+pub fn driver(spec: &Spec, owner: &str, known: &Found) -> Box<dyn Driver> {
+    let Some(cloud @ Cloud { kind: CloudKind::Gce(section), .. }) = spec.provider.cloud() else { panic!("not GCE") };
+    let (spec, cloud, section) = (spec.clone(), cloud.clone(), section.clone());
+    Box::new(Google { spec, cloud, section, owner: owner.into(), known: known.clone(), api: Api::default() })
+}
+
+impl Google {
+    /// Only for the region that the cluster is in. The project is the spec's, whatever the credentials.
+    fn api(&self) -> Result<&Api> {
+        let other = self.zones(&self.known).into_iter().map(gce_region).find(|region| *region != self.region());
+        ensure!(
+            other.is_none(),
+            "`{}` is in {}, and cannot move; list zones there",
+            self.spec.name,
+            other.unwrap_or("")
+        );
+        Ok(&self.api)
+    }
+
+    fn makes_machines(&self) -> bool {
+        matches!(self.spec.provider, Provider::Cloud(_))
+    }
+
+    fn name(&self, part: &str) -> String {
+        format!("{}-{part}", self.spec.name)
+    }
+
+    fn region(&self) -> &str {
+        self.spec.groups.iter().flat_map(|group| &group.order.zones).next().map_or("", |zone| gce_region(zone))
+    }
+
+    fn zones<'a>(&'a self, found: &'a Found) -> BTreeSet<&'a str> {
+        let earlier = found.0.get(ZONES).into_iter().flat_map(|zones| zones.split(','));
+        self.spec.groups.iter().flat_map(|group| &group.order.zones).map(String::as_str).chain(earlier).collect()
+    }
+}
+
+impl Driver for Google {
+    fn config(&self, found: &Found) -> Vec<Entry> {
+        let Gce { project, network, subnetwork, network_project, node_tags } = self.section.clone();
+        let own = (self.makes_machines() && network.is_none()).then(|| self.name("network"));
+        let is_unknown = self.spec.groups.iter().any(|group| group.order.zones.is_empty());
+        let single = [
+            ("project-id", Some(project)),
+            ("network-project-id", network_project),
+            ("network-name", network.or(own.clone())),
+            ("subnetwork-name", subnetwork.or(own)),
+            ("multizone", Some((is_unknown || self.zones(found).len() > 1).to_string())),
+        ];
+        let tags = if self.makes_machines() { vec![self.name("node")] } else { node_tags };
+        let all = single.into_iter().chain(tags.into_iter().map(|tag| ("node-tags", Some(tag))));
+        all.filter_map(|(key, value)| Some(Entry::known("global", key, value?))).collect()
+    }
+
+    fn find(&self) -> Result<Found> {
+        Ok(self.known.clone())
+    }
+
+    fn complete(&self) -> Result<Found> {
+        let mut found = self.known.clone();
+        if self.makes_machines() {
+            self.api()?;
+            found.0.insert(ZONES.into(), Vec::from_iter(self.zones(&self.known)).join(","));
+        }
+        Ok(found)
+    }
+
+    fn template(&self, design: &Design) -> Result<Value> {
+        let site = self.assumed_site()?;
+        let mut all: Vec<_> = self.shared_with(&site, &Holdings::default())?.into_iter().flatten().collect();
+        for (group, script) in designed(&self.spec, design, MOST_USER_DATA)? {
+            let template = self.instance_template(&site, group, script);
+            let (path, zones) = (template.path(), &group.order.zones);
+            all.push(template);
+            if is_control_plane(group) {
+                for (name, zone) in design.control_plane.iter().zip(zones.iter().cycle()) {
+                    let (mut server, query) = self.server(name, zone, &path);
+                    server.collection += &query;
+                    all.push(server);
+                }
+            } else {
+                let sizes = spread(zones, vec![0; zones.len()], group.count);
+                all.extend(zones.iter().zip(sizes).map(|(zone, size)| self.manager(&group.name, zone, &path, size)));
+            }
+        }
+        let requests = all.into_iter().map(|it| json!({"post": it.collection, "body": it.body}));
+        Ok(
+            json!({"serviceAccount": {"email": self.account(), "roles": account::ROLES}, "requests": Value::from_iter(requests)}),
+        )
+    }
+
+    fn check(&self) -> Result<()> {
+        self.prepare().map(drop)
+    }
+
+    fn survey(&self) -> Result<Estate> {
+        self.estate()
+    }
+
+    fn compare(&self, design: &Design) -> Result<Vec<Comparison>> {
+        self.comparisons(design)
+    }
+
+    fn build(&self, design: &Design, progress: Progress) -> Result<()> {
+        self.build_all(design, progress)
+    }
+
+    fn remove(&self, instance: &Instance, progress: Progress) -> Result<()> {
+        self.remove_one(instance, progress)
+    }
+
+    fn survivors(&self) -> Result<Vec<String>> {
+        self.left_behind()
+    }
+
+    fn destroy(&self, progress: Progress) -> Result<()> {
+        self.destroy_all(progress)
+    }
+}

@@ -1,0 +1,194 @@
+"""Google's APIs on loopback: tokens, operations, paged lists, the project's policy and faults."""
+
+import json
+import re
+import uuid
+from pathlib import Path
+from typing import Any
+
+import gce_compute as compute
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric import rsa
+from gce_compute import PROJECT, ROOT, accounts, members, resources
+from gce_discovery import Json, Refused, check, require
+from serving import PAGE, control, faults, serve
+from werkzeug import Request, Response
+
+ANOTHERS = {"role": "roles/compute.viewer", "members": ["user:a@example.com"], "condition": {"expression": "true"}}
+policy: Json = {"version": 3, "etag": "0", "bindings": [ANOTHERS]}
+tokens: set[str] = set()
+operations: dict[str, Json] = {}
+
+
+def page(items: list[Json], query: Json, key: str = "items") -> Json:
+    if "filter" in query:
+        field, pattern = query["filter"].split(" eq ")
+        items = [it for it in items if re.fullmatch(pattern, it[field])]
+    start = int(query.get("pageToken", 0))
+    more = {"nextPageToken": str(start + PAGE)} if len(items) > start + PAGE else {}
+    return {key: items[start : start + PAGE]} | more if items else {}
+
+
+def aggregated(path: str, query: Json) -> Json:
+    project, kind = path.split("/aggregated/")
+    listed = page([it for at, it in resources.items() if re.fullmatch(f"{project}/.*/{kind}/[^/]+", at)], query)
+    scopes: Json = {"regions/asia-east1": {"warning": {"code": "NO_RESULTS_ON_PAGE"}}}
+    for item in listed.get("items", []):
+        scopes.setdefault("/".join(item["selfLink"].split("/")[-4:-2]), {kind: []})[kind].append(item)
+    return listed | {"items": scopes}
+
+
+def operate(action: str, path: str, query: Json, body: Json) -> Json:
+    """Its outcome is told only to one who waits."""
+    name = f"operation-{uuid.UUID(query['requestId'])}"
+    scope = re.findall(r"projects/[^/]+/(?:global|\w+/[^/]+)", path)[0]
+    begun = {"selfLink": f"{ROOT}{scope}/operations/{name}", "targetLink": ROOT + path, "status": "RUNNING"}
+    if name not in operations:
+        operations[name] = begun | {"status": "DONE"}
+        try:
+            compute.change(action, path, query, body)
+        except Refused as refusal:
+            status, code, message = refusal.args
+            if not code.isupper():
+                raise
+            operations[name] |= {"httpErrorStatusCode": status, "error": {"errors": [{"code": code, "message": message}]}}
+    return begun
+
+
+def call_compute(action: str, path: str, query: Json, body: Json) -> Json:
+    path = path.removeprefix("compute/v1/").removesuffix(f"/{action}")
+    match action:
+        case "get" | "getFromFamily":
+            return compute.get(path)
+        case "list":
+            return page(compute.within(path), query)
+        case "aggregatedList":
+            return aggregated(path, query)
+        case "wait":
+            return operations[path.rpartition("/")[2]]
+        case "listManagedInstances":
+            return page(compute.managed_instances(path), query, "managedInstances")
+        case "listInstances":
+            return page([{"instance": ROOT + it} for it in members[path]], query)
+    return operate(action, path, query, body)
+
+
+def call_iam(action: str, path: str, _query: Json, body: Json) -> Json:
+    email = path.rpartition("/")[2]
+    if action == "create":
+        require(re.fullmatch("[a-z][-a-z0-9]{4,28}[a-z0-9]", body["accountId"]), "the account's ID is not valid")
+        accounts.add(f"{body['accountId']}@example-project.iam.gserviceaccount.com")
+    elif action == "setIamPolicy":
+        if body["policy"]["etag"] != policy["etag"]:
+            raise Refused(409, "aborted", "There were concurrent policy changes")
+        require(ANOTHERS in body["policy"]["bindings"] and body["policy"]["version"] == 3, "a binding would be lost")
+        policy.update(body["policy"], etag=uuid.uuid4().hex)
+    elif action != "getIamPolicy" and email not in accounts:
+        raise Refused(404, "notFound", "Unknown service account")
+    elif action == "delete":
+        accounts.remove(email)
+    return policy if action.endswith("Policy") else {}
+
+
+def call(request: Request) -> Json:
+    data = request.get_data()
+    if request.path == "/token":
+        tokens.add(token := uuid.uuid4().hex)
+        return {"access_token": token, "expires_in": 3600}
+    if faults.expires():
+        tokens.clear()
+    if request.headers.get("Authorization", "").removeprefix("Bearer ") not in tokens:
+        raise Refused(401, "authError", "Invalid Credentials")
+    if faults.throttles():
+        raise Refused(403, "rateLimitExceeded", "Rate Limit Exceeded")
+    service, _, path = request.path[1:].partition("/")
+    query, body = request.args.to_dict(), json.loads(data or "null")
+    action = check(service, request.method, path, query, body).rpartition(".")[2]
+    result = (call_compute if service == "compute" else call_iam)(action, path, query, body)
+    if not action.startswith(("get", "list", "aggregated", "wait")) and faults.cuts():
+        raise Refused(400, "interrupted", "The test has cut this short")
+    return result
+
+
+def answer(request: Request) -> Response:
+    try:
+        return Response(json.dumps(call(request)))
+    except Refused as refusal:
+        status, reason, message = refusal.args
+        return Response(json.dumps({"error": {"message": message, "errors": [{"reason": reason}]}}), status)
+
+
+@control
+def instances() -> list[Json]:
+    return [
+        {
+            "name": it["name"],
+            "id": it["id"],
+            "hostname": f"{it['name']}.{path.split('/')[3]}.c.example-project.internal",
+            "zone": path.split("/")[3],
+            "private": it["networkInterfaces"][0]["networkIP"],
+            "public": it["networkInterfaces"][0].get("accessConfigs", [{}])[0].get("natIP"),
+            "user_data": next(item["value"] for item in it["metadata"]["items"] if item["key"] == "user-data"),
+        }
+        for path, it in resources.items()
+        if "/instances/" in path
+    ]
+
+
+@control
+def scale(cluster: str, group: str, size: int) -> None:
+    sizes = {at: it["targetSize"] for at, it in resources.items() if it.get("baseInstanceName") == f"{cluster}-{group}"}
+    while missing := size - sum(sizes.values()):
+        chosen = (min if missing > 0 else max)(reversed(sizes), key=sizes.__getitem__)
+        sizes[chosen] += 1 if missing > 0 else -1
+        compute.resize(chosen, sizes[chosen])
+
+
+@control
+def lose(name: str) -> None:
+    compute.delete(next(path for path in resources if path.endswith(f"/instances/{name}")))
+
+
+@control
+def inventory() -> list[str]:
+    roles = [f"{it['role']} {member}" for it in policy["bindings"] for member in it["members"]]
+    return sorted([*resources, *accounts, *roles])
+
+
+@control
+def read(collection: str) -> list[Json]:
+    return compute.within(f"{PROJECT}/{collection}")
+
+
+@control
+def write(collection: str, body: Json) -> None:
+    """What a user or a controller has made."""
+    compute.put(f"{PROJECT}/{collection}", body)
+
+
+@control
+def erase(path: str) -> None:
+    compute.delete(f"{PROJECT}/{path}")
+
+
+@control
+def objections(path: str, body: Json) -> str:
+    try:
+        return "" if check("compute", "POST", f"compute/v1/{path}", {}, body) else "no method"
+    except Refused as refusal:
+        return str(refusal.args[2])
+
+
+def prepare(url: str) -> None:
+    compute.seed()
+    form = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+    key = {
+        "type": "service_account",
+        "client_email": "operator@example-project.iam.gserviceaccount.com",
+        "private_key": rsa.generate_private_key(65537, 2048).private_bytes(*form).decode(),
+        "token_uri": f"{url}/token",
+    }
+    Path("key.json").write_text(json.dumps(key))
+
+
+serve(answer, prepare)
