@@ -3,6 +3,7 @@
 pub mod access;
 pub mod challenge;
 pub mod controller;
+pub mod crowd;
 pub mod drain;
 pub mod enrol;
 pub mod event;
@@ -14,8 +15,10 @@ pub mod names;
 mod release;
 pub mod rollout;
 mod signing;
+mod slim;
 pub mod store;
 mod trust;
+mod view;
 
 pub use ledger::{Entry, Ledger, Overtaken};
 pub use member::{Member, is_ready, members};
@@ -23,3 +26,4 @@ pub use messages::{Annotation, Challenge, Order, Proof, Report, State, Turn};
 pub use release::{Budget, Pace, Program, Release, Signed, SignerChange};
 pub use signing::{Signer, SigningKey, random_hex};
 pub use trust::{Refusal, Trust};
+pub use view::View;

@@ -8,6 +8,8 @@ use kube::api::ListParams;
 use kube::{Api, Client, ResourceExt};
 
 use crate::names::{CONTROL_PLANE, CORDONED, GROUP_LABEL, LEAVING};
+use crate::rollout::{Rollout, Step};
+use crate::slim::SlimNode;
 use crate::{Annotation, Order, Report, State};
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -70,6 +72,28 @@ impl Member {
         !self.is_down() && self.report.as_ref().is_some_and(|report| report.renewal_due && !report.held)
     }
 
+    /// What it says of that release. It may instead have been offered one that is not the cluster's.
+    pub fn answer_to(&self, release: u64) -> Option<&State> {
+        let said = self.report.as_ref().map(|report| &report.state);
+        said.filter(|state| matches!(state, State::Refused(_))).or(self.state_for(release))
+    }
+
+    /// One word, for `status` and the metrics.
+    pub fn standing(&self, rollout: &Rollout) -> &'static str {
+        let step = rollout.slots.get(&self.name).map(|slot| &slot.step);
+        match (&self.report, self.answer_to(rollout.release)) {
+            (None, _) => "joining",
+            _ if self.is_down() => "down",
+            (_, None) if rollout.settled => "silent",
+            (_, None) => "pending",
+            (Some(report), Some(State::Current)) if !report.drift.is_empty() => "drifted",
+            (Some(report), Some(State::Current)) if !report.proved => "unproved",
+            (Some(report), Some(State::Current)) if report.held => "held",
+            _ if matches!(step, Some(Step::Draining(_))) => "draining",
+            (_, Some(state)) => state.word(),
+        }
+    }
+
     pub fn ended_turn(&self) -> u64 {
         self.report.as_ref().map_or(0, |report| report.ended_turn)
     }
@@ -80,7 +104,17 @@ pub fn is_ready(node: &Node) -> bool {
     conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True")
 }
 
+/// By name.
 pub async fn members(client: &Client) -> Result<Vec<Member>> {
-    let nodes = Api::<Node>::all(client.clone()).list(&ListParams::default().labels(GROUP_LABEL)).await?;
-    Ok(nodes.iter().filter_map(Member::of).collect())
+    let api = Api::<SlimNode>::all(client.clone());
+    let mut page = ListParams::default().labels(GROUP_LABEL).limit(1000);
+    let mut members = Vec::new();
+    loop {
+        let nodes = api.list(&page).await?;
+        members.extend(nodes.iter().filter_map(|node| Member::of(&node.0)));
+        page.continue_token = nodes.metadata.continue_.filter(|token| !token.is_empty());
+        if page.continue_token.is_none() {
+            return Ok(members);
+        }
+    }
 }

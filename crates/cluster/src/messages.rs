@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::Trust;
+use crate::slim::SlimNode;
 
 pub trait Annotation: Document + Sync {
     fn key() -> String {
@@ -23,9 +24,9 @@ pub trait Annotation: Document + Sync {
         Self::decode(node.annotations().get(&Self::key())?).ok()
     }
 
-    fn post(&self, client: &Client, node: &str) -> impl Future<Output = kube::Result<Node>> + Send {
+    fn post(&self, client: &Client, node: &str) -> impl Future<Output = kube::Result<()>> + Send {
         let patch = Patch::Merge(json!({"metadata": {"annotations": {Self::key(): self.encode()}}}));
-        async move { Api::all(client.clone()).patch(node, &PatchParams::default(), &patch).await }
+        async move { Api::<SlimNode>::all(client.clone()).patch(node, &PatchParams::default(), &patch).await.map(drop) }
     }
 }
 
@@ -46,10 +47,13 @@ annotation!(Challenge, "challenge");
 annotation!(Proof, "proof");
 
 /// From the controller. It can only say when to take a release that someone else has signed.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Order {
     pub release: u64,
     pub turn: Option<Turn>,
+    /// How many there were when this was written. The more, the wider agents spread their retries.
+    #[serde(default)]
+    pub nodes: usize,
 }
 
 /// Leave to change the node, once.

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use fastrand::Rng;
 use kubeplumb_cluster::rollout::{Rollout, World, decide};
-use kubeplumb_cluster::{Budget, Member, Order, Pace, Report, State};
+use kubeplumb_cluster::{Budget, Member, Pace, Report, State};
 
 const GROUPS: [(&str, usize); 4] = [("control-plane", 3), ("large", 200), ("medium", 40), ("single", 1)];
 
@@ -91,7 +91,7 @@ impl Fleet {
                 *(if fails { &mut agent.failed } else { &mut agent.runs }) = release;
                 (agent.applying, agent.report.ended_turn) = (None, turn);
             }
-            let order = node.order.unwrap_or(Order { release: 0, turn: None });
+            let order = node.order.unwrap_or_default();
             agent.report.release = order.release;
             agent.report.state = match order.release {
                 release if release == agent.runs => State::Current,
@@ -142,7 +142,7 @@ impl Fleet {
         self.rollout = next;
         // The leader may die between recording a decision and telling every node.
         for node in self.nodes.values_mut().filter(|_| self.random.f64() >= trouble / 5.0) {
-            node.order = Some(self.rollout.order_for(&node.name));
+            node.order = Some(self.rollout.order_for(&node.name, 0));
         }
     }
 

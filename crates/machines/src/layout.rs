@@ -40,7 +40,7 @@ impl Layout {
             kubeadm_documents: local::layout::kubeadm_documents(),
             ignored_preflight_errors: local::layout::IGNORED_PREFLIGHT_ERRORS.iter().map(|&it| it.into()).collect(),
             corefile: Some(local::layout::corefile(egress)),
-            add_ons: Vec::new(),
+            add_ons: vec![local::layout::prompt_coredns()],
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::thread::sleep;
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, Result, bail};
 use kubeplumb_bundle::paths::{self, CLUSTER_CONFIGURATION, ETCD_PATCH, PATCHES, PKI, PROGRAM, STATE};
@@ -160,11 +160,14 @@ fn write_bundle(seed: &Seed, live: &mut Live, disk: &Tree) -> Result<()> {
     if let Some(failure) = change::execute(&plan, disk, &mut LiveHost::new(live))? {
         bail!(failure.reason);
     }
-    for &component in bundle.static_pods.keys() {
+    let check = |component| {
         let manifest = Kubeadm::new(&seed.identity).manifest(component, bundle)?;
-        kubeadm::check_mounted_files(&manifest, |path| disk.locate(path).is_file())?;
-    }
-    Ok(())
+        kubeadm::check_mounted_files(&manifest, |path| disk.locate(path).is_file())
+    };
+    std::thread::scope(|scope| {
+        let checks: Vec<_> = bundle.static_pods.keys().map(|&pod| scope.spawn(move || check(pod))).collect();
+        checks.into_iter().try_for_each(|check| check.join().expect("a check does not panic"))
+    })
 }
 
 fn configure_kubeadm(seed: &Seed, disk: &Tree) -> Result<(&'static str, String)> {
@@ -236,6 +239,7 @@ fn run_kubeadm(verb: &str, live: &Live, lock: &File) -> Result<()> {
         .stdout(log.try_clone()?)
         .stderr(log)
         .spawn()?;
+    let mut looked = Instant::now();
     loop {
         if let Some(status) = kubeadm.try_wait()? {
             if status.success() {
@@ -245,12 +249,15 @@ fn run_kubeadm(verb: &str, live: &Live, lock: &File) -> Result<()> {
             bail!("kubeadm {verb} failed: {} (see {KUBEADM_LOG} on the node)", without_secrets(line));
         }
         // kubeadm would wait four minutes for a process that a bad setting keeps ending.
-        if let Some(cause) = crash_loop(live, began) {
-            kubeadm.kill()?;
-            kubeadm.wait()?;
-            bail!(without_secrets(cause));
+        if looked.elapsed() > Duration::from_secs(1) {
+            if let Some(cause) = crash_loop(live, began) {
+                kubeadm.kill()?;
+                kubeadm.wait()?;
+                bail!(without_secrets(cause));
+            }
+            looked = Instant::now();
         }
-        sleep(Duration::from_millis(300));
+        sleep(Duration::from_millis(20));
     }
 }
 
@@ -275,6 +282,7 @@ pub fn start_units(control_plane: bool) -> Result<()> {
         "After=systemd-sysctl.service node-prep.service\nBefore=containerd.service kubelet.service",
     );
     let controller = control_plane.then_some(("controller", "Type=exec", "After=kubelet.service"));
+    let mut names = Vec::new();
     for (role, kind, order) in [agent].into_iter().chain(controller) {
         let name = format!("kubeplumb-{role}.service");
         let unit = format!(
@@ -283,7 +291,9 @@ pub fn start_units(control_plane: bool) -> Result<()> {
              [Install]\nWantedBy=multi-user.target\n"
         );
         Tree::node().replace(&format!("/etc/systemd/system/{name}"), &Entry::file(unit, 0o644))?;
-        systemd::systemctl(&["enable", "--now", &name])?;
+        names.push(name);
     }
-    Ok(())
+    // Together, since each call makes systemd read all its units again.
+    let arguments: Vec<&str> = ["enable", "--now"].into_iter().chain(names.iter().map(String::as_str)).collect();
+    systemd::systemctl(&arguments).map(drop)
 }

@@ -1,14 +1,16 @@
 //! The operator's connection to the API, for code that blocks.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
-use kubeplumb_cluster::{Ledger, Member, Proof, challenge, members};
+use kubeplumb_cluster::{Ledger, Member, Proof, challenge, crowd, members};
 use tokio::runtime::Runtime;
+
+const PATIENCE: Duration = Duration::from_secs(90);
 
 pub struct Api {
     client: Client,
@@ -38,7 +40,15 @@ impl Api {
     }
 
     pub fn call<T, E: Into<anyhow::Error>>(&self, request: impl AsyncFnOnce(&Client) -> Result<T, E>) -> Result<T> {
-        let limited = async { tokio::time::timeout(Duration::from_secs(90), request(&self.client)).await };
+        self.call_within(PATIENCE, request)
+    }
+
+    fn call_within<T, E: Into<anyhow::Error>>(
+        &self,
+        patience: Duration,
+        request: impl AsyncFnOnce(&Client) -> Result<T, E>,
+    ) -> Result<T> {
+        let limited = async { tokio::time::timeout(patience, request(&self.client)).await };
         self.runtime.block_on(limited).context("the API did not answer")?.map_err(|error| readable(error.into()))
     }
 
@@ -63,8 +73,8 @@ impl Api {
 
     pub fn challenge<'a>(&self, nodes: impl IntoIterator<Item = &'a Member>) -> Result<BTreeMap<String, Proof>> {
         let with_agent = nodes.into_iter().filter(|member| member.report.is_some());
-        let names: Vec<String> = with_agent.map(|member| member.name.clone()).collect();
-        self.call(async |client| challenge::ask(client, &names).await)
+        let names: BTreeSet<String> = with_agent.map(|member| member.name.clone()).collect();
+        self.call_within(PATIENCE + crowd::exchange(names.len()), async |client| challenge::ask(client, &names).await)
     }
 }
 

@@ -110,25 +110,10 @@ pub fn run(site: &Site) -> Result<Status> {
 
 fn node(member: &Member, rollout: &Rollout) -> Node {
     let report = member.report.as_ref();
-    // A node may have been offered a release that is not the cluster's.
-    let refusal = report.map(|report| &report.state).filter(|state| matches!(state, State::Refused(_)));
-    let answer = refusal.or(member.state_for(rollout.release));
-    let mut reason = answer.and_then(State::reason).map(String::from);
-    let state = match (report, answer) {
-        (None, _) => "joining",
-        _ if member.is_down() => "down",
-        (_, None) if rollout.settled => "silent",
-        (_, None) => "pending",
-        (Some(report), Some(State::Current)) if !report.drift.is_empty() => "drifted",
-        (Some(report), Some(State::Current)) if !report.proved => "unproved",
-        (Some(report), Some(State::Current)) if report.held => "held",
-        (_, Some(state)) => match rollout.slots.get(&member.name).map(|slot| &slot.step) {
-            Some(Step::Draining(obstacle)) => {
-                reason = Some(obstacle.clone());
-                "draining"
-            }
-            _ => state.word(),
-        },
+    let state = member.standing(rollout);
+    let reason = match rollout.slots.get(&member.name).map(|slot| &slot.step) {
+        Some(Step::Draining(obstacle)) if state == "draining" => Some(obstacle.clone()),
+        _ => member.answer_to(rollout.release).and_then(State::reason).map(String::from),
     };
     Node {
         name: member.name.clone(),

@@ -1,6 +1,6 @@
 //! Holds what the spec declares against what the agents observe now.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use kubeplumb_bundle::compare::equivalent;
@@ -42,8 +42,9 @@ pub fn run(spec: &Spec, site: &Site) -> Result<Verification> {
     let listed = if site.is_remote()? { None } else { site.provider().listed(spec, &[])? };
     let counted = Some(spec).filter(|_| listed.is_none());
     let mut verification = Verification::new(&desired, counted, members, &api.challenge(members)?);
+    let present: BTreeSet<_> = members.iter().map(|member| (&member.name, &member.group)).collect();
     for host in listed.unwrap_or_default() {
-        if host.is_bare || !members.iter().any(|member| member.name == host.name && member.group == host.group) {
+        if host.is_bare || !present.contains(&(&host.name, &host.group)) {
             verification.add(&host.name, &desired.groups[&host.group].bundle, &missing);
         }
     }
@@ -70,7 +71,8 @@ impl Verification {
                 });
             }
             let count = spec.and_then(|spec| spec.groups.iter().find(|declared| declared.name == *group));
-            let free = (1..).map(|n| format!("{group}-{n}")).filter(|name| nodes.iter().all(|node| node.name != *name));
+            let taken: BTreeSet<&String> = nodes.iter().map(|node| &node.name).collect();
+            let free = (1..).map(|n| format!("{group}-{n}")).filter(|name| !taken.contains(name));
             for name in free.take(count.map_or(0, |group| group.count as usize).saturating_sub(nodes.len())) {
                 verification.add(&name, &rendered.bundle, &missing);
             }
@@ -98,8 +100,8 @@ impl Verification {
         self.failing().next().is_none() && self.drift.is_empty()
     }
 
-    pub(crate) fn passed_on(&self, node: &str) -> bool {
-        self.failing().all(|row| row.node != node) && self.drift.iter().all(|item| item.node != node)
+    pub(crate) fn failing_nodes(&self) -> BTreeSet<&str> {
+        self.failing().map(|row| &*row.node).chain(self.drift.iter().map(|item| &*item.node)).collect()
     }
 }
 

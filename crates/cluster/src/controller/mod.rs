@@ -1,17 +1,20 @@
 //! Paces rollouts, and keeps Nodes' labels and taints in step. It cannot author a release.
 
 mod leader;
+mod metrics;
 mod pass;
-mod view;
 
 use std::convert::Infallible;
 use std::time::Duration;
 
 use anyhow::Result;
 use kube::{Client, Config};
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 
-use crate::Trust;
+pub use metrics::Metrics;
+
+use crate::names::HEAD;
+use crate::{Trust, View};
 
 /// What the controller needs from the node that it runs on.
 #[derive(Clone, Copy)]
@@ -22,25 +25,33 @@ pub struct Home {
 }
 
 /// Runs until an error, after which the caller starts it again with new credentials.
-pub async fn run(config: Config, name: &str, home: Home) -> Result<Infallible> {
+pub async fn run(config: Config, name: &str, home: Home, metrics: &Metrics) -> Result<Infallible> {
     let client = Client::try_from(config.clone())?;
     let mut lease = leader::Lease::new(&client, name);
     lease.acquire().await?;
     tracing::info!("leading");
-    tokio::select! {
+    let ended = tokio::select! {
         lost = lease.keep() => lost,
-        failed = lead(client, config, name, home) => failed,
-    }
+        failed = lead(client, config, name, home, metrics) => failed,
+    };
+    metrics.clear();
+    ended
 }
 
-async fn lead(client: Client, config: Config, name: &str, home: Home) -> Result<Infallible> {
+async fn lead(client: Client, config: Config, name: &str, home: Home, metrics: &Metrics) -> Result<Infallible> {
     // The rollout is read first, so that no Node is seen as it was before the rollout was written.
     let mut controller = pass::Controller::resume(client.clone(), config, name, home).await?;
-    let mut view = view::View::list(&client).await?;
+    let mut view = View::list(&client, HEAD).await?;
     loop {
-        timeout(Duration::from_secs(120), controller.pass(&view)).await??;
-        // Lets a burst of updates arrive as one.
-        sleep(Duration::from_millis(20)).await;
-        view.follow(Duration::from_secs(if controller.is_busy() { 1 } else { 5 })).await?;
+        let patched = timeout(Duration::from_secs(120), controller.pass(&view)).await??;
+        // Without them the next pass could send the same patches again.
+        patched.iter().for_each(|node| _ = view.put(node));
+        metrics.set(controller.rollout(), &view.nodes);
+        let seconds = match controller.is_busy() {
+            _ if !patched.is_empty() => 0,
+            true => 1,
+            false => 5,
+        };
+        view.follow(Duration::from_secs(seconds)).await?;
     }
 }

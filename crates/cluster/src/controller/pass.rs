@@ -15,10 +15,13 @@ use kubeplumb_bundle::format::Document;
 use serde_json::{Value, json};
 
 use super::Home;
-use super::view::View;
 use crate::names::{CONTROL_PLANE, CORDONED, MARKS_LABEL, ROLLOUT};
 use crate::rollout::{Rollout, Step, World, control_plane_runs, decide};
-use crate::{Annotation, Member, Order, Release, State, access, drain, event, marks, store};
+use crate::slim::SlimNode;
+use crate::{Annotation, Member, Order, Release, State, View, access, drain, event, marks, store};
+
+/// The rest wait for the next pass, so that turns go on while thousands of nodes are told of a release.
+const PATCHES_EACH_PASS: usize = 256;
 
 pub struct Controller {
     client: Client,
@@ -55,14 +58,19 @@ impl Controller {
         !self.rollout.settled || self.rollout.refusal.is_some()
     }
 
-    pub async fn pass(&mut self, view: &View) -> Result<()> {
-        let Some(head) = &view.head else { return Ok(()) };
-        let release = match (self.home.trust)()?.accept(head) {
+    pub fn rollout(&self) -> &Rollout {
+        &self.rollout
+    }
+
+    /// Returns the Nodes that it has patched.
+    pub async fn pass(&mut self, view: &View) -> Result<Vec<Node>> {
+        let Some(head) = &view.map else { return Ok(Vec::new()) };
+        let release = match (self.home.trust)()?.accept(&store::signed_in(head).unwrap_or_default()) {
             Ok((release, _)) => release,
-            Err(refusal) => return self.refuse(refusal.to_string()).await,
+            Err(refusal) => return self.refuse(refusal.to_string()).await.map(|()| Vec::new()),
         };
         if let Err(bad) = self.load_bundles(&release, view).await? {
-            return self.refuse(bad.to_string()).await;
+            return self.refuse(bad.to_string()).await.map(|()| Vec::new());
         }
         self.share_secrets(&release, view).await?;
 
@@ -86,9 +94,12 @@ impl Controller {
         }
         self.record(next).await?;
 
-        let patches = view.nodes.values().filter_map(|node| Some((&node.name, self.patch_for(node, &release)?)));
-        let sent = stream::iter(patches).map(|(node, patch)| self.patch_node(node, patch));
-        sent.buffer_unordered(16).try_collect().await
+        let is_urgent = |node: &&Member| node.is_control_plane() || self.rollout.slots.contains_key(&node.name);
+        let nodes = view.nodes.values().filter(is_urgent).chain(view.nodes.values().filter(|node| !is_urgent(node)));
+        let patches = nodes.filter_map(|node| Some((&node.name, self.patch_for(node, &release, view.nodes.len())?)));
+        let sent = stream::iter(patches.take(PATCHES_EACH_PASS)).map(|(node, patch)| self.patch_node(node, patch));
+        let patched: Vec<Option<Node>> = sent.buffer_unordered(16).try_collect().await?;
+        Ok(patched.into_iter().flatten().collect())
     }
 
     async fn upgrade_add_ons(&mut self, version: &str, next: &mut Rollout) -> Result<()> {
@@ -134,7 +145,7 @@ impl Controller {
     /// The release's bundles, and those that Nodes have their labels from.
     async fn load_bundles(&mut self, release: &Release, view: &View) -> Result<Result<(), store::BadBundle>> {
         let marked = view.nodes.values().filter_map(|node| node.labels.get(MARKS_LABEL));
-        let mut needed: BTreeSet<String> = marked.cloned().collect();
+        let mut needed: BTreeSet<String> = BTreeSet::from_iter(marked).into_iter().cloned().collect();
         for reference in release.groups.values() {
             if !self.bundles.contains_key(&reference.name()) {
                 match store::bundle(&self.client, reference).await? {
@@ -174,16 +185,14 @@ impl Controller {
     }
 
     async fn drain(&self, release: &Release, view: &View) -> Result<BTreeMap<String, Option<String>>> {
-        let mut obstacles = BTreeMap::new();
-        for (name, slot) in self.rollout.slots.iter().filter(|(_, slot)| slot.release == release.sequence) {
-            if let (Step::Draining(_), Some(node @ Member { unschedulable: true, .. })) =
-                (&slot.step, view.nodes.get(name))
-                && node.state_for(release.sequence) == Some(&State::Waiting { drain: true })
-            {
-                obstacles.insert(name.clone(), drain::evict(&self.client, node).await?);
-            }
-        }
-        Ok(obstacles)
+        let slots = self.rollout.slots.iter();
+        let draining =
+            slots.filter(|(_, slot)| slot.release == release.sequence && matches!(slot.step, Step::Draining(_)));
+        let cordoned = draining.filter_map(|(name, _)| view.nodes.get(name)).filter(|node| {
+            node.unschedulable && node.state_for(release.sequence) == Some(&State::Waiting { drain: true })
+        });
+        let evict = async |node: &Member| Ok((node.name.clone(), drain::evict(&self.client, node).await?));
+        stream::iter(cordoned).map(|node| evict(node)).buffer_unordered(16).try_collect().await
     }
 
     /// A Node stays Ready for most of a minute after it dies, so each API server is asked. Its /readyz covers its etcd.
@@ -203,7 +212,7 @@ impl Controller {
         join_all(control_plane().map(ask)).await.into_iter().flatten().collect()
     }
 
-    fn patch_for(&self, node: &Member, release: &Release) -> Option<Value> {
+    fn patch_for(&self, node: &Member, release: &Release, nodes: usize) -> Option<Value> {
         // A node's own word moves its labels only to the bundle that the release has for its group.
         let runs = |name: &String| node.report.as_ref().is_some_and(|report| report.bundle == *name);
         let marked = node.labels.get(MARKS_LABEL);
@@ -212,8 +221,8 @@ impl Controller {
         let old = marked.and_then(|name| self.bundles.get(name)).unwrap_or(&none);
         let mut patch = wanted.and_then(|name| marks::patch(node, old, (&name, self.bundles.get(&name)?)));
 
-        let order = self.rollout.order_for(&node.name);
-        if node.order != Some(order) {
+        let order = self.rollout.order_for(&node.name, nodes);
+        if node.order.is_none_or(|given| (given.release, given.turn) != (order.release, order.turn)) {
             patch.get_or_insert_default()["metadata"]["annotations"][Order::key()] = order.encode().into();
         }
         let cordon = self.rollout.slots.get(&node.name).is_some_and(|slot| slot.cordon);
@@ -226,11 +235,12 @@ impl Controller {
         patch
     }
 
-    async fn patch_node(&self, node: &str, patch: Value) -> Result<()> {
-        match Api::<Node>::all(self.client.clone()).patch(node, &PatchParams::default(), &Patch::Merge(patch)).await {
+    async fn patch_node(&self, node: &str, patch: Value) -> Result<Option<Node>> {
+        match Api::<SlimNode>::all(self.client.clone()).patch(node, &PatchParams::default(), &Patch::Merge(patch)).await
+        {
             // The update that got in first starts another pass.
-            Err(kube::Error::Api(status)) if status.is_conflict() || status.is_not_found() => Ok(()),
-            other => Ok(other.map(drop)?),
+            Err(kube::Error::Api(status)) if status.is_conflict() || status.is_not_found() => Ok(None),
+            other => Ok(Some(other?.0)),
         }
     }
 }

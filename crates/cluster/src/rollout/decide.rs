@@ -5,10 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::{Halt, Rollout, Slot, Step};
 use crate::ledger::KEPT_RELEASES;
 use crate::names::CONTROL_PLANE;
-use crate::{Member, Pace, State, Turn};
+use crate::{Member, Pace, State, Turn, crowd};
 
-/// How long a Ready node's agent has to answer a release before it is skipped.
-const ANSWER_SECONDS: i64 = 15;
+/// With these two, a rollout always fits in its ConfigMap.
+const MOST_SLOTS: usize = 500;
+const OBSTACLE_BYTES: usize = 700;
 /// How long the other control-plane nodes have to recover from one's turn.
 const QUORUM_SECONDS: i64 = 45;
 /// After an outage of the API, a kube-proxy can take this long to notice again that a pod is leaving.
@@ -25,6 +26,13 @@ pub struct World<'a> {
     pub drains: &'a BTreeMap<String, Option<String>>,
     /// The control-plane nodes whose API server and etcd answer.
     pub serving: &'a BTreeSet<String>,
+}
+
+impl World<'_> {
+    /// How long a Ready node's agent has to answer a release before it is skipped.
+    fn answer_seconds(&self) -> i64 {
+        15 + crowd::exchange(self.nodes.len()).as_secs().cast_signed()
+    }
 }
 
 pub fn decide(previous: &Rollout, world: &World) -> Rollout {
@@ -64,7 +72,7 @@ pub fn decide(previous: &Rollout, world: &World) -> Rollout {
 
     let awaits_calm = grant(&mut next, world);
     let quiet_for = world.now - next.moved;
-    let awaits_answers = world.nodes.values().any(|node| is_unheard(node, world)) && quiet_for < ANSWER_SECONDS;
+    let awaits_answers = world.nodes.values().any(|node| is_unheard(node, world)) && quiet_for < world.answer_seconds();
     let awaits_quorum = next.quorum_warning.is_some() && quiet_for < QUORUM_SECONDS;
     next.settled = next.slots.is_empty() && !awaits_calm && !awaits_answers && !awaits_quorum;
     if next.settled && next.quorum_warning.is_none() {
@@ -100,7 +108,10 @@ fn follow(slot: Slot, node: &Member, next: &mut Rollout, world: &World) -> Optio
                 halt(next, format!("it was not drained within {seconds} s, and was left unchanged: {known}"));
                 None
             }
-            Some(Some(obstacle)) => Some(Slot { step: Step::Draining(obstacle.clone()), ..slot }),
+            Some(Some(obstacle)) => {
+                let obstacle = &obstacle[..obstacle.floor_char_boundary(OBSTACLE_BYTES)];
+                Some(Slot { step: Step::Draining(obstacle.into()), ..slot })
+            }
             None => Some(slot),
         },
         Step::Turn(number) if node.ended_turn() >= *number => {
@@ -169,7 +180,7 @@ fn grant_among(control_plane: &[&Member], workers: Vec<&Member>, next: &mut Roll
         next.quorum_warning = Some(NO_QUORUM.into());
     }
     let control_plane_may_follow = next.quorum_warning.is_some() && world.now - next.moved < QUORUM_SECONDS
-        || world.now - next.began < ANSWER_SECONDS
+        || world.now - next.began < world.answer_seconds()
             && world.nodes.values().any(|node| node.is_control_plane() && is_unheard(node, world));
     if safe.is_none() && control_plane_may_follow && next.tried.iter().all(|group| group == CONTROL_PLANE) {
         return;
@@ -197,7 +208,8 @@ fn grant_among(control_plane: &[&Member], workers: Vec<&Member>, next: &mut Roll
     for name in next.slots.keys() {
         take(&world.nodes[name]);
     }
-    for node in workers.into_iter().filter(|node| take(node)) {
+    let free = MOST_SLOTS.saturating_sub(next.slots.len());
+    for node in workers.into_iter().filter(|node| take(node)).take(free) {
         next.slots.insert(node.name.clone(), slot_for(node, world));
     }
 }

@@ -82,7 +82,7 @@ impl Rollout {
     }
 
     /// One that cannot be read is begun again from the nodes' reports.
-    pub(crate) fn in_map(map: Option<&ConfigMap>) -> Self {
+    pub fn in_map(map: Option<&ConfigMap>) -> Self {
         map.and_then(|map| Self::decode(store::entry(map, KEY)?).ok()).unwrap_or_default()
     }
 
@@ -90,11 +90,11 @@ impl Rollout {
         store::config_map(ROLLOUT, [(KEY, self.encode())])
     }
 
-    pub fn order_for(&self, node: &str) -> Order {
+    pub fn order_for(&self, node: &str, nodes: usize) -> Order {
         let turn = self.slots.get(node).and_then(|slot| match slot.step {
             Step::Turn(number) => Some(Turn { number, release: slot.release }),
             Step::Draining(_) => None,
         });
-        Order { release: self.release, turn }
+        Order { release: self.release, turn, nodes }
     }
 }

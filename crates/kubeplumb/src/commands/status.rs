@@ -1,13 +1,12 @@
+use std::collections::BTreeMap;
+
 use anyhow::Result;
 use console::style;
 use kubeplumb_workflows::status::{self, Group, Node, Status};
 
 use super::Finding;
 use crate::context::Context;
-use crate::output::table;
-
-/// A group with more nodes that are well gets one row for them.
-const LISTED: usize = 10;
+use crate::output::{alike, table};
 
 pub fn run(context: &Context) -> Result<Finding> {
     let status = status::run(&context.site()?)?;
@@ -31,20 +30,19 @@ fn describe(status: &Status) -> String {
     }
     rollout.warning.iter().for_each(|warning| note("waiting", warning.clone()));
     status.refused.iter().for_each(|reason| note("refused", reason.clone()));
+    let mut remarks: BTreeMap<&str, Vec<String>> = BTreeMap::new();
     for node in status.groups.iter().flat_map(|group| &group.nodes) {
+        let mut remark = |kind, text: &str| remarks.entry(kind).or_default().push(format!("{}: {text}", node.name));
         let is_quoted = rollout.halt.as_ref().is_some_and(|halt| Some(&halt.reason) == node.reason.as_ref());
-        node.reason
-            .iter()
-            .filter(|_| !is_quoted)
-            .for_each(|reason| note(node.state, format!("{}: {reason}", node.name)));
+        node.reason.iter().filter(|_| !is_quoted).for_each(|reason| remark(node.state, reason));
         if let Some(runs) = node.kubernetes.as_ref().filter(|runs| *runs != kubernetes) {
-            note(
-                "version",
-                format!("{} runs Kubernetes {runs}, which differs from the release's {kubernetes}", node.name),
-            );
+            remark("version", &format!("it runs Kubernetes {runs}, which differs from the release's {kubernetes}"));
         }
-        node.renewal_failure.iter().for_each(|cause| note("not renewed", format!("{}: {cause}", node.name)));
-        node.drift.iter().for_each(|drift| note("drift", format!("{}: {drift}", node.name)));
+        node.renewal_failure.iter().for_each(|cause| remark("not renewed", cause));
+        node.drift.iter().for_each(|drift| remark("drift", drift));
+    }
+    for (kind, texts) in remarks {
+        alike::lines(texts).into_iter().for_each(|text| note(kind, text));
     }
     format!("{}\n", lines.join("\n").trim_end())
 }
@@ -53,14 +51,11 @@ fn rows(group: &Group) -> Vec<[String; 5]> {
     let row = |node: &str, ready: &str, state: &str, bundle: &Option<String>| {
         [&group.name, node, ready, state, bundle.as_deref().unwrap_or("-")].map(String::from)
     };
-    let of_node = |node: &Node| row(&node.name, if node.ready { "yes" } else { "no" }, node.state, &node.bundle);
-    let (well, others): (Vec<_>, Vec<_>) = group.nodes.iter().partition(|node| node.ready && node.state == "current");
-    match well.len() {
-        0 if others.is_empty() => vec![row("(none)", "-", "-", &group.bundle)],
-        0..=LISTED => group.nodes.iter().map(of_node).collect(),
-        many => {
-            let summary = row(&format!("({many} nodes)"), "yes", "current", &group.bundle);
-            [summary].into_iter().chain(others.into_iter().map(of_node)).collect()
-        }
+    if group.nodes.is_empty() {
+        return vec![row("(none)", "-", "-", &group.bundle)];
     }
+    let of_nodes = |(node, others): (&Node, usize)| {
+        row(&alike::nodes(&node.name, others), if node.ready { "yes" } else { "no" }, node.state, &node.bundle)
+    };
+    alike::fold(&group.nodes, |node| (node.ready, node.state, node.bundle.clone())).into_iter().map(of_nodes).collect()
 }

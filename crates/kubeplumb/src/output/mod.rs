@@ -1,5 +1,6 @@
 //! Text for people. Results go to standard output, and everything else to standard error.
 
+pub mod alike;
 pub mod plan;
 pub mod progress;
 pub mod verification;

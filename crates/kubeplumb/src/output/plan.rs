@@ -5,6 +5,8 @@ use kubeplumb_bundle::plain;
 use kubeplumb_workflows::plan::{Action, Change, Plan};
 use serde_json::Value;
 
+use super::alike;
+
 pub fn describe(plan: &Plan) -> String {
     let mut lines = Vec::new();
     for changes in plan.changes.chunk_by(|a, b| a.group == b.group) {
@@ -19,8 +21,8 @@ pub fn describe(plan: &Plan) -> String {
             lines.push(format!("  {} {}", style("restarts").yellow(), Vec::from_iter(restarts).join(", ")));
         }
     }
-    for repair in &plan.repairs {
-        lines.push(style(format!("node {}", repair.node)).bold().to_string());
+    for (repair, others) in alike::fold(&plan.repairs, |repair| (repair.overwrites.clone(), repair.restarts.clone())) {
+        lines.push(style(format!("node {}", alike::nodes(&repair.node, others))).bold().to_string());
         lines.extend(repair.causes.iter().map(|cause| format!("  {} repair: {cause}", style("~").yellow())));
         if !repair.restarts.is_empty() {
             lines.push(format!("  {} {}", style("restarts").yellow(), repair.restarts.join(", ")));
@@ -34,7 +36,11 @@ pub fn describe(plan: &Plan) -> String {
         Action::Adopt => format!("  {} adopt {}, restarting nothing", style("+").green(), machine.name),
         Action::Delete => format!("  {} drain and delete {}", style("-").red(), machine.name),
     }));
-    lines.extend(plan.warnings.iter().map(|warning| format!("{} {warning}", style("warning:").yellow().bold())));
+    lines.extend(
+        alike::lines(plan.warnings.clone())
+            .iter()
+            .map(|warning| format!("{} {warning}", style("warning:").yellow().bold())),
+    );
     lines.push(match plan {
         Plan { publishes: true, .. } => format!("This publishes release {}.\n", plan.release + 1),
         _ if plan.machines.is_empty() && plan.changes.is_empty() => {

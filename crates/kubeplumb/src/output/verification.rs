@@ -5,7 +5,7 @@ use kubeplumb_bundle::{Verdict, plain};
 use kubeplumb_workflows::apply::Outcome;
 use kubeplumb_workflows::verify::{Row, Verification};
 
-use super::{count, table};
+use super::{alike, count, table};
 
 pub fn verdict(verdict: Verdict) -> StyledObject<Verdict> {
     match verdict {
@@ -16,19 +16,23 @@ pub fn verdict(verdict: Verdict) -> StyledObject<Verdict> {
 }
 
 pub fn describe(verification: &Verification, all: bool) -> String {
-    let cells = |Row { node, setting, seen, .. }: &Row| {
+    let cells = |(Row { node, setting, seen, .. }, others): (&Row, usize)| {
         let short = |value| console::truncate_str(&plain(value), 40, "...").into_owned();
         let observed = if seen.observed.is_null() { "-".into() } else { short(&seen.observed) };
         let verdict = verdict(seen.verdict).to_string();
-        [node.clone(), setting.clone(), short(&seen.declared), observed, verdict, seen.evidence.clone()]
+        [alike::nodes(node, others), setting.clone(), short(&seen.declared), observed, verdict, seen.evidence.clone()]
     };
     let rows: Vec<&Row> = if all { verification.settings.iter().collect() } else { verification.failing().collect() };
+    let outcome = |row: &&Row| {
+        [&row.group, &row.setting, &row.seen.verdict.to_string(), &plain(&row.seen.observed)].map(String::clone)
+    };
+    let rows = alike::fold(rows, outcome);
     let mut text = String::new();
     if !rows.is_empty() {
         text = table(["NODE", "SETTING", "DECLARED", "OBSERVED", "VERDICT", "EVIDENCE"], rows.into_iter().map(cells));
     }
-    for item in &verification.drift {
-        text.push_str(&format!("{} {}: {}\n", style("drift:").red().bold(), item.node, item.drift.message));
+    for line in alike::lines(verification.drift.iter().map(|item| format!("{}: {}", item.node, item.drift.message))) {
+        text.push_str(&format!("{} {line}\n", style("drift:").red().bold()));
     }
     text + &tally(verification)
 }
@@ -54,5 +58,5 @@ pub fn describe_outcome(outcome: &Outcome) -> String {
 pub fn errors_of(outcome: &Outcome) -> impl Iterator<Item = String> {
     let halt =
         outcome.halt.iter().map(|at| format!("release {} halted at {}: {}", outcome.release, at.node, at.reason));
-    halt.chain(outcome.problems.iter().cloned())
+    halt.chain(alike::lines(outcome.problems.clone()))
 }

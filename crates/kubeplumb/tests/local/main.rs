@@ -5,6 +5,7 @@ mod crashes;
 mod drift;
 mod failures;
 mod lifecycle;
+mod metrics;
 mod rollouts;
 mod settings;
 #[path = "../support/mod.rs"]
@@ -50,6 +51,7 @@ fn main() -> ExitCode {
             failures::a_flag_that_ends_the_only_api_server_is_rolled_back,
             rollouts::a_drain_respects_budgets_and_outlives_the_terminal,
             rollouts::history_lists_releases_and_rollback_publishes_one_again,
+            metrics::they_follow_drift_and_a_halt_and_stay_on_loopback_until_moved,
             crashes::a_killed_agent_finishes_its_change,
             crashes::a_full_disk_leaves_the_node_wholly_old,
             trust::forged_releases_are_refused,

@@ -86,11 +86,19 @@ impl Hosts {
     }
 
     pub fn add(&self, name: &str) {
-        let machine = self.local.create(name, if name.starts_with("cp") { "control-plane" } else { "other" }).unwrap();
+        self.boot(name);
+        self.equip(name);
+    }
+
+    pub fn boot(&self, name: &str) {
+        self.local.create(name, if name.starts_with("cp") { "control-plane" } else { "other" }).unwrap();
         self.local.start(name, &|_| ()).unwrap();
+    }
+
+    pub fn equip(&self, name: &str) {
         // The second would put a local node's own program back at each boot.
         self.sh(name, "rm /usr/local/bin/kubeplumb; ln -sf /bin/true /usr/local/sbin/node-refresh");
-        self.add_sshd(name, machine.address, self.command(name, &["sh", "-c"]));
+        self.add_sshd(name, self.address(name), self.command(name, &["sh", "-c"]));
         self.sh(name, "systemctl start ssh.service");
     }
 
@@ -183,7 +191,7 @@ pub fn ip(words: &str) {
     Command::new("ip").args(words.split(' ')).ran().exits(0);
 }
 
-fn cache_root() -> PathBuf {
+pub fn cache_root() -> PathBuf {
     let variable = |name| std::env::var_os(name).map(PathBuf::from);
     let shared = variable("XDG_CACHE_HOME").unwrap_or_else(|| std::env::home_dir().unwrap().join(".cache"));
     variable("KUBEPLUMB_CACHE").unwrap_or_else(|| shared.join("kubeplumb"))

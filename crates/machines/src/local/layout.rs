@@ -52,6 +52,17 @@ pub fn corefile(egress: bool) -> String {
     )
 }
 
+/// A first readiness probe that comes a moment too soon would leave cluster DNS waiting 10 s for the second.
+pub fn prompt_coredns() -> Value {
+    let probe = json!({"httpGet": {"path": "/ready", "port": 8181}, "periodSeconds": 1, "failureThreshold": 600});
+    json!({
+        "apiVersion": "apps/v1",
+        "kind": "Deployment",
+        "metadata": {"name": "coredns", "namespace": "kube-system"},
+        "spec": {"template": {"spec": {"containers": [{"name": "coredns", "startupProbe": probe}]}}},
+    })
+}
+
 pub fn kubeadm_documents() -> Vec<Value> {
     vec![json!({
         "apiVersion": "kubelet.config.k8s.io/v1beta1",

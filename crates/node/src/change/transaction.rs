@@ -16,6 +16,10 @@ use crate::disk::{Disk, beside};
 pub trait Host {
     fn set_sysctl(&mut self, name: &str, value: &str) -> Result<()>;
     fn reload_units(&mut self) -> Result<()>;
+    /// Whether its files have changed since they were loaded.
+    fn is_outdated(&mut self, _unit: &str) -> bool {
+        true
+    }
     /// Returns once the unit has finished starting. Needs no API.
     fn restart_unit(&mut self, reader: &Reader, work: &Work) -> Result<()>;
     fn await_exit(&mut self, component: Component, work: &Work) -> Result<()>;
@@ -196,8 +200,12 @@ impl Transaction<'_> {
     }
 
     fn reload_units(&self, host: &mut dyn Host) -> Result<()> {
-        let restarts_a_unit = self.record.work.restarts.iter().any(|reader| reader.unit().is_some());
-        if restarts_a_unit || self.record.swaps.iter().any(|swap| swap.path.contains("/systemd/system/")) {
+        let Record { swaps, work } = &self.record;
+        // systemd goes by times, so it misses an older file that was moved back, and only a repair follows that.
+        let is_repair = swaps.iter().all(|swap| swap.path.starts_with(paths::STATE));
+        if swaps.iter().any(|swap| swap.path.contains("/systemd/"))
+            || work.restarts.iter().filter_map(Reader::unit).any(|unit| is_repair || host.is_outdated(unit))
+        {
             host.reload_units()?;
         }
         Ok(())

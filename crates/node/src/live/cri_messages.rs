@@ -60,6 +60,8 @@ pub struct Container {
     pub state: i32,
     #[prost(int64, tag = "7")]
     pub created_at: i64,
+    #[prost(map = "string, string", tag = "8")]
+    pub labels: HashMap<String, String>,
 }
 
 #[derive(Message)]

@@ -1,6 +1,7 @@
 //! Carries out a transaction's restarts on the real node, and judges them.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
 use std::thread::sleep;
 use std::time::{Duration, Instant, SystemTime};
 
@@ -8,12 +9,13 @@ use anyhow::{Result, anyhow, bail, ensure};
 use kubeplumb_bundle::{Bundle, Component, Content, Probe, Reader, Verdict, plain};
 
 use super::{Live, Running, error_line, health, sysctl, systemd};
+use crate::bootstrap::JOINED;
 use crate::change::{Host, Work};
 use crate::disk::{Disk, Tree};
 use crate::state::{self, Applied};
 use crate::{certificates, proof, quota};
 
-const POLL: Duration = Duration::from_millis(100);
+const POLL: Duration = Duration::from_millis(40);
 
 pub struct LiveHost<'a> {
     live: &'a mut Live,
@@ -24,6 +26,8 @@ pub struct LiveHost<'a> {
     had_network: bool,
     had_api: bool,
     pod_exited: SystemTime,
+    /// When the last reader had finished starting.
+    started: Instant,
 }
 
 impl<'a> LiveHost<'a> {
@@ -35,6 +39,7 @@ impl<'a> LiveHost<'a> {
             had_api: live.node().is_ok() && health::api_takes_writes(live, false).is_ok(),
             restarted: BTreeMap::new(),
             pod_exited: SystemTime::now(),
+            started: Instant::now(),
             live,
         }
     }
@@ -141,6 +146,11 @@ impl Host for LiveHost<'_> {
         systemd::systemctl(&["daemon-reload"]).map(drop)
     }
 
+    fn is_outdated(&mut self, unit: &str) -> bool {
+        let answer = systemd::systemctl(&["show", "--property=LoadState,NeedDaemonReload", "--", unit]);
+        !answer.is_ok_and(|answer| answer.contains("LoadState=loaded") && answer.contains("NeedDaemonReload=no"))
+    }
+
     fn restart_unit(&mut self, reader: &Reader, work: &Work) -> Result<()> {
         let unit = reader.unit().unwrap_or_default();
         let disk = Tree::node();
@@ -176,6 +186,7 @@ impl Host for LiveHost<'_> {
                 _ => Ok(()),
             })
         });
+        self.started = Instant::now();
         // containerd runs on when its CRI plugin rejects the configuration.
         match started {
             Err(error) if running.is_alive() => {
@@ -188,6 +199,7 @@ impl Host for LiveHost<'_> {
     fn await_exit(&mut self, component: Component, work: &Work) -> Result<()> {
         let reader = Reader::StaticPod(component);
         self.restarted.remove(&reader);
+        let slices = pod_slices(self.live, component);
         self.wait(work, &format!("{reader} did not stop"), |host| {
             let containers = host.live.cri.static_pod(component, &host.live.identity.name);
             Ok(containers.and_then(|containers| {
@@ -200,7 +212,11 @@ impl Host for LiveHost<'_> {
         })?;
         let _ = self.live.cri.forget_exits(component, &self.live.identity.name);
         // Given a pod's successor before it has cleaned up, the kubelet backs off for 10 s.
-        sleep(Duration::from_secs(2));
+        let at_latest = Instant::now() + Duration::from_secs(2);
+        while Instant::now() < at_latest && (slices.is_empty() || slices.iter().any(|slice| slice.exists())) {
+            sleep(POLL);
+        }
+        sleep(POLL * 3);
         self.pod_exited = SystemTime::now();
         Ok(())
     }
@@ -227,6 +243,7 @@ impl Host for LiveHost<'_> {
             }
         }
         self.restarted.insert(reader, running);
+        self.started = Instant::now();
         Ok(())
     }
 
@@ -245,19 +262,35 @@ impl Host for LiveHost<'_> {
         }
 
         // Every sign was good once. They must still be when a late exit or status would have shown.
-        let seconds = match &self.restarted {
-            none if none.is_empty() => 0,
-            _ if work.watch_pressure => 12,
-            some if some.contains_key(&Reader::StaticPod(Component::ControllerManager)) => 3,
-            _ => 1,
+        let has_restarted = |reader| self.restarted.contains_key(&reader);
+        let until = match self.restarted.len() {
+            0 => return Ok(()),
+            // On a machine that has yet to join, kubeadm now puts containerd to a harder test.
+            1 if has_restarted(Reader::Containerd) && !Tree::node().exists(JOINED) => return Ok(()),
+            _ if work.watch_pressure => Instant::now() + Duration::from_secs(12),
+            _ if has_restarted(Reader::StaticPod(Component::ControllerManager)) => {
+                Instant::now() + Duration::from_secs(3)
+            }
+            _ => self.started + Duration::from_secs(1),
         };
-        let until = Instant::now() + Duration::from_secs(seconds);
-        while Instant::now() < until {
-            sleep(POLL * 2);
+        loop {
+            let left = until.saturating_duration_since(Instant::now());
+            sleep(left.min(Duration::from_millis(200)));
             self.wait(work, what, |host| host.all_is_well(&applied, work))?;
+            if left.is_zero() {
+                break;
+            }
         }
         Ok(())
     }
+}
+
+/// Removing its cgroup is the last of the kubelet's work on a pod that has stopped.
+fn pod_slices(live: &Live, component: Component) -> Vec<PathBuf> {
+    let containers = live.cri.static_pod(component, &live.identity.name).unwrap_or_default();
+    let pods = containers.iter().filter_map(|container| container.labels.get("io.kubernetes.pod.uid"));
+    let slices = pods.map(|uid| PathBuf::from(format!("/run/systemd/transient/kubepods-burstable-pod{uid}.slice")));
+    slices.filter(|slice| slice.exists()).collect()
 }
 
 pub fn without_secrets(message: String) -> String {

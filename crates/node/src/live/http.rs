@@ -4,10 +4,13 @@ use std::net::{SocketAddr, TcpStream};
 use std::time::Duration;
 
 use anyhow::Result;
+use k8s_openapi::api::authorization::v1::SelfSubjectAccessReview;
+use kube::api::PostParams;
 use kube::client::ConfigExt;
 use kube::config::{KubeConfigOptions, Kubeconfig};
-use kube::{Client, Config};
+use kube::{Api, Client, Config};
 use kubeplumb_bundle::paths::KUBELET_KUBECONFIG;
+use serde_json::json;
 use tokio::time::timeout;
 
 pub const KUBELET_PORT: u16 = 10250;
@@ -31,6 +34,14 @@ pub async fn kubelet_configz() -> Result<String> {
     let mut config = api_config(KUBELET_KUBECONFIG).await?;
     config.cluster_url = format!("https://127.0.0.1:{KUBELET_PORT}").parse()?;
     get(config, "/configz").await
+}
+
+pub async fn may_read_configz(node: &str) -> Result<bool> {
+    let resource = json!({"verb": "get", "resource": "nodes", "subresource": "configz", "name": node});
+    let question = serde_json::from_value(json!({"metadata": {}, "spec": {"resourceAttributes": resource}}))?;
+    let reviews = Api::<SelfSubjectAccessReview>::all(api_client(KUBELET_KUBECONFIG).await?);
+    let answer = timeout(PATIENCE, reviews.create(&PostParams::default(), &question)).await??;
+    Ok(answer.status.is_some_and(|status| status.allowed))
 }
 
 pub async fn get_anonymously(origin: &str, path: &str) -> Result<String> {

@@ -38,7 +38,8 @@ pub struct Live {
     processes: BTreeMap<Reader, Running>,
     /// A process's configuration lasts as long as it does, so it is asked once.
     answers: BTreeMap<(Reader, &'static str), Value>,
-    versions: BTreeMap<Reader, (Running, String)>,
+    versions: BTreeMap<Reader, (process::ProgramFile, String)>,
+    may_read_configz: bool,
 }
 
 impl Live {
@@ -52,6 +53,7 @@ impl Live {
             processes: BTreeMap::new(),
             answers: BTreeMap::new(),
             versions: BTreeMap::new(),
+            may_read_configz: false,
         }
     }
 
@@ -84,6 +86,15 @@ impl Live {
     }
 
     pub fn kubelet_config(&mut self) -> Result<&Value> {
+        // The kubelet remembers a refusal for 30 s, and a first node's agent starts before its role is made.
+        if !self.may_read_configz && self.feed.borrow().is_some() {
+            let allowed = self.runtime.block_on(http::may_read_configz(&self.identity.name));
+            self.may_read_configz = allowed.unwrap_or(true);
+            ensure!(
+                self.may_read_configz,
+                "the ClusterRole `kubeplumb:agent` does not let this node read its /configz"
+            );
+        }
         self.ask(Reader::Kubelet, "configz", |live, kubelet| {
             // Its certificate is self-signed, so the proof of who answers is who holds the port.
             ensure!(kubelet.listens_on_port(http::KUBELET_PORT)?, "the kubelet is not serving yet");
@@ -100,10 +111,11 @@ impl Live {
     /// Asks the very program that runs, which may no longer be the one on disk.
     pub fn version(&mut self, reader: &Reader) -> Result<String> {
         let running = self.process(reader)?;
-        if self.versions.get(reader).is_none_or(|(asked, _)| !asked.is_alive() || asked.pid != running.pid) {
+        let program = running.program()?;
+        if self.versions.get(reader).is_none_or(|(asked, _)| *asked != program) {
             let line =
                 command::output(std::process::Command::new(format!("/proc/{}/exe", running.pid)).arg("--version"))?;
-            self.versions.insert(reader.clone(), (running, bare_version(&line).to_owned()));
+            self.versions.insert(reader.clone(), (program, bare_version(&line).to_owned()));
         }
         Ok(self.versions[reader].1.clone())
     }

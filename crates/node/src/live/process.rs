@@ -7,9 +7,12 @@ use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
-use procfs::net::TcpState;
+use procfs::net::{TcpNetEntry, TcpState};
 use procfs::process::{FDTarget, Process};
 use procfs::{Current, Uptime};
+
+/// Its device, inode and time of change.
+pub type ProgramFile = (u64, u64, i64, i64);
 
 #[derive(Debug, Clone, Copy)]
 pub struct Running {
@@ -42,6 +45,12 @@ impl Running {
         Ok(fs_err::symlink_metadata(path)?.modified()? <= self.started + Duration::from_millis(30))
     }
 
+    /// Tells its program's file from any other, and from itself once changed.
+    pub fn program(&self) -> Result<ProgramFile> {
+        let file = fs_err::metadata(format!("/proc/{}/exe", self.pid))?;
+        Ok((file.dev(), file.ino(), file.ctime(), file.ctime_nsec()))
+    }
+
     pub fn arguments(&self) -> Result<Vec<String>> {
         Ok(Process::new(self.pid)?.cmdline()?)
     }
@@ -65,11 +74,11 @@ impl Running {
     pub fn listens_on_port(&self, port: u16) -> Result<bool> {
         let process = Process::new(self.pid)?;
         let sockets = self.sockets()?;
-        // A kernel without IPv6 has no second table.
-        let mut entries = process.tcp()?.into_iter().chain(process.tcp6().unwrap_or_default());
-        Ok(entries.any(|entry| {
+        let is_its = |entry: &TcpNetEntry| {
             entry.state == TcpState::Listen && entry.local_address.port() == port && sockets.contains(&entry.inode)
-        }))
+        };
+        // Each table is slow to read, and a kernel without IPv6 lacks the first.
+        Ok(process.tcp6().unwrap_or_default().iter().any(is_its) || process.tcp()?.iter().any(is_its))
     }
 
     pub fn listens_at(&self, path: &str) -> Result<bool> {

@@ -1,6 +1,7 @@
 //! Carries out a plan. Each step can be done again, so a run that was cut short finishes next time.
 
 mod feasible;
+mod follow;
 pub(crate) mod found;
 pub(crate) mod join;
 mod remove;
@@ -118,7 +119,7 @@ impl<'a> Approved<'a> {
             }
             api.call(async |client| snapshot.ledger.publish(client, next, &key, &snapshot.members).await)?;
         }
-        let mut rollout = wait::for_rollout(api, release, plan.desired.pace, progress)?;
+        let mut rollout = follow::rollout(api, release, plan.desired.pace, progress)?;
         if let Some(record) = site.record()?.filter(|it| rollout.halt.is_none() && it.fixed != plan.desired.fixed) {
             site.save_record(&Record { fixed: plan.desired.fixed.clone(), ..record })?;
         }

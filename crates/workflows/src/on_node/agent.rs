@@ -5,146 +5,111 @@ use std::time::Duration;
 
 use anyhow::Result;
 use k8s_openapi::api::core::v1::Node;
-use kubeplumb_bundle::{Bundle, Drift, Verdict};
-use kubeplumb_cluster::{Annotation, Challenge, Order, Proof, Report, State, is_ready};
-use kubeplumb_node::change::{self, Failure};
-use kubeplumb_node::disk::Tree;
-use kubeplumb_node::live::{Live, LiveHost};
-use kubeplumb_node::state::{self, Applied};
-use kubeplumb_node::{boot, host, proof, quota, replacement};
+use kubeplumb_bundle::{Bundle, Verdict};
+use kubeplumb_cluster::{Annotation, Challenge, Order, Proof, Report, State, Turn, crowd, is_ready};
+use kubeplumb_node::live::NodeFeed;
+use tokio::runtime::Handle;
 
-use super::certificates::Upkeep;
-use super::goal::Goal;
+use super::goal::{self, Goal};
 use super::reporter::Reporter;
-use super::{feed, log_once};
+use super::{Host, Survey, log_once};
 use crate::version;
 
-/// Drift shows within this, and the time that a round takes.
-const ROUND: Duration = Duration::from_secs(2);
+/// While it waits for a trial to end, and at least after an error.
+const SOON: Duration = Duration::from_millis(500);
 
-pub(super) struct Agent {
-    pub disk: Tree,
-    pub live: Live,
-    pub reporter: Reporter,
-    pub applied: Applied,
-    pub goal: Option<Goal>,
-    pub failure: Option<Failure>,
-    pub certificates: Upkeep,
-    pub report: Report,
+pub struct Agent<H> {
+    host: H,
+    runtime: Handle,
+    reporter: Reporter,
+    goal: Option<Goal>,
+    report: Report,
     answered: Option<Challenge>,
 }
 
-pub fn run() -> Result<Infallible> {
-    let disk = Tree::node();
-    let interrupted = change::interrupted(&disk)?;
-    boot::prepare(&disk, interrupted.as_ref())?;
-    sd_notify::notify(&[sd_notify::NotifyState::Ready])?;
-
-    let runtime = super::runtime()?;
-    let identity: state::Identity = state::load(&disk)?;
-    let mut feed = feed::start(runtime.handle(), identity.name.clone());
-    let mut live = Live::new(identity, runtime.handle().clone(), feed.clone());
-    if let Some(transaction) = interrupted {
-        tracing::info!("finishing an interrupted change");
-        transaction.finish(&mut LiveHost::new(&mut live))?;
+impl<H: Host> Agent<H> {
+    pub fn new(host: H, runtime: Handle, kubeconfig: &str) -> Self {
+        let report = Report { bundle: host.applied().bundle.reference().name(), ..Report::default() };
+        Self { host, reporter: Reporter::new(runtime.clone(), kubeconfig), runtime, goal: None, report, answered: None }
     }
-    let mut agent = Agent {
-        live,
-        reporter: Reporter::new(runtime.handle().clone()),
-        applied: state::load(&disk)?,
-        goal: None,
-        failure: change::last_failure(&disk)?,
-        certificates: Upkeep::default(),
-        report: Report::default(),
-        answered: None,
-        disk: Tree::node(),
-    };
-    let mut last_error = String::new();
-    loop {
-        // Also for a change that was rolled back, and while the API is away.
-        if let Err(error) = quota::maintain(agent.applied.bundle.empty_dir_quota()) {
-            log_once(&mut last_error, &error);
-        }
-        agent.certificates.check(&agent.applied.bundle, &mut agent.live);
-        let node = feed.borrow_and_update().clone();
-        let pause = match node.map_or(Ok(false), |node| agent.round(&node)) {
-            Ok(true) => Duration::ZERO,
-            Ok(false) if agent.report.state == State::Applying => ROUND / 4,
-            Ok(false) => ROUND,
-            // Starting again is how an open transaction is taken up.
-            Err(error) if change::is_open(&disk) => return Err(error),
-            Err(error) => {
+
+    pub fn run(mut self, mut feed: NodeFeed) -> Result<Infallible> {
+        let mut last_error = String::new();
+        loop {
+            if let Err(error) = self.host.maintain() {
                 log_once(&mut last_error, &error);
-                ROUND / 4
             }
-        };
-        let _ = runtime.block_on(async { tokio::time::timeout(pause, feed.changed()).await });
+            let node = feed.borrow_and_update().clone();
+            let pause = match node.as_ref().map_or(Ok(false), |node| self.round(node)) {
+                Ok(true) => continue,
+                Ok(false) if self.report.state == State::Applying => SOON,
+                Ok(false) => H::ROUND,
+                // Starting again is how an open transaction is taken up.
+                Err(error) if self.host.has_open_change() => return Err(error),
+                Err(error) => {
+                    log_once(&mut last_error, &error);
+                    let nodes = node.as_ref().and_then(Order::on).unwrap_or_default().nodes;
+                    crowd::pause(nodes, Duration::ZERO, &mut fastrand::Rng::new()).clamp(SOON, H::ROUND * 5)
+                }
+            };
+            if let Ok(Err(ended)) = self.runtime.block_on(async { tokio::time::timeout(pause, feed.changed()).await }) {
+                return Err(ended.into());
+            }
+        }
     }
-}
 
-impl Agent {
     /// Returns whether it changed the node.
     fn round(&mut self, node: &Node) -> Result<bool> {
-        let posted = Report::on(node);
         let order = Order::on(node);
         let challenge = Challenge::on(node).filter(|challenge| self.answered.as_ref() != Some(challenge));
-        if challenge.is_some() {
-            self.live.forget();
-        }
-        let (observations, drift) = proof::survey(&mut self.live, &self.applied);
-        let held = state::is_held(&self.disk);
-        let is_on_trial = self.follow_replacement()?;
+        let survey = self.host.survey(challenge.is_some())?;
         // Drift is reported even while a release cannot be fetched.
-        let considered = order.map_or(Ok(()), |order| self.consider(order, &drift, held));
+        let considered = order.map_or(Ok(()), |order| self.consider(order, &survey));
+        self.update_report(node, &survey)?;
 
-        let mut own = self.applied.bundle.settings.iter().filter(|(_, setting)| !setting.probe.is_set_by_controller());
-        let running = observations.get(Bundle::VERSION).and_then(|seen| seen.observed.as_str());
-        self.report = Report {
-            ended_turn: self.report.ended_turn.max(posted.map_or(0, |posted| posted.ended_turn)),
-            bundle: self.applied.bundle.reference().name(),
-            proved: own.all(|(name, _)| observations[name].verdict == Verdict::Holds),
-            held,
-            saw_ready: is_ready(node),
-            kubernetes: running.or(self.applied.bundle.version()).unwrap_or_default().into(),
-            kubeplumb: version::own().into(),
-            certificates_expire: self.certificates.first_expiry(),
-            renewal_due: self.certificates.is_due(),
-            renewal_failure: self.certificates.failure(),
-            drift: drift.clone(),
-            trust: state::load(&self.disk)?,
-            ..std::mem::take(&mut self.report)
-        };
-        if is_on_trial {
-            self.report.state = State::Applying;
-        }
         let turn = order.and_then(|order| order.turn).filter(|turn| turn.number > self.report.ended_turn);
-        if let Some(turn) = turn.filter(|_| considered.is_ok() && !is_on_trial)
+        if let Some(turn) = turn.filter(|_| considered.is_ok() && !survey.is_on_trial)
             && self.take(turn, node)?
         {
             return Ok(true);
         }
 
         self.reporter.post(node, &self.report)?;
-        if is_on_trial && self.goal.is_some() {
-            replacement::confirm(&self.disk)?;
+        if survey.is_on_trial && self.goal.is_some() {
+            self.host.confirm()?;
         }
         if let Some(challenge) = challenge {
-            let proof = Proof {
-                nonce: challenge.nonce.clone(),
-                bundle: self.report.bundle.clone(),
-                held,
-                observations,
-                drift,
-                quota_obstacle: quota::obstacle(),
-                data_volume: host::data_volume(),
-            };
-            self.reporter.call(async |client| proof.post(client, &self.live.identity.name).await)?;
+            let Survey { observations, drift, held, quota_obstacle, data_volume, .. } = survey;
+            let (nonce, bundle) = (challenge.nonce.clone(), self.report.bundle.clone());
+            let proof = Proof { nonce, bundle, held, observations, drift, quota_obstacle, data_volume };
+            self.reporter.call(async |client| proof.post(client, &self.host.identity().name).await)?;
             self.answered = Some(challenge);
         }
         considered.map(|()| false)
     }
 
-    fn consider(&mut self, order: Order, drift: &[Drift], held: bool) -> Result<()> {
+    fn update_report(&mut self, node: &Node, survey: &Survey) -> Result<()> {
+        let bundle = &self.host.applied().bundle;
+        let mut own = bundle.settings.iter().filter(|(_, setting)| !setting.probe.is_set_by_controller());
+        let running = survey.observations.get(Bundle::VERSION).and_then(|seen| seen.observed.as_str());
+        let posted = Report::on(node).map_or(0, |posted| posted.ended_turn);
+        self.report = Report {
+            ended_turn: self.report.ended_turn.max(posted).max(survey.ended_turn),
+            proved: own.all(|(name, _)| survey.observations[name].verdict == Verdict::Holds),
+            held: survey.held,
+            saw_ready: is_ready(node),
+            kubernetes: running.or(bundle.version()).unwrap_or_default().into(),
+            kubeplumb: version::own().into(),
+            drift: survey.drift.clone(),
+            ..std::mem::take(&mut self.report)
+        };
+        if survey.is_on_trial {
+            self.report.state = State::Applying;
+        }
+        self.host.describe(&mut self.report)
+    }
+
+    fn consider(&mut self, order: Order, survey: &Survey) -> Result<()> {
         if self.goal.as_ref().is_none_or(|goal| goal.release < order.release)
             && let Err(refusal) = self.fetch()?
         {
@@ -152,10 +117,43 @@ impl Agent {
         }
         let Some(goal) = &self.goal else { return Ok(()) };
         self.report.release = goal.release;
-        self.report.state = match &self.failure {
-            Some(failure) if failure.release == goal.release => State::Failed(failure.reason.clone()),
-            _ => goal.state(&self.applied, drift, held),
-        };
+        self.report.state = self.failed().unwrap_or_else(|| self.host.state(goal, survey));
         Ok(())
+    }
+
+    fn failed(&self) -> Option<State> {
+        let failure = self.host.failure().filter(|failure| failure.release == self.report.release)?;
+        Some(State::Failed(failure.reason.clone()))
+    }
+
+    fn fetch(&mut self) -> Result<Result<(), String>> {
+        self.goal = None;
+        let fetched = self.reporter.call(async |client| goal::fetch(client, &mut self.host).await)?;
+        Ok(fetched.map(|goal| self.goal = Some(goal)))
+    }
+
+    /// Returns whether it used the turn. Either way it does not take it up again.
+    fn take(&mut self, turn: Turn, node: &Node) -> Result<bool> {
+        let is_renewal = turn.release == Turn::RENEWAL && self.report.renewal_due && !self.report.held;
+        let mut goal = None;
+        if turn.release == self.report.release && matches!(self.report.state, State::Waiting { .. }) {
+            // The order may be old, and the release superseded.
+            let _ = self.fetch()?;
+            goal = self.goal.take().filter(|goal| goal.release == turn.release);
+        }
+        if !is_renewal && goal.is_none() {
+            self.report.ended_turn = turn.number;
+            return Ok(false);
+        }
+
+        self.reporter.post(node, &Report { state: State::Applying, ..self.report.clone() })?;
+        if self.host.take(turn, goal)? {
+            self.report.ended_turn = turn.number;
+            self.report.bundle = self.host.applied().bundle.reference().name();
+            if let Some(failed) = self.failed() {
+                self.report.state = failed;
+            }
+        }
+        Ok(true)
     }
 }

@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result};
 use kube::Client;
 use kubeplumb_bundle::{Bundle, Component, Drift, Reader, Repair, Secrets};
-use kubeplumb_cluster::{Program, State, Trust, store};
+use kubeplumb_cluster::{Program, State, store};
 use kubeplumb_node::change::Intent;
-use kubeplumb_node::disk::Tree;
-use kubeplumb_node::state::{self, Applied, Identity};
-use kubeplumb_node::{bootstrap, programs, proof};
+use kubeplumb_node::state::Applied;
+use kubeplumb_node::{programs, proof};
 
+use super::Host;
 use crate::version;
 
 pub struct Goal {
@@ -32,23 +32,13 @@ pub struct Owed {
 }
 
 /// An inner `Err` is a refusal. An outer one may pass.
-pub async fn fetch(client: &Client, identity: &Identity, applied: &Applied) -> Result<Result<Goal, String>> {
+pub async fn fetch(client: &Client, host: &mut impl Host) -> Result<Result<Goal, String>> {
     let signed = store::head(client).await?.context("no release has been published")?;
-    let release = {
-        // Root may be replacing the signers.
-        let _lock = bootstrap::lock()?;
-        let pinned: Trust = state::load(&Tree::node())?;
-        let (release, trust) = match pinned.accept(&signed) {
-            Ok(accepted) => accepted,
-            Err(refusal) => return Ok(Err(refusal.to_string())),
-        };
-        if trust != pinned
-            && let Err(error) = state::save(&Tree::node(), &trust)
-        {
-            return Ok(Err(format!("the node cannot record the release: {error:#}")));
-        }
-        release
+    let release = match host.accept(&signed)? {
+        Ok(release) => release,
+        Err(refusal) => return Ok(Err(refusal)),
     };
+    let (identity, applied) = (host.identity(), host.applied());
 
     let kubeplumb =
         release.programs.get(version::KUBEPLUMB).filter(|it| version::is_newer(&it.version, version::own()));

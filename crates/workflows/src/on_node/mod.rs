@@ -2,33 +2,33 @@
 
 mod agent;
 mod certificates;
-mod feed;
+mod controller;
+pub mod feed;
 mod goal;
+mod host;
 mod reporter;
-mod turn;
+mod this_node;
 
 use std::collections::BTreeSet;
-use std::convert::Infallible;
 use std::net::IpAddr;
-use std::thread::sleep;
-use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use kube::runtime::watcher;
-use kubeplumb_bundle::paths::ADMIN_KUBECONFIG;
 use kubeplumb_bundle::{Bundle, Secrets};
-use kubeplumb_cluster::controller::Home;
 use kubeplumb_cluster::{Signer, Trust};
 use kubeplumb_node::bootstrap::{self, Seed};
 use kubeplumb_node::disk::{Disk, Tree};
-use kubeplumb_node::live::{Live, api_config};
+use kubeplumb_node::live::Live;
 use kubeplumb_node::state::{self, Identity};
-use kubeplumb_node::{adoption, kubeadm, replacement};
+use kubeplumb_node::{adoption, replacement};
 use serde::{Deserialize, Serialize};
 use tokio::runtime::Runtime;
 
-pub use agent::run as agent;
+pub use agent::Agent;
 pub use certificates::{LOCKED_OUT, issue, kubelet_standing, renew};
+pub use controller::run as controller;
+pub use goal::Goal;
+pub use host::{Host, Survey};
 pub use kubeplumb_node::adoption::detach;
 pub use kubeplumb_node::bootstrap::wipe;
 pub use kubeplumb_node::etcd::snapshot;
@@ -36,6 +36,7 @@ pub use kubeplumb_node::host::{prepare, reset};
 pub use kubeplumb_node::programs::stage;
 pub use kubeplumb_node::quota::before_container;
 pub use kubeplumb_node::renewal::install_kubelet_client;
+pub use this_node::run_agent as agent;
 
 pub const JOINED: &str = "joined";
 
@@ -100,22 +101,6 @@ pub fn bootstrap(Enrolment { seed, trust }: &Enrolment, progress: &dyn Fn(&str))
 
 pub fn remove_etcd_member(name: &str, address: IpAddr) -> Result<()> {
     runtime()?.block_on(kubeplumb_node::etcd::remove_member(name, address))
-}
-
-pub fn controller() -> Result<Infallible> {
-    let disk = Tree::node();
-    let identity: Identity = state::load(&disk)?;
-    let runtime = runtime()?;
-    let home = Home { trust: || state::load(&Tree::node()), upgrade_add_ons: kubeadm::upgrade_cluster_objects };
-    let mut last_error = String::new();
-    loop {
-        let Err(error) = runtime.block_on(async {
-            let config = api_config(ADMIN_KUBECONFIG).await?;
-            kubeplumb_cluster::controller::run(config, &identity.name, home).await
-        });
-        log_once(&mut last_error, &error);
-        sleep(Duration::from_millis(500));
-    }
 }
 
 pub fn supervise() -> Result<()> {

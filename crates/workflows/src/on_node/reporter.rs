@@ -8,7 +8,6 @@ use k8s_openapi::api::core::v1::{Node, NodeCondition};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::api::{Patch, PatchParams};
 use kube::{Api, Client, ResourceExt};
-use kubeplumb_bundle::paths::KUBELET_KUBECONFIG;
 use kubeplumb_cluster::names::DRIFT_CONDITION;
 use kubeplumb_cluster::{Annotation, Report, State, event};
 use kubeplumb_node::live::api_client;
@@ -17,6 +16,7 @@ use tokio::runtime::Handle;
 
 pub struct Reporter {
     runtime: Handle,
+    kubeconfig: String,
     client: Option<Client>,
     /// What Events have already been made of.
     announced_drift: String,
@@ -24,15 +24,21 @@ pub struct Reporter {
 }
 
 impl Reporter {
-    pub fn new(runtime: Handle) -> Self {
-        Self { runtime, client: None, announced_drift: String::new(), announced_state: Default::default() }
+    pub fn new(runtime: Handle, kubeconfig: &str) -> Self {
+        Self {
+            runtime,
+            kubeconfig: kubeconfig.into(),
+            client: None,
+            announced_drift: String::new(),
+            announced_state: Default::default(),
+        }
     }
 
     pub fn call<T, E: Into<anyhow::Error>>(&mut self, request: impl AsyncFnOnce(&Client) -> Result<T, E>) -> Result<T> {
         self.runtime.block_on(async {
             let client = match self.client.take() {
                 Some(client) => client,
-                None => api_client(KUBELET_KUBECONFIG).await?,
+                None => api_client(&self.kubeconfig).await?,
             };
             let reply = tokio::time::timeout(Duration::from_secs(10), request(&client)).await?.map_err(Into::into)?;
             self.client = Some(client);

@@ -1,0 +1,68 @@
+//! The same work, done in turn by kubeplumb and by a baseline.
+
+use serde_json::{Value, json};
+
+use crate::baseline::Baseline;
+use crate::measure::{median, row, seconds, time};
+use crate::support::{Cluster, example};
+
+/// The catalogs cannot judge it, so only the API server finds it wrong.
+const BAD_FLAG: (&str, &str) = ("enable-admission-plugins", "NoSuchPlugin");
+
+/// `round` returns kubeplumb's time, and the baseline's.
+fn compare([work, baseline, target]: [&str; 3], rounds: u32, round: impl FnMut(u32) -> (f64, f64)) {
+    let times =
+        (1..=rounds).map(round).inspect(|(ours, theirs)| eprintln!("{work}: {ours:.2} s against {theirs:.2} s"));
+    let (ours, theirs): (Vec<_>, Vec<_>) = times.unzip();
+    let (ours, theirs) = (median(ours), median(theirs));
+    row(&[work, &seconds(ours), baseline, &seconds(theirs), &format!("{:.2}", ours / theirs), target]);
+}
+
+fn apply(cluster: &mut Cluster, patch: Value, status: i32) -> f64 {
+    let cluster = cluster.change(patch);
+    time(|| cluster.apply(&[]).exits(status))
+}
+
+fn api_server(flag: &str, value: Value) -> Value {
+    json!({"controlPlane": {"apiServer": {"flags": {flag: value}}}})
+}
+
+pub fn create(rounds: u32) {
+    compare(["nothing to 3 nodes Ready", "scripted kubeadm", "0.6"], rounds, |_| {
+        let ours = apply(&mut Cluster::new(example()), json!({}), 0);
+        (ours, Baseline::new().1)
+    });
+}
+
+pub fn kubelet(rounds: u32, cluster: &mut Cluster, baseline: &Baseline) {
+    compare(["one kubelet setting on 3 nodes", "Ansible", "0.5"], rounds, |round| {
+        let setting = json!({"kubelet": {"maxPods": 50 + round}});
+        let ours = apply(cluster, json!({"defaults": setting, "nodeGroups": {"compute": setting}}), 0);
+        (ours, time(|| baseline.ansible(50 + round, 1, true)))
+    });
+}
+
+pub fn no_op(rounds: u32, cluster: &mut Cluster, baseline: &Baseline) {
+    baseline.ansible(49, 3, true);
+    compare(["nothing to change", "Ansible", "0.1"], 3 * rounds, |_| {
+        (apply(cluster, json!({}), 0), time(|| baseline.ansible(49, 3, false)))
+    });
+}
+
+pub fn api_flag(rounds: u32, cluster: &mut Cluster, baseline: &Baseline) {
+    compare(["one API server flag", "editing the manifest", "0.25"], rounds, |round| {
+        let hours = format!("{}h", 2 + round);
+        let ours = apply(cluster, api_server("event-ttl", hours.as_str().into()), 0);
+        (ours, time(|| baseline.set_flag(&format!("--event-ttl={hours}"))))
+    });
+}
+
+pub fn bad_flag(rounds: u32, cluster: &mut Cluster, baseline: &Baseline) {
+    let (flag, value) = BAD_FLAG;
+    compare(["a bad API server flag, to healthy again", "by hand", "0.35"], rounds, |_| {
+        let ours = apply(cluster, api_server(flag, value.into()), 1);
+        // This succeeds only if the node is wholly back.
+        apply(cluster, api_server(flag, Value::Null), 0);
+        (ours, time(|| baseline.set_and_undo_bad_flag(flag, value)))
+    });
+}

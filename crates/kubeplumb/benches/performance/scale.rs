@@ -1,0 +1,111 @@
+//! Many groups, and many nodes.
+
+use std::fs::{self, File};
+use std::net::TcpListener;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use serde_json::{Map, json};
+
+use crate::fleet::Fleet;
+use crate::measure::{header, mebibytes, median, row, seconds, time};
+use crate::server::ADDRESS;
+use crate::support::{Cluster, example};
+
+pub fn groups(rounds: u32) {
+    let group = |n: u32| {
+        let mut group = example()["nodeGroups"]["compute"].take();
+        json_patch::merge(&mut group, &json!({"count": 0, "kubelet": {"maxPods": 10 + n}}));
+        (format!("group-{n}"), group)
+    };
+    let mut spec = example();
+    spec["nodeGroups"] = (0..500).map(group).collect::<Map<_, _>>().into();
+    let cluster = Cluster::new(spec);
+    header(&["500 groups", "time", "target"]);
+    for arguments in [&["check"][..], &["render", "--out", "rendered"]] {
+        let times = (0..3 * rounds).map(|_| time(|| cluster.run(arguments).exits(0)));
+        row(&[&format!("`{}`", arguments[0]), &seconds(median(times)), "1 s"]);
+    }
+}
+
+pub fn nodes(sizes: &[u16], rounds: u32) {
+    let columns: Vec<_> = sizes.iter().map(|&nodes| figures(nodes.into(), rounds)).collect();
+    let titles: Vec<String> = sizes.iter().map(|nodes| format!("{nodes} nodes")).collect();
+    header(&Vec::from_iter([""].into_iter().chain(titles.iter().map(String::as_str))));
+    for (n, (title, _)) in columns[0].iter().enumerate() {
+        row(&Vec::from_iter([*title].into_iter().chain(columns.iter().map(|column| &*column[n].1))));
+    }
+}
+
+fn figures(nodes: usize, rounds: u32) -> Vec<(&'static str, String)> {
+    let mut fleet = Fleet::new(nodes);
+    let verify = Cost::of(&fleet, &["verify"]);
+    let statuses: Vec<Cost> = (0..rounds).map(|_| Cost::of(&fleet, &["status"])).collect();
+    let status = Cost { time: median(statuses.iter().map(|cost| cost.time)), ..statuses[0] };
+    fleet.set_max_pods(99);
+    let apply = Cost::of(&fleet, &["apply", "--yes"]);
+
+    fleet.server.kill();
+    let attempts = most_attempts_in_a_second();
+    let back = time(|| {
+        fleet.server.start();
+        fleet.await_agents();
+    });
+    let each = |cost: &Cost| format!("{:.1}", cost.requests as f64 / nodes as f64);
+    vec![
+        ("`status`", status.describe()),
+        ("`verify`", verify.describe()),
+        ("`apply` of a kubelet setting", apply.describe()),
+        ("requests for each node, in `verify`", each(&verify)),
+        ("requests for each node, in `apply`", each(&apply)),
+        ("the controller's most memory", format!("{:.0} MiB", most_memory(fleet.controller.0.id()).unwrap())),
+        ("most connections in one second of an outage", attempts.to_string()),
+        ("API server started to all agents back", seconds(back)),
+    ]
+}
+
+#[derive(Clone, Copy)]
+struct Cost {
+    time: f64,
+    memory: f64,
+    requests: u64,
+}
+
+impl Cost {
+    fn of(fleet: &Fleet, arguments: &[&str]) -> Self {
+        let (log, before, mut memory) = (fleet.cluster.path("output"), fleet.requests(), 0.0);
+        let time = time(|| {
+            let mut child = fleet.command(arguments).stdout(File::create(&log).unwrap()).spawn().unwrap();
+            while child.try_wait().unwrap().is_none() {
+                sleep(Duration::from_millis(5));
+                memory = most_memory(child.id()).unwrap_or(memory);
+            }
+            assert!(child.wait().unwrap().success(), "{}", fs::read_to_string(&log).unwrap());
+        });
+        let cost = Self { time, memory, requests: fleet.requests() - before };
+        eprintln!("{} on {} nodes: {}, {} requests", arguments[0], fleet.nodes, cost.describe(), cost.requests);
+        cost
+    }
+
+    fn describe(&self) -> String {
+        format!("{}, {:.0} MiB", seconds(self.time), self.memory)
+    }
+}
+
+fn most_memory(process: u32) -> Option<f64> {
+    mebibytes(&fs::read_to_string(format!("/proc/{process}/status")).ok()?, "VmHWM")
+}
+
+/// Stands in for the API server, and hangs up on everyone.
+fn most_attempts_in_a_second() -> u32 {
+    let listener = TcpListener::bind(ADDRESS).unwrap();
+    listener.set_nonblocking(true).unwrap();
+    let (began, mut attempts) = (Instant::now(), [0; 10]);
+    while let Some(count) = attempts.get_mut(began.elapsed().as_secs() as usize) {
+        match listener.accept() {
+            Ok(_) => *count += 1,
+            Err(_) => sleep(Duration::from_millis(2)),
+        }
+    }
+    attempts.into_iter().max().unwrap()
+}

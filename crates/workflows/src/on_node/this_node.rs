@@ -1,0 +1,182 @@
+//! The real machine as the agent's host. A turn replaces kubeplumb, applies a bundle, or renews certificates.
+
+use std::collections::BTreeMap;
+use std::convert::Infallible;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use kubeplumb_bundle::paths::KUBELET_KUBECONFIG;
+use kubeplumb_cluster::{Program, Release, Report, Signed, State, Trust, Turn};
+use kubeplumb_node::change::{self, Failure, Plan, Target};
+use kubeplumb_node::disk::Tree;
+use kubeplumb_node::live::{Live, LiveHost};
+use kubeplumb_node::replacement::{self, Replacement};
+use kubeplumb_node::state::{self, Applied, Identity};
+use kubeplumb_node::{boot, bootstrap, host, programs, proof, quota};
+
+use super::certificates::Upkeep;
+use super::goal::{Goal, Owed};
+use super::{Agent, Host, Survey, feed};
+
+struct ThisNode {
+    disk: Tree,
+    live: Live,
+    applied: Applied,
+    failure: Option<Failure>,
+    certificates: Upkeep,
+}
+
+pub fn run_agent() -> Result<Infallible> {
+    let disk = Tree::node();
+    let interrupted = change::interrupted(&disk)?;
+    boot::prepare(&disk, interrupted.as_ref())?;
+    sd_notify::notify(&[sd_notify::NotifyState::Ready])?;
+
+    let runtime = super::runtime()?;
+    let identity: Identity = state::load(&disk)?;
+    let feed = feed::start(runtime.handle(), &identity, KUBELET_KUBECONFIG);
+    let mut live = Live::new(identity, runtime.handle().clone(), feed.clone());
+    if let Some(transaction) = interrupted {
+        tracing::info!("finishing an interrupted change");
+        transaction.finish(&mut LiveHost::new(&mut live))?;
+    }
+    let (applied, failure) = (state::load(&disk)?, change::last_failure(&disk)?);
+    let host = ThisNode { disk, live, applied, failure, certificates: Upkeep::default() };
+    Agent::new(host, runtime.handle().clone(), KUBELET_KUBECONFIG).run(feed)
+}
+
+impl Host for ThisNode {
+    const ROUND: Duration = Duration::from_secs(2);
+
+    fn identity(&self) -> &Identity {
+        &self.live.identity
+    }
+
+    fn applied(&self) -> &Applied {
+        &self.applied
+    }
+
+    fn failure(&self) -> Option<&Failure> {
+        self.failure.as_ref()
+    }
+
+    fn survey(&mut self, afresh: bool) -> Result<Survey> {
+        let mut survey = Survey { held: state::is_held(&self.disk), ..Survey::default() };
+        if afresh {
+            self.live.forget();
+            (survey.quota_obstacle, survey.data_volume) = (quota::obstacle(), host::data_volume());
+        }
+        (survey.observations, survey.drift) = proof::survey(&mut self.live, &self.applied);
+        self.follow_replacement(&mut survey).map(|()| survey)
+    }
+
+    fn describe(&self, report: &mut Report) -> Result<()> {
+        report.certificates_expire = self.certificates.first_expiry();
+        report.renewal_due = self.certificates.is_due();
+        report.renewal_failure = self.certificates.failure();
+        report.trust = state::load(&self.disk)?;
+        Ok(())
+    }
+
+    fn accept(&mut self, signed: &Signed) -> Result<Result<Release, String>> {
+        // Root may be replacing the signers.
+        let _lock = bootstrap::lock()?;
+        let pinned: Trust = state::load(&self.disk)?;
+        Ok(pinned.accept(signed).map_err(|refusal| refusal.to_string()).and_then(|(release, trust)| {
+            let saved = if trust == pinned { Ok(()) } else { state::save(&self.disk, &trust) };
+            saved.map(|()| release).map_err(|error| format!("the node cannot record the release: {error:#}"))
+        }))
+    }
+
+    fn state(&self, goal: &Goal, survey: &Survey) -> State {
+        goal.state(&self.applied, &survey.drift, survey.held)
+    }
+
+    fn take(&mut self, turn: Turn, goal: Option<Goal>) -> Result<bool> {
+        match goal {
+            None => self.certificates.renew(&self.applied.bundle, &mut self.live),
+            Some(Goal { release, kubeplumb: Some(program), .. }) => {
+                tracing::info!("replacing kubeplumb with {}", program.version);
+                match verified(&program)
+                    .and_then(|staged| replacement::begin(&self.disk, &staged, release, turn.number))
+                {
+                    Ok(()) => return Ok(false),
+                    Err(error) => self.failure = Some(not_begun(release, &error)),
+                }
+            }
+            Some(Goal { release, owed: Some(owed), .. }) => self.apply(release, &owed)?,
+            Some(Goal { owed: None, .. }) => {}
+        }
+        self.live.forget();
+        Ok(true)
+    }
+
+    fn maintain(&mut self) -> Result<()> {
+        // Also for a change that was rolled back.
+        let quota = quota::maintain(self.applied.bundle.empty_dir_quota());
+        self.certificates.check(&self.applied.bundle, &mut self.live);
+        quota
+    }
+
+    fn confirm(&self) -> Result<()> {
+        replacement::confirm(&self.disk)
+    }
+
+    fn has_open_change(&self) -> bool {
+        change::is_open(&self.disk)
+    }
+}
+
+impl ThisNode {
+    fn apply(&mut self, release: u64, owed: &Owed) -> Result<()> {
+        tracing::info!("applying release {release}");
+        let _lock = bootstrap::lock()?;
+        let Owed { bundle, secrets, repair, intent, programs, timeout_seconds } = owed;
+        let staged: Result<BTreeMap<_, _>> =
+            programs.iter().map(|(name, it)| Ok((name.clone(), verified(it)?))).collect();
+        let plan = staged.and_then(|programs| {
+            let target =
+                Target { release, bundle, secrets, repair, programs: &programs, timeout_seconds: *timeout_seconds };
+            Plan::new(&self.applied, &target, intent, &self.disk, &self.live.identity)
+        });
+        self.failure = match plan {
+            Ok(plan) => change::execute(&plan, &self.disk, &mut LiveHost::new(&mut self.live))?,
+            Err(error) => Some(not_begun(release, &error)),
+        };
+        match &self.failure {
+            Some(failure) => tracing::error!("release {release} failed: {}", failure.reason),
+            None => tracing::info!("release {release} is applied and proved"),
+        }
+        for staged in programs.values().filter_map(|program| programs::find(&program.digests)) {
+            let _ = fs_err::remove_file(staged);
+        }
+        self.certificates.look_again();
+        self.applied = state::load(&self.disk)?;
+        Ok(())
+    }
+
+    /// The turn that began a replacement ends with its trial.
+    fn follow_replacement(&mut self, survey: &mut Survey) -> Result<()> {
+        if replacement::is_open(&self.disk) {
+            return replacement::resume().map(|()| survey.is_on_trial = true);
+        }
+        if let Some(Replacement { release, turn, failure }) = replacement::latest(&self.disk) {
+            survey.ended_turn = turn;
+            if self.failure.as_ref().is_none_or(|known| known.release < release) {
+                self.failure = failure.map(|reason| Failure { release, reason });
+            }
+        }
+        Ok(())
+    }
+}
+
+fn verified(program: &Program) -> Result<PathBuf> {
+    let staged = programs::find(&program.digests).context("a staged program is gone")?;
+    programs::verify(&staged).inspect_err(|_| drop(fs_err::remove_file(&staged)))?;
+    Ok(staged)
+}
+
+fn not_begun(release: u64, error: &anyhow::Error) -> Failure {
+    Failure { release, reason: format!("{error:#}; nothing was changed") }
+}
