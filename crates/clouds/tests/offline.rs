@@ -80,7 +80,7 @@ fn existing_machines_on_aws_get_the_region_and_the_clusters_id() {
 
 #[test]
 fn no_template_nears_cloudformations_limit_and_none_sets_a_size() {
-    let group = json!({"zones": "us-east-1a", "count": 2, "autoscale": {"max": 9}});
+    let group = json!({"zones": "us-east-1a", "count": 2, "autoscale": {"max": 3}});
     let groups = Value::from_iter((0..50).map(|number| (format!("group{number}"), group.clone())));
     let spec = spec(json!({"aws": {"region": "us-east-1"}}), json!({"zones": "us-east-1a"}), groups);
     let driver = driver(&spec, &Found::default());

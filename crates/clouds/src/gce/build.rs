@@ -164,12 +164,13 @@ fn put(wanted: &Resource, holdings: &Holdings) -> Option<Change> {
     };
     let ranges = |body: &Value| listed(body.texts("sourceRanges"));
     let groups = |body: &Value| listed(body.list("backends").iter().map(|backend| path(backend.text("group"))));
-    let patch = if ranges(&wanted.body) != ranges(&held.body) {
+    let mut patch = if ranges(&wanted.body) != ranges(&held.body) {
         json!({"sourceRanges": wanted.body["sourceRanges"]})
     } else if groups(&wanted.body) != groups(&held.body) {
         json!({"backends": wanted.body["backends"], "fingerprint": held.body["fingerprint"]})
     } else {
         return None;
     };
+    patch["name"] = held.name().into();
     Some(("PATCH", wanted.path(), patch))
 }

@@ -44,7 +44,8 @@ def check_value(schemas: Json, method: str, schema: Json, value: Any, at: str) -
     require(isinstance(value, TYPES.get(schema["type"], dict)), f"{at} is no {schema['type']}")
     require(value in schema.get("enum", [value]), f"{at} cannot be {value}")
     if "pattern" in schema:
-        require(re.fullmatch(schema["pattern"], value), f"{at} does not match {schema['pattern']}")
+        texts = value if isinstance(value, list) else [value]
+        require(all(re.fullmatch(schema["pattern"], it) for it in texts), f"{at} does not match {schema['pattern']}")
     if isinstance(value, list):
         for item in value:
             check_value(schemas, method, schema["items"], item, f"{at}[]")
