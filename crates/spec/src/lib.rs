@@ -8,6 +8,7 @@ mod cloud;
 mod findings;
 mod formats;
 mod mask;
+mod placeholder;
 mod recognise;
 mod resolved;
 mod sections;
@@ -23,11 +24,13 @@ use std::path::Path;
 use kubeplumb_syntax::{Diagnostic, Location, Severity, yaml};
 
 pub use cloud::*;
+pub use placeholder::PLACEHOLDER;
 pub use recognise::looks_like_spec;
 pub use resolved::*;
 pub use sections::hosts::is_node_name;
 pub use sections::machine::gib;
 pub use ssh_address::SshAddress;
+pub use target::OLDEST_MANAGED_MINOR;
 
 use crate::findings::Findings;
 use crate::sections::cluster;
@@ -64,6 +67,7 @@ pub fn parse(file: &str, text: &str, folder: &Path) -> Checked {
     let folder = std::path::absolute(folder).unwrap_or_else(|_| folder.to_owned());
     let spec = match yaml::parse(file, text) {
         Ok(documents) => only_document(file, documents, &mut findings)
+            .filter(|document| !placeholder::report(document, "", &mut findings))
             .and_then(|document| cluster::read(&document, &folder, &mut findings)),
         Err(error) => {
             findings.push(*error);

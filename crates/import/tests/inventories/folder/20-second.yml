@@ -1,0 +1,5 @@
+site:
+  children:
+    web:
+      hosts:
+        a: {x: 2}

@@ -1,0 +1,1 @@
+all_file_beats_group: unread

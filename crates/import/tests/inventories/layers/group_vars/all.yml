@@ -1,0 +1,3 @@
+all_file_beats_group: file
+map: {a: 1}
+own: all

@@ -1,0 +1,1 @@
+file_beats_own: file
