@@ -1,0 +1,93 @@
+//! What a stack's templates are made from. It is kept among the stack's files, so every later release must read it.
+//!
+//! Heat resizes, rebuilds or replaces a server whose properties change. So each server's `Make` is kept for as long
+//! as it lives, and an edit reaches only the servers that come after it.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+pub const FILE: &str = "kubeplumb-1.json";
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Record {
+    pub cluster: String,
+    pub owner: String,
+    pub site: Site,
+    pub allow_from: Vec<String>,
+    pub dns_nameservers: Vec<String>,
+    pub node_ports: (u16, u16),
+    pub control_plane: Pool,
+    pub workers: BTreeMap<String, Pool>,
+}
+
+/// What cannot change under running servers.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Site {
+    pub network: Network,
+    pub external_network: Option<String>,
+    /// Otherwise the API's address is a port, which the one control-plane machine holds.
+    pub has_balancer: bool,
+    pub balancer_provider: Option<String>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Network {
+    Made { cidr: String },
+    Existing { network: String, subnet: String, cidr: String },
+}
+
+impl Network {
+    pub fn cidr(&self) -> &str {
+        let (Self::Made { cidr } | Self::Existing { cidr, .. }) = self;
+        cidr
+    }
+}
+
+/// One group's servers.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Pool {
+    /// For new servers.
+    pub make: Make,
+    pub user_data: String,
+    /// The least and the greatest size that Heat accepts.
+    pub bounds: Option<(u32, u32)>,
+    /// By server name: every machine of the control plane, and the workers that were made otherwise than `make`.
+    pub kept: BTreeMap<String, Make>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Make {
+    pub flavor: Named,
+    pub image: Named,
+    pub keypair: Option<String>,
+    /// Workers take them in turn, by their numbers.
+    pub zones: Vec<String>,
+    /// Cinder has zones of the same names, and may attach a volume only within its own.
+    pub has_volume_zones: bool,
+    pub root_gib: Option<u64>,
+    pub data_gib: Option<u64>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Named {
+    pub id: String,
+    pub name: String,
+}
+
+impl Pool {
+    pub fn make_of(&self, server: &str) -> &Make {
+        self.kept.get(server).unwrap_or(&self.make)
+    }
+
+    /// Widens the bounds as far as `size` needs.
+    pub fn admit(&mut self, size: u32) {
+        self.bounds = self.bounds.map(|(min, max)| (min.min(size), max.max(size)));
+    }
+}
+
+/// A worker's name in its ResourceGroup, which is also the end of its own.
+pub fn number(server: &str) -> &str {
+    server.rsplit('-').next().unwrap_or(server)
+}

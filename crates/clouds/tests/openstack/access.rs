@@ -1,0 +1,90 @@
+use serde_json::{Value, json};
+use tempfile::NamedTempFile;
+
+use crate::stand_ins::openstack::{CINDER, KEYSTONE, NEUTRON, OpenStack, PASSWORD, text};
+use crate::support::{Cluster, assert_refused};
+
+/// A secure.yaml with more entries.
+pub fn write_logins(cloud: &OpenStack) -> NamedTempFile {
+    let application = |name: &str, unrestricted: bool| {
+        let body = json!({"application_credential": {"name": name, "unrestricted": unrestricted}});
+        let made = &cloud.demo.send("POST", &credentials(cloud), body).unwrap()["application_credential"];
+        json!({"application_credential_id": made["id"], "application_credential_secret": made["secret"]})
+    };
+    let logins = [
+        ("restricted", application("restricted", false)),
+        ("unrestricted", application("unrestricted", true)),
+        ("token", json!({"token": cloud.demo.token, "project_id": cloud.demo.project})),
+        ("other", json!({"username": "demo", "password": PASSWORD, "project_name": "other"})),
+        ("wrong", json!({"username": "demo", "password": "mistyped", "project_name": "demo"})),
+    ];
+    let mut clouds = json!({});
+    for (name, mut auth) in logins {
+        auth["auth_url"] = KEYSTONE.trim_end_matches("v3").into();
+        clouds[name] = json!({"auth": auth, "region_name": "RegionOne"});
+    }
+    let file = NamedTempFile::new().unwrap();
+    serde_json::to_writer(&file, &json!({"clouds": clouds})).unwrap();
+    file
+}
+
+pub fn existing_machines_get_a_credential_of_their_own(cloud: &OpenStack) {
+    let mut cluster = Cluster::new(cloud, "hosted");
+    cluster.spec["provider"] = json!({"ssh": {"cloud": {"openstack": {"network": "magnum-net", "volumeDriver": "cinder"}}}});
+    cluster.spec["defaults"] = json!({});
+    cluster.spec["controlPlane"] = json!({"hosts": ["192.0.2.1"]});
+    let own = || {
+        let url = format!("{}?name=kubeplumb-hosted-hosted", credentials(cloud));
+        Vec::from_iter(cloud.demo.list(&url, "application_credentials").iter().map(|it| text(&it["id"])))
+    };
+    cluster.found = cluster.driver().find().unwrap();
+    let config = cluster.config();
+    assert_eq!((&config["application-credential-id"], own()), (&None, vec![]));
+    assert_eq!(config["subnet-id"], Some(cloud.subnet_id("magnum-subnet")));
+    let public = &cloud.demo.list(&format!("{NEUTRON}/networks?name=public"), "networks")[0];
+    assert_eq!(config["floating-network-id"], Some(text(&public["id"])));
+    let known = ["enabled", "auth-url", "region"].map(|key| config[key].clone().unwrap());
+    assert_eq!(known, ["false", KEYSTONE, "RegionOne"]);
+
+    // The first one's secret is lost.
+    let lost = cluster.driver().complete().unwrap();
+    cluster.found = cluster.driver().complete().unwrap();
+    assert_ne!(cluster.found, lost);
+    assert_eq!(own(), [cluster.config()["application-credential-id"].clone().unwrap()]);
+    assert!(cluster.found.0.values().all(|value| value != PASSWORD));
+    assert_eq!(cluster.driver().complete().unwrap(), cluster.found);
+    let stale = Cluster { found: lost, ..cluster.clone() }.driver().find().unwrap();
+    assert!(!stale.0.contains_key("application-credential-secret"));
+
+    let mut elsewhere = cluster.clone();
+    elsewhere.spec["provider"]["ssh"]["cloud"]["openstack"]["cloud"] = "other".into();
+    assert_refused(elsewhere.driver().destroy(&|_| ()), &["the cluster is in the project", &cloud.demo.project]);
+
+    let volume = |cluster| {
+        let volume = json!({"name": "pvc-1", "size": 1, "metadata": {"cinder.csi.openstack.org/cluster": cluster}});
+        text(&cloud.demo.send("POST", &format!("{CINDER}/volumes"), json!({"volume": volume})).unwrap()["volume"]["id"])
+    };
+    let (ours, _) = (volume("hosted"), volume("hosted-too"));
+    assert_eq!(cluster.driver().survivors().unwrap(), [format!("volume pvc-1 ({ours}), 1Gi")]);
+    cluster.destroy(cloud);
+    assert_eq!(own(), [""; 0]);
+}
+
+pub fn other_logins_work_or_say_why_not(cloud: &OpenStack) {
+    let with = |login: &str| {
+        let mut cluster = Cluster::new(cloud, "visitor");
+        cluster.spec["provider"]["openstack"]["cloud"] = Value::from(login);
+        cluster
+    };
+    with("token").driver().check().unwrap();
+    with("token").driver().complete().unwrap();
+    with("token").destroy(cloud);
+    assert_refused(with("wrong").driver().check(), &["cannot log in", "`wrong` in", "401"]);
+    assert_refused(with("absent").driver().check(), &["no cloud called `absent`", "admin, demo"]);
+    assert_refused(with("restricted").driver().complete(), &["log in with a password"]);
+    assert_refused(with("unrestricted").build(), &["Heat makes a trust", "log in with a password"]);
+}
+
+fn credentials(cloud: &OpenStack) -> String {
+    format!("{KEYSTONE}/users/{}/application_credentials", cloud.demo.id)
+}

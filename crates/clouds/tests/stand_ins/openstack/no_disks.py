@@ -1,0 +1,15 @@
+"""A Cinder driver whose volumes hold nothing."""
+
+from cinder.tests.fake_driver import FakeLoggingVolumeDriver
+
+
+class NoDisks(FakeLoggingVolumeDriver):
+    """Cinder's own fake, which would still write an image to a device."""
+
+    def clone_image(self, *_arguments: object) -> tuple[None, bool]:
+        """Report the image as copied."""
+        return None, True
+
+    def _update_volume_stats(self) -> None:
+        super()._update_volume_stats()
+        self._stats["pools"][0].update(total_capacity_gb=1000, free_capacity_gb=1000)
