@@ -10,6 +10,7 @@ mod groups;
 pub mod http;
 pub mod lookup;
 mod names;
+pub mod openstack;
 
 pub use config::{Entry, Found};
 pub use driver::*;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Result, ensure};
-use kubeplumb_spec::{CONTROL_PLANE_GROUP, Component};
+use kubeplumb_spec::CONTROL_PLANE_GROUP;
 
 use super::Cluster;
 use super::record::{Make, Pool, Record, Site, number};
@@ -34,8 +34,7 @@ impl Cluster {
         let Resolved { site, makes } = resolved;
         let old = now.map(|now| &now.record);
         let site = self.lasting_site(site, old, live)?;
-        let control_plane =
-            control_plane(&makes[CONTROL_PLANE_GROUP], design, old.map(|old| &old.control_plane), live);
+        let control_plane = control_plane(&makes[CONTROL_PLANE_GROUP], design, old.map(|old| &old.control_plane), live);
         check_endpoint(&site, control_plane.kept.len())?;
 
         let mut workers = old.map(|old| old.workers.clone()).unwrap_or_default();
@@ -96,7 +95,7 @@ impl Cluster {
     }
 
     fn declared_node_ports(&self) -> Option<(u16, u16)> {
-        let range = self.spec.components[&Component::ApiServer].flags.get("service-node-port-range")?.last()?;
+        let range = self.spec.components.values().find_map(|it| it.flags.get("service-node-port-range"))?.last()?;
         let (first, rest) = range.split_once(['-', '+'])?;
         let (first, rest): (u16, u16) = (first.trim().parse().ok()?, rest.trim().parse().ok()?);
         Some((first, if range.contains('+') { first.checked_add(rest)? } else { rest }))

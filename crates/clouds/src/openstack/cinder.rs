@@ -17,9 +17,7 @@ pub fn cinder_objects(spec: &Spec, secret_name: &str) -> Vec<Value> {
     let rbac = "rbac.authorization.k8s.io";
     let account = json!([{"kind": "ServiceAccount", "name": CONTROLLER, "namespace": NAMESPACE}]);
     let binding = |kind| json!({"subjects": account, "roleRef": {"apiGroup": rbac, "kind": kind, "name": CONTROLLER}});
-    let rule = |group, resources: &[&str], verbs: &str| {
-        json!({"apiGroups": [group], "resources": resources, "verbs": verbs.split(' ').collect::<Vec<_>>()})
-    };
+    let rule = |group, resources: &[&str], verbs: &str| json!({"apiGroups": [group], "resources": resources, "verbs": verbs.split(' ').collect::<Vec<_>>()});
     let rules = [
         rule("", &["persistentvolumes"], "get list watch create patch delete"),
         rule("", &["persistentvolumeclaims"], "get list watch update"),
@@ -45,7 +43,12 @@ pub fn cinder_objects(spec: &Spec, secret_name: &str) -> Vec<Value> {
         object(rbac, "ClusterRoleBinding", CONTROLLER, binding("ClusterRole")),
         namespaced(object(rbac, "Role", CONTROLLER, json!({"rules": leases}))),
         namespaced(object(rbac, "RoleBinding", CONTROLLER, binding("Role"))),
-        object("storage.k8s.io/v1", "CSIDriver", DRIVER, json!({"spec": {"attachRequired": true, "podInfoOnMount": true}})),
+        object(
+            "storage.k8s.io/v1",
+            "CSIDriver",
+            DRIVER,
+            json!({"spec": {"attachRequired": true, "podInfoOnMount": true}}),
+        ),
         class,
         controller(spec, secret_name),
         node_plugin(spec),
@@ -78,13 +81,17 @@ fn node_plugin(spec: &Spec) -> Value {
     let folder = format!("/var/lib/kubelet/plugins/{DRIVER}");
     let mut plugin = plugin(spec, NODE, &["--provide-controller-service=false"]);
     plugin["securityContext"] = json!({"privileged": true});
-    mount(&mut plugin, json!({"name": "kubelet", "mountPath": "/var/lib/kubelet", "mountPropagation": "Bidirectional"}));
+    mount(
+        &mut plugin,
+        json!({"name": "kubelet", "mountPath": "/var/lib/kubelet", "mountPropagation": "Bidirectional"}),
+    );
     mount(&mut plugin, json!({"name": "devices", "mountPath": "/dev", "mountPropagation": "HostToContainer"}));
     let registration = format!("--kubelet-registration-path={folder}/csi.sock");
     let mut registrar = sidecar(spec, "csi-node-driver-registrar", "v2.15.0", &[&registration]);
     mount(&mut registrar, json!({"name": "registration", "mountPath": "/registration"}));
     let host = |name, path: &str, kind| json!({"name": name, "hostPath": {"path": path, "type": kind}});
-    let file = json!({"path": "cloud.conf", "fieldRef": {"fieldPath": format!("metadata.annotations['{NODE_CONFIG}']")}});
+    let file =
+        json!({"path": "cloud.conf", "fieldRef": {"fieldPath": format!("metadata.annotations['{NODE_CONFIG}']")}});
     let pod = json!({
         "automountServiceAccountToken": false,
         "priorityClassName": "system-node-critical",

@@ -34,8 +34,9 @@ impl Cluster {
 
         for group in &self.spec.groups {
             let name = &group.name;
-            let pool: Option<&Pool> = record
-                .and_then(|it| if name == CONTROL_PLANE_GROUP { Some(&it.control_plane) } else { it.workers.get(name) });
+            let pool: Option<&Pool> = record.and_then(|it| {
+                if name == CONTROL_PLANE_GROUP { Some(&it.control_plane) } else { it.workers.get(name) }
+            });
             let (wanted, found) = (&resolved.makes[name], pool.map(|pool| &pool.make));
             for (setting, wanted, found) in [
                 ("machine.type", &wanted.flavor, found.map(|it| &it.flavor)),

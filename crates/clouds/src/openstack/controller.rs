@@ -120,8 +120,10 @@ impl Cluster {
         }
         if session.has(Cinder) {
             let volumes = session.list(Cinder, "/volumes/detail", "volumes")?;
-            let ours = volumes.iter().filter(|it| it["metadata"]["cinder.csi.openstack.org/cluster"] == *self.spec.name);
-            lines.extend(ours.map(|it| format!("volume {} ({}), {}Gi", text(&it["name"]), text(&it["id"]), it["size"])));
+            let ours =
+                volumes.iter().filter(|it| it["metadata"]["cinder.csi.openstack.org/cluster"] == *self.spec.name);
+            lines
+                .extend(ours.map(|it| format!("volume {} ({}), {}Gi", text(&it["name"]), text(&it["id"]), it["size"])));
         }
         Ok(lines)
     }

@@ -72,9 +72,10 @@ impl Credentials {
         };
         let mut keys = clouds[name].clone();
         // A clouds.yaml from the dashboard has no password.
-        keys.extend(variables.into_iter().filter(|(key, _)| key == "password" || key == "region_name").filter(
-            |(key, _)| key == "region_name" || !clouds[name].contains_key(key),
-        ));
+        if let Some(password) = variables.get("password") {
+            keys.entry("password".into()).or_insert(password.clone());
+        }
+        keys.extend(variables.get("region_name").map(|region| ("region_name".into(), region.clone())));
         Ok(Self { keys, source: format!("`{name}` in {path}") })
     }
 
@@ -113,10 +114,12 @@ impl Credentials {
             "applicationcredential" => {
                 let secret = self.need("application_credential_secret")?;
                 let name = self.get(&["application_credential_name"]);
-                return Ok(application_login(match name.filter(|_| self.get(&["application_credential_id"]).is_none()) {
-                    Some(name) => json!({"name": name, "user": self.user()?, "secret": secret}),
-                    None => json!({"id": self.need("application_credential_id")?, "secret": secret}),
-                }));
+                return Ok(application_login(
+                    match name.filter(|_| self.get(&["application_credential_id"]).is_none()) {
+                        Some(name) => json!({"name": name, "user": self.user()?, "secret": secret}),
+                        None => json!({"id": self.need("application_credential_id")?, "secret": secret}),
+                    },
+                ));
             }
             other => bail!(
                 "{}: kubeplumb cannot log in by `{other}`; set OS_AUTH_URL, OS_PROJECT_ID, OS_AUTH_TYPE=token, \

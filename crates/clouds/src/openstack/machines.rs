@@ -54,7 +54,8 @@ impl Cluster {
         let (members, live) = self.census(session, &stack)?;
         let layout = self.next(resolved, design, Some(&stack.layout), &live)?;
         let removed = vacant(&members, &live);
-        let lost_control_plane = stack.layout.with_only(&live).record.control_plane != stack.layout.record.control_plane;
+        let lost_control_plane =
+            stack.layout.with_only(&live).record.control_plane != stack.layout.record.control_plane;
         let needs_clearing = lost_control_plane || removed.values().any(|numbers| !numbers.is_empty());
         if !needs_clearing && stack.is_finished() && stack.layout == layout {
             return Ok(());

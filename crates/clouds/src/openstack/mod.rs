@@ -64,7 +64,8 @@ impl Cluster {
         if let Some(session) = self.session.get() {
             return Ok(session);
         }
-        let variables = env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+        let variables =
+            env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
         let credentials = Credentials::find(self.section.cloud.as_deref(), &variables.collect())?;
         let Found(known) = self.known().clone();
         let region = self.section.region.as_ref().or(known.get(controller::REGION));

@@ -110,7 +110,8 @@ impl Cluster {
 
     fn make(&self, session: &Session, offer: &Offer, group: &Group, causes: &mut Causes) -> Option<Make> {
         let order = &group.order;
-        let flavor = causes.keep(one::<Flavor, _>("machine.type", &order.machine_type, candidates(offer.flavors.clone())));
+        let flavor =
+            causes.keep(one::<Flavor, _>("machine.type", &order.machine_type, candidates(offer.flavors.clone())));
         let image = causes.keep(image(session, &order.image));
         for zone in &order.zones {
             causes.keep(one::<Zone, _>("zones", zone, named(offer.zones.iter().cloned())));

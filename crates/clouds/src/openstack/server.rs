@@ -24,9 +24,7 @@ pub struct Server<'a> {
 
 impl Server<'_> {
     pub fn properties(&self, make: &Make) -> Value {
-        let disk = |source: &str, from: Value, boot_index: i32| {
-            json!({source: from, "boot_index": boot_index, "delete_on_termination": true})
-        };
+        let disk = |source: &str, from: Value, boot_index: i32| json!({source: from, "boot_index": boot_index, "delete_on_termination": true});
         let root = make.root_gib.map(|size| {
             let mut root = disk("image", json!(make.image.id), 0);
             root["volume_size"] = size.into();

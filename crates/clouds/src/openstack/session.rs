@@ -143,7 +143,8 @@ impl Session {
                 page["next"].is_string() || items(&page[format!("{key}_links")]).any(|link| link["rel"] == "next");
             let Some(last) = found.last().filter(|_| has_more) else { return Ok(all) };
             // Not the link itself: behind a proxy it often names a host that only the cloud can reach.
-            let after = format!("{path}{}marker={}", if path.contains('?') { '&' } else { '?' }, escaped(&text(&last["id"])));
+            let after =
+                format!("{path}{}marker={}", if path.contains('?') { '&' } else { '?' }, escaped(&text(&last["id"])));
             ensure!(after != next, "{} gives the same page of {path} again and again", service.facts().0);
             next = after;
         }
@@ -218,6 +219,5 @@ pub fn items(list: &Value) -> impl Iterator<Item = &Value> {
 
 /// As one part of a path or one value of a query.
 pub fn escaped(text: &str) -> String {
-    const RESERVED: &percent_encoding::AsciiSet = &percent_encoding::NON_ALPHANUMERIC.remove(b'-');
-    percent_encoding::utf8_percent_encode(text, RESERVED).to_string()
+    form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>().replace('+', "%20")
 }

@@ -86,7 +86,8 @@ impl Template<'_> {
             Network::Made { cidr } => cidr,
         };
         self.network = self.add("network", "OS::Neutron::Net", json!({"name": cluster}));
-        let subnet = json!({"name": cluster, "network": self.network, "cidr": cidr, "dns_nameservers": dns_nameservers});
+        let subnet =
+            json!({"name": cluster, "network": self.network, "cidr": cidr, "dns_nameservers": dns_nameservers});
         self.subnet = self.add("subnet", "OS::Neutron::Subnet", subnet);
         let router = json!({"name": cluster, "external_gateway_info": {"network": site.external_network}});
         let router = self.add("router", "OS::Neutron::Router", router);
@@ -97,13 +98,14 @@ impl Template<'_> {
 
     fn add_firewall(&mut self) {
         let Record { cluster, site, allow_from, node_ports, .. } = self.record;
-        let rule = |protocol, (min, max), from: &str| {
-            json!({"protocol": protocol, "port_range_min": min, "port_range_max": max, "remote_ip_prefix": from})
-        };
+        let rule = |protocol, (min, max), from: &str| json!({"protocol": protocol, "port_range_min": min, "port_range_max": max, "remote_ip_prefix": from});
         // Octavia's load balancers connect from addresses of their own on the subnet.
         let subnet = site.network.cidr();
-        let rules =
-            [json!({"remote_mode": "remote_group_id"}), rule("tcp", *node_ports, subnet), rule("udp", *node_ports, subnet)];
+        let rules = [
+            json!({"remote_mode": "remote_group_id"}),
+            rule("tcp", *node_ports, subnet),
+            rule("udp", *node_ports, subnet),
+        ];
         self.add("nodes", "OS::Neutron::SecurityGroup", json!({"name": format!("{cluster}-nodes"), "rules": rules}));
         let ssh = allow_from.iter().map(|from| rule("tcp", (22, 22), from));
         let api = self.api_sources(site.has_balancer).into_iter().map(|from| rule("tcp", (API_PORT, API_PORT), from));
@@ -139,7 +141,8 @@ impl Template<'_> {
         let name = format!("{cluster}-api");
         let balancer = json!({"name": name, "vip_subnet": self.subnet, "provider": site.balancer_provider});
         let balancer = self.add_routed("api", "OS::Octavia::LoadBalancer", balancer);
-        let mut listener = json!({"name": name, "loadbalancer": balancer, "protocol": "TCP", "protocol_port": API_PORT});
+        let mut listener =
+            json!({"name": name, "loadbalancer": balancer, "protocol": "TCP", "protocol_port": API_PORT});
         // OVN has one algorithm and no list of sources. It keeps the client's address, so the firewall decides.
         let is_ovn = site.balancer_provider.as_deref() == Some("ovn");
         if !is_ovn {
@@ -187,7 +190,8 @@ impl Template<'_> {
                 self.body["outputs"][name]["value"] = address;
             }
             let pool = &record.control_plane;
-            let server = Server { record, group: CONTROL_PLANE_GROUP, pool, name: json!(name), port, volume: part("data") };
+            let server =
+                Server { record, group: CONTROL_PLANE_GROUP, pool, name: json!(name), port, volume: part("data") };
             if make.data_gib.is_some() {
                 self.add(&server.volume, "OS::Cinder::Volume", server.volume_properties(make));
             }
@@ -201,8 +205,7 @@ impl Template<'_> {
         let range = pool.bounds.map_or(json!({"min": 0}), |(min, max)| json!({"min": min, "max": max}));
         self.body["parameters"][&count] = json!({"type": "number", "constraints": [{"range": range}]});
         self.body["parameters"][&removed] = json!({"type": "comma_delimited_list", "default": []});
-        let member =
-            json!({"index": "%index%", "network": self.network, "subnet": self.subnet, "firewall": {"get_resource": "nodes"}});
+        let member = json!({"index": "%index%", "network": self.network, "subnet": self.subnet, "firewall": {"get_resource": "nodes"}});
         let properties = json!({
             "count": {"get_param": count},
             "removal_policies": [{"resource_list": {"get_param": removed}}],

@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 
-use crate::stand_ins::openstack::{CINDER, KEYSTONE, NEUTRON, OpenStack, PASSWORD, text};
+use crate::stand_ins::openstack::{CINDER, KEYSTONE, KEYSTONE_TLS, NEUTRON, OpenStack, PASSWORD, text};
 use crate::support::{Cluster, assert_refused};
 
 /// A secure.yaml with more entries.
@@ -16,12 +16,18 @@ pub fn write_logins(cloud: &OpenStack) -> NamedTempFile {
         ("unrestricted", application("unrestricted", true)),
         ("token", json!({"token": cloud.demo.token, "project_id": cloud.demo.project})),
         ("other", json!({"username": "demo", "password": PASSWORD, "project_name": "other"})),
+        ("fleeting", json!({"username": "fleeting", "password": PASSWORD, "project_name": "demo"})),
         ("wrong", json!({"username": "demo", "password": "mistyped", "project_name": "demo"})),
     ];
     let mut clouds = json!({});
     for (name, mut auth) in logins {
         auth["auth_url"] = KEYSTONE.trim_end_matches("v3").into();
         clouds[name] = json!({"auth": auth, "region_name": "RegionOne"});
+    }
+    for name in ["private", "untrusted"] {
+        let auth = json!({"auth_url": KEYSTONE_TLS, "username": "demo", "password": PASSWORD, "project_name": "demo"});
+        clouds[name] =
+            json!({"auth": auth, "region_name": "RegionOne", "cacert": (name == "private").then(|| cloud.authority())});
     }
     let file = NamedTempFile::new().unwrap();
     serde_json::to_writer(&file, &json!({"clouds": clouds})).unwrap();
@@ -30,7 +36,8 @@ pub fn write_logins(cloud: &OpenStack) -> NamedTempFile {
 
 pub fn existing_machines_get_a_credential_of_their_own(cloud: &OpenStack) {
     let mut cluster = Cluster::new(cloud, "hosted");
-    cluster.spec["provider"] = json!({"ssh": {"cloud": {"openstack": {"network": "magnum-net", "volumeDriver": "cinder"}}}});
+    cluster.spec["provider"] =
+        json!({"ssh": {"cloud": {"openstack": {"network": "magnum-net", "volumeDriver": "cinder"}}}});
     cluster.spec["defaults"] = json!({});
     cluster.spec["controlPlane"] = json!({"hosts": ["192.0.2.1"]});
     let own = || {
@@ -79,10 +86,35 @@ pub fn other_logins_work_or_say_why_not(cloud: &OpenStack) {
     with("token").driver().check().unwrap();
     with("token").driver().complete().unwrap();
     with("token").destroy(cloud);
+    let mut private = with("private");
+    private.found = private.driver().find().unwrap();
+    assert_eq!(private.config()["cafilecontents"], std::fs::read_to_string(cloud.authority()).ok());
+    assert_refused(with("untrusted").driver().find(), &["certificate"]);
     assert_refused(with("wrong").driver().check(), &["cannot log in", "`wrong` in", "401"]);
     assert_refused(with("absent").driver().check(), &["no cloud called `absent`", "admin, demo"]);
     assert_refused(with("restricted").driver().complete(), &["log in with a password"]);
     assert_refused(with("unrestricted").build(), &["Heat makes a trust", "log in with a password"]);
+}
+
+pub fn a_colleague_keeps_the_credential_and_outlives_a_token(cloud: &OpenStack) {
+    let user = json!({"user": {"name": "fleeting", "password": PASSWORD}});
+    let id = text(&cloud.admin.send("POST", &format!("{KEYSTONE}/users"), user.clone()).unwrap()["user"]["id"]);
+    let member = text(&cloud.admin.list(&format!("{KEYSTONE}/roles?name=member"), "roles")[0]["id"]);
+    let grant = format!("{KEYSTONE}/projects/{}/users/{id}/roles/{member}", cloud.demo.project);
+    cloud.admin.send("PUT", &grant, json!({})).unwrap();
+    let mut cluster = Cluster::new(cloud, "shared");
+    cluster.found = cluster.driver().complete().unwrap();
+    let mut colleague = cluster.clone();
+    colleague.spec["provider"]["openstack"]["cloud"] = "fleeting".into();
+    let driver = colleague.driver();
+    assert_eq!(driver.complete().unwrap(), cluster.found);
+
+    // Setting a password ends the user's tokens, up to the end of that second.
+    cloud.admin.send("PATCH", &format!("{KEYSTONE}/users/{id}"), user).unwrap();
+    std::thread::sleep(std::time::Duration::from_secs(2));
+    let said = std::sync::Mutex::new(String::new());
+    driver.destroy(&|line| said.lock().unwrap().push_str(line)).unwrap();
+    assert!(said.lock().unwrap().contains(&format!("only the user {} can delete it", cloud.demo.id)));
 }
 
 fn credentials(cloud: &OpenStack) -> String {

@@ -44,13 +44,18 @@ pub fn an_edit_reaches_only_new_servers(cloud: &OpenStack) {
     assert_eq!(grown, first);
     assert_eq!(sources()[..3], first_sources);
     for server in first.values() {
-        let actions = cloud.demo.list(&format!("{NOVA}/servers/{}/os-instance-actions", server.instance_id), "instanceActions");
+        let actions =
+            cloud.demo.list(&format!("{NOVA}/servers/{}/os-instance-actions", server.instance_id), "instanceActions");
         assert_eq!(Vec::from_iter(actions.iter().map(|it| text(&it["action"]))), ["create"]);
     }
     assert_eq!((&*newest.zone, &newest.user_data), ("az2", &cluster.design().user_data["pool"]));
     let server = cluster_servers(cloud, "edited").pop().unwrap();
-    assert_eq!(cloud.demo.get(&format!("{NOVA}/flavors/{}", text(&server["flavor"]["id"])))["flavor"]["name"], "m1.large");
-    let volume_of = |server: &Value| format!("{CINDER}/volumes/{}", text(&server["os-extended-volumes:volumes_attached"][0]["id"]));
+    assert_eq!(
+        cloud.demo.get(&format!("{NOVA}/flavors/{}", text(&server["flavor"]["id"])))["flavor"]["name"],
+        "m1.large"
+    );
+    let volume_of =
+        |server: &Value| format!("{CINDER}/volumes/{}", text(&server["os-extended-volumes:volumes_attached"][0]["id"]));
     let root_volume = volume_of(&server);
     let root = &cloud.demo.get(&root_volume)["volume"];
     assert_eq!((&root["size"], &root["volume_image_metadata"]["image_name"]), (&json!(2), &json!("debian-13")));

@@ -27,6 +27,7 @@ fn main() -> ExitCode {
         networks::octavia_balances_several_control_plane_machines,
         networks::what_cannot_be_built_is_refused_with_every_cause,
         access::existing_machines_get_a_credential_of_their_own,
+        access::a_colleague_keeps_the_credential_and_outlives_a_token,
         access::other_logins_work_or_say_why_not,
     ];
     let mut arguments = Arguments::from_args();
@@ -35,7 +36,9 @@ fn main() -> ExitCode {
     unshare(CloneFlags::CLONE_NEWNET).expect("a network namespace needs root");
     let cloud = Arc::new(OpenStack::start_with_octavia());
     let logins = access::write_logins(&cloud);
-    for (name, value) in cloud.env().into_iter().chain([("OS_CLIENT_SECURE_FILE".into(), logins.path().display().to_string())]) {
+    for (name, value) in
+        cloud.env().into_iter().chain([("OS_CLIENT_SECURE_FILE".into(), logins.path().display().to_string())])
+    {
         // SAFETY: there is no other thread yet.
         unsafe { std::env::set_var(name, value) };
     }

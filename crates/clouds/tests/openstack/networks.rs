@@ -61,15 +61,22 @@ pub fn octavia_balances_several_control_plane_machines(cloud: &OpenStack) {
     let subnet = cloud.subnet_id("balanced");
     assert_eq!(cluster.config()["subnet-id"].as_ref(), Some(&subnet));
     assert_eq!(cluster.config()["enabled"].as_deref(), Some("true"));
-    assert_eq!(cloud.demo.get(&format!("{NEUTRON}/subnets/{subnet}"))["subnet"]["dns_nameservers"], json!(["192.0.2.53"]));
+    assert_eq!(
+        cloud.demo.get(&format!("{NEUTRON}/subnets/{subnet}"))["subnet"]["dns_nameservers"],
+        json!(["192.0.2.53"])
+    );
 
     let only = |kind: &str| cluster.own(cloud.demo.list(&format!("{OCTAVIA}/lbaas/{kind}"), kind)).remove(0);
     let endpoint = cluster.driver().survey().unwrap().endpoint.unwrap();
     assert_eq!(endpoint.inside, format!("{}:6443", text(&only("loadbalancers")["vip_address"])));
     assert!(endpoint.outside.unwrap().starts_with("198.51.100."));
-    assert_eq!(sorted(only("listeners")["allowed_cidrs"].as_array().unwrap().iter().map(text)), ["10.9.0.0/24", "203.0.113.0/24"]);
+    assert_eq!(
+        sorted(only("listeners")["allowed_cidrs"].as_array().unwrap().iter().map(text)),
+        ["10.9.0.0/24", "203.0.113.0/24"]
+    );
     let members_are_the_servers = |count| {
-        let members = cloud.demo.list(&format!("{OCTAVIA}/lbaas/pools/{}/members", text(&only("pools")["id"])), "members");
+        let members =
+            cloud.demo.list(&format!("{OCTAVIA}/lbaas/pools/{}/members", text(&only("pools")["id"])), "members");
         let servers = sorted(cluster.reported(cloud).values().map(|it| it.private.to_string()));
         assert_eq!((sorted(members.iter().map(|it| text(&it["address"]))), count), (servers, members.len()));
     };
@@ -81,8 +88,10 @@ pub fn octavia_balances_several_control_plane_machines(cloud: &OpenStack) {
     cluster.remove(&second);
     members_are_the_servers(2);
 
-    let theirs = json!({"name": "kube_service_balanced_default_web", "vip_subnet_id": cloud.subnet_id("magnum-subnet")});
-    let theirs = cloud.demo.send("POST", &format!("{OCTAVIA}/lbaas/loadbalancers"), json!({"loadbalancer": theirs})).unwrap();
+    let theirs =
+        json!({"name": "kube_service_balanced_default_web", "vip_subnet_id": cloud.subnet_id("magnum-subnet")});
+    let theirs =
+        cloud.demo.send("POST", &format!("{OCTAVIA}/lbaas/loadbalancers"), json!({"loadbalancer": theirs})).unwrap();
     let line = format!("load balancer kube_service_balanced_default_web ({})", text(&theirs["loadbalancer"]["id"]));
     assert_eq!(cluster.driver().survivors().unwrap(), [line]);
     cluster.destroy(cloud);
@@ -101,7 +110,8 @@ pub fn what_cannot_be_built_is_refused_with_every_cause(cloud: &OpenStack) {
     cluster.spec["provider"] = json!({"openstack": {
         "region": "RegionTwo", "subnet": "twin", "keypair": "lost", "externalNetwork": "magnum-net", "volumeDriver": "cinder",
     }});
-    cluster.spec["defaults"] = json!({"zones": ["az3"], "machine": {"type": "tiny", "image": "plan9", "dataVolume": "1Gi"}});
+    cluster.spec["defaults"] =
+        json!({"zones": ["az3"], "machine": {"type": "tiny", "image": "plan9", "dataVolume": "1Gi"}});
     let causes = [
         "more than one IPv4 subnet is called `twin`",
         "candidates: testkey",
@@ -128,7 +138,13 @@ fn ingress(cloud: &OpenStack, group: &str) -> Vec<String> {
     sorted(rules.map(|it| match it["protocol"].as_str() {
         None if it["remote_group_id"] == group["id"] => "own".into(),
         protocol => {
-            format!("{} {}-{} {}", protocol.unwrap(), it["port_range_min"], it["port_range_max"], text(&it["remote_ip_prefix"]))
+            format!(
+                "{} {}-{} {}",
+                protocol.unwrap(),
+                it["port_range_min"],
+                it["port_range_max"],
+                text(&it["remote_ip_prefix"])
+            )
         }
     }))
 }

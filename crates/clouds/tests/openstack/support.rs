@@ -38,7 +38,10 @@ impl Cluster {
         let groups = self.parsed().groups;
         Design {
             control_plane: (1..=groups[0].count).map(|number| control_plane_name(self.name, number)).collect(),
-            user_data: groups.into_iter().map(|it| (it.name.clone(), format!("{}# {}\n", self.script, it.name))).collect(),
+            user_data: groups
+                .into_iter()
+                .map(|it| (it.name.clone(), format!("{}# {}\n", self.script, it.name)))
+                .collect(),
         }
     }
 

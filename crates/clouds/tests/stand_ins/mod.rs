@@ -4,6 +4,7 @@
 
 pub mod aws;
 pub mod gce;
+pub mod openstack;
 pub mod server;
 
 use std::net::Ipv4Addr;

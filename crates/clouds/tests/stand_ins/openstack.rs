@@ -2,8 +2,9 @@
 //!
 //! `RegionOne` lacks Octavia and `RegionTwo` lacks Cinder. openstack/populate.py makes the fixtures.
 
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Write};
 use std::net::Ipv4Addr;
+use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 
 use serde_json::{Value, json};
@@ -15,6 +16,7 @@ use super::Reported;
 
 const SCRIPTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../clouds/tests/stand_ins/openstack");
 pub const KEYSTONE: &str = "http://127.0.0.1:5000/v3";
+pub const KEYSTONE_TLS: &str = "https://127.0.0.1:5443/v3";
 pub const NOVA: &str = "http://127.0.0.1:8774/v2.1";
 pub const NEUTRON: &str = "http://127.0.0.1:9696/v2.0";
 pub const GLANCE: &str = "http://127.0.0.1:9292/v2";
@@ -69,7 +71,19 @@ impl OpenStack {
             .unwrap();
         let said = BufReader::new(services.stdout.take().unwrap()).lines().next();
         assert_eq!(said.transpose().unwrap().as_deref(), Some("ready"), "OpenStack did not start");
-        Self { services, folder, admin: User::log_in("admin"), demo: User::log_in("demo") }
+        let cloud = Self { services, folder, admin: User::log_in("admin"), demo: User::log_in("demo") };
+        // A service loads its policy at its first request, and denies others that arrive meanwhile.
+        let first = [
+            (NEUTRON, "networks"),
+            (NOVA, "servers"),
+            (GLANCE, "images"),
+            (CINDER, "volumes"),
+            (&cloud.heat(), "stacks"),
+        ];
+        for (service, kind) in first {
+            cloud.demo.get(&format!("{service}/{kind}"));
+        }
+        cloud
     }
 
     pub fn env(&self) -> Vec<(String, String)> {
@@ -138,6 +152,11 @@ impl OpenStack {
         self.demo.send("PATCH", &url, json!({"parameters": {format!("{group}_count"): size}}))
     }
 
+    /// Signs the certificate of Keystone at `KEYSTONE_TLS`.
+    pub fn authority(&self) -> PathBuf {
+        self.folder.path().join("authority.pem")
+    }
+
     pub fn heat(&self) -> String {
         format!("http://127.0.0.1:8004/v1/{}", self.demo.project)
     }
@@ -179,7 +198,9 @@ impl User {
             .header("accept", "application/json");
         let response = match body {
             Value::Null => agent().run(request.body(()).unwrap()),
-            Value::String(bytes) => agent().run(request.header("content-type", "application/octet-stream").body(bytes).unwrap()),
+            Value::String(bytes) => {
+                agent().run(request.header("content-type", "application/octet-stream").body(bytes).unwrap())
+            }
             body => agent().run(request.header("content-type", "application/json").body(body.to_string()).unwrap()),
         };
         let mut response = response.unwrap();
@@ -214,6 +235,7 @@ fn agent() -> Agent {
 }
 
 fn decoded(encoded: &str) -> String {
-    use base64::Engine;
-    String::from_utf8(base64::prelude::BASE64_STANDARD.decode(encoded).unwrap()).unwrap()
+    let mut file = tempfile::NamedTempFile::new().unwrap();
+    file.write_all(encoded.as_bytes()).unwrap();
+    String::from_utf8(Command::new("base64").arg("--decode").arg(file.path()).output().unwrap().stdout).unwrap()
 }
