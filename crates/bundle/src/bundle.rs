@@ -5,6 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use crate::cloud::Platform;
 use crate::format::Document;
 use crate::{Component, Probe, Reader, Setting, sha256};
 
@@ -44,6 +45,14 @@ impl Bundle {
     pub fn certificate_validity(&self) -> Option<u64> {
         self.settings.values().find_map(|setting| match setting.probe {
             Probe::CertificateValidity { seconds } => Some(seconds),
+            _ => None,
+        })
+    }
+
+    /// The cloud that its nodes are on.
+    pub fn platform(&self) -> Option<&Platform> {
+        self.settings.values().find_map(|setting| match &setting.probe {
+            Probe::ProviderId(platform) => Some(platform),
             _ => None,
         })
     }

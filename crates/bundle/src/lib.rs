@@ -2,6 +2,7 @@
 
 mod bundle;
 pub mod change;
+pub mod cloud;
 pub mod compare;
 pub mod containerd;
 mod digest;

@@ -8,6 +8,9 @@ pub const KUBELET_UNIT: &str = "/etc/systemd/system/kubelet.service.d/20-kubeplu
 pub const KUBELET_KUBECONFIG: &str = "/etc/kubernetes/kubelet.conf";
 pub const ADMIN_KUBECONFIG: &str = "/etc/kubernetes/admin.conf";
 pub const CLUSTER_CONFIGURATION: &str = "/etc/kubernetes/kubeplumb/cluster-configuration.yaml";
+pub const CLOUD_CONFIG: &str = "/etc/kubernetes/kubeplumb/cloud.conf";
+/// A list of objects that the controller makes.
+pub const ADD_ONS: &str = "/etc/kubernetes/kubeplumb/add-ons.json";
 /// For kubeadm's `--patches`.
 pub const PATCHES: &str = "/etc/kubernetes/kubeplumb/patches";
 pub const ETCD_PATCH: &str = "/etc/kubernetes/kubeplumb/patches/etcd.yaml";
@@ -24,6 +27,8 @@ pub const STATE: &str = "/var/lib/kubeplumb";
 /// On a host that kubeplumb did not make: whose it is, and the files that were put there, one a line.
 pub const OWNER: &str = "/var/lib/kubeplumb/owner";
 pub const INSTALLED: &str = "/var/lib/kubeplumb/installed";
+/// On a cloud's control-plane node: what new workers fetch, by digest.
+pub const SHELF: &str = "/var/lib/kubeplumb/shelf";
 pub const KUBELET_ROOT: &str = "/var/lib/kubelet";
 /// First in containerd's PATH while there is an emptyDir quota.
 pub const QUOTA_HOOKS: &str = "/usr/local/libexec/kubeplumb";

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::cloud::{ControllerProbe, Platform};
 use crate::{Component, Reader};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -83,12 +84,18 @@ pub enum Probe {
         key: String,
         effect: String,
     },
+    ProviderId(Platform),
+    CloudController(ControllerProbe),
+    /// A container in `kube-system` that every node runs.
+    AddOn {
+        container: String,
+    },
 }
 
 impl Probe {
     /// The controller sets these, after the node has taken the rest of its bundle.
     pub fn is_set_by_controller(&self) -> bool {
-        matches!(self, Self::Label { .. } | Self::Taint { .. })
+        matches!(self, Self::Label { .. } | Self::Taint { .. } | Self::CloudController(_) | Self::AddOn { .. })
     }
 }
 

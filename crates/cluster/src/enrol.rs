@@ -8,17 +8,32 @@ use kube::{Api, Client};
 use kubeplumb_bundle::Bundle;
 use serde_json::{Value, json};
 
-use crate::names::{CORDONED, DRIFT_CONDITION, GROUP_LABEL, MARKS_LABEL, UNPROVED_TAINT};
+use crate::names::{
+    CLAIMANT, CORDONED, DRIFT_CONDITION, GROUP_LABEL, MARKS_LABEL, UNINITIALIZED_TAINT, UNPROVED_TAINT,
+};
 use crate::{Annotation, Challenge, Member, Order, Proof, Report, marks, members, random_hex, store};
 
+/// What a Node must have from the start, beside its group's labels and taints.
+pub struct Reservation {
+    pub pod_cidr: Option<String>,
+    pub provider_id: Option<String>,
+    /// For a machine that joins by itself: the digest of its key.
+    pub claimant: Option<String>,
+}
+
 /// Makes the Node before its kubelet does, so that it never exists without its labels and taints.
-pub async fn reserve(client: &Client, name: &str, pod_cidr: Option<String>, bundle: &Bundle) -> Result<()> {
+pub async fn reserve(client: &Client, name: &str, reservation: Reservation, bundle: &Bundle) -> Result<()> {
+    let Reservation { pod_cidr, provider_id, claimant } = reservation;
     let mut metadata = store::named(name);
     let own = [(GROUP_LABEL.into(), bundle.group.clone()), (MARKS_LABEL.into(), bundle.reference().name())];
     metadata.labels = Some(bundle.labels.clone().into_iter().chain(own).collect());
-    let unproved = Taint { key: UNPROVED_TAINT.into(), effect: "NoSchedule".into(), ..Taint::default() };
-    let taints = Some(marks::taints(bundle).chain([unproved]).collect());
-    let spec = Some(NodeSpec { pod_cidr, taints, ..NodeSpec::default() });
+    metadata.annotations = claimant.map(|digest| [(CLAIMANT.into(), digest)].into());
+    let taint = |key: &str| Taint { key: key.into(), effect: "NoSchedule".into(), ..Taint::default() };
+    // A kubelet adds this only to a Node that it makes itself, and the cloud's controller passes over one without it.
+    let uninitialized =
+        provider_id.as_ref().map(|_| Taint { value: Some("true".into()), ..taint(UNINITIALIZED_TAINT) });
+    let taints = Some(marks::taints(bundle).chain([taint(UNPROVED_TAINT)]).chain(uninitialized).collect());
+    let spec = Some(NodeSpec { pod_cidr, provider_id, taints, ..NodeSpec::default() });
     store::made(Api::all(client.clone()).create(&PostParams::default(), &Node { metadata, spec, status: None }).await)
 }
 
@@ -39,7 +54,7 @@ pub async fn release_all(client: &Client) -> Result<()> {
     let api = Api::<Node>::all(client.clone());
     for Member { name, mut taints, resource_version, cordoned_by_controller, .. } in members(client).await? {
         taints.retain(|taint| taint.key != UNPROVED_TAINT);
-        let keys = [Order::key(), Report::key(), Challenge::key(), Proof::key(), CORDONED.into()];
+        let keys = [Order::key(), Report::key(), Challenge::key(), Proof::key(), CORDONED.into(), CLAIMANT.into()];
         let annotations: Value = keys.into_iter().map(|key| (key, Value::Null)).collect();
         let mut patch = json!({"metadata": {"resourceVersion": resource_version, "annotations": annotations}, "spec": {"taints": taints}});
         if cordoned_by_controller {
@@ -55,31 +70,32 @@ pub async fn release_all(client: &Client) -> Result<()> {
     Ok(())
 }
 
-/// A bootstrap token for one join.
+/// A bootstrap token.
+#[derive(Clone, PartialEq, Eq)]
 pub struct Token {
     id: String,
     secret: String,
 }
 
 impl Token {
+    /// For one join.
     pub async fn issue(client: &Client) -> Result<Self> {
-        let token = Self { id: random_hex(3)?, secret: random_hex(8)? };
-        let expiry = Timestamp::now() + SignedDuration::from_mins(15);
-        let fields = [
-            ("token-id", token.id.as_str()),
-            ("token-secret", &token.secret),
-            ("expiration", &format!("{expiry:.0}")),
-            ("usage-bootstrap-authentication", "true"),
-            ("auth-extra-groups", "system:bootstrappers:kubeadm:default-node-token"),
-        ];
-        let secret = Secret {
-            metadata: store::named(&token.object_name()),
-            type_: Some("bootstrap.kubernetes.io/token".into()),
-            string_data: Some(fields.iter().map(|&(key, value)| (key.into(), value.into())).collect()),
-            ..Secret::default()
-        };
+        let token = Self::random()?;
+        let secret = token.secret(SignedDuration::from_mins(15), "system:bootstrappers:kubeadm:default-node-token");
         Self::api(client).create(&PostParams::default(), &secret).await?;
         Ok(token)
+    }
+
+    pub fn random() -> Result<Self> {
+        Ok(Self::from_hex(&random_hex(11)?))
+    }
+
+    pub(crate) fn from_hex(digits: &str) -> Self {
+        Self { id: digits[..6].into(), secret: digits[6..22].into() }
+    }
+
+    pub(crate) fn parse(text: &str) -> Option<Self> {
+        text.split_once('.').map(|(id, secret)| Self { id: id.into(), secret: secret.into() })
     }
 
     pub fn reveal(&self) -> String {
@@ -91,11 +107,28 @@ impl Token {
         Ok(())
     }
 
-    fn object_name(&self) -> String {
+    /// What makes the API accept it, as a member of `groups`.
+    pub(crate) fn secret(&self, lifetime: SignedDuration, groups: &str) -> Secret {
+        let fields = [
+            ("token-id", self.id.as_str()),
+            ("token-secret", &self.secret),
+            ("expiration", &format!("{:.0}", Timestamp::now() + lifetime)),
+            ("usage-bootstrap-authentication", "true"),
+            ("auth-extra-groups", groups),
+        ];
+        Secret {
+            metadata: store::named(&self.object_name()),
+            type_: Some("bootstrap.kubernetes.io/token".into()),
+            string_data: Some(fields.iter().map(|&(key, value)| (key.into(), value.into())).collect()),
+            ..Secret::default()
+        }
+    }
+
+    pub(crate) fn object_name(&self) -> String {
         format!("bootstrap-token-{}", self.id)
     }
 
-    fn api(client: &Client) -> Api<Secret> {
+    pub(crate) fn api(client: &Client) -> Api<Secret> {
         Api::namespaced(client.clone(), "kube-system")
     }
 }

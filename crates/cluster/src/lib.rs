@@ -1,12 +1,15 @@
 //! Signed releases, and their rollout through the Kubernetes API.
 
 pub mod access;
+pub mod add_ons;
+pub mod admission;
 pub mod challenge;
 pub mod controller;
 pub mod crowd;
 pub mod drain;
 pub mod enrol;
 pub mod event;
+pub mod join_token;
 mod ledger;
 mod marks;
 mod member;

@@ -7,12 +7,17 @@ pub const CONTROL_PLANE: &str = "control-plane";
 pub const HEAD: &str = "release";
 pub const ROLLOUT: &str = "rollout";
 pub const SALT: &str = "salt";
+pub const CLOUD: &str = "cloud";
 
 /// A kubelet can set no label with this prefix.
 pub const GROUP_LABEL: &str = "node-restriction.kubernetes.io/kubeplumb-group";
 /// Names the bundle whose labels and taints the Node carries.
 pub const MARKS_LABEL: &str = "node-restriction.kubernetes.io/kubeplumb-marks";
 pub const UNPROVED_TAINT: &str = "kubeplumb.io/unproved";
+/// The cloud's controller takes it off.
+pub const UNINITIALIZED_TAINT: &str = "node.cloudprovider.kubernetes.io/uninitialized";
+/// On the Node of a machine that joins by itself: the digest of the key that asked for it.
+pub const CLAIMANT: &str = "kubeplumb.io/claimant";
 /// Tells the controller's cordon from an operator's.
 pub const CORDONED: &str = "kubeplumb.io/cordoned";
 /// Marks the cordon of a node that is being removed.

@@ -11,8 +11,9 @@ use kubeplumb_bundle::format::{Document, FormatError};
 use kubeplumb_bundle::{Bundle, BundleRef, SecretValue, Secrets, paths, sha256};
 use serde_json::json;
 
-use crate::Signed;
-use crate::names::{HEAD, NAMESPACE, SALT};
+use crate::names::{CLOUD, HEAD, NAMESPACE, SALT};
+use crate::rollout::Rollout;
+use crate::{Release, Signed, Trust};
 
 const BUNDLE_KEY: &str = "bundle.json";
 const RELEASE_KEY: &str = "release.json";
@@ -60,6 +61,16 @@ pub(crate) fn signed_in(map: &ConfigMap) -> Option<Signed> {
 
 pub async fn head(client: &Client) -> kube::Result<Option<Signed>> {
     Ok(config_maps(client).get_opt(HEAD).await?.map(|map| signed_in(&map).unwrap_or_default()))
+}
+
+/// The newest release that has gone round with no failure, or else the newest, with what to pin from now on.
+pub async fn last_good(client: &Client, trust: &Trust) -> Result<Option<(Release, Trust)>> {
+    let Some(signed) = head(client).await? else { return Ok(None) };
+    let (newest, trust) = trust.accept(&signed)?;
+    let good = Rollout::read(client).await?.last_good;
+    let archived = config_maps(client).get_opt(&format!("{HEAD}-{good}")).await?.as_ref().and_then(signed_in);
+    let vouched = archived.filter(|signed| newest.earlier.contains(&signed.digest()));
+    Ok(Some((vouched.map_or(Ok(newest), |signed| Release::decode(&signed.text))?, trust)))
 }
 
 pub(crate) fn bundle_map(bundle: &Bundle) -> ConfigMap {
@@ -124,6 +135,17 @@ pub async fn salt(client: &Client) -> Result<String> {
 
 pub async fn put_salt(client: &Client, salt: &str) -> Result<()> {
     put_secret(client, SALT, [(SALT.to_owned(), ByteString(salt.into()))].into()).await
+}
+
+/// What the cloud config is derived from. No node may read it.
+pub async fn cloud_facts(client: &Client) -> Result<BTreeMap<String, String>> {
+    let mut data = secret_objects(client).get(CLOUD).await?.data.unwrap_or_default();
+    // The parser's own message could quote a credential.
+    data.remove(CLOUD).and_then(|facts| serde_json::from_slice(&facts.0).ok()).context("the Secret `cloud` is damaged")
+}
+
+pub async fn put_cloud_facts(client: &Client, facts: &BTreeMap<String, String>) -> Result<()> {
+    put_secret(client, CLOUD, [(CLOUD.to_owned(), ByteString(serde_json::to_vec(facts)?))].into()).await
 }
 
 /// kubeadm writes a joining or upgraded node's manifests from this copy.

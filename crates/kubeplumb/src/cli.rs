@@ -1,3 +1,5 @@
+use std::path::PathBuf;
+
 use anyhow::{Result, ensure};
 use clap::{Parser, Subcommand};
 
@@ -72,6 +74,8 @@ pub enum Command {
     Schema,
     /// Print shell completions
     Completions { shell: clap_complete::Shell },
+    /// Write the manual pages to a folder
+    Manual { folder: PathBuf },
     #[command(hide = true, subcommand)]
     Node(commands::node::Command),
 }
@@ -107,6 +111,7 @@ impl Command {
             Self::Trust(args) => commands::trust::run(&args),
             Self::Schema => commands::schema::run(),
             Self::Completions { shell } => commands::completions::run(shell),
+            Self::Manual { folder } => commands::manual::run(&folder),
             Self::Node(command) => commands::node::run(&command),
         }
     }

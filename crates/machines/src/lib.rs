@@ -1,6 +1,7 @@
 //! Makes the machines that become nodes.
 
 mod archive;
+mod cloud;
 mod layout;
 mod load;
 pub mod local;
@@ -12,19 +13,26 @@ mod ssh;
 use std::path::Path;
 
 pub use archive::archive_images;
+pub use cloud::{CloudRecord, NO_ENDPOINT_YET, Tenancy};
 use kubeplumb_spec::Spec;
 pub use layout::Layout;
+pub use load::load as load_archive;
 pub use parallel::in_parallel;
 pub use provider::{Listed, Machine, Progress, Provider, Unreachable};
+pub use ssh::install::needs as host_needs;
 
 /// `state` is the cluster's own folder. Clusters and processes may share `cache`.
 /// A cluster that exists keeps its provider, whatever the spec has come to say.
 pub fn provider(spec: Option<&Spec>, state: &Path, cache: &Path) -> Box<dyn Provider> {
-    let asks_for_ssh = spec.is_some_and(|spec| matches!(spec.provider, kubeplumb_spec::Provider::Ssh(_)));
-    match spec {
-        Some(spec) if state.join("ssh").exists() || (asks_for_ssh && !state.join("local").exists()) => {
-            Box::new(ssh::Ssh::new(spec, state.join("ssh"), cache.into()))
-        }
+    let asked = spec.map(|spec| match spec.provider {
+        kubeplumb_spec::Provider::Local { .. } => "local",
+        kubeplumb_spec::Provider::Ssh(_) => "ssh",
+        kubeplumb_spec::Provider::Cloud(_) => cloud::FOLDER,
+    });
+    let made_by = ["ssh", cloud::FOLDER, "local"].into_iter().find(|folder| state.join(folder).exists());
+    match spec.zip(made_by.or(asked)) {
+        Some((spec, "ssh")) => Box::new(ssh::Ssh::new(spec, state, cache.into())),
+        Some((spec, cloud::FOLDER)) => Box::new(cloud::Fleet::new(spec, state, cache.into())),
         _ => Box::new(local::Local::new(state.into(), cache.into())),
     }
 }

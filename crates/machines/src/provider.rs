@@ -9,6 +9,8 @@ use anyhow::{Result, bail};
 use ipnet::Ipv4Net;
 use kubeplumb_spec::Spec;
 
+use crate::Tenancy;
+
 /// Receives one line as each slow step begins.
 pub type Progress<'a> = &'a (dyn Fn(&str) + Sync);
 
@@ -38,6 +40,11 @@ pub struct Unreachable(pub String);
 
 /// Every method blocks. One that was killed part way finishes its work when called again.
 pub trait Provider: Send + Sync {
+    /// The cloud that its machines are on.
+    fn tenancy(&self) -> Option<&Tenancy> {
+        None
+    }
+
     /// Refuses, with every cause and fix, what cannot work here. Changes nothing.
     fn preflight(&self, spec: &Spec) -> Result<()>;
 

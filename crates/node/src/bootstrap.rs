@@ -43,8 +43,8 @@ pub struct Seed {
 pub enum Role {
     /// `documents` are the provider's own, for kubeadm. `snapshot` is the digest under which one of etcd's is staged.
     Found { documents: Vec<Value>, files: BTreeMap<String, SecretValue>, snapshot: Option<String> },
-    /// `files` are those at `shared_paths`, so a worker has none.
-    Join { endpoint: String, ca_base64: String, token: String, files: BTreeMap<String, SecretValue> },
+    /// `files` are those at `shared_paths`, so a worker has none. `user` is as in a kubeconfig.
+    Join { endpoint: String, ca_base64: String, user: Value, files: BTreeMap<String, SecretValue> },
 }
 
 impl Role {
@@ -118,6 +118,7 @@ pub fn join(seed: &Seed, live: &mut Live, lock: &File, progress: &dyn Fn(&str)) 
     disk.write(KUBEADM_CONFIGURATION, &Entry::private(configuration))?;
     let result = run_kubeadm(verb, live, lock);
     disk.remove(KUBEADM_CONFIGURATION)?;
+    disk.remove(DISCOVERY)?;
     result?;
 
     let mut applied: Applied = state::load(&disk)?;
@@ -208,18 +209,15 @@ fn configure_kubeadm(seed: &Seed, disk: &Tree) -> Result<(&'static str, String)>
                 documents.iter().chain(&kube_proxy).chain([&init]).map(Value::to_string).collect();
             Ok(("init", format!("{cluster}\n---\n{}\n", others.join("\n---\n"))))
         }
-        Role::Join { endpoint, ca_base64, token, .. } => {
-            let cluster = json!({"server": format!("https://{endpoint}"), "certificate-authority-data": ca_base64});
-            let discovery =
-                json!({"apiVersion": "v1", "kind": "Config", "clusters": [{"name": "", "cluster": cluster}]});
-            disk.write(DISCOVERY, &Entry::private(discovery.to_string()))?;
+        Role::Join { endpoint, ca_base64, user, .. } => {
+            disk.write(DISCOVERY, &Entry::private(kubeconfig(endpoint, ca_base64, user).to_string()))?;
             let mut join = json!({
                 "apiVersion": kubeadm::API_VERSION,
                 "kind": "JoinConfiguration",
                 "nodeRegistration": registration,
                 "timeouts": timeouts,
                 "patches": patches,
-                "discovery": {"file": {"kubeConfigPath": DISCOVERY}, "tlsBootstrapToken": token},
+                "discovery": {"file": {"kubeConfigPath": DISCOVERY}},
             });
             if seed.bundle.is_control_plane() {
                 join["controlPlane"] = json!({"localAPIEndpoint": {"advertiseAddress": seed.identity.address}});
@@ -227,6 +225,18 @@ fn configure_kubeadm(seed: &Seed, disk: &Tree) -> Result<(&'static str, String)>
             Ok(("join", join.to_string()))
         }
     }
+}
+
+pub fn kubeconfig(endpoint: &str, ca_base64: &str, user: &Value) -> Value {
+    let cluster = json!({"server": format!("https://{endpoint}"), "certificate-authority-data": ca_base64});
+    json!({
+        "apiVersion": "v1",
+        "kind": "Config",
+        "clusters": [{"name": "kubernetes", "cluster": cluster}],
+        "users": [{"name": "joiner", "user": user}],
+        "contexts": [{"name": "joiner", "context": {"cluster": "kubernetes", "user": "joiner"}}],
+        "current-context": "joiner",
+    })
 }
 
 fn run_kubeadm(verb: &str, live: &Live, lock: &File) -> Result<()> {

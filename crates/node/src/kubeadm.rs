@@ -34,11 +34,13 @@ fn without_proxy(program: impl AsRef<OsStr>) -> Command {
 }
 
 pub fn registration(identity: &Identity) -> Value {
+    // Without a default route the kubelet cannot guess its address.
+    let flags = [("node-ip", Some(identity.address.to_string())), ("provider-id", identity.provider_id.clone())];
+    let flags = flags.into_iter().filter_map(|(name, value)| Some(json!({"name": name, "value": value?})));
     json!({
         "name": identity.name,
         "criSocket": format!("unix://{CONTAINERD_SOCKET}"),
-        // Without a default route the kubelet cannot guess it.
-        "kubeletExtraArgs": [{"name": "node-ip", "value": identity.address}],
+        "kubeletExtraArgs": flags.collect::<Value>(),
     })
 }
 

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 pub use kubeplumb_bundle::file_digest;
-use kubeplumb_bundle::paths::STATE;
+use kubeplumb_bundle::paths::{SHELF, STATE};
 
 use crate::disk::Disk;
 
@@ -30,8 +30,15 @@ pub fn staged_path(digest: &str) -> PathBuf {
     format!("{STATE}/staged/{digest}").into()
 }
 
-pub fn stage(digest: &str, mut content: impl Read) -> Result<()> {
-    let path = staged_path(digest);
+pub fn stage(digest: &str, content: impl Read) -> Result<()> {
+    receive(staged_path(digest), digest, content)
+}
+
+pub fn shelve(digest: &str, content: impl Read) -> Result<()> {
+    receive(Path::new(SHELF).join(digest), digest, content)
+}
+
+fn receive(path: PathBuf, digest: &str, mut content: impl Read) -> Result<()> {
     let folder = path.parent().unwrap_or(&path);
     fs_err::create_dir_all(folder)?;
     fs_err::set_permissions(folder, Permissions::from_mode(0o700))?;

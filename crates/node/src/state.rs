@@ -18,6 +18,9 @@ pub struct Identity {
     pub name: String,
     pub group: String,
     pub address: IpAddr,
+    /// Only on a cloud.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub provider_id: Option<String>,
 }
 
 impl Document for Identity {

@@ -5,16 +5,17 @@ use std::collections::BTreeMap;
 use kubeplumb_bundle::paths::{KUBELET_DROP_IN, KUBELET_DROP_INS, KUBELET_UNIT};
 use kubeplumb_bundle::{Disruption, Probe, Reader};
 use kubeplumb_catalog::{Catalog, Field, FieldType, overlay};
-use kubeplumb_spec::Group;
+use kubeplumb_spec::{Flags, Group, Spec};
 use serde_json::Value;
 
 use crate::draft::{Draft, flag_value, leaves};
 use crate::escape::{command_word, yaml};
 
-pub fn render(draft: &mut Draft, group: &Group, minor: u32) {
+pub fn render(draft: &mut Draft, group: &Group, spec: &Spec) {
+    let minor = spec.kubernetes.minor;
     let catalog = Catalog::for_minor(minor.min(*Catalog::minors().end())).expect("managed versions have catalogs");
     fields(draft, group, catalog.kubelet_fields());
-    flags(draft, group);
+    flags(draft, group, &crate::cloud::kubelet_flags(spec));
 }
 
 fn fields(draft: &mut Draft, group: &Group, known: &BTreeMap<String, Field>) {
@@ -39,9 +40,9 @@ fn fields(draft: &mut Draft, group: &Group, known: &BTreeMap<String, Field>) {
     draft.generate(KUBELET_DROP_IN, &format!("{header}{body}"), Some(Reader::Kubelet));
 }
 
-fn flags(draft: &mut Draft, group: &Group) {
+fn flags(draft: &mut Draft, group: &Group, derived: &Flags) {
     let mut words = vec![command_word(&format!("--config-dir={KUBELET_DROP_INS}"))];
-    for (flag, occurrences) in &group.kubelet_flags {
+    for (flag, occurrences) in group.kubelet_flags.iter().chain(derived) {
         words.extend(occurrences.iter().map(|value| command_word(&format!("--{flag}={value}"))));
         let probe = Probe::Flag { reader: Reader::Kubelet, name: flag.clone() };
         let name = format!("kubeletFlags.{flag}");

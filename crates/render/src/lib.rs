@@ -3,6 +3,7 @@
 //! Whatever writes a value into a file also declares, in the same place, who reads it and where
 //! to read it back.
 
+mod cloud;
 mod cluster_wide;
 mod containerd;
 mod control_plane;
@@ -24,6 +25,7 @@ use kubeplumb_spec::{CONTROL_PLANE_GROUP, FileSource, Group, Spec};
 use kubeplumb_syntax::{Diagnostic, Location};
 use serde_json::Value;
 
+pub use cloud::{CloudFacts, platform};
 pub use draft::leaves;
 pub use escape::yaml;
 pub use version::at_version_of;
@@ -42,6 +44,7 @@ pub struct Facts<'a> {
     pub containerd_base: Value,
     /// The images in the spec's archives, each with its archive's digest.
     pub images: BTreeMap<String, String>,
+    pub cloud: Option<CloudFacts<'a>>,
     pub salt: &'a str,
     pub read_secret: &'a dyn Fn(&FileSource) -> Result<Vec<u8>, String>,
 }
@@ -59,7 +62,8 @@ pub fn render(spec: &Spec, facts: &Facts) -> Result<BTreeMap<String, Rendered>, 
         let mut draft = Draft::new(&group.name);
         // Files come first: the settings that name one add themselves to its readers.
         let mut found = files::render(&mut draft, group, facts);
-        kubelet::render(&mut draft, group, spec.kubernetes.minor);
+        kubelet::render(&mut draft, group, spec);
+        cloud::render(&mut draft, spec, facts);
         containerd::render(&mut draft, group, facts);
         sysctls::render(&mut draft, group);
         quota::render(&mut draft, group);

@@ -1,11 +1,12 @@
 //! Going back to earlier settings never goes back to an earlier Kubernetes.
 
-use kubeplumb_bundle::paths::{CLUSTER_CONFIGURATION, CONTAINERD_CONFIG};
+use kubeplumb_bundle::paths::{ADD_ONS, CLUSTER_CONFIGURATION, CONTAINERD_CONFIG};
 use kubeplumb_bundle::{Bundle, Content};
 
 /// The lines of generated files that follow from the version, and that no spec can set.
 const LINES: [(&str, &str); 2] =
     [(CLUSTER_CONFIGURATION, "kubernetesVersion:"), (CONTAINERD_CONFIG, "sandbox_image =")];
+const OWN_IMAGE: &str = "images.cloudController";
 
 /// `earlier` as it would have been rendered for the version of `present`.
 pub fn at_version_of(present: &Bundle, mut earlier: Bundle) -> Bundle {
@@ -19,5 +20,17 @@ pub fn at_version_of(present: &Bundle, mut earlier: Bundle) -> Bundle {
             *text = text.lines().flat_map(|line| [if line.starts_with(start) { wanted } else { line }, "\n"]).collect();
         }
     }
+    if earlier.settings.get(OWN_IMAGE) == present.settings.get(OWN_IMAGE)
+        && let (Some(wanted), Some(Content::Text(text))) =
+            (present.text(ADD_ONS), earlier.files.get_mut(ADD_ONS).map(|it| &mut it.content))
+    {
+        *text = text.lines().flat_map(|line| [with_image_from(wanted, line), "\n"]).collect();
+    }
     earlier
+}
+
+/// The line of `present` that names the same image, whatever its tag.
+fn with_image_from<'a>(present: &'a str, line: &'a str) -> &'a str {
+    let image = |line: &'a str| line.rsplit_once(':').filter(|(start, _)| start.contains("\"image\":")).map(|it| it.0);
+    present.lines().find(|other| image(line).is_some() && image(other) == image(line)).unwrap_or(line)
 }

@@ -28,7 +28,6 @@ pub use placeholder::PLACEHOLDER;
 pub use recognise::looks_like_spec;
 pub use resolved::*;
 pub use sections::hosts::is_node_name;
-pub use sections::machine::gib;
 pub use ssh_address::SshAddress;
 pub use target::OLDEST_MANAGED_MINOR;
 

@@ -183,7 +183,7 @@ pub struct Group {
     pub count: u32,
     pub hosts: Vec<Host>,
     pub order: Order,
-    /// What holds a new machine's /var/lib/kubelet: a device, or on a cloud a size.
+    /// The device that holds a new host's /var/lib/kubelet.
     pub data_volume: Option<String>,
     pub empty_dir_quota: Option<Quota>,
     /// KubeletConfiguration fields, each of the JSON type that the kubelet reads.
@@ -196,6 +196,16 @@ pub struct Group {
     pub files: BTreeMap<String, File>,
     /// By setting name. The control plane's also holds its components' settings.
     pub origins: BTreeMap<String, Origin>,
+}
+
+impl Group {
+    pub fn fewest(&self) -> u32 {
+        self.order.autoscale.map_or(self.count, |bounds| bounds.min)
+    }
+
+    pub fn most(&self) -> u32 {
+        self.order.autoscale.map_or(self.count, |bounds| bounds.max)
+    }
 }
 
 /// The emptyDir space of each fsGroup on a node.

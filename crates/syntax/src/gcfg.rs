@@ -51,6 +51,15 @@ pub fn boolean(text: &str) -> Option<bool> {
     }
 }
 
+/// A value as it must be written to be read back whole. No quoting can hold a carriage return or a NUL.
+pub fn quote(value: &str) -> String {
+    if matches!(value, "true" | "false") {
+        return value.into();
+    }
+    let escaped = value.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n").replace('\t', "\\t");
+    format!("\"{escaped}\"")
+}
+
 pub fn parse(file: &str, text: &str) -> Config {
     let all: Vec<Mark> = marks(text).collect();
     let mut config = Config::default();

@@ -4,14 +4,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::ffi::OsStringExt;
 
 use anyhow::{Context, Result};
+use kubeplumb_clouds::Found;
 use kubeplumb_cluster::{Budget, Pace, Signer, store};
-use kubeplumb_machines::{Layout, archive_images};
-use kubeplumb_render::{Facts, Rendered};
+use kubeplumb_machines::{Layout, NO_ENDPOINT_YET, archive_images};
+use kubeplumb_render::{CloudFacts, Facts, Rendered};
 use kubeplumb_spec::{FileSource, MaxUnavailable, Plugin, Provider, Spec};
 use kubeplumb_syntax::{Diagnostic, Location};
 
 use crate::api::{Api, Snapshot};
-use crate::{Site, version};
+use crate::cloud::config::Config;
+use crate::{Site, cloud, version};
 
 pub(crate) const VERSION: &str = kubeplumb_bundle::Bundle::VERSION;
 pub(crate) const ENDPOINT: &str = "controlPlane.endpoint";
@@ -27,10 +29,19 @@ pub(crate) struct Desired {
     pub pace: Pace,
     /// `None` keeps the present ones.
     pub signers: Option<BTreeSet<Signer>>,
+    /// The cloud config names something that the cloud has yet to make.
+    pub awaits_cloud: bool,
+}
+
+/// What bundles are made from, beside the spec and what is fixed.
+#[derive(Clone, Copy)]
+pub(crate) struct Private<'a> {
+    pub salt: &'a str,
+    pub found: &'a Found,
 }
 
 impl Desired {
-    pub fn new(spec: &Spec, version: &str, endpoint: &str, salt: &str) -> Result<Self> {
+    pub fn new(spec: &Spec, version: &str, endpoint: &str, Private { salt, found }: Private) -> Result<Self> {
         let mut images = BTreeMap::new();
         for archive in &spec.image_archives {
             let names = archive_images(&archive.value).map_err(|error| {
@@ -40,7 +51,10 @@ impl Desired {
             let digest = kubeplumb_node::programs::file_digest(&archive.value)?;
             images.extend(names.into_iter().map(|name| (name, digest.clone())));
         }
-        let facts = Facts { images, salt, read_secret: &read_secret, ..offline_facts(spec, version, endpoint) };
+        let (config, add_ons) = (Config::new(spec, found)?, |secret: &str| kubeplumb_clouds::add_ons(spec, secret));
+        let awaits_cloud = config.as_ref().is_some_and(|config| config.is_open);
+        let cloud = config.map(|config| cloud_facts(spec, config.text, config.keys, &add_ons));
+        let facts = Facts { images, cloud, salt, read_secret: &read_secret, ..offline_facts(spec, version, endpoint) };
         let max_unavailable = match spec.rollout.max_unavailable {
             MaxUnavailable::Count(count) => Budget::Count(count),
             MaxUnavailable::Percent(percent) => Budget::Percent(percent),
@@ -50,29 +64,35 @@ impl Desired {
             fixed: fixed(spec, version, endpoint),
             pace: Pace { max_unavailable, timeout_seconds: spec.rollout.timeout.as_secs() },
             signers: spec.signers.as_ref().map(|keys| keys.iter().map(|key| key.parse()).collect()).transpose()?,
+            awaits_cloud,
         })
     }
 
     /// For a cluster that runs: it keeps its salt, and all that was fixed when it was made.
     pub fn for_cluster(spec: &Spec, site: &Site, api: &Api, snapshot: &Snapshot) -> Result<Self> {
-        let (fixed, salt) = match site.record()? {
-            Some(record) => (record.fixed, record.salt),
+        let (fixed, salt, found) = match site.record()? {
+            Some(record) => (record.fixed, record.salt, cloud::known(site)?),
             None => {
                 let newest = snapshot.ledger.newest();
                 let newest =
                     newest.context("the cluster has no genuine release; apply from the machine that made it")?;
-                (newest.fixed.clone(), api.call(store::salt)?)
+                (newest.fixed.clone(), api.call(store::salt)?, cloud::shared(spec, api)?)
             }
         };
-        Self::at_version(spec, &version::chosen(spec, site, snapshot)?, fixed, &salt)
+        Self::at_version(spec, &version::chosen(spec, site, snapshot)?, fixed, Private { salt: &salt, found: &found })
     }
 
-    pub fn at_version(spec: &Spec, version: &str, mut present: BTreeMap<String, String>, salt: &str) -> Result<Self> {
+    pub fn at_version(
+        spec: &Spec,
+        version: &str,
+        mut present: BTreeMap<String, String>,
+        private: Private,
+    ) -> Result<Self> {
         present.insert(VERSION.into(), version.into());
-        Self::keeping(spec, &present, salt)
+        Self::keeping(spec, &present, private)
     }
 
-    pub fn keeping(spec: &Spec, present: &BTreeMap<String, String>, salt: &str) -> Result<Self> {
+    pub fn keeping(spec: &Spec, present: &BTreeMap<String, String>, private: Private) -> Result<Self> {
         let runs = present.get(VERSION).context("the cluster's version is not on record")?;
         let asked = spec.kubernetes.to_string();
         let version = if runs.starts_with(&format!("{asked}.")) { runs } else { &asked };
@@ -89,7 +109,11 @@ impl Desired {
             ))
         };
         let refusals: Vec<_> = fixed(spec, version, &endpoint).iter().filter_map(refusal).collect();
-        if refusals.is_empty() { Self::new(spec, version, &endpoint, salt) } else { Err(InvalidSpec(refusals).into()) }
+        if refusals.is_empty() {
+            Self::new(spec, version, &endpoint, private)
+        } else {
+            Err(InvalidSpec(refusals).into())
+        }
     }
 
     pub fn version(&self) -> &str {
@@ -102,13 +126,29 @@ pub fn render_offline(spec: &Spec, site: Option<&Site>) -> Result<BTreeMap<Strin
     let asked = spec.kubernetes.to_string();
     let present = site.and_then(|site| site.record().ok()?).map(|record| record.fixed).unwrap_or_default();
     let version = present.get(VERSION).filter(|runs| runs.starts_with(&format!("{asked}."))).unwrap_or(&asked);
-    kubeplumb_render::render(spec, &offline_facts(spec, version, &endpoint(spec, &present))).map_err(InvalidSpec)
+    let found = site.and_then(|site| cloud::known(site).ok()).unwrap_or_default();
+    let add_ons = |secret: &str| kubeplumb_clouds::add_ons(spec, secret);
+    let cloud = Config::new(spec, &found)?.map(|config| cloud_facts(spec, config.masked, config.keys, &add_ons));
+    let facts = Facts { cloud, ..offline_facts(spec, version, &endpoint(spec, &present)) };
+    kubeplumb_render::render(spec, &facts).map_err(InvalidSpec)
+}
+
+fn cloud_facts<'a>(
+    spec: &Spec,
+    config: String,
+    keys: Vec<((String, String), Vec<String>)>,
+    add_ons: &'a dyn Fn(&str) -> Vec<serde_json::Value>,
+) -> CloudFacts<'a> {
+    CloudFacts { config, keys, controller_flags: kubeplumb_clouds::controller_flags(spec), add_ons }
 }
 
 /// A cluster keeps the endpoint that it was given for want of one in the spec.
 fn endpoint(spec: &Spec, present: &BTreeMap<String, String>) -> String {
     let endpoint = Layout::of(spec, &spec.kubernetes.to_string()).endpoint.or_else(|| present.get(ENDPOINT).cloned());
-    endpoint.unwrap_or_else(|| "first-control-plane-host.invalid:6443".into())
+    endpoint.unwrap_or_else(|| match spec.provider {
+        Provider::Cloud(_) => NO_ENDPOINT_YET.into(),
+        _ => "first-control-plane-host.invalid:6443".into(),
+    })
 }
 
 fn offline_facts<'a>(spec: &Spec, version: &str, endpoint: &str) -> Facts<'a> {
@@ -121,6 +161,7 @@ fn offline_facts<'a>(spec: &Spec, version: &str, endpoint: &str) -> Facts<'a> {
         etcd_tag,
         containerd_base,
         images: BTreeMap::new(),
+        cloud: None,
         salt: "",
         read_secret: &|_| Ok(b"(secret)\n".into()),
     }
@@ -152,10 +193,15 @@ fn fixed(spec: &Spec, version: &str, endpoint: &str) -> BTreeMap<String, String>
         Plugin::Flannel => "flannel",
         Plugin::None => "none",
     };
+    let provider = match (&spec.provider, spec.provider.cloud()) {
+        (Provider::Ssh(_), Some(cloud)) => format!("ssh on {}", cloud.name()),
+        (provider, _) => provider.name().into(),
+    };
+    let place = spec.provider.cloud().into_iter().flat_map(|cloud| cloud.place());
     let names: BTreeSet<&str> = spec.cert_sans.iter().map(String::as_str).collect();
     [
         (VERSION, version.to_owned()),
-        (PROVIDER, spec.provider.name().into()),
+        (PROVIDER, provider),
         (ENDPOINT, endpoint.into()),
         ("network.podCIDR", spec.network.pod_cidr.to_string()),
         ("network.serviceCIDR", spec.network.service_cidr.to_string()),
@@ -166,5 +212,6 @@ fn fixed(spec: &Spec, version: &str, endpoint: &str) -> BTreeMap<String, String>
     .into_iter()
     .chain(own)
     .map(|(name, value)| (name.to_owned(), value))
+    .chain(place.map(|(name, value)| (name, or_default(&value))))
     .collect()
 }

@@ -68,8 +68,10 @@ pub fn plan_rollback(site: &Site, to: Option<u64>) -> Result<(u64, Plan)> {
         groups.insert(group.clone(), Rendered { bundle, secrets });
     }
     let sequence = target.sequence;
-    let desired = Desired { groups, fixed: present.fixed.clone(), pace: newest.pace, signers: None };
+    let desired =
+        Desired { groups, fixed: present.fixed.clone(), pace: newest.pace, signers: None, awaits_cloud: false };
     let mut plan = Plan::for_running(desired, Vec::new(), api, &snapshot)?;
+    plan.programs.clone_from(&present.programs);
     if let Basis::Running(running) = &mut plan.basis {
         running.summary = format!("rollback to {sequence}");
     }

@@ -4,6 +4,7 @@ pub mod adoption;
 mod api;
 pub mod apply;
 pub mod backup;
+pub mod cloud;
 pub mod desired;
 pub mod explain;
 pub mod history;

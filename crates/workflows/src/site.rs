@@ -173,8 +173,8 @@ impl Site {
         self.refresh_kubeconfig()?;
         let mut document = self.stored_kubeconfig()?;
         document["clusters"][0]["cluster"]["server"] = format!("https://{address}").into();
-        if self.record()?.is_some_and(|record| record.adopted) {
-            // Its certificate may not name the address of a tunnel.
+        if self.record()?.is_some_and(|record| record.adopted) || self.provider.tenancy().is_some() {
+            // Its certificate may not name the address of a tunnel, or a cloud's outside address.
             document["clusters"][0]["cluster"]["tls-server-name"] = "kubernetes".into();
         }
         Ok(document)
@@ -267,9 +267,12 @@ impl Site {
         Ok(())
     }
 
-    pub fn destroy(&self) -> Result<()> {
+    pub fn destroy(&self, progress: Progress) -> Result<()> {
         let _lock = self.lock()?;
         self.provider.destroy()?;
+        if let Some(tenancy) = self.provider.tenancy() {
+            tenancy.destroy(&|step| progress(Event::Step(step)))?;
+        }
         self.forget()
     }
 

@@ -45,9 +45,11 @@ pub fn run(spec: &Spec, site: &Site) -> Result<Verification> {
     let present: BTreeSet<_> = members.iter().map(|member| (&member.name, &member.group)).collect();
     for host in listed.unwrap_or_default() {
         if host.is_bare || !present.contains(&(&host.name, &host.group)) {
-            verification.add(&host.name, &desired.groups[&host.group].bundle, &missing);
+            // A cloud may still hold machines of a group that has left the spec.
+            desired.groups.get(&host.group).inspect(|group| verification.add(&host.name, &group.bundle, &missing));
         }
     }
+    verification.settings.extend(crate::cloud::plan::rows(spec, site)?);
     Ok(verification)
 }
 
@@ -73,7 +75,7 @@ impl Verification {
             let count = spec.and_then(|spec| spec.groups.iter().find(|declared| declared.name == *group));
             let taken: BTreeSet<&String> = nodes.iter().map(|node| &node.name).collect();
             let free = (1..).map(|n| format!("{group}-{n}")).filter(|name| !taken.contains(name));
-            for name in free.take(count.map_or(0, |group| group.count as usize).saturating_sub(nodes.len())) {
+            for name in free.take(count.map_or(0, |group| group.fewest() as usize).saturating_sub(nodes.len())) {
                 verification.add(&name, &rendered.bundle, &missing);
             }
         }

@@ -1,5 +1,6 @@
 //! Paces rollouts, and keeps Nodes' labels and taints in step. It cannot author a release.
 
+mod cloud;
 mod leader;
 mod metrics;
 mod pass;
@@ -20,6 +21,7 @@ use crate::{Trust, View};
 #[derive(Clone, Copy)]
 pub struct Home {
     pub trust: fn() -> Result<Trust>,
+    pub is_on_a_cloud: bool,
     /// Brings kubeadm's own objects to a Kubernetes version. It blocks.
     pub upgrade_add_ons: fn(&str) -> Result<()>,
 }
@@ -27,11 +29,13 @@ pub struct Home {
 /// Runs until an error, after which the caller starts it again with new credentials.
 pub async fn run(config: Config, name: &str, home: Home, metrics: &Metrics) -> Result<Infallible> {
     let client = Client::try_from(config.clone())?;
+    let for_cloud = client.clone();
     let mut lease = leader::Lease::new(&client, name);
     lease.acquire().await?;
     tracing::info!("leading");
     let ended = tokio::select! {
         lost = lease.keep() => lost,
+        failed = cloud::serve(&for_cloud, home), if home.is_on_a_cloud => failed,
         failed = lead(client, config, name, home, metrics) => failed,
     };
     metrics.clear();

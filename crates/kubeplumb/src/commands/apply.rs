@@ -106,7 +106,7 @@ impl Terms {
         }
         let edits =
             plan.repairs.iter().flat_map(|on| on.overwrites.iter().map(|edit| format!("{edit} on {}", on.node)));
-        let edits: Vec<String> = edits.collect();
+        let edits: Vec<String> = edits.chain(plan.overwrites.clone()).collect();
         ensure!(
             edits.is_empty() || self.overwrite_drift,
             "this would replace hand edits ({}): pass --overwrite-drift, or run `kubeplumb hold` on the node to keep them",

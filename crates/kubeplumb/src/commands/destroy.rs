@@ -3,6 +3,7 @@ use serde_json::json;
 
 use super::{Consent, Finding};
 use crate::context::Context;
+use crate::output::progress::Display;
 
 pub fn run(consent: &Consent, context: &Context) -> Result<Finding> {
     let (spec, site) = context.spec_and_site()?;
@@ -20,8 +21,18 @@ pub fn run(consent: &Consent, context: &Context) -> Result<Finding> {
         spec.name,
         names.join(", ")
     );
+    let survivors = kubeplumb_workflows::cloud::survivors(&site)?;
+    if !survivors.is_empty() {
+        let advice = "delete their Services and claims first, or delete them in the cloud";
+        anstream::eprintln!("Its workloads made these, which will stay ({advice}):\n  {}", survivors.join("\n  "));
+    }
     consent.ask("Go ahead?")?;
-    Ok(Finding::of(site.destroy().and_then(|()| {
-        context.print(&json!({"machines": names}), |_| format!("Destroyed cluster `{}`.\n", spec.name))
+    let display = Display::new();
+    let destroyed = site.destroy(&|event| display.show(event));
+    drop(display);
+    Ok(Finding::of(destroyed.and_then(|()| {
+        context.print(&json!({"machines": names, "survivors": survivors}), |_| {
+            format!("Destroyed cluster `{}`.\n", spec.name)
+        })
     })))
 }

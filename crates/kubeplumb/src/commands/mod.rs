@@ -16,6 +16,7 @@ pub mod hold;
 pub mod import;
 pub mod init;
 pub mod kubeconfig;
+pub mod manual;
 pub mod node;
 pub mod plan;
 pub mod render;

@@ -3,6 +3,7 @@
 use std::net::IpAddr;
 
 use anyhow::{Context, Result};
+use kubeplumb_workflows::cloud::{self, joiner};
 use kubeplumb_workflows::on_node;
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::{fmt, prelude::*};
@@ -22,6 +23,9 @@ pub enum Command {
     Detach,
     Wipe,
     Stage { digest: String },
+    Shelve { digest: String },
+    Identify { node: String },
+    Join,
     Supervise,
     Snapshot,
     Renew,
@@ -38,7 +42,10 @@ pub fn run(command: &Command) -> Result<Finding> {
     tracing_subscriber::registry().with(lines).with(Targets::new().with_target("kubeplumb", LevelFilter::INFO)).init();
     match command {
         Command::Agent => match on_node::agent()? {},
-        Command::Controller => match on_node::controller()? {},
+        Command::Controller => {
+            cloud::open_shelf()?;
+            match on_node::controller()? {}
+        }
         Command::Settle => anstream::println!("{}", on_node::settle()?),
         Command::Bootstrap => on_node::bootstrap(&input()?, &say)?,
         Command::Examine => on_node::examine(input()?)?.iter().for_each(|obstacle| say(obstacle)),
@@ -47,6 +54,9 @@ pub fn run(command: &Command) -> Result<Finding> {
         Command::Prepare => on_node::prepare(&input()?, &say)?,
         Command::Wipe => on_node::wipe()?,
         Command::Stage { digest } => on_node::stage(digest, std::io::stdin().lock())?,
+        Command::Shelve { digest } => on_node::shelve(digest, std::io::stdin().lock())?,
+        Command::Identify { node } => say(&joiner::provider_id(&input()?, node)?),
+        Command::Join => joiner::run(input()?, &say)?,
         Command::Supervise => on_node::supervise()?,
         Command::Snapshot => on_node::snapshot(&mut std::io::stdout().lock())?,
         Command::Renew => on_node::renew()?,

@@ -61,6 +61,7 @@ impl Fleet {
             let bundle = bundles.iter().find(|bundle| name.starts_with(&bundle.group)).unwrap().clone();
             MadeUp {
                 identity: Identity {
+                    provider_id: None,
                     name: (*name).into(),
                     group: bundle.group.clone(),
                     address: [127, 0, 0, 1].into(),

@@ -71,7 +71,7 @@ impl Host for MadeUp {
 impl MadeUp {
     /// As it would be after joining a cluster of that size, and as large as a real one.
     pub fn node(&self, nodes: usize) -> Node {
-        let (Identity { name, group, address }, Applied { release, bundle, .. }) = (&self.identity, &self.applied);
+        let (Identity { name, group, address, .. }, Applied { release, bundle, .. }) = (&self.identity, &self.applied);
         let report = Report {
             release: *release,
             bundle: bundle.reference().name(),

@@ -1,20 +1,52 @@
 //! Puts the programs on a host, has it prepare itself, and has it undo that.
 
 use std::io::{BufRead, BufReader, Write};
-use std::path::Path;
-use std::process::Stdio;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use kubeplumb_bundle::paths::{INSTALLED, OWNER, PROGRAM};
 use kubeplumb_spec::{Group, Plugin, Spec};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::connection::Connection;
-use crate::{Progress, run};
+use crate::local::cache::Cache;
+use crate::{Progress, load, run};
 
 /// `PATH DIGEST`. A stream that was cut short never takes the program's place.
 const RECEIVE: &str = r#"set -e; new=${1%/*}/.kubeplumb-new.$$; trap 'rm -f "$new"' EXIT
 cat >"$new"; echo "$2  $new" | sha256sum --check --quiet >&2; chmod 755 "$new"; sync "$new"; mv "$new" "$1""#;
+
+/// The folder here that holds a node's programs.
+pub fn node_programs(cache: &Cache, spec: &Spec, version: &str, progress: Progress) -> Result<PathBuf> {
+    let folder = cache.programs(spec, version, progress)?;
+    let kubelet = run::output(Command::new(folder.join("kubelet")).arg("--version"))?;
+    let found = kubelet.trim().trim_start_matches("Kubernetes v");
+    ensure!(found == version, "the kubelet in {} is version {found}, not {version}", folder.display());
+    Ok(folder)
+}
+
+/// Takes a bare host to where it can join.
+pub fn everything(
+    host: &Connection,
+    mark: &str,
+    folder: &Path,
+    (spec, group): (&Spec, &Group),
+    progress: Progress,
+) -> Result<()> {
+    host.share();
+    progress("copying kubeplumb");
+    claim(host, mark)?;
+    programs(host, folder, progress)?;
+    prepare(host, &needs(spec, group), progress)
+}
+
+pub fn images(host: &Connection, archive: &Path) -> Result<()> {
+    host.share();
+    // This tells a host that is away from one that fails.
+    let loaded = host.output(&["true"], Stdio::null()).and_then(|_| load::load(&|argv| host.command(argv), archive));
+    loaded.with_context(|| format!("cannot load {}", archive.display()))
+}
 
 /// The mark comes first, so that a run that is cut short leaves a host that is known to be this cluster's.
 pub fn claim(host: &Connection, mark: &str) -> Result<()> {
@@ -25,7 +57,7 @@ pub fn claim(host: &Connection, mark: &str) -> Result<()> {
 }
 
 /// The preflight has seen to it that those which are there have the right version.
-pub fn programs(host: &Connection, folder: &Path, progress: Progress) -> Result<()> {
+fn programs(host: &Connection, folder: &Path, progress: Progress) -> Result<()> {
     let script = r#"set -e; for name in kubeadm kubelet kubectl; do
         [ -e "/usr/bin/$name" ] || { echo "/usr/bin/$name" >>"$1"; echo "$name"; }; done"#;
     for name in host.output(&["sh", "-c", script, "sh", INSTALLED], Stdio::null())?.lines() {
@@ -40,16 +72,21 @@ fn send(host: &Connection, file: &Path, path: &str) -> Result<()> {
     host.output(&argv, fs_err::File::open(file)?.into_file()).with_context(|| format!("cannot write {path}")).map(drop)
 }
 
-pub fn prepare(host: &Connection, spec: &Spec, group: &Group, progress: Progress) -> Result<()> {
+/// What `node prepare` is told.
+pub fn needs(spec: &Spec, group: &Group) -> Value {
     let proxy = spec.proxy.iter().flat_map(|proxy| {
         let direct = Some(proxy.no_proxy.join(","));
         [("http_proxy", proxy.http.clone()), ("https_proxy", proxy.https.clone()), ("no_proxy", direct)]
     });
-    let needs = json!({
+    json!({
         "proxyVariables": proxy.filter_map(|(name, value)| Some((name, value?))).collect::<Vec<_>>(),
         "dataVolume": group.data_volume,
+        "dataGib": group.order.data_gib,
         "flannel": spec.network.plugin == Plugin::Flannel,
-    });
+    })
+}
+
+fn prepare(host: &Connection, needs: &Value, progress: Progress) -> Result<()> {
     let mut command = host.command(&[PROGRAM, "node", "prepare"])?;
     let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
     let sent = child.stdin.take().context("no pipe")?.write_all(needs.to_string().as_bytes());

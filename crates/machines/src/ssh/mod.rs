@@ -1,37 +1,37 @@
 //! Machines that already exist, reached with the operator's own ssh.
 
-mod connection;
+pub(crate) mod connection;
 mod flannel;
-mod install;
+pub(crate) mod install;
 mod inventory;
 mod layout;
 mod preflight;
 mod roster;
 mod survey;
-mod tunnel;
+pub(crate) mod tunnel;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Command;
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use kubeplumb_spec::{CONTROL_PLANE_GROUP, Spec, SshAddress};
+use kubeplumb_spec::{Spec, SshAddress};
 
 use self::connection::Connection;
 use self::inventory::{Inventory, Member};
 pub use self::layout::layout;
 use self::roster::{Entry, Surveyed};
-use self::tunnel::Tunnel;
 use crate::local::cache::Cache;
-use crate::{Listed, Machine, Progress, Provider, Unreachable, in_parallel, load, run};
+use crate::{Listed, Machine, Progress, Provider, Tenancy, Unreachable, in_parallel};
 
 pub struct Ssh {
     spec: Spec,
     folder: PathBuf,
     cache: Cache,
+    tenancy: Option<Tenancy>,
     /// These three are by address, and last for one command.
     connections: Mutex<BTreeMap<String, Arc<Connection>>>,
     surveys: Mutex<BTreeMap<String, Surveyed>>,
@@ -40,9 +40,10 @@ pub struct Ssh {
 }
 
 impl Ssh {
-    pub fn new(spec: &Spec, folder: PathBuf, cache: PathBuf) -> Self {
+    pub fn new(spec: &Spec, cluster: &Path, cache: PathBuf) -> Self {
+        let (folder, tenancy) = (cluster.join("ssh"), spec.provider.cloud().map(|_| Tenancy::new(spec, cluster)));
         let (connections, surveys, names, programs) = Default::default();
-        Self { spec: spec.clone(), folder, cache: Cache::at(cache), connections, surveys, names, programs }
+        Self { spec: spec.clone(), folder, cache: Cache::at(cache), tenancy, connections, surveys, names, programs }
     }
 
     fn connection_to(&self, address: &SshAddress) -> Result<Arc<Connection>> {
@@ -65,14 +66,6 @@ impl Ssh {
         self.connection_to(listed.find(|address| address.is_same_place(&recorded)).unwrap_or(&recorded))
     }
 
-    fn node_programs(&self, spec: &Spec, version: &str, progress: Progress) -> Result<PathBuf> {
-        let folder = self.cache.programs(spec, version, progress)?;
-        let kubelet = run::output(Command::new(folder.join("kubelet")).arg("--version"))?;
-        let found = kubelet.trim().trim_start_matches("Kubernetes v");
-        ensure!(found == version, "the kubelet in {} is version {found}, not {version}", folder.display());
-        Ok(folder)
-    }
-
     fn record(&self, Entry { group, host, name }: Entry, node_ip: Ipv4Addr) -> Result<Machine> {
         let member = Member { name, group: group.name.clone(), ssh: host.address.to_string(), node_ip };
         let machine = member.machine();
@@ -93,6 +86,10 @@ impl Ssh {
 }
 
 impl Provider for Ssh {
+    fn tenancy(&self) -> Option<&Tenancy> {
+        self.tenancy.as_ref()
+    }
+
     fn preflight(&self, spec: &Spec) -> Result<()> {
         self.cache.check_source(spec)
     }
@@ -120,15 +117,16 @@ impl Provider for Ssh {
     }
 
     fn fetch(&self, spec: &Spec, version: &str, progress: Progress) -> Result<()> {
-        self.node_programs(spec, version, progress).map(drop)
+        install::node_programs(&self.cache, spec, version, progress).map(drop)
     }
 
     fn offer(&self, _name: &str, spec: &Spec, version: &str, progress: Progress) -> Result<PathBuf> {
-        self.node_programs(spec, version, progress)
+        install::node_programs(&self.cache, spec, version, progress)
     }
 
     fn prepare(&self, spec: &Spec, version: &str, progress: Progress) -> Result<()> {
-        *self.programs.lock().expect("no holder panics") = Some(self.node_programs(spec, version, progress)?);
+        *self.programs.lock().expect("no holder panics") =
+            Some(install::node_programs(&self.cache, spec, version, progress)?);
         Ok(())
     }
 
@@ -151,21 +149,12 @@ impl Provider for Ssh {
 
     fn start(&self, name: &str, progress: Progress) -> Result<()> {
         let programs = self.programs.lock().expect("no holder panics").clone().context("nothing was fetched")?;
-        let host = self.connection(name)?;
-        host.share();
-        progress("copying kubeplumb");
-        install::claim(&host, &Inventory::load(&self.folder)?.mark(name))?;
-        install::programs(&host, &programs, progress)?;
-        install::prepare(&host, &self.spec, self.entry(name)?.group, progress)
+        let mark = Inventory::load(&self.folder)?.mark(name);
+        install::everything(&*self.connection(name)?, &mark, &programs, (&self.spec, self.entry(name)?.group), progress)
     }
 
     fn load_images(&self, name: &str, archive: &Path) -> Result<()> {
-        let host = self.connection(name)?;
-        host.share();
-        // This tells a host that is away from one that fails.
-        let loaded =
-            host.output(&["true"], Stdio::null()).and_then(|_| load::load(&|argv| host.command(argv), archive));
-        loaded.with_context(|| format!("cannot load {} on {name}", archive.display()))
+        install::images(&*self.connection(name)?, archive).with_context(|| name.to_owned())
     }
 
     fn command(&self, name: &str, argv: &[OsString]) -> Result<Command> {
@@ -176,18 +165,7 @@ impl Provider for Ssh {
         if tunnel::is_direct(endpoint) {
             return Ok(Some(endpoint.into()));
         }
-        let machines = self.machines()?;
-        let tunnel = Tunnel::at(&self.folder)?;
-        let mut failures = Vec::new();
-        let through = |machine: &Machine| {
-            let opened = self.connection(&machine.name).and_then(|host| tunnel.open(&host, endpoint));
-            opened.map_err(|error| failures.push(format!("\n  {}: {error:#}", machine.name))).ok()
-        };
-        let port =
-            tunnel.port().or_else(|| machines.iter().filter(|it| it.group == CONTROL_PLANE_GROUP).find_map(through));
-        let port =
-            port.with_context(|| format!("{endpoint} is out of reach, directly and by ssh:{}", failures.concat()))?;
-        Ok(Some(format!("127.0.0.1:{port}")))
+        tunnel::reach(&self.folder, endpoint, &self.machines()?, |name| self.connection(name)).map(Some)
     }
 
     fn stop(&self) -> Result<()> {
@@ -209,9 +187,7 @@ impl Provider for Ssh {
     }
 
     fn destroy(&self) -> Result<()> {
-        if self.folder.exists() {
-            Tunnel::at(&self.folder)?.close()?;
-        }
+        tunnel::close(&self.folder)?;
         let outcomes = in_parallel(self.machines()?, |Machine { name, .. }| {
             let failure = self.reset(&name).and_then(|()| self.forget(&name)).err()?;
             Some(format!("\n  {name}: {failure:#}"))

@@ -6,11 +6,14 @@ use std::fs::File;
 use std::net::{Ipv4Addr, TcpListener, TcpStream, ToSocketAddrs};
 use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
+use kubeplumb_spec::CONTROL_PLANE_GROUP;
 
 use super::connection::{Connection, through_master};
+use crate::Machine;
 use crate::run::{self, if_found};
 
 const IDLE: &str = "12h";
@@ -20,13 +23,36 @@ pub fn is_direct(endpoint: &str) -> bool {
     addresses.any(|address| TcpStream::connect_timeout(&address, Duration::from_secs(2)).is_ok())
 }
 
-pub struct Tunnel {
+/// The `host:port` on loopback that leads to `endpoint`, through the first control-plane machine that answers.
+pub fn reach(
+    folder: &Path,
+    endpoint: &str,
+    machines: &[Machine],
+    connect: impl Fn(&str) -> Result<Arc<Connection>>,
+) -> Result<String> {
+    let tunnel = Tunnel::at(folder)?;
+    let mut failures = Vec::new();
+    let through = |machine: &Machine| {
+        let opened = connect(&machine.name).and_then(|host| tunnel.open(&host, endpoint));
+        opened.map_err(|error| failures.push(format!("\n  {}: {error:#}", machine.name))).ok()
+    };
+    let port = tunnel.port().or_else(|| machines.iter().filter(|it| it.group == CONTROL_PLANE_GROUP).find_map(through));
+    let port =
+        port.with_context(|| format!("{endpoint} is out of reach, directly and by ssh:{}", failures.concat()))?;
+    Ok(format!("127.0.0.1:{port}"))
+}
+
+pub fn close(folder: &Path) -> Result<()> {
+    if folder.exists() { Tunnel::at(folder)?.close() } else { Ok(()) }
+}
+
+struct Tunnel {
     folder: PathBuf,
     lock: File,
 }
 
 impl Tunnel {
-    pub fn at(folder: &Path) -> Result<Self> {
+    fn at(folder: &Path) -> Result<Self> {
         Ok(Self { lock: run::lock(folder)?, folder: folder.into() })
     }
 
@@ -40,13 +66,13 @@ impl Tunnel {
     }
 
     /// `None` unless the host at its other end answers.
-    pub fn port(&self) -> Option<u16> {
+    fn port(&self) -> Option<u16> {
         let is_taken = |port: &u16| TcpListener::bind((Ipv4Addr::LOCALHOST, *port)).is_err();
         self.last_port().filter(is_taken).filter(|_| through_master(&self.socket(), &[], &["true"]))
     }
 
     /// On the last one's port, if that is free.
-    pub fn open(&self, through: &Connection, endpoint: &str) -> Result<u16> {
+    fn open(&self, through: &Connection, endpoint: &str) -> Result<u16> {
         self.close()?;
         let log = self.folder.join("tunnel.log");
         let mut output = through.master(&self.socket(), IDLE).stderr(File::create(&log)?).output()?;
@@ -61,7 +87,7 @@ impl Tunnel {
         Ok(port)
     }
 
-    pub fn close(&self) -> Result<()> {
+    fn close(&self) -> Result<()> {
         through_master(&self.socket(), &["-Oexit"], &[]);
         Ok(if_found(fs_err::remove_file(self.socket())).map(drop)?)
     }

@@ -28,6 +28,8 @@ pub struct Needs {
     /// For the package manager.
     proxy_variables: Vec<(String, String)>,
     data_volume: Option<String>,
+    /// On a cloud, it is the one blank disk of this size.
+    data_gib: Option<u64>,
     flannel: bool,
 }
 
@@ -44,8 +46,8 @@ pub fn prepare(needs: &Needs, progress: &dyn Fn(&str)) -> Result<()> {
     }
     let is_bare = !disk.exists(KUBELET_KUBECONFIG) && !disk.exists(BEGUN);
     install_kubelet_unit(is_bare)?;
-    if let Some(device) = &needs.data_volume {
-        volume::set_up(device, progress)?;
+    if let Some(device) = needs.data_gib.map(volume::of_size).transpose()?.or(needs.data_volume.clone()) {
+        volume::set_up(&device, progress)?;
     }
     if Path::new("/sys/fs/selinux/enforce").exists() && has_program("restorecon") {
         let paths = installed()?.into_iter().chain([PROGRAM, KUBELET_ROOT, CNI].map(String::from));

@@ -48,7 +48,7 @@ fn missing(needs: &Needs, in_container: bool, is_debian: bool) -> Vec<&'static s
         ("iptables", has_program("iptables")),
         ("kmod", in_container || has_program("modprobe")),
         ("apparmor", in_container || !is_debian || !apparmor || has_program("apparmor_parser")),
-        ("xfsprogs", needs.data_volume.is_none() || has_program("mkfs.xfs")),
+        ("xfsprogs", needs.data_volume.is_none() && needs.data_gib.is_none() || has_program("mkfs.xfs")),
     ]
     .into_iter()
     .filter_map(|(package, is_there)| (!is_there).then_some(package))

@@ -3,9 +3,10 @@
 use std::io::{Read, Seek, SeekFrom};
 use std::os::unix::fs::MetadataExt;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use fs_err::os::unix::fs::OpenOptionsExt;
 use kubeplumb_bundle::paths::KUBELET_ROOT;
+use serde_json::Value;
 
 use super::{UNITS, install, run};
 use crate::disk::{Disk, Entry, Tree};
@@ -22,6 +23,23 @@ pub fn mounted() -> Option<String> {
     let record = fs_err::read_to_string(RECORD).ok()?;
     let (uuid, device) = record.split_once(' ')?;
     holds_kubelet_root(&format!("/dev/disk/by-uuid/{uuid}")).then(|| device.into())
+}
+
+/// Each cloud, and each kind of machine, names its disks differently.
+pub fn of_size(gib: u64) -> Result<String> {
+    let listing = run(&["lsblk", "--json", "--tree", "--bytes", "--output=PATH,TYPE,SIZE,FSTYPE,LABEL"])?;
+    only_free_disk(&serde_json::from_str(&listing)?, gib)
+}
+
+fn only_free_disk(listing: &Value, gib: u64) -> Result<String> {
+    let disks = listing["blockdevices"].as_array().into_iter().flatten();
+    let fitting =
+        disks.filter(|disk| disk["type"] == "disk" && disk["size"] == gib << 30 && disk["children"].is_null());
+    let free = fitting.filter(|disk| disk["fstype"].is_null() || disk["label"] == LABEL);
+    match free.filter_map(|disk| disk["path"].as_str()).collect::<Vec<_>>()[..] {
+        [only] => Ok(only.into()),
+        ref others => bail!("`machine.dataVolume` is one blank disk of {gib}Gi, and the machine has {}", others.len()),
+    }
 }
 
 pub fn set_up(device: &str, progress: &dyn Fn(&str)) -> Result<()> {
@@ -65,4 +83,20 @@ fn ensure_blank(device: &str) -> Result<()> {
         ensure!(bytes == vec![0; bytes.len()], "it holds data");
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    #[test]
+    fn only_the_one_blank_disk_of_that_size_is_taken() {
+        let disk = |path: &str, gib: u64| json!({"path": path, "type": "disk", "size": gib << 30});
+        let (mut root, mut used) = (disk("/dev/vda", 5), disk("/dev/vdb", 5));
+        (root["children"], used["fstype"]) = (json!([{}]), "ext4".into());
+        let listing =
+            json!({"blockdevices": [root, used, disk("/dev/vdc", 5), disk("/dev/vdd", 6), disk("/dev/vde", 6)]});
+        assert_eq!(super::only_free_disk(&listing, 5).unwrap(), "/dev/vdc");
+        assert!(super::only_free_disk(&listing, 6).is_err() && super::only_free_disk(&listing, 7).is_err());
+    }
 }

@@ -1,5 +1,6 @@
 //! Reads settings back from the live node.
 
+mod cloud;
 mod containerd;
 mod drift;
 mod probes;

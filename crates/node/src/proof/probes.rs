@@ -8,10 +8,10 @@ use kubeplumb_bundle::{Component, Observation, Probe, Reader, Setting, Taint, pa
 use serde_json::Value;
 use x509_parser::extensions::GeneralName;
 
-use super::{Seen, containerd};
+use super::{Seen, cloud, containerd};
 use crate::certificates;
 use crate::disk::{Disk, Tree};
-use crate::live::{Live, mask_secrets, served_certificate, sysctl};
+use crate::live::{Live, Running, mask_secrets, served_certificate, sysctl};
 use crate::state::Applied;
 
 pub fn observe(live: &mut Live, applied: &Applied, setting: &Setting) -> Observation {
@@ -33,7 +33,7 @@ fn look(live: &mut Live, applied: &Applied, setting: &Setting) -> Result<Seen> {
     let declared = &setting.declared;
     Ok(match &setting.probe {
         Probe::KubeletField { path, omits_zero } => kubelet_field(live, declared, path, *omits_zero)?,
-        Probe::Flag { reader, name } => flag(live, declared, reader, name)?,
+        Probe::Flag { reader, name } => flag_of(live.process(reader)?, &reader.to_string(), declared, name)?,
         Probe::Env { reader, name } => {
             let running = live.process(reader)?;
             Seen::exactly(
@@ -95,6 +95,9 @@ fn look(live: &mut Live, applied: &Applied, setting: &Setting) -> Result<Seen> {
             let evidence = "reported: the certificates that kube-apiserver and etcd serve".into();
             Seen { observed: format!("until {expiry}").into(), holds, evidence }
         }
+        Probe::ProviderId(_) => cloud::provider_id(live)?,
+        Probe::CloudController(probe) => cloud::controller(live, applied, declared, probe)?,
+        Probe::AddOn { container } => cloud::add_on(live, declared, container)?,
         Probe::Label { key } => {
             let observed = live.node()?.metadata.labels.and_then(|mut labels| labels.remove(key));
             Seen::exactly(declared, observed, "enforced: on the Node".into())
@@ -137,8 +140,7 @@ fn kubelet_field(live: &mut Live, declared: &Value, path: &[String], omits_zero:
 }
 
 /// Every occurrence counts, because a later one overrides or adds to ours.
-fn flag(live: &mut Live, declared: &Value, reader: &Reader, name: &str) -> Result<Seen> {
-    let running = live.process(reader)?;
+pub(super) fn flag_of(running: Running, reader: &str, declared: &Value, name: &str) -> Result<Seen> {
     let observed = occurrences(&running.arguments()?, name);
     let mut expected: Vec<&str> = match declared {
         Value::Array(values) => values.iter().filter_map(Value::as_str).collect(),
@@ -149,8 +151,12 @@ fn flag(live: &mut Live, declared: &Value, reader: &Reader, name: &str) -> Resul
     expected.sort_unstable();
     found.sort_unstable();
     let holds = found == expected;
-    let observed = if observed.len() > 1 { observed.into() } else { observed.into_iter().next().into() };
+    let observed = one_or_list(observed);
     Ok(Seen { observed, holds, evidence: format!("in the arguments of {reader} (pid {})", running.pid) })
+}
+
+pub(super) fn one_or_list(values: Vec<String>) -> Value {
+    if values.len() > 1 { values.into() } else { values.into_iter().next().into() }
 }
 
 fn occurrences(arguments: &[String], name: &str) -> Vec<String> {

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use kubeplumb_bundle::Bundle;
-use kubeplumb_render::{Facts, Rendered, render};
+use kubeplumb_render::{CloudFacts, Facts, Rendered, render};
 use kubeplumb_spec::{Checked, FileSource, Spec};
 use kubeplumb_syntax::Diagnostic;
 use serde_json::{Value, json};
@@ -43,6 +43,16 @@ fn try_render(spec: &Spec) -> Result<BTreeMap<String, Rendered>, Vec<Diagnostic>
         etcd_tag: Some("3.5.16-0".into()),
         containerd_base: json!({"version": 2}),
         images: spec.image_archives.iter().map(|_| ("example.com/app:1".into(), "digest".into())).collect(),
+        cloud: spec.provider.cloud().map(|_| CloudFacts {
+            config: SECRET.into(),
+            keys: spec
+                .cloud_config
+                .iter()
+                .map(|it| ((it.section.clone(), it.key.clone()), it.values.clone()))
+                .collect(),
+            controller_flags: Vec::new(),
+            add_ons: &|_| Vec::new(),
+        }),
         salt: "salt",
         read_secret: &read_secret,
     };

@@ -7,22 +7,31 @@ use serde_json::{Value, json};
 
 use crate::{check, spec, try_render};
 
-const NOT_SETTINGS: [(&str, &str); 15] = [
+const NOT_SETTINGS: [(&str, &str); 10] = [
     ("apiVersion", "names the format"),
     ("kind", "names the format"),
     ("name", "names the cluster and its nodes"),
     ("count", "decides which machines exist"),
     ("hosts", "decides which machines exist"),
-    ("autoscale", "is read back from the cloud"),
-    ("zones", "is read back from the cloud"),
-    ("machine.type", "is read back from the cloud"),
-    ("machine.image", "is read back from the cloud"),
-    ("machine.rootVolume", "is read back from the cloud"),
     ("provider", "decides how machines are made"),
     ("binaries", "decides how machines are made"),
     ("network.plugin", "decides how machines are made"),
     ("rollout", "is part of the release"),
     ("signers", "is part of the release"),
+];
+const DERIVED_FOR_A_CLOUD: [&str; 3] = ["cloudConfig", "kubelet.providerID", "kubeletFlags.cloud-provider"];
+
+/// `verify` reads these back from the cloud's API, or they say where the cluster is.
+const OF_THE_CLOUD: [&str; 9] = [
+    "autoscale",
+    "zones",
+    "machine.type",
+    "machine.image",
+    "machine.rootVolume",
+    "provider.openstack",
+    "provider.aws",
+    "provider.gce",
+    "provider.ssh.cloud",
 ];
 
 /// The smallest document that sets one leaf of the schema.
@@ -128,7 +137,9 @@ fn every_leaf_yields_a_setting_and_every_origin_has_one() {
     let mut walked = 0;
     for (leaves, mut document) in batches() {
         // It has the schema of a group, which is walked under `nodeGroups`.
-        if document.get("defaults").is_some() {
+        // What only the cloud holds has rules across keys, and its own tests.
+        let is_the_clouds = |leaf: &String| OF_THE_CLOUD.iter().any(|key| is_within(leaf, key));
+        if document.get("defaults").is_some() || leaves.iter().any(is_the_clouds) {
             continue;
         }
         give_a_provider(&mut document, &leaves);
@@ -141,7 +152,9 @@ fn every_leaf_yields_a_setting_and_every_origin_has_one() {
             let settings = try_render(&spec).unwrap().remove(&group.name).unwrap().bundle.settings;
             assert_eq!(group.origins.keys().find(|name| !settings.contains_key(*name)), None);
             let has_origin = |name: &&String| {
-                group.origins.contains_key(*name) || spec.declared.keys().any(|key| is_within(name, key))
+                group.origins.contains_key(*name)
+                    || spec.declared.keys().any(|key| is_within(name, key))
+                    || spec.provider.cloud().is_some() && DERIVED_FOR_A_CLOUD.contains(&name.as_str())
             };
             assert_eq!(settings.keys().find(|name| !has_origin(name)), None);
             dropped.retain(|leaf| !settings.keys().any(|name| is_within(leaf, name) || is_within(name, leaf)));
@@ -159,7 +172,11 @@ fn every_leaf_yields_a_setting_and_every_origin_has_one() {
 /// Some keys are only for `ssh`, which also needs a host.
 fn give_a_provider(document: &mut Value, leaves: &[String]) {
     let keys = ["hosts", "machine", "emptyDirQuota", "endpoint", "images.repository", "images.etcdTag", "provider.ssh"];
-    if leaves.iter().any(|leaf| keys.iter().any(|key| is_within(leaf, key))) {
+    let needs_a_cloud = leaves.iter().any(|leaf| is_within(leaf, "cloudConfig") || leaf == "images.cloudController");
+    if needs_a_cloud {
+        overlay(document, json!({"provider": {"ssh": {"cloud": {"gce": {"project": "p"}}}}}));
+    }
+    if needs_a_cloud || leaves.iter().any(|leaf| keys.iter().any(|key| is_within(leaf, key))) {
         overlay(document, json!({"provider": {"ssh": {"user": "admin"}}}));
         if document["controlPlane"]["hosts"].is_null() {
             document["controlPlane"]["hosts"] = json!(["cp"]);

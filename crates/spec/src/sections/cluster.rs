@@ -14,7 +14,7 @@ use crate::formats::{Format, NAME};
 use crate::shape::{self, Record, Shape};
 use crate::target::{LOCAL_ETCD_MINOR, OLDEST_MANAGED_MINOR, Target};
 use crate::tree::{Content, Item, dotted, merge};
-use crate::{Provider, Spec, Version};
+use crate::{Group, Provider, Spec, Version};
 
 pub const API_VERSION: &str = "kubeplumb/v1";
 pub const KIND: &str = "Cluster";
@@ -74,7 +74,7 @@ pub fn read(document: &Node, folder: &Path, findings: &mut Findings) -> Option<S
 
     let archives = outside.find(&["images", "archives"]).map_or(&[][..], Item::items);
     let archive = |item: &Item| Some(Sourced { value: folder.join(item.text()?), at: item.at.clone() });
-    let nodes = groups.iter().map(|group| group.order.autoscale.map_or(group.count, |bounds| bounds.max)).sum();
+    let nodes = groups.iter().map(Group::most).sum();
     let network = network::read(&outside, &provider, nodes, findings);
     let signers = outside.get("signers").map(|item| signers::read(item, findings));
     let proxy = outside.get("proxy").and_then(|item| proxy::read(item, findings));

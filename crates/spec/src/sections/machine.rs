@@ -18,7 +18,7 @@ const DATA_VOLUME: Format =
     });
 
 /// Clouds sell disks by the GiB.
-pub fn gib(text: &str) -> Option<u64> {
+fn gib(text: &str) -> Option<u64> {
     bytes(text)
         .filter(|bytes| bytes.is_multiple_of(1 << 30))
         .map(|bytes| bytes >> 30)
@@ -41,8 +41,9 @@ pub fn shape(group: Record) -> Record {
         .described("autoscale", autoscale, "The bounds within which an autoscaler sets its size.")
 }
 
+/// A device. A size is part of the `Order`.
 pub fn data_volume(group: &Item, origins: &mut Origins) -> Option<String> {
-    let item = group.find(&["machine", "dataVolume"])?;
+    let item = group.find(&["machine", "dataVolume"]).filter(|item| item.text().and_then(gib).is_none())?;
     origins.insert("machine.dataVolume".into(), item.origin());
     item.text().map(String::from)
 }

@@ -14,7 +14,7 @@ pub mod hosts;
 mod images;
 mod kubelet;
 mod labels;
-pub mod machine;
+mod machine;
 mod network;
 mod owned_flags;
 mod owned_paths;

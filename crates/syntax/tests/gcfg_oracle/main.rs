@@ -56,3 +56,13 @@ fn gcfg_reads_the_same_values() {
         assert_eq!(ours(text), result, "{text:?}");
     }
 }
+
+#[test]
+fn gcfg_reads_a_quoted_value_back_whole() {
+    let value = proptest::string::string_regex("true|false|([ \t\n\"\\\\#;=\\[nt]|[^\r\0\u{fffd}]){0,12}").unwrap();
+    let mut runner = TestRunner::deterministic();
+    let values: Vec<String> = (0..FILES).map(|_| value.new_tree(&mut runner).unwrap().current()).collect();
+    let texts: Vec<String> = values.iter().map(|value| format!("[a]\nx-1 = {}\n", gcfg::quote(value))).collect();
+    let expected = values.into_iter().map(|value| Some([(String::new(), vec![value])].into()));
+    assert_eq!(theirs(&texts), expected.collect::<Vec<Values>>());
+}

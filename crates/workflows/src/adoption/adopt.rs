@@ -40,6 +40,10 @@ impl<'a> Adoption<'a> {
         }
         ensure!(matches!(spec.provider, Provider::Ssh(_)), "only the `ssh` provider can adopt a cluster");
         ensure!(
+            spec.provider.cloud().is_none(),
+            "an adopted cluster keeps its own cloud set-up: remove `provider.ssh.cloud`"
+        );
+        ensure!(
             spec.kubernetes.patch.is_some(),
             "give the cluster's full version in `kubernetes`, as `import kubeadm` does"
         );
@@ -139,7 +143,12 @@ impl<'a> Adoption<'a> {
             };
             let rendered = plan.desired.groups[&machine.group].clone();
             takeovers.push(Takeover {
-                identity: Identity { name: machine.name, group: machine.group, address: machine.address.into() },
+                identity: Identity {
+                    name: machine.name,
+                    group: machine.group,
+                    address: machine.address.into(),
+                    provider_id: None,
+                },
                 bundle: rendered.bundle,
                 secrets: rendered.secrets,
                 kubelet: node.kubelet.as_ref().ok().cloned().unwrap_or_default(),

@@ -2,20 +2,19 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use k8s_openapi::api::core::v1::Pod;
-use kube::api::{ApiResource, DeleteParams, DynamicObject, ListParams, Patch, PatchParams};
-use kube::{Client, ResourceExt};
+use kube::Client;
+use kube::api::{DeleteParams, ListParams};
 use kubeplumb_bundle::paths::ADMIN_KUBECONFIG;
 use kubeplumb_cluster::names::CONTROL_PLANE;
-use kubeplumb_cluster::{Ledger, SigningKey, Trust, access, enrol, store};
+use kubeplumb_cluster::{Ledger, SigningKey, Trust, access, add_ons, enrol, store};
 use kubeplumb_machines::Layout;
 use kubeplumb_node::bootstrap::Role;
 use kubeplumb_spec::Spec;
-use serde_json::Value;
 
-use super::{in_parallel, join};
-use crate::plan::{Action, Basis, Plan};
+use super::{in_parallel, join, stage};
+use crate::plan::{Basis, Plan};
 use crate::site::{ADMIN, Record};
-use crate::{Event, Progress, Site};
+use crate::{Event, Progress, Site, cloud};
 
 pub fn run(plan: &Plan, spec: &Spec, site: &Site, key: Option<SigningKey>, progress: Progress) -> Result<SigningKey> {
     let Basis::New(record) = &plan.basis else { bail!("the cluster already exists") };
@@ -26,7 +25,7 @@ pub fn run(plan: &Plan, spec: &Spec, site: &Site, key: Option<SigningKey>, progr
 
     let layout = Layout::of(spec, plan.desired.version());
     site.provider().prepare(spec, plan.desired.version(), &|step| progress(Event::Step(step)))?;
-    let machines = join::create(plan.machines_to(Action::Create), site)?;
+    let machines = join::create(plan.to_join(), site)?;
     let founder = machines.iter().find(|machine| machine.group == CONTROL_PLANE).context("no control plane")?;
     let trust = Trust::founding(&record.id, plan.desired.signers.clone().unwrap_or_else(|| [key.signer()].into()));
     in_parallel(&machines, |machine| {
@@ -35,8 +34,12 @@ pub fn run(plan: &Plan, spec: &Spec, site: &Site, key: Option<SigningKey>, progr
             progress(Event::Node { name: &machine.name, doing: "waiting for the control plane" });
             return Ok(());
         }
-        let role =
-            Role::Found { documents: layout.kubeadm_documents.clone(), files: Default::default(), snapshot: None };
+        if plan.works.is_some() {
+            // No preflight has seen what its image comes with.
+            stage::install_on_bare(site, &machine.name, spec, plan.desired.version(), progress)?;
+        }
+        let files = cloud::build::authority_files(site)?;
+        let role = Role::Found { documents: layout.kubeadm_documents.clone(), files, snapshot: None };
         let rendered = &plan.desired.groups[CONTROL_PLANE];
         let terms = join::Terms { trust: &trust, pace: plan.desired.pace, layout: &layout };
         join::bootstrap(machine, site, (0, rendered), &terms, role, progress)
@@ -50,19 +53,20 @@ pub fn run(plan: &Plan, spec: &Spec, site: &Site, key: Option<SigningKey>, progr
             replace_corefile(client, corefile).await?;
         }
         for object in &layout.add_ons {
-            put_add_on(client, object).await?;
+            add_ons::put(client, object).await?;
         }
         enrol::place(client, &founder.name, CONTROL_PLANE).await?;
         publish_first(client, plan, site, &trust, &key).await
     })?;
     crate::api::retry(super::wait::STARTUP, || api.snapshot())?;
     site.save_record(&Record { founded: true, ..record.clone() })?;
-    Ok(key)
+    cloud::build::forget_authority_key(site).map(|()| key)
 }
 
 pub async fn publish_first(client: &Client, plan: &Plan, site: &Site, trust: &Trust, key: &SigningKey) -> Result<()> {
     access::install(client).await?;
     store::put_salt(client, &site.record()?.context("the cluster's record is gone")?.salt).await?;
+    cloud::share(client, site, plan).await?;
     let ledger = Ledger::read(client, trust).await?;
     if ledger.newest().is_none() {
         for rendered in plan.desired.groups.values() {
@@ -79,16 +83,5 @@ async fn replace_corefile(client: &Client, corefile: &str) -> Result<()> {
     let pods = kube::Api::<Pod>::namespaced(client.clone(), "kube-system");
     let coredns = ListParams::default().labels("k8s-app=kube-dns");
     pods.delete_collection(&DeleteParams::default().grace_period(0), &coredns).await?;
-    Ok(())
-}
-
-async fn put_add_on(client: &Client, object: &Value) -> Result<()> {
-    let object: DynamicObject = serde_json::from_value(object.clone())?;
-    let kind = ApiResource::from_gvk(&object.types.as_ref().context("an add-on has no kind")?.try_into()?);
-    let api = match &object.metadata.namespace {
-        Some(namespace) => kube::Api::<DynamicObject>::namespaced_with(client.clone(), namespace, &kind),
-        None => kube::Api::all_with(client.clone(), &kind),
-    };
-    api.patch(&object.name_any(), &PatchParams::apply("kubeplumb").force(), &Patch::Apply(&object)).await?;
     Ok(())
 }

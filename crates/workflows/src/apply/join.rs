@@ -8,7 +8,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use kubeplumb_bundle::paths::{ADMIN_KUBECONFIG, PKI, PROGRAM};
 use kubeplumb_bundle::{Bundle, SecretValue};
-use kubeplumb_cluster::enrol::{self, Token};
+use kubeplumb_cluster::enrol::{self, Reservation, Token};
 use kubeplumb_cluster::names::CONTROL_PLANE;
 use kubeplumb_cluster::{Member, Overtaken, Pace, Release, Trust, store};
 use kubeplumb_machines::{Layout, Machine};
@@ -21,8 +21,8 @@ use super::{in_parallel, stage};
 use crate::api::{Api, Snapshot, retry};
 use crate::desired::ENDPOINT;
 use crate::on_node::{Enrolment, JOINED};
-use crate::plan::{Action, MachineChange, Plan};
-use crate::{Event, Progress, Site, remote};
+use crate::plan::{MachineChange, Plan};
+use crate::{Event, Progress, Site, cloud, remote};
 
 /// What every machine of one run joins under.
 pub struct Terms<'a> {
@@ -36,10 +36,10 @@ pub fn all(plan: &Plan, spec: &Spec, site: &Site, api: &Api, progress: Progress)
     let release = plan.release + u64::from(plan.publishes);
     ensure!(ledger.trust.sequence == release, "release {} has superseded this one", ledger.trust.sequence);
     let has_joined = |name: &str| members.iter().any(|member| member.name == name && member.report.is_some());
-    if plan.machines_to(Action::Create).any(|machine| has_joined(&machine.name)) && !plan.publishes {
+    if plan.to_join().any(|machine| has_joined(&machine.name)) && !plan.publishes {
         return Err(Overtaken.into());
     }
-    if plan.machines_to(Action::Create).next().is_none() {
+    if plan.to_join().next().is_none() {
         return Ok(());
     }
     let senior = senior(site, members.iter())?;
@@ -48,7 +48,7 @@ pub fn all(plan: &Plan, spec: &Spec, site: &Site, api: &Api, progress: Progress)
     let last_good = ledger.release(ledger.rollout.last_good).filter(|_| ledger.rollout.halt.is_some());
     let version = last_good.map_or(plan.desired.version(), Release::kubernetes);
     site.provider().prepare(spec, version, &|step| progress(Event::Step(step)))?;
-    let machines = create(plan.machines_to(Action::Create), site)?;
+    let machines = create(plan.to_join(), site)?;
     let layout = Layout::of(spec, version);
     let terms = Terms { trust: &ledger.trust, pace: plan.desired.pace, layout: &layout };
     let join = |machine: &Machine| {
@@ -72,7 +72,7 @@ pub fn all(plan: &Plan, spec: &Spec, site: &Site, api: &Api, progress: Progress)
         let (endpoint, ca_base64) = (plan.desired.fixed[ENDPOINT].clone(), ca_base64.clone());
         // One each, since preparing many hosts can outlast a token.
         let token = api.persist(Token::issue)?;
-        let role = Role::Join { endpoint, ca_base64, token: token.reveal(), files };
+        let role = Role::Join { endpoint, ca_base64, user: serde_json::json!({"token": token.reveal()}), files };
         let joined = bootstrap(machine, site, (release, &rendered), &terms, role, progress);
         joined.and(api.persist(async |client| token.revoke(client).await))
     };
@@ -121,13 +121,15 @@ pub fn load_images(site: &Site, spec: &Spec, name: &str) -> Result<()> {
 /// Returns whether the machine is a node already.
 fn reserve(machine: &Machine, rendered: &Rendered, site: &Site, api: &Api) -> Result<bool> {
     let has_joined = site.output(&machine.name, &[PROGRAM, "node", "settle"])?.trim_ascii() == JOINED.as_bytes();
+    let provider_id = cloud::provider_id(site, &machine.name, &rendered.bundle)?;
     api.persist(async |client| {
         // kubeadm does not join under the name of a Node that an unfinished run left Ready.
         if !has_joined {
             enrol::forget(client, &machine.name).await?;
         }
-        enrol::reserve(client, &machine.name, machine.pod_cidr.map(|range| range.to_string()), &rendered.bundle)
-            .await?;
+        let pod_cidr = machine.pod_cidr.map(|range| range.to_string());
+        let reservation = Reservation { pod_cidr, provider_id: provider_id.clone(), claimant: None };
+        enrol::reserve(client, &machine.name, reservation, &rendered.bundle).await?;
         enrol::place(client, &machine.name, &machine.group).await.map(|()| has_joined)
     })
 }
@@ -142,7 +144,12 @@ pub fn bootstrap(
 ) -> Result<()> {
     let name = &machine.name;
     let seed = Seed {
-        identity: Identity { name: name.clone(), group: machine.group.clone(), address: machine.address.into() },
+        identity: Identity {
+            name: name.clone(),
+            group: machine.group.clone(),
+            address: machine.address.into(),
+            provider_id: cloud::provider_id(site, name, &rendered.bundle)?,
+        },
         release,
         bundle: rendered.bundle.clone(),
         secrets: rendered.secrets.clone(),

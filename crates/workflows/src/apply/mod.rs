@@ -24,10 +24,11 @@ pub(crate) use restart::{await_agents, start_machines};
 pub use restart::{restart, stopped_machines};
 pub(crate) use wait::STARTUP;
 
+use crate::cloud::stock::Stock;
 use crate::plan::{Action, Basis, MachineChange, Plan, Running};
 use crate::site::Record;
 use crate::verify::Verification;
-use crate::{Event, Progress, Site, backup};
+use crate::{Event, Progress, Site, backup, cloud};
 
 #[derive(Debug, Serialize)]
 pub struct Outcome {
@@ -65,7 +66,7 @@ impl<'a> Approved<'a> {
             );
         } else if let Some(spec) = spec {
             site.provider().preflight(spec)?;
-            let joining: Vec<&str> = plan.machines_to(Action::Create).map(|machine| &*machine.name).collect();
+            let joining: Vec<&str> = plan.to_join().map(|machine| &*machine.name).collect();
             site.provider().check_new(spec, plan.desired.version(), &joining)?;
         }
         let key = if plan.publishes { site.signing_key()? } else { None };
@@ -78,7 +79,17 @@ impl<'a> Approved<'a> {
     /// `started` are machines that have only just booted, and get more time.
     pub fn execute(self, mut started: BTreeSet<String>, progress: Progress) -> Result<Outcome> {
         let Self { mut plan, site, spec, mut key } = self;
-        if let (Basis::New(_), Some(spec)) = (&plan.basis, spec) {
+        let is_new = matches!(plan.basis, Basis::New(_));
+        if let Some(spec) = spec.filter(|it| it.provider.cloud().is_some() && (is_new || plan.desired.awaits_cloud)) {
+            key = cloud::build::prepare(&plan, spec, site, key, progress)?;
+            plan = Plan::for_spec(spec, site)?;
+            ensure!(!plan.desired.awaits_cloud, "the cloud has not made all that its config names");
+        }
+        let fleet = spec.and_then(|spec| Some((spec, cloud::fleet(spec, site)?)));
+        let fleet = fleet.filter(|_| plan.works.is_some() && !plan.is_empty());
+        let stock = fleet.map(|(spec, _)| Stock::new(spec, site, plan.desired.version(), progress)).transpose()?;
+        plan.programs.extend(stock.iter().flat_map(|stock| stock.programs.clone()));
+        if let Some(spec) = spec.filter(|_| is_new) {
             key = Some(found::run(&plan, spec, site, key, progress)?);
             started.extend(plan.machines.iter().map(|machine| machine.name.clone()));
             plan = crate::api::retry(wait::STARTUP, || Plan::for_spec(spec, site))?;
@@ -104,6 +115,17 @@ impl<'a> Approved<'a> {
             }
         }
 
+        if let Some(tenancy) = site.provider().tenancy().filter(|_| spec.is_some() && !plan.is_empty())
+            && !site.is_remote()?
+        {
+            tenancy.complete()?;
+            api.call(async |client| cloud::share(client, site, &plan).await)?;
+        }
+        if let Some(stock) = &stock {
+            stock.deliver(site, &plan.to_join().map(|machine| &*machine.name).collect::<Vec<_>>(), progress)?;
+        }
+        started.extend(cloud::plan::restarted(&plan, &snapshot.members));
+
         let release = plan.release + u64::from(plan.publishes);
         if plan.publishes {
             let key = key.context("there is no signing key")?;
@@ -124,7 +146,7 @@ impl<'a> Approved<'a> {
             site.save_record(&Record { fixed: plan.desired.fixed.clone(), ..record })?;
         }
 
-        if let Some(spec) = spec.filter(|_| !plan.machines.is_empty()) {
+        if let Some(spec) = spec.filter(|_| !plan.machines.is_empty() || fleet.is_some()) {
             let _lock = site.lock()?;
             let remove = |machine| remove::run(machine, site, api, plan.desired.pace, progress);
             // etcd takes no new member while one is down, and a name has one holder.
@@ -138,14 +160,29 @@ impl<'a> Approved<'a> {
             };
             let (first, last): (Vec<_>, Vec<_>) = plan.machines_to(Action::Delete).partition(is_in_the_way);
             first.into_iter().try_for_each(remove)?;
+            if let Some((_, tenancy)) = fleet {
+                cloud::build::add_control_plane(&plan, site, tenancy, api, progress)?;
+            }
             join::all(&plan, spec, site, api, progress)?;
+            if let Some(((_, tenancy), stock)) = fleet.zip(stock.as_ref()) {
+                stock.deliver(site, &[], progress)?;
+                cloud::build::converge(&plan, spec, site, tenancy, progress)?;
+                started.extend(cloud::build::await_workers(&plan, spec, tenancy, api, progress)?);
+            }
             started.extend(plan.machines_to(Action::Create).map(|machine| machine.name.clone()));
             // Pods need somewhere to go first.
             if rollout.halt.is_none() {
                 last.into_iter().try_for_each(remove)?;
+                if let Some(((_, tenancy), stock)) = fleet.zip(stock.as_ref()) {
+                    cloud::build::converge(&plan, spec, site, tenancy, progress)?;
+                    stock.drop_others(site, progress)?;
+                }
             }
         }
-        let (verification, problems) = wait::for_proof(&plan, running, spec, &started, &mut rollout, progress)?;
+        let (mut verification, problems) = wait::for_proof(&plan, running, spec, &started, &mut rollout, progress)?;
+        if let Some(spec) = spec {
+            verification.settings.extend(cloud::plan::rows(spec, site)?);
+        }
         Ok(Outcome { release, halt: rollout.halt, problems, verification })
     }
 }

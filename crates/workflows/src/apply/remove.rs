@@ -28,9 +28,12 @@ pub fn run(machine: &MachineChange, site: &Site, api: &Api, pace: Pace, progress
     // Once it has left etcd, its API server takes requests and never answers them.
     api.persist(async |client| enrol::forget(client, name).await)?;
     // Another member does it, so that it also works for a node that is dead or half joined.
-    if let Some(found) = site.machines()?.iter().find(|found| found.name == *name && found.group == CONTROL_PLANE) {
+    let recorded = site.machines()?.into_iter().find(|found| found.name == *name).map(|it| it.address.to_string());
+    // A cloud no longer lists a machine that it has lost.
+    let address = recorded.or_else(|| node?.address.clone());
+    if let Some(address) = address.filter(|_| machine.group == CONTROL_PLANE) {
         progress(Event::Node { name, doing: "leaving etcd" });
-        let argv = [PROGRAM, "node", "remove-etcd-member", name, &found.address.to_string()];
+        let argv = [PROGRAM, "node", "remove-etcd-member", name, &address];
         let senior = join::senior(site, others())?;
         // etcd refuses for some seconds after any member has come or gone.
         retry(Duration::from_secs(60), || site.output(senior, &argv))?;

@@ -7,8 +7,8 @@ use kubeplumb_spec::Spec;
 
 use super::{in_parallel, join, wait};
 use crate::api::retry;
-use crate::desired::Desired;
-use crate::{Event, Progress, Site};
+use crate::desired::{Desired, Private};
+use crate::{Event, Progress, Site, cloud};
 
 /// `None` when all runs. The set is empty when only the way to the API is down.
 pub fn stopped_machines(spec: &Spec, site: &Site) -> Result<Option<BTreeSet<String>>> {
@@ -19,7 +19,12 @@ pub fn stopped_machines(spec: &Spec, site: &Site) -> Result<Option<BTreeSet<Stri
         return Ok(None);
     }
     // A spec that will be refused must not start anything.
-    Desired::at_version(spec, &spec.kubernetes.to_string(), record.fixed, &record.salt)?;
+    Desired::at_version(
+        spec,
+        &spec.kubernetes.to_string(),
+        record.fixed,
+        Private { salt: &record.salt, found: &cloud::known(site)? },
+    )?;
     site.provider().preflight(spec)?;
     Ok(Some(stopped))
 }

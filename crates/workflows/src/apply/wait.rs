@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 use k8s_openapi::api::apps::v1::{DaemonSet, Deployment};
 use k8s_openapi::api::core::v1::ServiceAccount;
 use kube::Client;
-use kubeplumb_cluster::names::UNPROVED_TAINT;
+use kubeplumb_cluster::names::{UNINITIALIZED_TAINT, UNPROVED_TAINT};
 use kubeplumb_cluster::rollout::Rollout;
 use kubeplumb_cluster::{Member, State, members};
 use kubeplumb_spec::{Plugin, Spec};
@@ -113,6 +113,9 @@ fn trouble(member: &Member, rollout: &Rollout, has_network: bool) -> Option<Stri
             Some(format!("it has not taken release {}", rollout.release))
         }
         _ if renewal_failure.is_some() => Some(format!("its certificates were not renewed: {}", renewal_failure?)),
+        _ if member.taints.iter().any(|taint| taint.key == UNINITIALIZED_TAINT) => {
+            Some("the cloud's controller has not initialised it".into())
+        }
         _ if has_network && !member.ready => Some("it is not Ready".into()),
         _ if member.taints.iter().any(|taint| taint.key == UNPROVED_TAINT) => Some("it is not yet proved".into()),
         _ => member.cordoned_by_controller.then(|| "it is still cordoned".into()),

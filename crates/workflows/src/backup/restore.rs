@@ -16,10 +16,10 @@ use tempfile::NamedTempFile;
 
 use super::archive::{self, Contents};
 use crate::apply::{self, join, stage};
-use crate::desired::{Desired, VERSION};
+use crate::desired::{Desired, Private, VERSION};
 use crate::plan::{Action, MachineChange, machines};
 use crate::site::{ADMIN, DETACHED, Record};
-use crate::{Event, Progress, Site, version};
+use crate::{Event, Progress, Site, cloud, version};
 
 /// A backup that has passed every check.
 pub struct Restoration<'a> {
@@ -56,7 +56,12 @@ impl<'a> Restoration<'a> {
         // An upgrade may have been cut short, so the spec says which version is meant.
         let recorded = [&record.fixed[VERSION], contents.bundle.version().unwrap_or_default()];
         let version = version::of_spec(spec, site, recorded)?;
-        let desired = Desired::at_version(spec, &version, record.fixed, &record.salt)?;
+        let desired = Desired::at_version(
+            spec,
+            &version,
+            record.fixed,
+            Private { salt: &record.salt, found: &cloud::known(site)? },
+        )?;
         ensure!(
             desired.signers.as_ref().unwrap_or(&contents.trust.signers).contains(&key.signer()),
             "the signing key is not among the signers of the spec, or else of the backup: list it under `signers`"

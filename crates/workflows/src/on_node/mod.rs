@@ -33,7 +33,7 @@ pub use kubeplumb_node::adoption::detach;
 pub use kubeplumb_node::bootstrap::wipe;
 pub use kubeplumb_node::etcd::snapshot;
 pub use kubeplumb_node::host::{prepare, reset};
-pub use kubeplumb_node::programs::stage;
+pub use kubeplumb_node::programs::{shelve, stage};
 pub use kubeplumb_node::quota::before_container;
 pub use kubeplumb_node::renewal::install_kubelet_client;
 pub use this_node::run_agent as agent;

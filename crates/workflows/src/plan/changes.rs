@@ -1,6 +1,7 @@
 //! The settings that change in a group, measured from what its nodes really run.
 
-use kubeplumb_bundle::{Bundle, Reader, change};
+use kubeplumb_bundle::cloud::CONTROLLER;
+use kubeplumb_bundle::{Bundle, Probe, Reader, change};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -46,6 +47,11 @@ pub fn for_group(running: &[Bundle], published: Option<&Bundle>, new: &Bundle) -
             changes.push(describe(change, false));
         }
     }
+    let restarts_controller = |change: &&mut Change| {
+        let probe = new.settings.get(&change.setting).map(|setting| &setting.probe);
+        published.is_some() && matches!(probe, Some(Probe::CloudController(_)))
+    };
+    changes.iter_mut().filter(restarts_controller).for_each(|change| change.restarts = vec![CONTROLLER.into()]);
     changes.sort_by(|a, b| a.setting.cmp(&b.setting));
     changes
 }

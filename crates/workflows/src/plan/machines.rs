@@ -31,6 +31,10 @@ struct Present {
 }
 
 pub fn plan(spec: &Spec, site: &Site, members: &[Member]) -> Result<Vec<MachineChange>> {
+    if let Some(tenancy) = crate::cloud::fleet(spec, site) {
+        let estate = (!site.is_remote()?).then(|| tenancy.estate()).transpose()?;
+        return Ok(estate.map(|estate| crate::cloud::plan::machines(spec, &estate, members)).unwrap_or_default());
+    }
     let present = present(site, members)?;
     let down: Vec<&str> = members.iter().filter(|member| member.is_down()).map(|member| &*member.name).collect();
     let listed = if site.is_remote()? { None } else { site.provider().listed(spec, &down)? };

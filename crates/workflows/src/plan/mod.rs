@@ -8,7 +8,8 @@ mod upgrade;
 use std::collections::BTreeMap;
 
 use anyhow::{Result, bail, ensure};
-use kubeplumb_cluster::{Proof, random_hex};
+use kubeplumb_cluster::names::CONTROL_PLANE;
+use kubeplumb_cluster::{Program, Proof, random_hex};
 use kubeplumb_machines::Layout;
 use kubeplumb_spec::Spec;
 use kubeplumb_syntax::Diagnostic;
@@ -19,9 +20,9 @@ pub use machines::{Action, MachineChange};
 pub use release::NodeRepair;
 
 use crate::api::{Api, Snapshot};
-use crate::desired::{Desired, InvalidSpec, VERSION};
+use crate::desired::{Desired, InvalidSpec, Private, VERSION};
 use crate::site::Record;
-use crate::{Site, version};
+use crate::{Site, cloud, version};
 
 #[derive(Serialize)]
 pub struct Plan {
@@ -32,7 +33,15 @@ pub struct Plan {
     pub changes: Vec<Change>,
     pub machines: Vec<MachineChange>,
     pub repairs: Vec<NodeRepair>,
+    /// Objects of the cloud's add-ons that were edited by hand, and are put back.
+    pub overwrites: Vec<String>,
     pub warnings: Vec<String>,
+    /// `None` unless a cloud makes the machines.
+    #[serde(skip)]
+    pub(crate) works: Option<cloud::plan::Works>,
+    /// For the release, in place of the last one's.
+    #[serde(skip)]
+    pub(crate) programs: BTreeMap<String, Program>,
     #[serde(skip)]
     pub(crate) upgrades: upgrade::Upgrades,
     #[serde(skip)]
@@ -56,12 +65,16 @@ pub(crate) struct Running {
 impl Plan {
     pub fn for_spec(spec: &Spec, site: &Site) -> Result<Self> {
         let record = site.record()?;
+        if let Some(tenancy) = site.provider().tenancy().filter(|_| !site.is_remote().unwrap_or(true)) {
+            tenancy.refresh()?;
+        }
         if !site.is_remote()? && !record.as_ref().is_some_and(|record| record.founded) {
             ensure!(
                 record.as_ref().is_none_or(|it| !it.adopted),
                 "an adoption was cut short; run `kubeplumb apply --adopt` again"
             );
-            return Self::for_new_cluster(spec, site, record);
+            let mut plan = Self::for_new_cluster(spec, site, record)?;
+            return plan.add_cloud(spec, site).map(|()| plan);
         }
         let (api, snapshot) = site.open()?;
         let desired = Desired::for_cluster(spec, site, &api, &snapshot)?;
@@ -71,6 +84,7 @@ impl Plan {
         let machines = machines::plan(spec, site, &snapshot.members)?;
         let mut plan = Self::for_running(desired, machines, api, &snapshot)?;
         plan.add_upgrades(site)?;
+        plan.add_cloud(spec, site)?;
         Ok(plan)
     }
 
@@ -81,14 +95,15 @@ impl Plan {
     }
 
     pub(crate) fn for_new_cluster(spec: &Spec, site: &Site, begun: Option<Record>) -> Result<Self> {
+        let found = &cloud::known(site)?;
         let (desired, record) = match begun {
-            Some(record) => (Desired::keeping(spec, &record.fixed, &record.salt)?, record),
+            Some(record) => (Desired::keeping(spec, &record.fixed, Private { salt: &record.salt, found })?, record),
             None => {
                 let salt = random_hex(32)?;
                 let version = site.provider().resolve_version(spec)?;
                 let endpoint = Layout::of(spec, &version).endpoint;
                 let endpoint = endpoint.map_or_else(|| site.provider().default_endpoint(spec), Ok)?;
-                let desired = Desired::new(spec, &version, &endpoint, &salt)?;
+                let desired = Desired::new(spec, &version, &endpoint, Private { salt: &salt, found })?;
                 let record = Record {
                     id: random_hex(16)?,
                     salt,
@@ -106,7 +121,10 @@ impl Plan {
             changes: desired.groups.values().flat_map(|group| changes::for_group(&[], None, &group.bundle)).collect(),
             machines: machines::plan(spec, site, &[])?,
             repairs: Vec::new(),
+            overwrites: Vec::new(),
             warnings: Vec::new(),
+            works: None,
+            programs: BTreeMap::new(),
             upgrades: Default::default(),
             desired,
             basis: Basis::New(record),
@@ -114,7 +132,12 @@ impl Plan {
     }
 
     pub fn is_empty(&self) -> bool {
-        !self.publishes && self.machines.is_empty()
+        !self.publishes && self.machines.is_empty() && self.works.as_ref().is_none_or(|works| !works.is_owed)
+    }
+
+    /// The new machines that this command must set up. A cloud's workers do that by themselves.
+    pub(crate) fn to_join(&self) -> impl Iterator<Item = &MachineChange> {
+        self.machines_to(Action::Create).filter(|machine| self.works.is_none() || machine.group == CONTROL_PLANE)
     }
 
     pub fn machines_to(&self, action: Action) -> impl Iterator<Item = &MachineChange> {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 use jiff::Timestamp;
 use kubeplumb_bundle::{Bundle, DriftKind, Reader, Repair};
-use kubeplumb_cluster::{Budget, Ledger, Pace, Proof, Release, Signer, SignerChange, SigningKey};
+use kubeplumb_cluster::{Budget, Ledger, Pace, Proof, Release, Signer, SignerChange, SigningKey, add_ons};
 use serde::Serialize;
 
 use super::{Action, Basis, Change, MachineChange, Plan, Running, changes};
@@ -67,6 +67,11 @@ impl Plan {
                 .extend(obstacles(proofs.get(&member.name)).into_iter().map(|why| format!("{}: {why}", member.name)));
         }
         let repairs: Vec<_> = proofs.iter().filter_map(|(node, proof)| repair(node, proof)).collect();
+        let has_add_ons = desired.groups.values().any(|group| group.bundle.platform().is_some());
+        let overwrites =
+            if has_add_ons { api.call(async |client| add_ons::edits(client, ledger).await)? } else { Vec::new() };
+        warnings
+            .extend(overwrites.iter().map(|object| format!("{object} was edited or deleted by hand; it is put back")));
         let is_published = newest.is_some_and(|release| {
             release.groups == references(&desired)
                 && release.pace == desired.pace
@@ -83,12 +88,16 @@ impl Plan {
                 || !is_published
                 || was_tampered_with
                 || has_failed
+                || !overwrites.is_empty()
                 || !repairs.is_empty(),
             basis: Basis::Running(Box::new(Running { summary: summary(&changes, &repairs), api, snapshot, proofs })),
             changes,
             machines,
             repairs,
+            overwrites,
             warnings,
+            works: None,
+            programs: BTreeMap::new(),
             desired,
         })
     }
@@ -102,6 +111,7 @@ impl Plan {
         }
         // A newer kubeplumb is offered only by its own apply, so that a broken one holds nothing up.
         let mut programs = ledger.newest().map(|release| release.programs.clone()).unwrap_or_default();
+        programs.extend(self.programs.clone());
         programs.remove(crate::version::KUBEPLUMB);
         let user = ["SUDO_USER", "USER"].into_iter().find_map(|name| std::env::var(name).ok());
         Ok(Release {

@@ -1,0 +1,39 @@
+//! What a bundle says of the cloud that its nodes are on.
+
+use serde::{Deserialize, Serialize};
+
+/// The container that each control-plane node runs, in `kube-system`.
+pub const CONTROLLER: &str = "cloud-controller-manager";
+/// The cloud config's key in its Secret.
+pub const CONFIG_KEY: &str = "cloud.conf";
+/// Where the controller's pod has that Secret.
+pub const CONFIG_FOLDER: &str = "/etc/cloud-config";
+
+pub fn config_in_pod() -> String {
+    format!("{CONFIG_FOLDER}/{CONFIG_KEY}")
+}
+
+/// With what a machine says of itself, this gives its providerID.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase", deny_unknown_fields)]
+pub enum Platform {
+    OpenStack,
+    Aws,
+    Gce { project: String },
+}
+
+/// What to read from the running controller.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub enum ControllerProbe {
+    Flag {
+        name: String,
+    },
+    Image,
+    /// All of its config, secrets included.
+    Config,
+    ConfigKey {
+        section: String,
+        key: String,
+    },
+}

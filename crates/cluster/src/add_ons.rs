@@ -1,0 +1,109 @@
+//! The objects that a control-plane bundle lists: the cloud's controller and its volume driver.
+
+use anyhow::{Context, Result};
+use k8s_openapi::ByteString;
+use kube::api::{ApiResource, DeleteParams, DynamicObject, Patch, PatchParams, PostParams};
+use kube::{Api, Client, ResourceExt};
+use kubeplumb_bundle::cloud::CONFIG_KEY;
+use kubeplumb_bundle::paths::{ADD_ONS, CLOUD_CONFIG};
+use kubeplumb_bundle::{Bundle, plain};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::names::CONTROL_PLANE;
+use crate::{Ledger, Release, store};
+
+/// The ConfigMap that says what was last applied.
+const RECEIPT: &str = "add-ons";
+const KEY: &str = "receipt.json";
+
+#[derive(Default, Serialize, Deserialize)]
+struct Receipt {
+    release: u64,
+    /// Only what names each.
+    objects: Vec<Value>,
+}
+
+impl Receipt {
+    async fn read(client: &Client) -> Result<Self> {
+        let map = store::config_maps(client).get_opt(RECEIPT).await?;
+        Ok(map.and_then(|map| serde_json::from_str(store::entry(&map, KEY)?).ok()).unwrap_or_default())
+    }
+}
+
+/// Once for each release, so that a hand edit stays until someone has agreed to lose it.
+pub(crate) async fn follow(client: &Client, release: &Release) -> Result<()> {
+    let before = Receipt::read(client).await?;
+    let Some(reference) = release.groups.get(CONTROL_PLANE).filter(|_| before.release != release.sequence) else {
+        return Ok(());
+    };
+    let bundle = store::bundle(client, reference).await??;
+    let secrets = store::secrets(client, &bundle).await?;
+    let config = bundle.files.get(CLOUD_CONFIG).and_then(|file| secrets.bytes(&file.content));
+    let config = ByteString(config.context("the cloud config is missing, or was altered after it was signed")?.into());
+
+    let mut receipt = Receipt { release: release.sequence, objects: Vec::new() };
+    for mut object in objects(&bundle)? {
+        let metadata = json!({"name": object["metadata"]["name"], "namespace": object["metadata"]["namespace"]});
+        receipt.objects.push(json!({"apiVersion": object["apiVersion"], "kind": object["kind"], "metadata": metadata}));
+        if object["kind"] == "Secret" {
+            object["data"] = json!({CONFIG_KEY: config});
+        }
+        put(client, &object).await?;
+    }
+    for gone in before.objects.iter().filter(|object| !receipt.objects.contains(object)) {
+        let (api, object) = typed(client, gone)?;
+        api.delete_opt(&object.name_any(), &DeleteParams::default()).await?;
+    }
+    let (api, map) =
+        (store::config_maps(client), store::config_map(RECEIPT, [(KEY, serde_json::to_string(&receipt)?)]));
+    store::made(api.create(&PostParams::default(), &map).await)?;
+    api.replace(RECEIPT, &PostParams::default(), &map).await?;
+    Ok(())
+}
+
+/// The objects that someone has deleted, or in which they have changed what kubeplumb set.
+pub async fn edits(client: &Client, ledger: &Ledger) -> Result<Vec<String>> {
+    let applied =
+        ledger.release(Receipt::read(client).await?.release).filter(|it| it.sequence == ledger.rollout.last_good);
+    let bundle = applied.and_then(|release| ledger.bundle(release.groups.get(CONTROL_PLANE)?).ok()).unwrap_or_default();
+    let mut edited = Vec::new();
+    for listed in objects(&bundle)? {
+        let (api, object) = typed(client, &listed)?;
+        let (name, mut trial) = (object.name_any(), PatchParams::apply("kubeplumb").force());
+        trial.dry_run = true;
+        let is_edited = match api.get_opt(&name).await? {
+            // A Secret is immutable.
+            Some(_) if listed["kind"] == "Secret" => false,
+            Some(present) => settings(api.patch(&name, &trial, &Patch::Apply(&object)).await?) != settings(present),
+            None => true,
+        };
+        edited.extend(is_edited.then(|| format!("{} {name}", plain(&listed["kind"]))));
+    }
+    Ok(edited)
+}
+
+fn settings(mut object: DynamicObject) -> Value {
+    object.data["status"].take();
+    object.data
+}
+
+fn objects(bundle: &Bundle) -> Result<Vec<Value>> {
+    Ok(serde_json::from_str(bundle.text(ADD_ONS).unwrap_or("[]"))?)
+}
+
+pub async fn put(client: &Client, object: &Value) -> Result<()> {
+    let (api, object) = typed(client, object)?;
+    api.patch(&object.name_any(), &PatchParams::apply("kubeplumb").force(), &Patch::Apply(&object)).await?;
+    Ok(())
+}
+
+fn typed(client: &Client, object: &Value) -> Result<(Api<DynamicObject>, DynamicObject)> {
+    let object: DynamicObject = serde_json::from_value(object.clone())?;
+    let kind = ApiResource::from_gvk(&object.types.as_ref().context("an add-on has no kind")?.try_into()?);
+    let api = match &object.metadata.namespace {
+        Some(namespace) => Api::namespaced_with(client.clone(), namespace, &kind),
+        None => Api::all_with(client.clone(), &kind),
+    };
+    Ok((api, object))
+}

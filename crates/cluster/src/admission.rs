@@ -1,0 +1,174 @@
+//! A machine that the cloud started asks for a Node's certificate, and the controller decides.
+//!
+//! kubeadm's own tokens are good for any name. A group's token gets only a free name of that group.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use jiff::Timestamp;
+use k8s_openapi::ByteString;
+use k8s_openapi::api::certificates::v1::{CertificateSigningRequest as Request, CertificateSigningRequestSpec};
+use k8s_openapi::api::core::v1::{Node, Pod};
+use kube::api::{ListParams, ObjectMeta, Patch, PatchParams, PostParams};
+use kube::{Api, Client, ResourceExt};
+use kubeplumb_bundle::{Bundle, sha256};
+use serde_json::json;
+use x509_parser::pem::parse_x509_pem;
+use x509_parser::prelude::{FromDer, X509CertificationRequest};
+
+use crate::enrol::{self, Reservation};
+use crate::join_token::BEARERS;
+use crate::names::{CLAIMANT, CONTROL_PLANE};
+use crate::{Member, Release, access, store};
+
+pub(crate) const LABEL: &str = "kubeplumb.io/join";
+const PROVIDER_ID: &str = "kubeplumb.io/provider-id";
+const SIGNER: &str = "kubernetes.io/kube-apiserver-client-kubelet";
+/// Kubernetes has evicted a silent node's pods by then.
+const SILENT_SECONDS: i64 = 360;
+
+/// Returns the certificate. `request` and it are PEM.
+pub async fn ask(client: &Client, request: String, provider_id: &str) -> Result<Vec<u8>> {
+    let metadata = ObjectMeta {
+        generate_name: Some("kubeplumb-join-".into()),
+        labels: Some([(LABEL.into(), String::new())].into()),
+        annotations: Some([(PROVIDER_ID.into(), provider_id.into())].into()),
+        ..ObjectMeta::default()
+    };
+    let spec = CertificateSigningRequestSpec {
+        request: ByteString(request.into()),
+        signer_name: SIGNER.into(),
+        usages: Some(vec!["digital signature".into(), "client auth".into()]),
+        ..Default::default()
+    };
+    let api = Api::<Request>::all(client.clone());
+    let name = api.create(&PostParams::default(), &Request { metadata, spec, status: None }).await?.name_any();
+    for _ in 0..240 {
+        let status = api.get(&name).await?.status.unwrap_or_default();
+        if let Some(refusal) = status.conditions.into_iter().flatten().find(|it| it.type_ != "Approved") {
+            bail!("the cluster refused this machine: {}", refusal.message.unwrap_or_default());
+        }
+        if let Some(ByteString(certificate)) = status.certificate {
+            return Ok(certificate);
+        }
+        tokio::time::sleep(Duration::from_millis(500)).await;
+    }
+    bail!("nothing has answered the request {name}")
+}
+
+pub(crate) async fn answer_all(client: &Client, release: &Release) -> Result<()> {
+    let api = Api::<Request>::all(client.clone());
+    let is_open = |request: &Request| request.status.as_ref().is_none_or(|status| status.conditions.is_none());
+    for request in api.list(&ListParams::default().labels(LABEL)).await?.into_iter().filter(is_open) {
+        let (verdict, message) = match Claim::of(&request, &release.name) {
+            Err(refusal) => ("Denied", refusal.to_string()),
+            Ok(claim) => match claim.admit(client, release).await? {
+                Some(refusal) => ("Denied", refusal),
+                None => ("Approved", format!("{} joins the group {}", claim.name, claim.group)),
+            },
+        };
+        tracing::info!("{verdict}: {message}");
+        let condition = json!({"type": verdict, "status": "True", "reason": "Kubeplumb", "message": message});
+        let patch = Patch::Merge(json!({"status": {"conditions": [condition]}}));
+        api.patch_approval(&request.name_any(), &PatchParams::default(), &patch).await?;
+    }
+    Ok(())
+}
+
+#[derive(Debug)]
+struct Claim {
+    name: String,
+    group: String,
+    provider_id: String,
+    key: String,
+}
+
+impl Claim {
+    fn of(request: &Request, cluster: &str) -> Result<Self> {
+        let mut groups = request.spec.groups.iter().flatten();
+        let group = groups.find_map(|group| group.strip_prefix(BEARERS)?.strip_prefix(':'));
+        let group = group.filter(|group| *group != CONTROL_PLANE && request.spec.signer_name == SIGNER);
+        let group = group.context("it was not made with a group's join token, for a kubelet's certificate")?;
+        let pem = parse_x509_pem(&request.spec.request.0).ok().context("it is not PEM")?.1;
+        let parsed = X509CertificationRequest::from_der(&pem.contents).ok().context("it cannot be read")?.1;
+        let info = parsed.certification_request_info;
+        let users: Vec<_> = info.subject.iter_common_name().map(|user| user.as_str().unwrap_or_default()).collect();
+        let name = match users[..] {
+            [user] => user.strip_prefix("system:node:").filter(|name| is_of_group(name, cluster, group)),
+            _ => None,
+        };
+        let provider_id = request.annotations().get(PROVIDER_ID).filter(|id| (1..=256).contains(&id.len()));
+        Ok(Self {
+            name: name.with_context(|| format!("this token is only for nodes named {cluster}-{group}-SUFFIX"))?.into(),
+            group: group.into(),
+            provider_id: provider_id.context("it has no providerID")?.clone(),
+            key: sha256(info.subject_pki.raw),
+        })
+    }
+
+    /// Reserves its Node, or says why not.
+    async fn admit(&self, client: &Client, release: &Release) -> Result<Option<String>> {
+        let Self { name, group, .. } = self;
+        let Some(reference) = release.groups.get(group) else { return Ok(Some(format!("{group} is no group yet"))) };
+        let bundle = store::bundle(client, reference).await??;
+        match Api::<Node>::all(client.clone()).get_opt(name).await? {
+            Some(node) if self.has_reserved(&node) => {}
+            Some(node) => {
+                // A cloud may make a broken machine anew, under its old name.
+                if Member::of(&node).is_some_and(|member| member.group == *group) && is_long_silent(&node) {
+                    enrol::forget(client, name).await?;
+                }
+                return Ok(Some(format!("the name {name} is another node's")));
+            }
+            None if has_pods(client, name).await? => return Ok(Some(format!("an earlier {name} still has pods"))),
+            None => self.reserve(client, &bundle).await?,
+        }
+        if bundle.has_secrets() {
+            // The group's own share is of the newest release, which may have failed.
+            let node = Api::<Node>::all(client.clone()).get(name).await?;
+            access::share_with_newcomer(client, &node, &reference.name()).await?;
+        }
+        Ok(None)
+    }
+
+    async fn reserve(&self, client: &Client, bundle: &Bundle) -> Result<()> {
+        let (provider_id, claimant) = (Some(self.provider_id.clone()), Some(self.key.clone()));
+        enrol::reserve(client, &self.name, Reservation { pod_cidr: None, provider_id, claimant }, bundle).await
+    }
+
+    /// Its join was cut short.
+    fn has_reserved(&self, node: &Node) -> bool {
+        node.annotations().get(CLAIMANT) == Some(&self.key)
+    }
+}
+
+/// The suffix has no dash, so no name is of two groups.
+fn is_of_group(name: &str, cluster: &str, group: &str) -> bool {
+    let is_suffix =
+        |text: &str| !text.is_empty() && text.bytes().all(|it| it.is_ascii_lowercase() || it.is_ascii_digit());
+    name.len() <= 63 && name.strip_prefix(&format!("{cluster}-{group}-")).is_some_and(is_suffix)
+}
+
+fn is_long_silent(node: &Node) -> bool {
+    let mut conditions = node.status.iter().flat_map(|status| status.conditions.iter().flatten());
+    let silence = conditions.find(|condition| condition.type_ == "Ready" && condition.status == "Unknown");
+    let since = silence.and_then(|condition| condition.last_transition_time.as_ref());
+    since.is_some_and(|since| Timestamp::now().duration_since(since.0).as_secs() > SILENT_SECONDS)
+}
+
+/// A node may read the secrets of the pods that are bound to its name.
+async fn has_pods(client: &Client, name: &str) -> Result<bool> {
+    let bound = ListParams::default().fields(&format!("spec.nodeName={name}")).limit(1);
+    Ok(!Api::<Pod>::all(client.clone()).list_metadata(&bound).await?.items.is_empty())
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_name_is_of_one_group() {
+        assert!(super::is_of_group("c-web-0a1", "c", "web"));
+        for foreign in ["c-web-", "c-web-a-1", "c-web-A", "c-web-a.b", "c-db-1", "d-web-1", "c-control-plane-1"] {
+            assert!(!super::is_of_group(foreign, "c", "web") && !super::is_of_group(foreign, "c", "control"));
+        }
+    }
+}

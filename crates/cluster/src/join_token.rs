@@ -1,0 +1,79 @@
+//! The token in a group's user data. It can only ask to join that group.
+//!
+//! The Secret `join-GROUP` holds it. While that exists, the controller keeps a short-lived bootstrap token in step.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::api::core::v1::Secret;
+use kube::api::{DeleteParams, ListParams, Patch, PatchParams};
+use kube::{Api, Client, ResourceExt};
+use kubeplumb_bundle::sha256;
+
+use crate::enrol::Token;
+use crate::{access, store};
+
+/// Names the group, on both Secrets.
+pub const LABEL: &str = "kubeplumb.io/joins";
+/// Every such token's bearer is in this group, and in the same with `:GROUP` added.
+pub const BEARERS: &str = "system:bootstrappers:kubeplumb";
+
+const KEY: &str = "token";
+const LIFETIME: SignedDuration = SignedDuration::from_hours(1);
+
+/// By group.
+pub type Tokens = BTreeMap<String, Token>;
+
+/// For user data that is written before there is an API to keep a random one.
+pub fn first(salt: &str, group: &str) -> Token {
+    Token::from_hex(&sha256(format!("join\0{group}\0{salt}")))
+}
+
+pub async fn read(client: &Client) -> Result<Tokens> {
+    let secrets = store::secret_objects(client).list(&ListParams::default().labels(LABEL)).await?;
+    let entry = |secret: &Secret| Some((secret.labels().get(LABEL)?.clone(), Token::parse(text(secret, KEY)?)?));
+    Ok(secrets.iter().filter_map(entry).collect())
+}
+
+/// Afterwards these are the only ones.
+pub async fn publish(client: &Client, tokens: &Tokens) -> Result<()> {
+    let api = store::secret_objects(client);
+    let present = read(client).await?;
+    access::let_tokens_ask(client).await?;
+    for group in present.keys().filter(|group| !tokens.contains_key(*group)) {
+        api.delete_opt(&format!("join-{group}"), &DeleteParams::default()).await?;
+    }
+    for (group, token) in tokens.iter().filter(|(group, token)| present.get(*group) != Some(token)) {
+        let string_data = Some([(KEY.into(), token.reveal())].into());
+        put(&api, group, Secret { metadata: store::named(&format!("join-{group}")), string_data, ..Secret::default() })
+            .await?;
+    }
+    Ok(())
+}
+
+pub(crate) async fn keep_alive(client: &Client) -> Result<()> {
+    let (api, tokens) = (Token::api(client), read(client).await?);
+    let live = api.list(&ListParams::default().labels(LABEL)).await?;
+    for revoked in live.iter().filter(|secret| tokens.values().all(|token| token.object_name() != secret.name_any())) {
+        api.delete_opt(&revoked.name_any(), &DeleteParams::default()).await?;
+    }
+    for (group, token) in &tokens {
+        let secret = live.iter().find(|secret| secret.name_any() == token.object_name());
+        let expiry = secret.and_then(|secret| text(secret, "expiration")?.parse::<Timestamp>().ok());
+        if expiry.is_none_or(|expiry| expiry < Timestamp::now() + LIFETIME / 2) {
+            put(&api, group, token.secret(LIFETIME, &format!("{BEARERS},{BEARERS}:{group}"))).await?;
+        }
+    }
+    Ok(())
+}
+
+async fn put(api: &Api<Secret>, group: &str, mut secret: Secret) -> Result<()> {
+    secret.labels_mut().insert(LABEL.into(), group.into());
+    api.patch(&secret.name_any(), &PatchParams::apply("kubeplumb").force(), &Patch::Apply(&secret)).await?;
+    Ok(())
+}
+
+fn text<'a>(secret: &'a Secret, key: &str) -> Option<&'a str> {
+    str::from_utf8(&secret.data.as_ref()?.get(key)?.0).ok()
+}

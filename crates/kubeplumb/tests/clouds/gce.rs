@@ -1,0 +1,79 @@
+use std::fs;
+
+use serde_json::json;
+
+use crate::observe::{config_as_read, proved, verify};
+use crate::site::Site;
+use crate::stand_ins::{Reported, gce};
+use crate::support::Run;
+
+const FIRST: &str = "demo-control-plane-1";
+const MULTIZONE: &str = "cloudConfig.global.multizone";
+
+pub fn three_zones_give_multizone() {
+    gce::install();
+    let mut site = Site::new();
+    let cloud = gce::start();
+    let before = cloud.inventory();
+    let mut cluster = site.cluster(
+        &cloud.env(),
+        json!({
+            "provider": cloud.provider(),
+            "defaults": cloud.defaults(),
+            "controlPlane": {"zones": ["us-central1-a"]},
+            "nodeGroups": {"compute": {"count": 1, "zones": ["us-central1-a", "us-central1-b", "us-central1-c"]}},
+        }),
+    );
+    site.apply(&cluster, &[], || cloud.instances()).exits(0);
+    assert!(config_as_read(&cluster).contains("\nmultizone = true\n"));
+    let verification = verify(&cluster);
+    assert_eq!(proved(&verification, FIRST, MULTIZONE), "true");
+    assert_eq!(proved(&verification, FIRST, "cloudController.flags.cloud-provider"), "gce");
+    let project = cloud.provider()["gce"]["project"].as_str().unwrap().to_owned();
+    for Reported { name, zone, .. } in cloud.instances() {
+        assert_eq!(proved(&verification, &name, "kubelet.providerID"), format!("gce://{project}/{zone}/{name}"));
+        assert_eq!(proved(&verification, &name, "kubeletFlags.cloud-provider"), "external");
+    }
+
+    // A colleague needs no credentials for the cloud.
+    let mut colleague = std::process::Command::new(env!("CARGO_BIN_EXE_kubeplumb"));
+    colleague.current_dir(cluster.path("")).env_clear().env("HOME", cluster.path("colleague"));
+    colleague.args(["verify", "--kubeconfig", "kubeconfig"]).ran().exits(0);
+
+    // New workers are told where the new node is.
+    cluster.change(json!({"controlPlane": {"count": 2}}));
+    site.apply(&cluster, &[], || cloud.instances()).exits(0).says("userData");
+    assert_eq!(proved(&verify(&cluster), "demo-control-plane-2", MULTIZONE), "true");
+    assert_eq!(cluster.sh("demo-control-plane-2", "ls /var/lib/kubeplumb/shelf | wc -l"), "5");
+    cluster.change(json!({"controlPlane": {"count": 1}, "nodeGroups": {"compute": null}}));
+    cluster.apply(&["--allow-delete"]).exits(0);
+    assert_eq!((cloud.instances().len(), cluster.nodes()), (1, vec![FIRST.to_owned()]));
+
+    cluster.run(&["destroy", "--yes"]).exits(0);
+    assert_eq!(cloud.inventory(), before);
+}
+
+pub fn hosts_that_exist_get_the_controller_and_nothing_is_made() {
+    let site = Site::new();
+    site.hosts.add("cp1");
+    let host = Reported {
+        name: "cp1".into(),
+        instance_id: "4711".into(),
+        hostname: "cp1.c.example-project.internal".into(),
+        zone: "europe-west1-b".into(),
+        private: site.hosts.address("cp1"),
+        public: None,
+        user_data: "#!/bin/sh\ninstall -D -o admin /etc/ssh/authorized_keys /home/admin/.ssh/authorized_keys\n".into(),
+    };
+    site.boot(&host);
+    let mut provider = site.hosts.spec()["provider"].take();
+    provider["ssh"]["cloud"] = json!({"gce": {"project": "example-project"}});
+    // No cloud is there to be asked.
+    let cluster = site.cluster(&[], json!({"provider": provider, "controlPlane": {"hosts": ["cp1"]}}));
+    cluster.apply(&[]).exits(0);
+    let verification = verify(&cluster);
+    assert_eq!(proved(&verification, "cp1", MULTIZONE), "true");
+    assert_eq!(proved(&verification, "cp1", "kubelet.providerID"), "gce://example-project/europe-west1-b/cp1");
+    cluster.run(&["destroy", "--yes"]).exits(0);
+    assert!(!fs::exists(cluster.path("home/clusters/demo")).unwrap());
+}

@@ -1,0 +1,184 @@
+//! One cluster's dealings with its cloud, and the little of them that this machine must remember.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use anyhow::{Context, Result, bail};
+use kubeplumb_bundle::format::Document;
+use kubeplumb_clouds::{Design, Driver, Estate, Found, Instance};
+use kubeplumb_spec::{CONTROL_PLANE_GROUP, Spec};
+use serde::{Deserialize, Serialize};
+
+use super::login;
+use crate::{Progress, run};
+
+const RECORD: &str = "cloud.json";
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct CloudRecord {
+    /// Marks what the cloud holds of this cluster.
+    owner: String,
+    /// The spec's keys that say where that is.
+    place: BTreeMap<String, Option<String>>,
+    found: Found,
+    /// The API's `host:port` for the operator.
+    outside: Option<String>,
+}
+
+impl Document for CloudRecord {
+    const NAME: &'static str = "cloud record";
+    const FORMAT: u32 = 1;
+}
+
+pub struct Tenancy {
+    spec: Spec,
+    folder: PathBuf,
+    state: Mutex<State>,
+}
+
+/// It lasts for one command.
+#[derive(Default)]
+struct State {
+    record: Option<CloudRecord>,
+    driver: Option<Arc<dyn Driver>>,
+    estate: Option<Estate>,
+}
+
+impl Tenancy {
+    /// `folder` is the cluster's own.
+    pub fn new(spec: &Spec, folder: &Path) -> Self {
+        Self { spec: spec.clone(), folder: folder.into(), state: Mutex::default() }
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().expect("no holder panics")
+    }
+
+    fn record(&self) -> Result<CloudRecord> {
+        let mut state = self.state();
+        if let Some(record) = &state.record {
+            return Ok(record.clone());
+        }
+        let path = self.folder.join(RECORD);
+        let record = match run::if_found(fs_err::read_to_string(&path))? {
+            Some(text) => CloudRecord::decode(&text).with_context(|| path.display().to_string())?,
+            None => CloudRecord {
+                owner: format!("{:016x}", getrandom::u64()?),
+                place: self.place(),
+                found: Found::default(),
+                outside: None,
+            },
+        };
+        Ok(state.record.insert(record).clone())
+    }
+
+    fn place(&self) -> BTreeMap<String, Option<String>> {
+        self.spec.provider.cloud().into_iter().flat_map(|cloud| cloud.place()).collect()
+    }
+
+    fn update(&self, change: impl FnOnce(&mut CloudRecord)) -> Result<CloudRecord> {
+        let mut record = self.record()?;
+        change(&mut record);
+        let mut state = self.state();
+        if state.record.as_ref().is_some_and(|before| before.found != record.found) {
+            state.driver = None;
+        }
+        Ok(state.record.insert(record).clone())
+    }
+
+    fn save(&self, change: impl FnOnce(&mut CloudRecord)) -> Result<()> {
+        let path = self.folder.join(RECORD);
+        // The folder is private meanwhile.
+        run::replace(&path, self.update(change)?.encode().as_bytes())?;
+        Ok(run::set_mode(&path, 0o600)?)
+    }
+
+    /// Refuses a spec that has come to name another place, where it would find nothing and orphan everything.
+    pub fn driver(&self) -> Result<Arc<dyn Driver>> {
+        let (CloudRecord { owner, place, found, .. }, asked) = (self.record()?, self.place());
+        if let Some((key, was)) = place.iter().find(|(key, was)| asked.get(*key) != Some(was)) {
+            let was = was.as_ref().map_or("not set".into(), |value| format!("`{value}`"));
+            bail!("the cluster was made with `{key}` {was}, and cannot move: put that back in the spec");
+        }
+        let cloud = self.spec.provider.cloud().context("the spec names no cloud")?;
+        let make = || kubeplumb_clouds::driver(&self.spec, cloud, &owner, &found).into();
+        Ok(self.state().driver.get_or_insert_with(make).clone())
+    }
+
+    /// Asks nothing of the cloud.
+    pub fn found(&self) -> Result<Found> {
+        Ok(self.record()?.found)
+    }
+
+    /// Changes nothing, here or there.
+    pub fn refresh(&self) -> Result<()> {
+        let found = self.driver()?.find()?;
+        self.update(|record| record.found = found).map(drop)
+    }
+
+    /// Makes the cluster's own credential, and records all that has been found.
+    pub fn complete(&self) -> Result<()> {
+        // The owner's mark is on record before anything bears it.
+        self.save(|_| ())?;
+        let found = self.driver()?.complete()?;
+        self.save(|record| record.found = found)
+    }
+
+    pub fn estate(&self) -> Result<Estate> {
+        let known = self.state().estate.clone();
+        let estate = known.map_or_else(|| self.driver()?.survey(), Ok)?;
+        Ok(self.state().estate.insert(estate).clone())
+    }
+
+    /// Makes the next `estate` ask the cloud.
+    pub fn forget_estate(&self) {
+        self.state().estate = None;
+    }
+
+    pub(super) fn outside(&self) -> Result<Option<String>> {
+        Ok(self.record()?.outside)
+    }
+
+    pub(super) fn owner(&self) -> Result<String> {
+        Ok(self.record()?.owner)
+    }
+
+    /// The shell lines that let kubeplumb log in. Without a key yet, they are only for show.
+    pub fn login_script(&self) -> Result<String> {
+        login::script(&self.folder)
+    }
+
+    /// The control plane that exists with these added, and no group of workers.
+    pub fn design(&self, added: &[&str]) -> Result<Design> {
+        let present = self.estate()?.instances.into_iter().filter(|instance| instance.group == CONTROL_PLANE_GROUP);
+        let mut control_plane: Vec<String> = present.map(|instance| instance.name).collect();
+        control_plane.extend(added.iter().map(|&name| name.to_owned()));
+        control_plane.sort();
+        control_plane.dedup();
+        Ok(Design { control_plane, user_data: [(CONTROL_PLANE_GROUP.into(), self.login_script()?)].into() })
+    }
+
+    pub fn add_control_plane(&self, names: &[&str], progress: Progress) -> Result<()> {
+        login::make_key(&self.folder)?;
+        self.build(&self.design(names)?, progress)
+    }
+
+    pub fn build(&self, design: &Design, progress: Progress) -> Result<()> {
+        self.forget_estate();
+        self.driver()?.build(design, progress)?;
+        let outside = self.estate()?.endpoint.and_then(|endpoint| endpoint.outside);
+        self.save(|record| record.outside = outside)
+    }
+
+    pub(super) fn remove(&self, instance: &Instance) -> Result<()> {
+        self.forget_estate();
+        self.driver()?.remove(instance, &|_| ())
+    }
+
+    /// With no record, nothing was ever made.
+    pub fn destroy(&self, progress: Progress) -> Result<()> {
+        if self.folder.join(RECORD).exists() { self.driver()?.destroy(progress) } else { Ok(()) }
+    }
+}

@@ -1,0 +1,228 @@
+//! What the cloud has to do for a spec, from what it holds now.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Context, Result};
+use kubeplumb_bundle::{Observation, Probe, Verdict};
+use kubeplumb_clouds::{Comparison, Design, Estate, Instance, USER_DATA, control_plane_name, name_prefix};
+use kubeplumb_cluster::enrol::Token;
+use kubeplumb_cluster::join_token::{self, Tokens};
+use kubeplumb_cluster::names::CONTROL_PLANE;
+use kubeplumb_cluster::{Member, Trust};
+use kubeplumb_machines::Tenancy;
+use kubeplumb_spec::{Group, Spec};
+
+use super::build::AUTHORITY;
+use super::user_data::Terms;
+use crate::Site;
+use crate::desired::ENDPOINT;
+use crate::plan::{Action, Basis, Change, MachineChange, Plan};
+use crate::verify::Row;
+
+/// The part of a plan that only the cloud's own machines have.
+pub struct Works {
+    pub tokens: Tokens,
+    pub trust: Trust,
+    /// The cloud has something to do.
+    pub is_owed: bool,
+}
+
+impl Works {
+    pub fn design(&self, spec: &Spec, site: &Site, tenancy: &Tenancy, endpoint: &str) -> Result<Design> {
+        let estate = tenancy.estate()?;
+        let control_plane = estate.instances.iter().filter(|instance| instance.group == CONTROL_PLANE);
+        let mut shelves: Vec<_> = control_plane.filter_map(|instance| instance.private).collect();
+        shelves.sort();
+        let authority = fs_err::read_to_string(site.path(AUTHORITY))?;
+        let terms = Terms { endpoint: endpoint.into(), authority, trust: self.trust.clone(), shelves };
+        let user_data = terms.scripts(spec, tenancy, |group| self.tokens[group].reveal())?;
+        Ok(Design { user_data, ..tenancy.design(&[])? })
+    }
+}
+
+impl Plan {
+    pub(crate) fn add_cloud(&mut self, spec: &Spec, site: &Site) -> Result<()> {
+        let Some(tenancy) = super::fleet(spec, site) else { return Ok(()) };
+        if site.is_remote()? {
+            let warning =
+                "the cloud's machines and groups are compared and changed only from where the cluster was made";
+            self.warnings.push(warning.into());
+            return Ok(());
+        }
+        tenancy.driver()?.check()?;
+        let workers = spec.groups[1..].iter().map(|group| group.name.clone());
+        let running = match &self.basis {
+            Basis::Running(running) => running,
+            Basis::New(record) => {
+                let tokens = workers.map(|group| (group.clone(), join_token::first(&record.salt, &group))).collect();
+                let trust = Trust::founding(&record.id, self.desired.signers.clone().unwrap_or_default());
+                self.works = Some(Works { tokens, trust, is_owed: true });
+                return Ok(());
+            }
+        };
+        let mut present = running.api.call(join_token::read)?;
+        let token = |group: String| Ok((group.clone(), present.remove(&group).map_or_else(Token::random, Ok)?));
+        let tokens = workers.map(token).collect::<Result<_>>()?;
+
+        // It must not follow an older change of signers back to a key that has been revoked.
+        let ledger = &running.snapshot.ledger;
+        let signers = self.desired.signers.clone().unwrap_or_else(|| ledger.trust.signers.clone());
+        let last_change = ledger.newest().and_then(|release| release.signer_changes.last());
+        let sequence =
+            if signers == ledger.trust.signers { last_change.map_or(0, |it| it.since - 1) } else { self.release };
+        let trust = Trust { sequence, ..Trust::founding(&ledger.trust.cluster, signers) };
+
+        let mut works = Works { tokens, trust, is_owed: false };
+        let differing = differences(tenancy, &works.design(spec, site, tenancy, &self.desired.fixed[ENDPOINT])?)?;
+        works.is_owed = !differing.is_empty() || !present.is_empty() || lags(spec, &tenancy.estate()?);
+        if differing
+            .iter()
+            .any(|it| it.found.is_some() && (it.setting.starts_with("machine.") || it.setting == "zones"))
+        {
+            self.warnings
+                .push("machines that exist stay as they are; new ones get the new `machine` and `zones`".into());
+        }
+        self.changes.extend(differing.into_iter().map(|Comparison { group, setting, wanted, found }| Change {
+            group,
+            setting,
+            from: found.into(),
+            to: wanted.into(),
+            restarts: Vec::new(),
+            drain: false,
+        }));
+        self.changes.sort_by(|a, b| a.group.cmp(&b.group));
+        self.works = Some(works);
+        Ok(())
+    }
+}
+
+pub fn differences(tenancy: &Tenancy, design: &Design) -> Result<Vec<Comparison>> {
+    Ok(tenancy.driver()?.compare(design)?.into_iter().filter(|it| it.wanted != it.found).collect())
+}
+
+/// Whether a scaling group has yet to be made, grown or removed.
+pub fn lags(spec: &Spec, estate: &Estate) -> bool {
+    let is_short = |group: &Group| estate.sizes.get(&group.name).is_none_or(|size| *size < group.fewest());
+    let is_left_over = |name: &String| spec.groups.iter().all(|group| group.name != *name);
+    estate.is_unfinished || spec.groups[1..].iter().any(is_short) || estate.sizes.keys().any(is_left_over)
+}
+
+/// A worker that does not exist yet is named `PREFIX*`, since the cloud chooses the rest.
+pub fn machines(spec: &Spec, estate: &Estate, members: &[Member]) -> Vec<MachineChange> {
+    let joined: BTreeSet<&str> = members.iter().filter(|it| it.report.is_some()).map(|it| &*it.name).collect();
+    let has_joined = |name: &str| joined.contains(name);
+    let change = |action, group: &str, name: &str| MachineChange { group: group.into(), action, name: name.into() };
+    let (mut changes, mut staying) = (Vec::new(), BTreeSet::new());
+    for group in &spec.groups {
+        let mut instances: Vec<&Instance> = estate.instances.iter().filter(|it| it.group == group.name).collect();
+        instances.sort_by_key(|instance| !has_joined(&instance.name));
+        instances.truncate(group.most() as usize);
+        let wanted = if estate.sizes.contains_key(&group.name) { group.fewest() } else { group.count };
+        let lacking = (wanted as usize).saturating_sub(instances.len());
+        let mut names: Vec<String> = instances.iter().map(|it| it.name.clone()).filter(|it| !has_joined(it)).collect();
+        if group.name == CONTROL_PLANE {
+            let numbered = (1..).map(|number| control_plane_name(&spec.name, number));
+            names.extend(numbered.filter(|name| estate.instances.iter().all(|it| it.name != *name)).take(lacking));
+        } else {
+            names.extend(std::iter::repeat_n(name_prefix(&spec.name, &group.name) + "*", lacking));
+        }
+        changes.extend(names.iter().map(|name| change(Action::Create, &group.name, name)));
+        staying.extend(instances.iter().map(|instance| &instance.name));
+    }
+    let leaving = estate.instances.iter().rev().filter(|instance| !staying.contains(&instance.name));
+    changes.extend(leaving.map(|instance| change(Action::Delete, &instance.group, &instance.name)));
+    // The cloud's controller clears away a worker's Node, and knows nothing of etcd's members.
+    let is_lost =
+        |member: &&Member| member.is_control_plane() && estate.instances.iter().all(|it| it.name != member.name);
+    changes.extend(members.iter().filter(is_lost).map(|member| change(Action::Delete, CONTROL_PLANE, &member.name)));
+    changes
+}
+
+/// The nodes on which the plan has an add-on started anew, perhaps from another image.
+pub fn restarted(plan: &Plan, members: &[Member]) -> Vec<String> {
+    let restarts = |member: &&Member| {
+        let Some(bundle) = plan.desired.groups.get(&member.group).map(|group| &group.bundle) else { return false };
+        let is_of_add_on = |name: &str| {
+            matches!(
+                bundle.settings.get(name).map(|it| &it.probe),
+                Some(Probe::CloudController(_) | Probe::AddOn { .. })
+            )
+        };
+        let is_touched = |change: &Change| change.group == member.group && is_of_add_on(&change.setting);
+        !member.is_down() && (plan.changes.iter().any(is_touched) || !plan.overwrites.is_empty())
+    };
+    members.iter().filter(restarts).map(|member| member.name.clone()).collect()
+}
+
+/// What the cloud itself holds, read back for `verify`.
+pub fn rows(spec: &Spec, site: &Site) -> Result<Vec<Row>> {
+    let is_here = !site.is_remote()?;
+    let Some(tenancy) = super::fleet(spec, site).filter(|_| is_here) else { return Ok(Vec::new()) };
+    let estate = tenancy.estate()?;
+    let mut compared = tenancy.driver()?.compare(&tenancy.design(&[])?)?;
+    compared.retain(|it| it.setting != USER_DATA && it.setting != "count" && it.wanted.is_some());
+    for group in spec.groups.iter().filter(|group| group.order.autoscale.is_none()) {
+        let found = estate.instances.iter().filter(|instance| instance.group == group.name).count();
+        let (wanted, found) = (Some(group.count.to_string()), Some(found.to_string()));
+        compared.push(Comparison { group: group.name.clone(), setting: "count".into(), wanted, found });
+    }
+    let name = spec.provider.cloud().context("the spec names no cloud")?.name();
+    let row = |Comparison { group, setting, wanted, found }| {
+        let verdict = if wanted == found { Verdict::Holds } else { Verdict::Differs };
+        let evidence = "reported by the cloud's API".into();
+        let seen = Observation { declared: wanted.into(), observed: found.into(), verdict, evidence };
+        Row { node: format!("({name})"), group, setting, seen }
+    };
+    Ok(compared.into_iter().map(row).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// An instance's name ends in `!` unless it has joined. Each group that has one also has its scaling group.
+    fn planned(groups: &str, instances: &[&str], lost: &[&str]) -> Vec<String> {
+        let text = format!(
+            "{{apiVersion: kubeplumb/v1, kind: Cluster, name: c, kubernetes: '1.34', provider: {{openstack: {{}}}}, \
+             defaults: {{machine: {{type: t, image: i}}}}, nodeGroups: {{{groups}}}}}"
+        );
+        let spec = kubeplumb_spec::parse("", &text, ".".as_ref()).spec.unwrap();
+        let group = |name: &str| name[2..].rsplit_once('-').unwrap().0.to_owned();
+        let instance = |name: &&str| Instance {
+            name: name.to_string(),
+            group: group(name),
+            id: String::new(),
+            private: None,
+            public: None,
+        };
+        let sizes = instances.iter().map(|name| (group(name), 1)).collect();
+        let estate = Estate { instances: instances.iter().map(instance).collect(), sizes, ..Estate::default() };
+        let member = |name: &&str| Member {
+            name: name.to_string(),
+            group: group(name),
+            report: Some(Default::default()),
+            ..Member::default()
+        };
+        let members: Vec<_> = instances.iter().chain(lost).filter(|name| !name.ends_with('!')).map(member).collect();
+        machines(&spec, &estate, &members).iter().map(|it| format!("{:?} {}", it.action, it.name)).collect()
+    }
+
+    const FIRST: &str = "c-control-plane-1";
+
+    #[test]
+    fn an_autoscaled_group_is_only_kept_within_its_bounds() {
+        let group = "a: {count: 2, autoscale: {min: 1, max: 2}}";
+        assert_eq!(planned(group, &[FIRST], &[]), ["Create c-a-*", "Create c-a-*"]);
+        assert_eq!(planned(group, &[FIRST, "c-a-1"], &["c-a-2"]), [""; 0]);
+        assert_eq!(planned(group, &[FIRST, "c-a-1", "c-a-2", "c-a-3"], &[]), ["Delete c-a-3"]);
+        assert_eq!(planned(group, &[FIRST, "c-a-1!", "c-a-2", "c-a-3"], &[]), ["Delete c-a-1!"]);
+    }
+
+    #[test]
+    fn a_lost_control_plane_machine_leaves_and_is_made_again() {
+        assert_eq!(
+            planned("", &["c-gone-1"], &[FIRST]),
+            [format!("Create {FIRST}"), "Delete c-gone-1".into(), format!("Delete {FIRST}")]
+        );
+    }
+}
