@@ -8,6 +8,7 @@ use crate::cli::Cli;
 
 pub fn run(folder: &Path) -> Result<Finding> {
     fs_err::create_dir_all(folder)?;
-    clap_mangen::generate_to(Cli::command(), folder).with_context(|| format!("cannot write to {}", folder.display()))?;
+    clap_mangen::generate_to(Cli::command(), folder)
+        .with_context(|| format!("cannot write to {}", folder.display()))?;
     Ok(Finding::Well)
 }

@@ -22,7 +22,11 @@ const METRICS_PORT: u16 = 10290;
 
 pub fn run() -> Result<Infallible> {
     let identity: Identity = state::load(&Tree::node())?;
-    let home = Home { trust: || state::load(&Tree::node()), is_on_a_cloud: identity.provider_id.is_some(), upgrade_add_ons: kubeadm::upgrade_cluster_objects };
+    let home = Home {
+        trust: || state::load(&Tree::node()),
+        is_on_a_cloud: identity.provider_id.is_some(),
+        upgrade_add_ons: kubeadm::upgrade_cluster_objects,
+    };
     let metrics = Metrics::default();
     let runtime = super::runtime()?;
     runtime.spawn(serve(metrics.clone()));
