@@ -98,7 +98,7 @@ impl fmt::Display for Unknown {
             Self::Lookup => f.write_str("comes from a lookup, which is never run"),
             Self::Fact(name) => write!(f, "is computed from the machine fact `{name}`"),
             Self::Undefined(name) => write!(f, "refers to `{name}`, which is not defined"),
-            Self::Unfilled => f.write_str("is made of a sample's `<...>` text"),
+            Self::Unfilled => f.write_str("is made of a sample's `<...>` or `${...}` text"),
             Self::Unevaluable(cause) => write!(f, "cannot be evaluated ({cause})"),
         }
     }

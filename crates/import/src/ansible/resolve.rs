@@ -163,7 +163,7 @@ impl Scope {
                 Kind::Map(entries.iter().map(|(key, it)| (key.clone(), self.under_key(key, it))).collect())
             }
             Kind::Text(text) if pattern!(r"\{[{%#]").is_match(text) => return jinja::render(self, text, &data.origin),
-            Kind::Text(text) if pattern!("<[A-Za-z][^<>]*>").is_match(text) => Kind::Unknown(Unknown::Unfilled),
+            Kind::Text(text) if pattern!(r"<[A-Za-z][^<>]*>|\$\{\w").is_match(text) => Kind::Unknown(Unknown::Unfilled),
             Kind::Verbatim(text) => Kind::Text(text.clone()),
             other => other.clone(),
         };

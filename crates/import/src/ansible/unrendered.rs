@@ -35,6 +35,8 @@ pub fn refuse_in_values(definitions: &[Data]) -> Result<()> {
         let Kind::Text(text) = &data.kind else { continue };
         let jinja = pattern!(r"\{\{\s*([A-Z][A-Z0-9_]*)\s*\}\}").captures_iter(text);
         let shell = pattern!(r"^\S*\$\{([A-Z][A-Z0-9_]*)\}\S*$").captures(text);
+        // `${component}` is the installer's own, but never a whole value.
+        let shell = shell.or_else(|| pattern!(r"^\$\{([\w.-]+)\}$").captures(text));
         let shell = shell.filter(|found| defined.contains(&*data.origin.name) && !OF_THE_SHELL.contains(&&found[1]));
         let mut unfilled = jinja.filter(|found| !defined.contains(&found[1])).chain(shell);
         if let Some(found) = unfilled.find(|found| !is_secret_name(&found[1])) {

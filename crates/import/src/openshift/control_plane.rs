@@ -47,7 +47,8 @@ pub fn endpoint(draft: &mut Draft, cluster: &Scope, nodes: &[Node]) {
     let name = cluster.get("openshift_master_cluster_hostname");
     let need = Need::new("one address in front of the masters", format!("api.example.com:{API_PORT}"));
     if name.is_some() || nodes.iter().filter(|node| node.is_master).count() != 1 {
-        let with_port = |name: Data| Some(Data::of_text(format!("{}:{API_PORT}", draft.text(&name)?), &name.origin));
+        let with_port =
+            |name: Data| Some(Data::of_text(format!("{}:{API_PORT}", draft.text(&name)?.to_lowercase()), &name.origin));
         let address = name.and_then(with_port);
         address.iter().for_each(|address| {
             let help = "make the load balancer listen on 6443, and lead to the masters' 6443";
@@ -63,7 +64,10 @@ pub fn endpoint(draft: &mut Draft, cluster: &Scope, nodes: &[Node]) {
 
 pub fn public_name(draft: &mut Draft, cluster: &Scope) {
     if let Some(name) = cluster.get("openshift_master_cluster_public_hostname") {
-        draft.words(&name).into_iter().for_each(|(name, from)| draft.push(CONTROL_PLANE, "certSANs", name, from));
+        draft
+            .words(&name)
+            .into_iter()
+            .for_each(|(name, from)| draft.push(CONTROL_PLANE, "certSANs", name.to_lowercase(), from));
     }
     match cluster.get("openshift_master_api_port") {
         Some(port) if port.count() == Some(API_PORT) => draft.note(Topic::ALREADY_SO, &port.origin),

@@ -82,12 +82,16 @@ pub fn add(draft: &mut Draft, group: &str, node: &Node) {
     let user = (!has_shared_user).then(|| part(&USER, |it| !it.contains(' '), "a user's name")).flatten().flatten();
     let node_ip =
         part(&["openshift_ip"], |it| it.parse::<Ipv4Addr>().is_ok_and(|it| !it.is_loopback()), "a node's IPv4 address");
-    let name =
-        part(&["openshift_kubelet_name_override", "openshift_hostname"], is_node_name, "a valid name for a Node");
+    let name = part(
+        &["openshift_kubelet_name_override", "openshift_hostname"],
+        |it| is_node_name(&it.to_lowercase()),
+        "a valid name for a Node",
+    );
 
     let entry = host.unwrap_or_else(|| Some(node.origin.name.to_string())).map(|host| {
         let address = SshAddress { user, host, port: port.and_then(|port| port.parse().ok()) }.to_string();
-        let more = [("nodeIP", node_ip), ("name", name)].into_iter().filter_map(|(key, it)| Some((key, it??)));
+        let more =
+            [("nodeIP", node_ip), ("name", name)].into_iter().filter_map(|(key, it)| Some((key, it??.to_lowercase())));
         let map: Value = [("address", address.clone())].into_iter().chain(more).collect();
         if map == json!({"address": address}) { address.into() } else { map }
     });

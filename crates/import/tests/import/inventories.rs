@@ -72,6 +72,7 @@ fn a_value_that_cannot_be_known_is_reported_and_never_guessed() {
         ("{{ openshift_portal_net }}", "refers to itself"),
         ("{{ '10.1.0.0/8' | ipsubnet(16, 1) }}", "unknown filter"),
         ("{% include 'hosts' %}", "cannot be evaluated"),
+        ("${base}.0.0/16", "a sample's"),
         ("<YOUR RANGE>", "a sample's"),
     ];
     for (value, cause) in cases {

@@ -156,3 +156,11 @@ fn later_edits_change_what_earlier_ones_set() {
     assert_eq!(checked(&imported)["nodeGroups"]["a"], json!({"hosts": [], "kubelet": kubelet}));
     warns(&imported, "node-labels", "no-effect", 4);
 }
+
+#[test]
+fn names_in_dns_lose_their_capitals() {
+    let imported =
+        import_variables("openshift_master_cluster_hostname=API.example.com\nopenshift_hostname=M1").unwrap();
+    let expected = json!({"endpoint": "api.example.com:6443", "hosts": [{"address": "m1", "name": "m1"}]});
+    assert_eq!(checked(&imported)["controlPlane"], expected);
+}

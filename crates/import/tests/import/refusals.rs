@@ -46,6 +46,7 @@ fn an_unrendered_template_is_refused_with_its_line() {
         "\n[{{ group }}]",
         "[all:vars]\nanything='{{ RELEASE }}'",
         "[all:vars]\nopenshift_master_cluster_hostname=api.${DOMAIN}",
+        "[all:vars]\nopenshift_clusterid=${cluster_id}",
     ];
     for text in cases {
         let result = import_files(&[("hosts", &format!("[masters]\n{text}\n"))]);
