@@ -13,7 +13,7 @@ use super::machines::bounds;
 use super::resolve::Resolved;
 use super::stacks::{Stack, Wanted};
 use super::tags::{self, filter};
-use super::{Amazon, MOST_USER_DATA, stack_name};
+use super::{Amazon, MOST_USER_DATA, server_stack_name, stack_name};
 use crate::fields::Fields;
 use crate::groups::{designed, emptiest, is_control_plane, size_owed};
 use crate::http::wait_for;
@@ -133,7 +133,7 @@ impl Amazon {
         let zones = site.resolved.zones(&self.spec.groups[0]);
         let mut wanted = Vec::new();
         for machine in &design.control_plane {
-            let name = stack_name(&self.spec.name, Some(machine));
+            let name = server_stack_name(&self.spec.name, machine);
             if self.stack(&name)?.is_some() {
                 continue;
             }

@@ -58,6 +58,7 @@ impl Amazon {
         let passed_on = self.machine_tags(&format!("{}-{}", self.spec.name, group.name), &group.name);
         let kept = tags::autoscalers(&self.spec.name, group);
         let all = passed_on.iter().map(|tag| (tag, true)).chain(kept.iter().map(|tag| (tag, false)));
+        let all = all.map(|((key, value), it)| json!({"Key": key, "Value": value, "PropagateAtLaunch": it}));
         let (least, most) = bounds(group, size);
         // With no DesiredCapacity and no UpdatePolicy, an update leaves the size and the machines alone.
         let scaling = json!({
@@ -65,7 +66,7 @@ impl Amazon {
             "VPCZoneIdentifier": template.parameter("Subnets", "List<AWS::EC2::Subnet::Id>"),
             "MinSize": least.to_string(),
             "MaxSize": most.to_string(),
-            "Tags": Value::from_iter(all.map(|((key, value), it)| json!({"Key": key, "Value": value, "PropagateAtLaunch": it}))),
+            "Tags": Value::from_iter(all),
         });
         let scaling = template.add("Scaling", "AutoScaling::AutoScalingGroup", scaling);
         template.output("Scaling", &scaling);
@@ -97,5 +98,8 @@ impl Amazon {
 fn interfaces(template: &mut Template, firewalls_key: &str) -> Value {
     let firewalls = template.parameter("Firewalls", "List<AWS::EC2::SecurityGroup::Id>");
     let is_public = template.parameter("IsPublic", "String");
-    json!([{"DeviceIndex": "0", "AssociatePublicIpAddress": is_public, "DeleteOnTermination": true, firewalls_key: firewalls}])
+    json!([{
+        "DeviceIndex": "0", "DeleteOnTermination": true,
+        "AssociatePublicIpAddress": is_public, firewalls_key: firewalls,
+    }])
 }

@@ -56,9 +56,13 @@ pub fn driver(spec: &Spec, owner: &str, known: &Found) -> Box<dyn Driver> {
     })
 }
 
-/// `part` is a group or a machine.
-fn stack_name(cluster: &str, part: Option<&str>) -> String {
-    part.map_or_else(|| format!("kubeplumb-{cluster}"), |part| format!("kubeplumb-{cluster}--{part}"))
+fn stack_name(cluster: &str, group: Option<&str>) -> String {
+    group.map_or_else(|| format!("kubeplumb-{cluster}"), |group| format!("kubeplumb-{cluster}--{group}"))
+}
+
+/// No group's name starts with a dash, so no group's stack has this name.
+fn server_stack_name(cluster: &str, machine: &str) -> String {
+    stack_name(cluster, Some(&format!("-{machine}")))
 }
 
 impl Amazon {
@@ -117,7 +121,10 @@ impl Driver for Amazon {
             stacks.insert(name(Some(&group.name)), self.group_template(group, script, None).0);
         }
         for machine in &design.control_plane {
-            stacks.insert(name(Some(machine)), self.server_template(machine, CONTROL_PLANE_GROUP).0);
+            stacks.insert(
+                server_stack_name(&self.spec.name, machine),
+                self.server_template(machine, CONTROL_PLANE_GROUP).0,
+            );
         }
         Ok(json!({"Stacks": stacks}))
     }

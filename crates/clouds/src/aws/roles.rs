@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 use super::tags;
 
 const EC2_READS: &str = "DescribeAccountAttributes DescribeAvailabilityZones DescribeInstanceTopology \
-    DescribeInstances DescribeInternetGateways DescribeRegions DescribeRouteTables DescribeSecurityGroups DescribeSubnets DescribeVpcs";
+    DescribeInstances DescribeInternetGateways DescribeRegions DescribeRouteTables DescribeSecurityGroups \
+    DescribeSubnets DescribeVpcs";
 const EC2_CHANGES: &str = "AuthorizeSecurityGroupIngress CreateTags DeleteSecurityGroup RevokeSecurityGroupIngress";
 const BALANCER_READS: &str = "DescribeListeners DescribeLoadBalancerAttributes DescribeLoadBalancerPolicies \
     DescribeLoadBalancers DescribeTargetGroupAttributes DescribeTargetGroups DescribeTargetHealth";
@@ -36,7 +37,10 @@ pub fn control_plane(spec: &Spec, vpc: &Value) -> Vec<Value> {
     let tag = tags::controllers(&spec.name);
     let has_tag = json!({"StringEquals": {format!("aws:ResourceTag/{tag}"): "owned"}});
     let gets_tag = json!({"StringEquals": {format!("aws:RequestTag/{tag}"): "owned"}});
-    let on_making = |service: &str, actions: &str| json!({"StringEquals": {format!("{service}:CreateAction"): Vec::from_iter(actions.split(' '))}});
+    let on_making = |service: &str, actions: &str| {
+        let key = format!("{service}:CreateAction");
+        json!({"StringEquals": {key: Vec::from_iter(actions.split(' '))}})
+    };
     let arn = |rest: Value| {
         let start = json!({"Fn::Sub": "arn:${AWS::Partition}:ec2:${AWS::Region}:*:"});
         json!({"Fn::Join": ["", [start, rest[0], rest[1]]]})

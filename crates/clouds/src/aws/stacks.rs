@@ -125,10 +125,11 @@ impl Amazon {
     /// Whether anything is to change.
     fn send(&self, Wanted { name, template, parameters, tags }: &Wanted) -> Result<bool> {
         let parameters = parameters.iter().filter(|(key, _)| template.0["Parameters"].get(key).is_some());
+        let parameters = parameters.map(|(key, value)| json!({"ParameterKey": key, "ParameterValue": value}));
         let request = json!({
             "StackName": name,
             "TemplateBody": template.0.to_string(),
-            "Parameters": Value::from_iter(parameters.map(|(key, it)| json!({"ParameterKey": key, "ParameterValue": it}))),
+            "Parameters": Value::from_iter(parameters),
             "Capabilities": ["CAPABILITY_IAM"],
             "Tags": tags::write(tags),
             // A request whose answer was lost is known by this when it comes again.

@@ -93,7 +93,7 @@ impl Google {
     }
 }
 
-/// These series get spinning disks by default, which are too slow for etcd. Later ones refuse `pd-balanced`, or choose it.
+/// These series get spinning disks by default, which are too slow for etcd. Later ones' defaults will do.
 fn disk_type(machine_type: &str) -> Option<&'static str> {
     let series = machine_type.split('-').next()?;
     ["c2", "c2d", "custom", "e2", "n1", "n2", "n2d", "t2a", "t2d"].contains(&series).then_some("pd-balanced")

@@ -123,9 +123,8 @@ impl Driver for Google {
             }
         }
         let requests = all.into_iter().map(|it| json!({"post": it.collection, "body": it.body}));
-        Ok(
-            json!({"serviceAccount": {"email": self.account(), "roles": account::ROLES}, "requests": Value::from_iter(requests)}),
-        )
+        let account = json!({"email": self.account(), "roles": account::ROLES});
+        Ok(json!({"serviceAccount": account, "requests": Value::from_iter(requests)}))
     }
 
     fn check(&self) -> Result<()> {

@@ -84,7 +84,8 @@ impl Google {
         let rule = |part, target: &str, (verdict, traffic): (&str, &Value), (source, sources): (&str, Value)| {
             let priority = PRIORITY + u32::from(verdict == "denied");
             let body = json!({
-                "network": site.network, "priority": priority, "targetTags": [target], verdict: [traffic], source: sources,
+                "network": site.network, "priority": priority, "targetTags": [target],
+                verdict: [traffic], source: sources,
             });
             self.resource("firewalls", part, body)
         };
@@ -113,7 +114,10 @@ impl Google {
         let outside = self.resource("addresses", "outside", json!({"addressType": "EXTERNAL"}));
         let service = |scheme: &str| {
             let backends = groups.iter().map(|group| json!({"group": group, "balancingMode": "CONNECTION"}));
-            json!({"loadBalancingScheme": scheme, "protocol": "TCP", "healthChecks": [check.path()], "backends": Value::from_iter(backends)})
+            json!({
+                "loadBalancingScheme": scheme, "protocol": "TCP",
+                "healthChecks": [check.path()], "backends": Value::from_iter(backends),
+            })
         };
         let passed = self.resource("backendServices", "outside", service("EXTERNAL"));
         let mut proxied = self.resource("backendServices", "inside", service("INTERNAL_MANAGED"));
@@ -126,8 +130,8 @@ impl Google {
         }
         let proxy = self.resource("targetTcpProxies", "inside", json!({"service": proxied.path()}));
         let inner = json!({
-            "loadBalancingScheme": "INTERNAL_MANAGED", "IPAddress": inside.path(), "IPProtocol": "TCP", "portRange": "6443",
-            "target": proxy.path(), "network": site.network, "subnetwork": site.subnetwork,
+            "loadBalancingScheme": "INTERNAL_MANAGED", "IPAddress": inside.path(), "IPProtocol": "TCP",
+            "portRange": "6443", "target": proxy.path(), "network": site.network, "subnetwork": site.subnetwork,
         });
         let outer = json!({
             "loadBalancingScheme": "EXTERNAL", "IPAddress": outside.path(), "IPProtocol": "TCP", "ports": ["6443"],

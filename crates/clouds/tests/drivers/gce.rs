@@ -86,7 +86,8 @@ pub fn what_others_made_is_listed_and_kept(rig: &Rig) {
 
     cluster.build().unwrap();
     let rule = json!({
-        "name": "k8s-fw-a1", "network": format!("{NETWORKS}/{network}"), "targetTags": [format!("{}-node", cluster.name)],
+        "name": "k8s-fw-a1", "network": format!("{NETWORKS}/{network}"),
+        "targetTags": [format!("{}-node", cluster.name)],
         "description": r#"{"kubernetes.io/service-name":"shop/web"}"#,
     });
     rig.server.control("write", json!(["global/firewalls", rule]));

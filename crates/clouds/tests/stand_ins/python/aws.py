@@ -17,7 +17,7 @@ from moto.core.botocore_stubber import MockRawResponse
 from moto.ec2.models.amis import Ami
 from moto.iam.models import iam_backends
 from moto.moto_server.werkzeug_app import DomainDispatcherApplication, create_backend_app
-from serving import PAGE, control, faults, serve
+from serving import PAGE, control, faults, remembered, serve
 from werkzeug import Request, Response
 from werkzeug.test import Client
 
@@ -38,7 +38,9 @@ own_url = ""
 
 
 def refusal(code: str, message: str) -> Response:
-    return Response(f"<ErrorResponse><Error><Code>{code}</Code><Message>{message}</Message></Error></ErrorResponse>", 400)
+    return Response(
+        f"<ErrorResponse><Error><Code>{code}</Code><Message>{message}</Message></Error></ErrorResponse>", 400
+    )
 
 
 def is_signed(request: Request, service: str) -> bool:
@@ -110,13 +112,15 @@ def answer(request: Request) -> Response:
         for group in scaling.autoscaling_groups.values():
             group.set_desired_capacity(group.desired_capacity)
     start = int(form.pop("NextToken", 0))
-    reply = moto.post("/", data=form, headers={"Authorization": request.headers["Authorization"]})
+    headers = {"Authorization": request.headers["Authorization"]}
+    reply = remembered[str(form)] = remembered.get(str(form)) or moto.post("/", data=form, headers=headers)
     if reply.status_code == 500:
         return refusal("MotoFailed", action)
-    if not action.startswith(("Describe", "Get")) and reply.status_code == 200:
-        if faults.cuts():
+    if not action.startswith(("Describe", "Get")):
+        remembered.clear()
+        if reply.status_code == 200 and faults.cuts():
             return refusal("Interrupted", "The test has cut this short")
-        if template:
+        if reply.status_code == 200 and template:
             busy.add(form["StackName"])
     is_paged = action in PAGED and reply.status_code == 200
     return Response(page(reply.data, action, start) if is_paged else reply.data, reply.status_code)
@@ -201,7 +205,9 @@ def prepare(url: str) -> None:
     own_url = url
     ec2.create_key_pair("testkey", "ed25519", {})
     for image, name in [("ami-0123456789abcdef0", "debian-12"), ("ami-0123456789abcdef1", "debian-13")]:
-        ec2.amis[image] = Ami(ec2, image, name=name, owner_id=ACCOUNT, architecture="x86_64", root_device_name="/dev/xvda")
+        ec2.amis[image] = Ami(
+            ec2, image, name=name, owner_id=ACCOUNT, architecture="x86_64", root_device_name="/dev/xvda"
+        )
 
 
 serve(answer, prepare)

@@ -4,7 +4,6 @@ import json
 import re
 import uuid
 from pathlib import Path
-from typing import Any
 
 import gce_compute as compute
 from cryptography.hazmat.primitives import serialization
@@ -51,7 +50,10 @@ def operate(action: str, path: str, query: Json, body: Json) -> Json:
             status, code, message = refusal.args
             if not code.isupper():
                 raise
-            operations[name] |= {"httpErrorStatusCode": status, "error": {"errors": [{"code": code, "message": message}]}}
+            operations[name] |= {
+                "httpErrorStatusCode": status,
+                "error": {"errors": [{"code": code, "message": message}]},
+            }
     return begun
 
 

@@ -134,7 +134,9 @@ def managed_instances(path: str) -> list[Json]:
     resize(path, get(path)["targetSize"])
     errors = {"errors": {"errors": [{"code": "QUOTA_EXCEEDED", "message": "The limit of CPUs has been reached"}]}}
     failing = {"currentAction": "CREATING", "lastAttempt": errors}
-    return [{"instance": ROOT + it} | ({"currentAction": "NONE"} if it in resources else failing) for it in members[path]]
+    return [
+        {"instance": ROOT + it} | ({"currentAction": "NONE"} if it in resources else failing) for it in members[path]
+    ]
 
 
 def change(action: str, path: str, query: Json, body: Json) -> None:

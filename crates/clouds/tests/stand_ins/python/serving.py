@@ -15,6 +15,8 @@ from werkzeug.serving import make_server
 
 PAGE = 3
 CONTROLS: dict[str, Callable[..., Any]] = {}
+# Answers that hold until something changes.
+remembered: dict[str, Any] = {}
 
 
 @dataclass
@@ -66,6 +68,7 @@ def serve(answer: Callable[[Request], Response], prepare: Callable[[str], None])
             try:
                 if not request.path.startswith("/control/"):
                     return answer(request)
+                remembered.clear()
                 function = CONTROLS[request.path.removeprefix("/control/")]
                 return Response(json.dumps(function(*json.loads(request.get_data())), default=str))
             except Exception:  # noqa: BLE001 - a fault of the stand-in must not pass for one that is worth a retry
