@@ -73,6 +73,7 @@ impl OpenStack {
         assert_eq!(said.transpose().unwrap().as_deref(), Some("ready"), "OpenStack did not start");
         let cloud = Self { services, folder, admin: User::log_in("admin"), demo: User::log_in("demo") };
         // A service loads its policy at its first request, and denies others that arrive meanwhile.
+        cloud.admin.get(&format!("{KEYSTONE}/roles"));
         let first = [
             (NEUTRON, "networks"),
             (NOVA, "servers"),

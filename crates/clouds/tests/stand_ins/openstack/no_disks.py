@@ -9,7 +9,3 @@ class NoDisks(FakeLoggingVolumeDriver):
     def clone_image(self, *_arguments: object) -> tuple[None, bool]:
         """Report the image as copied."""
         return None, True
-
-    def _update_volume_stats(self) -> None:
-        super()._update_volume_stats()
-        self._stats["pools"][0].update(total_capacity_gb=1000, free_capacity_gb=1000)
