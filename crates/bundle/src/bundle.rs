@@ -57,6 +57,15 @@ impl Bundle {
         })
     }
 
+    /// Their digests.
+    pub fn image_archives(&self) -> BTreeSet<&String> {
+        let archives = self.settings.values().filter_map(|setting| match &setting.probe {
+            Probe::Image { archive, .. } => Some(archive),
+            _ => None,
+        });
+        archives.collect()
+    }
+
     pub fn has_secrets(&self) -> bool {
         self.files.values().any(|file| matches!(file.content, Content::Secret(_)))
     }

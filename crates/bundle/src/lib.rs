@@ -22,3 +22,6 @@ pub use reader::Reader;
 pub use secrets::{SecretValue, Secrets};
 pub use setting::{Disruption, Probe, Setting, plain};
 pub use version::bare_version;
+
+/// On each Node. A kubelet can set no label with this prefix.
+pub const GROUP_LABEL: &str = "node-restriction.kubernetes.io/kubeplumb-group";

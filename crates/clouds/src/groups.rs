@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 
 use anyhow::{Result, ensure};
 use ipnet::Ipv4Net;
+use kubeplumb_bundle::GROUP_LABEL;
 use kubeplumb_spec::{Bounds, CONTROL_PLANE_GROUP, Group, Spec};
 use sha2::{Digest, Sha256};
 
 use crate::{Comparison, Design, USER_DATA};
 
 const ROOT_GIB: u64 = 50;
-const GROUP_LABEL: &str = "node-restriction.kubernetes.io/kubeplumb-group";
 
 pub fn root_gib(group: &Group) -> u64 {
     group.order.root_gib.unwrap_or(ROOT_GIB)

@@ -1,10 +1,11 @@
 //! The objects that a control-plane bundle lists: the cloud's controller and its volume driver.
 
 use anyhow::{Context, Result};
+use jiff::Timestamp;
 use k8s_openapi::ByteString;
 use kube::api::{ApiResource, DeleteParams, DynamicObject, Patch, PatchParams, PostParams};
 use kube::{Api, Client, ResourceExt};
-use kubeplumb_bundle::cloud::CONFIG_KEY;
+use kubeplumb_bundle::cloud::{CONFIG_KEY, CONTROLLER};
 use kubeplumb_bundle::paths::{ADD_ONS, CLOUD_CONFIG};
 use kubeplumb_bundle::{Bundle, plain};
 use serde::{Deserialize, Serialize};
@@ -81,6 +82,49 @@ pub async fn edits(client: &Client, ledger: &Ledger) -> Result<Vec<String>> {
         edited.extend(is_edited.then(|| format!("{} {name}", plain(&listed["kind"]))));
     }
     Ok(edited)
+}
+
+/// How an object stands whose work no node's agent can see.
+pub struct Standing {
+    pub object: String,
+    pub wanted: &'static str,
+    pub found: &'static str,
+}
+
+pub async fn standings(client: &Client, bundle: &Bundle) -> Result<Vec<Standing>> {
+    let name = json!({"name": CONTROLLER, "namespace": "kube-system"});
+    let lease = json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": name});
+    let mut standings = Vec::new();
+    for listed in objects(bundle)?.into_iter().chain([lease]) {
+        let (wanted, otherwise, holds): (_, _, fn(&Value) -> bool) = match listed["kind"].as_str() {
+            Some("Lease") => ("held", "not held", is_held),
+            Some("Deployment") => ("available", "not available", is_rolled_out),
+            Some("StorageClass") => ("the default", "not the default", is_default),
+            _ => continue,
+        };
+        let (api, object) = typed(client, &listed)?;
+        let present = api.get_opt(&object.name_any()).await?.map(serde_json::to_value).transpose()?;
+        let found = present.map_or("missing", |present| if holds(&present) { wanted } else { otherwise });
+        standings.push(Standing { object: format!("{}/{}", plain(&listed["kind"]), object.name_any()), wanted, found });
+    }
+    Ok(standings)
+}
+
+/// A leader renews it every few seconds. The rest allows for this machine's clock.
+fn is_held(lease: &Value) -> bool {
+    let renewed = lease["spec"]["renewTime"].as_str().and_then(|time| time.parse::<Timestamp>().ok());
+    renewed.is_some_and(|renewed| Timestamp::now().duration_since(renewed).as_secs() < 90)
+}
+
+fn is_rolled_out(deployment: &Value) -> bool {
+    let status = &deployment["status"];
+    status["observedGeneration"] == deployment["metadata"]["generation"]
+        && status["updatedReplicas"] == status["replicas"]
+        && status["availableReplicas"].as_u64() > Some(0)
+}
+
+fn is_default(class: &Value) -> bool {
+    class["metadata"]["annotations"]["storageclass.kubernetes.io/is-default-class"] == "true"
 }
 
 fn settings(mut object: DynamicObject) -> Value {

@@ -2,6 +2,7 @@
 //!
 //! kubeadm's own tokens are good for any name. A group's token gets only a free name of that group.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
@@ -19,6 +20,7 @@ use x509_parser::prelude::{FromDer, X509CertificationRequest};
 use crate::enrol::{self, Reservation};
 use crate::join_token::BEARERS;
 use crate::names::{CLAIMANT, CONTROL_PLANE};
+use crate::slim::SlimNode;
 use crate::{Member, Release, access, store};
 
 pub(crate) const LABEL: &str = "kubeplumb.io/join";
@@ -59,12 +61,21 @@ pub async fn ask(client: &Client, request: String, provider_id: &str) -> Result<
 pub(crate) async fn answer_all(client: &Client, release: &Release) -> Result<()> {
     let api = Api::<Request>::all(client.clone());
     let is_open = |request: &Request| request.status.as_ref().is_none_or(|status| status.conditions.is_none());
-    for request in api.list(&ListParams::default().labels(LABEL)).await?.into_iter().filter(is_open) {
+    let open: Vec<_> = api.list(&ListParams::default().labels(LABEL)).await?.into_iter().filter(is_open).collect();
+    let mut holders = if open.is_empty() { BTreeMap::new() } else { nodes_by_provider_id(client).await? };
+    for request in open {
         let (verdict, message) = match Claim::of(&request, &release.name) {
             Err(refusal) => ("Denied", refusal.to_string()),
+            // The cloud's controller would take one machine for the other.
+            Ok(claim) if holders.get(&claim.provider_id).is_some_and(|holder| *holder != claim.name) => {
+                ("Denied", "its providerID is another node's".into())
+            }
             Ok(claim) => match claim.admit(client, release).await? {
                 Some(refusal) => ("Denied", refusal),
-                None => ("Approved", format!("{} joins the group {}", claim.name, claim.group)),
+                None => {
+                    holders.insert(claim.provider_id, claim.name.clone());
+                    ("Approved", format!("{} joins the group {}", claim.name, claim.group))
+                }
             },
         };
         tracing::info!("{verdict}: {message}");
@@ -73,6 +84,11 @@ pub(crate) async fn answer_all(client: &Client, release: &Release) -> Result<()>
         api.patch_approval(&request.name_any(), &PatchParams::default(), &patch).await?;
     }
     Ok(())
+}
+
+async fn nodes_by_provider_id(client: &Client) -> Result<BTreeMap<String, String>> {
+    let nodes = Api::<SlimNode>::all(client.clone()).list(&ListParams::default()).await?;
+    Ok(nodes.into_iter().filter_map(|SlimNode(node)| node.spec?.provider_id.zip(node.metadata.name)).collect())
 }
 
 #[derive(Debug)]

@@ -1,5 +1,7 @@
 //! The names of kubeplumb's objects, labels and taints.
 
+pub use kubeplumb_bundle::GROUP_LABEL;
+
 pub const NAMESPACE: &str = "kubeplumb";
 pub const CONTROL_PLANE: &str = "control-plane";
 
@@ -9,8 +11,6 @@ pub const ROLLOUT: &str = "rollout";
 pub const SALT: &str = "salt";
 pub const CLOUD: &str = "cloud";
 
-/// A kubelet can set no label with this prefix.
-pub const GROUP_LABEL: &str = "node-restriction.kubernetes.io/kubeplumb-group";
 /// Names the bundle whose labels and taints the Node carries.
 pub const MARKS_LABEL: &str = "node-restriction.kubernetes.io/kubeplumb-marks";
 pub const UNPROVED_TAINT: &str = "kubeplumb.io/unproved";

@@ -22,7 +22,7 @@ const SHARED_PKI: [&str; 8] =
     ["ca.crt", "ca.key", "sa.pub", "sa.key", "front-proxy-ca.crt", "front-proxy-ca.key", "etcd/ca.crt", "etcd/ca.key"];
 
 pub(crate) const BEGUN: &str = "/var/lib/kubeplumb/kubeadm-begun";
-pub(crate) const JOINED: &str = "/var/lib/kubeplumb/joined";
+pub const JOINED: &str = "/var/lib/kubeplumb/joined";
 const KUBEADM_CONFIGURATION: &str = "/run/kubeplumb/kubeadm.conf";
 const DISCOVERY: &str = "/run/kubeplumb/discovery.conf";
 pub(crate) const KUBEADM_LOG: &str = "/var/log/kubeplumb-kubeadm.log";

@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use crate::desired::Desired;
 use crate::plan::{Basis, Plan};
-use crate::{Site, version};
+use crate::{Site, cloud, version};
 
 #[derive(Debug, Serialize)]
 pub struct Past {
@@ -60,7 +60,9 @@ pub fn plan_rollback(site: &Site, to: Option<u64>) -> Result<(u64, Plan)> {
     for (group, reference) in &present.groups {
         let bundle = ledger.bundle(target.groups.get(group).unwrap_or(reference))?;
         let secrets = api.call(async |client| store::secrets(client, &bundle).await)?;
-        let bundle = kubeplumb_render::at_version_of(&ledger.bundle(reference)?, bundle);
+        let running = ledger.bundle(reference)?;
+        cloud::check_rollback(&running, &bundle)?;
+        let bundle = kubeplumb_render::at_version_of(&running, bundle);
         let lost = bundle.files.iter().find(|(_, file)| secrets.bytes(&file.content).is_none());
         if let Some((path, _)) = lost {
             anyhow::bail!("the secret that release {} had for {path} is gone", target.sequence);

@@ -10,8 +10,11 @@ use kubeplumb_spec::Spec;
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::Site;
 use crate::desired::Desired;
+use crate::{Site, cloud};
+
+/// Stands for the node in a row about the cloud or its add-ons.
+pub const NO_NODE: &str = "(cloud)";
 
 #[derive(Debug, Default, Serialize)]
 pub struct Verification {
@@ -49,7 +52,8 @@ pub fn run(spec: &Spec, site: &Site) -> Result<Verification> {
             desired.groups.get(&host.group).inspect(|group| verification.add(&host.name, &group.bundle, &missing));
         }
     }
-    verification.settings.extend(crate::cloud::plan::rows(spec, site)?);
+    verification.settings.extend(cloud::proof::of_add_ons(&desired, &api)?);
+    verification.settings.extend(cloud::proof::of_machines(spec, site)?);
     Ok(verification)
 }
 

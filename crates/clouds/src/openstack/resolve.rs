@@ -10,6 +10,7 @@ use super::Cluster;
 use super::record::{Make, Named, Network, Site};
 use super::session::Service::{Cinder, Glance, Neutron, Nova, Octavia};
 use super::session::{Session, escaped, items, text};
+use crate::groups::keep_apart;
 use crate::lookup::{Candidate, Causes, Id, Kind, one, only};
 
 macro_rules! kinds {
@@ -45,6 +46,9 @@ impl Cluster {
         let mut causes = Causes::default();
         let existing = causes.keep(self.existing_subnet(session));
         let external = causes.keep(self.external_network(session, existing.as_ref().and_then(Option::as_ref)));
+        if let Some(Some(existing)) = &existing {
+            causes.keep(keep_apart(&self.spec, &format!("the subnet {}", existing.subnet), &existing.cidr));
+        }
         causes.keep(self.check_keypair(session));
         causes.keep(self.check_volume_driver(session));
         let offer = Offer::read(session)?;

@@ -107,6 +107,10 @@ pub fn what_cannot_be_built_is_refused_with_every_cause(cloud: &OpenStack) {
     cluster.script = "#".repeat(49_150);
     assert_refused(cluster.build(), &["Nova takes 49149"]);
 
+    cluster.spec["network"] = json!({"podCIDR": "10.0.0.0/12"});
+    assert_refused(cluster.driver().check(), &["`network.podCIDR` (10.0.0.0/12) overlaps the subnet"]);
+    cluster.spec["network"].take();
+
     cluster.spec["provider"] = json!({"openstack": {
         "region": "RegionTwo", "subnet": "twin", "keypair": "lost", "externalNetwork": "magnum-net", "volumeDriver": "cinder",
     }});

@@ -3,7 +3,7 @@ use std::collections::BTreeSet;
 use console::{StyledObject, style};
 use kubeplumb_bundle::{Verdict, plain};
 use kubeplumb_workflows::apply::Outcome;
-use kubeplumb_workflows::verify::{Row, Verification};
+use kubeplumb_workflows::verify::{NO_NODE, Row, Verification};
 
 use super::{alike, count, table};
 
@@ -38,7 +38,8 @@ pub fn describe(verification: &Verification, all: bool) -> String {
 }
 
 fn tally(verification: &Verification) -> String {
-    let nodes = count(BTreeSet::from_iter(verification.settings.iter().map(|row| &row.node)).len(), "node");
+    let nodes = verification.settings.iter().map(|row| &row.node).filter(|node| *node != NO_NODE);
+    let nodes = count(BTreeSet::from_iter(nodes).len(), "node");
     let settings = count(verification.settings.len(), "setting");
     match verification.failing().count() {
         0 => format!("Proved all {settings} on {nodes}.\n"),

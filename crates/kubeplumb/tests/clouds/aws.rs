@@ -55,7 +55,19 @@ pub fn a_group_scaled_from_zero_long_after_gives_a_proved_node() {
     let provider_id = format!("aws:///{}/{}", worker.zone, worker.instance_id);
     assert_eq!(proved(&verification, &worker.name, "kubelet.providerID"), provider_id);
     assert_eq!(cluster.condition(&worker.name, "Ready")["status"], "True");
-    assert_eq!(cluster.sh(&worker.name, "cat /etc/key; journalctl -u kubelet | grep -c Started"), format!("{SECRET}1"));
+    assert_eq!(cluster.sh(&worker.name, "test /etc/key -ot /etc/kubernetes/kubelet.conf; cat /etc/key"), SECRET);
+    assert_eq!(proved(&verification, "(cloud)", "addOns.Lease/cloud-controller-manager"), "held");
+    is_denied(&cluster, &token, ("demo-infra-twin", &provider_id), "providerID is another node's");
+
+    cluster.kubectl(&["delete", "node", &worker.name]);
+    cluster.apply(&[]).exits(0).says("on 2 nodes");
+
+    // The next machine's user data has a token that is no more.
+    cloud.scale("demo", "infra", 2);
+    cluster.kubectl(&["-n", "kubeplumb", "delete", "secret", "join-infra"]);
+    eventually("it is revoked", || as_bearer(&cluster, &token, &["auth", "whoami"], &Value::Null).code != Some(0));
+    site.boot_new(&cluster, &cloud.instances());
+    cluster.apply(&[]).exits(0).says("on 3 nodes");
 
     let running = cloud.instances();
     cluster.change(json!({"defaults": {"machine": {"type": "m6i.2xlarge"}}}));
@@ -104,26 +116,30 @@ fn the_token_gets_only_a_free_name_of_its_group(cluster: &Cluster, token: &str) 
         .says("orbidden");
     cluster.create(&json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "demo-infra-taken"}}));
     for (name, refusal) in [(FIRST, "only for"), ("demo-other-1", "only for"), ("demo-infra-taken", "another node's")] {
-        let mut subject = CertificateParams::default();
-        subject.distinguished_name = DistinguishedName::new();
-        subject.distinguished_name.push(DnType::OrganizationName, "system:nodes");
-        subject.distinguished_name.push(DnType::CommonName, format!("system:node:{name}"));
-        let pem = subject.serialize_request(&KeyPair::generate().unwrap()).unwrap().pem().unwrap();
-        let request = json!({
-            "apiVersion": "certificates.k8s.io/v1",
-            "kind": "CertificateSigningRequest",
-            "metadata": {"name": name, "labels": {"kubeplumb.io/join": ""}, "annotations": {"kubeplumb.io/provider-id": "x"}},
-            "spec": {
-                "request": BASE64_STANDARD.encode(pem),
-                "signerName": "kubernetes.io/kube-apiserver-client-kubelet",
-                "usages": ["digital signature", "client auth"],
-            },
-        });
-        as_bearer(cluster, token, &["create", "--validate=false", "-f", "-"], &request).exits(0);
-        let verdict = || cluster.get(&["csr", name])["status"]["conditions"][0].clone();
-        eventually("the request is answered", || !verdict().is_null());
-        let verdict = verdict();
-        assert!(verdict["type"] == "Denied" && verdict["message"].as_str().unwrap().contains(refusal), "{verdict}");
+        is_denied(cluster, token, (name, "x"), refusal);
     }
     cluster.kubectl(&["delete", "node", "demo-infra-taken"]);
+}
+
+fn is_denied(cluster: &Cluster, token: &str, (name, provider_id): (&str, &str), refusal: &str) {
+    let mut subject = CertificateParams::default();
+    subject.distinguished_name = DistinguishedName::new();
+    subject.distinguished_name.push(DnType::OrganizationName, "system:nodes");
+    subject.distinguished_name.push(DnType::CommonName, format!("system:node:{name}"));
+    let pem = subject.serialize_request(&KeyPair::generate().unwrap()).unwrap().pem().unwrap();
+    let request = json!({
+        "apiVersion": "certificates.k8s.io/v1",
+        "kind": "CertificateSigningRequest",
+        "metadata": {"name": name, "labels": {"kubeplumb.io/join": ""}, "annotations": {"kubeplumb.io/provider-id": provider_id}},
+        "spec": {
+            "request": BASE64_STANDARD.encode(pem),
+            "signerName": "kubernetes.io/kube-apiserver-client-kubelet",
+            "usages": ["digital signature", "client auth"],
+        },
+    });
+    as_bearer(cluster, token, &["create", "--validate=false", "-f", "-"], &request).exits(0);
+    let verdict = || cluster.get(&["csr", name])["status"]["conditions"][0].clone();
+    eventually("the request is answered", || !verdict().is_null());
+    let verdict = verdict();
+    assert!(verdict["type"] == "Denied" && verdict["message"].as_str().unwrap().contains(refusal), "{verdict}");
 }

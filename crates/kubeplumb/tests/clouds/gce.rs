@@ -8,6 +8,7 @@ use crate::stand_ins::{Reported, gce};
 use crate::support::Run;
 
 const FIRST: &str = "demo-control-plane-1";
+const LOST: &str = "demo-control-plane-3";
 const MULTIZONE: &str = "cloudConfig.global.multizone";
 
 pub fn three_zones_give_multizone() {
@@ -41,12 +42,19 @@ pub fn three_zones_give_multizone() {
     colleague.args(["verify", "--kubeconfig", "kubeconfig"]).ran().exits(0);
 
     // New workers are told where the new node is.
-    cluster.change(json!({"controlPlane": {"count": 2}}));
+    cluster.change(json!({"controlPlane": {"count": 3}}));
     site.apply(&cluster, &[], || cloud.instances()).exits(0).says("userData");
     assert_eq!(proved(&verify(&cluster), "demo-control-plane-2", MULTIZONE), "true");
     assert_eq!(cluster.sh("demo-control-plane-2", "ls /var/lib/kubeplumb/shelf | wc -l"), "5");
+
+    // The cloud's controller clears a lost machine's Node away, and etcd still counts on it.
+    cloud.lose(LOST);
+    site.hosts.scrap(LOST);
+    cluster.kubectl(&["delete", "node", LOST]);
     cluster.change(json!({"controlPlane": {"count": 1}, "nodeGroups": {"compute": null}}));
+    cluster.apply(&[]).exits(2).says(LOST);
     cluster.apply(&["--allow-delete"]).exits(0);
+    assert_eq!(site.hosts.etcd_members(FIRST), [FIRST]);
     assert_eq!((cloud.instances().len(), cluster.nodes()), (1, vec![FIRST.to_owned()]));
 
     cluster.run(&["destroy", "--yes"]).exits(0);
@@ -69,11 +77,15 @@ pub fn hosts_that_exist_get_the_controller_and_nothing_is_made() {
     let mut provider = site.hosts.spec()["provider"].take();
     provider["ssh"]["cloud"] = json!({"gce": {"project": "example-project"}});
     // No cloud is there to be asked.
-    let cluster = site.cluster(&[], json!({"provider": provider, "controlPlane": {"hosts": ["cp1"]}}));
+    let mut cluster = site.cluster(&[], json!({"provider": provider, "controlPlane": {"hosts": ["cp1"]}}));
     cluster.apply(&[]).exits(0);
     let verification = verify(&cluster);
     assert_eq!(proved(&verification, "cp1", MULTIZONE), "true");
     assert_eq!(proved(&verification, "cp1", "kubelet.providerID"), "gce://example-project/europe-west1-b/cp1");
+
+    cluster.change(json!({"controlPlane": {"zones": "europe-west1-b"}})).apply(&[]).exits(0);
+    assert!(config_as_read(&cluster).contains("\nmultizone = false\n"));
+    cluster.run(&["rollback", "--yes"]).exits(2).says(MULTIZONE);
     cluster.run(&["destroy", "--yes"]).exits(0);
     assert!(!fs::exists(cluster.path("home/clusters/demo")).unwrap());
 }

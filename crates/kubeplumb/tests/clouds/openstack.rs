@@ -7,10 +7,14 @@ use crate::support::{Cluster, eventually};
 
 const FIRST: &str = "demo-control-plane-1";
 
-pub fn the_controller_reads_the_subnets_uuid() {
+/// The cloud is first, because it is ended first.
+pub fn start() -> (OpenStack, Site) {
     openstack::install();
-    let mut site = Site::new();
-    let cloud = OpenStack::start();
+    let site = Site::new();
+    (OpenStack::start(), site)
+}
+
+pub fn the_controller_reads_the_subnets_uuid((cloud, site): &mut (OpenStack, Site)) {
     let mut provider = cloud.provider();
     json_patch::merge(
         &mut provider["openstack"],
@@ -39,6 +43,7 @@ pub fn the_controller_reads_the_subnets_uuid() {
         assert_eq!(proved(&verification, &instance.name, "kubelet.providerID"), provider_id);
         assert_eq!(proved(&verification, &instance.name, "provider.openstack.volumeDriver"), "cinder");
     }
+    assert_eq!(proved(&verification, "(cloud)", "addOns.Deployment/cinder-csi-controller"), "available");
     let class = cluster.get(&["storageclass"])["items"][0]["metadata"].take();
     assert_eq!(class["annotations"]["storageclass.kubernetes.io/is-default-class"], "true");
 
@@ -81,6 +86,8 @@ fn a_hand_edit_of_the_controller_is_found_and_kept(cluster: &Cluster) {
         ["-n", "kube-system", "patch", "daemonset/cloud-controller-manager", "--type=json", "-p", &patch.to_string()];
     cluster.kubectl(&arguments);
     eventually("verify sees it", || cluster.run(&["verify"]).all().contains("other"));
+    cluster.kubectl(&["delete", "storageclass", "cinder"]);
+    cluster.run(&["verify"]).exits(1).says("addOns.StorageClass/cinder");
     cluster.apply(&[]).exits(2).says("--overwrite-drift");
     cluster.apply(&["--overwrite-drift"]).exits(0);
     cluster.apply(&[]).exits(0).says("No changes");

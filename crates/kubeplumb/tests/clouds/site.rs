@@ -1,9 +1,8 @@
 //! Closes the loop: for each machine that a cloud reports, a container boots at its addresses and runs its user data.
 
 use std::collections::BTreeSet;
-use std::fs::{self, File, Permissions};
+use std::fs::{self, File};
 use std::net::Ipv4Addr;
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::thread::sleep;
@@ -34,12 +33,8 @@ impl Site {
         let mut spec = self.hosts.spec();
         json_patch::merge(&mut spec, &json!({"name": "demo", "provider": null, "controlPlane": {"endpoint": null}}));
         json_patch::merge(&mut spec, &settings);
-        let program = self.hosts.path("kubeplumb");
         let with_variables = |mut cluster: Cluster| {
-            let words: String = variables.iter().map(|(name, value)| format!("'{name}={value}' ")).collect();
-            fs::write(&program, format!("#!/bin/sh\nexec env {words} {:?} \"$@\"\n", cluster.program)).unwrap();
-            fs::set_permissions(&program, Permissions::from_mode(0o755)).unwrap();
-            cluster.program.clone_from(&program);
+            cluster.variables = variables.into();
             cluster
         };
         self.pack_stand_in(&with_variables(Cluster::new(spec.clone())));
@@ -118,7 +113,7 @@ impl Site {
 
 impl Drop for Site {
     fn drop(&mut self) {
-        for name in self.booted.iter().filter(|_| std::thread::panicking()) {
+        for name in self.booted.iter().filter(|name| std::thread::panicking() && self.hosts.has(name)) {
             eprintln!("{name}: {}", self.hosts.try_sh(name, "journalctl --no-pager -n 40 -u 'kubeplumb-*'").all());
         }
     }

@@ -53,7 +53,7 @@ pub fn hosts_become_a_highly_available_cluster(rack: &mut Rack) {
     assert_eq!(rack.hosts.sh("cp3", &fetch), "server");
     rack.cluster.kubectl(&["delete", "pod", "server", "--now"]);
 
-    assert_eq!(rack.etcd_members("cp1"), ["cp1", "cp2", "cp3"]);
+    assert_eq!(rack.hosts.etcd_members("cp1"), ["cp1", "cp2", "cp3"]);
     for name in ["cp1", "cp3"] {
         rack.hosts.sh(name, "grep ' /backups ' /proc/$(pgrep -x etcd)/mounts");
     }
@@ -83,4 +83,11 @@ pub fn the_api_takes_flannels_objects(rack: &mut Rack) {
     let mut trial = cluster.kubectl_command(&["create", "--dry-run=server", "--validate=strict", "-f", "-"]);
     let rest = json!({"apiVersion": "v1", "kind": "List", "items": objects[1..]});
     trial.feed(rest.to_string().as_bytes()).exits(0).says("daemonset.apps/flannel created").never_says("Warning");
+}
+
+pub fn a_quota_is_refused_where_it_cannot_be_enforced(rack: &mut Rack) {
+    let release = rack.with_nodes(&ALL).release();
+    let cluster = rack.change_compute(json!({"emptyDirQuota": {"perFSGroup": "1Gi"}}));
+    cluster.apply(&[]).exits(2).says("bare: emptyDirQuota.perFSGroup cannot be enforced").says("machine.dataVolume");
+    assert_eq!(cluster.release(), release);
 }

@@ -1,23 +1,22 @@
 use serde_json::json;
 
-use crate::rack::{ALL, Rack};
+use crate::rack::{ALL, Rack, SUCCESSORS};
 
 pub fn a_dead_control_plane_node_is_replaced(rack: &mut Rack) {
-    let successors = ["cp1", "cp3", "cp4", "bare"];
     rack.with_nodes(&ALL);
-    rack.list(&successors);
+    rack.list(&SUCCESSORS);
     rack.hosts.scrap("cp2");
     rack.cluster.apply(&[]).exits(2).says("--allow-delete");
-    rack.apply_nodes(&successors).exits(0).says("cp2 has left the cluster, but was not reset");
-    assert_eq!(rack.etcd_members("cp4"), ["cp1", "cp3", "cp4"]);
+    rack.apply_nodes(&SUCCESSORS).exits(0).says("cp2 has left the cluster, but was not reset");
+    assert_eq!(rack.hosts.etcd_members("cp4"), ["cp1", "cp3", "cp4"]);
     assert_eq!(rack.cluster.nodes(), ["bare", "cp1", "cp3", "cp4"]);
 }
 
 pub fn hosts_that_leave_are_as_they_were(rack: &mut Rack) {
-    rack.with_nodes(&["cp1", "cp3", "cp4", "bare"]);
+    rack.with_nodes(&SUCCESSORS);
     rack.hosts.sh("bare", "echo mine >/etc/kubernetes/notes");
     assert_eq!(rack.with_nodes(&["cp1"]).nodes(), ["cp1"]);
-    assert_eq!(rack.etcd_members("cp1"), ["cp1"]);
+    assert_eq!(rack.hosts.etcd_members("cp1"), ["cp1"]);
     for name in ["cp3", "cp4"] {
         assert_eq!(rack.traces_on(name), [""; 0], "on {name}");
     }

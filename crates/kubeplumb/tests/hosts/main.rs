@@ -1,15 +1,13 @@
-//! End-to-end tests of the `ssh` provider and the emptyDir quota. They need root and ssh, and the one on a VM qemu-system-x86.
+//! End-to-end tests of the `ssh` provider. They need root and ssh.
 
 mod joining;
 mod leaving;
 mod mirror;
-mod quota;
 mod rack;
 mod reaching;
 #[path = "../support/mod.rs"]
 mod support;
 mod upkeep;
-mod vm;
 
 use std::process::ExitCode;
 
@@ -28,12 +26,14 @@ fn main() -> ExitCode {
                 reaching::the_api_is_reached_by_ssh_only_where_it_must_be,
                 reaching::a_changed_host_key_is_never_accepted,
                 reaching::a_host_that_ssh_cannot_reach_holds_no_change_up,
-                quota::it_is_refused_where_it_cannot_be_enforced,
+                joining::a_quota_is_refused_where_it_cannot_be_enforced,
                 leaving::a_dead_control_plane_node_is_replaced,
+                upkeep::a_patch_upgrade_takes_one_control_plane_node_at_a_time,
+                upkeep::certificates_that_are_due_together_are_renewed_in_turn,
                 leaving::hosts_that_leave_are_as_they_were,
                 leaving::a_node_stays_at_a_new_address_and_joins_again_in_a_new_group,
-                quota::a_vm_enforces_it_and_survives_a_power_cut,
-                upkeep::expired_certificates_are_repaired_and_a_backup_is_taken_over_ssh,
+                upkeep::expired_certificates_are_repaired,
+                upkeep::a_backup_is_restored_on_a_wiped_host,
                 leaving::destroy_removes_only_what_kubeplumb_made,
             ],
             &[],

@@ -1,7 +1,6 @@
 //! The hosts that the tests share, and the cluster on them.
 
 use std::collections::BTreeMap;
-use std::fs::File;
 
 use serde_json::{Value, json};
 
@@ -10,6 +9,8 @@ use crate::support::hosts::Hosts;
 use crate::support::{Cluster, Ran};
 
 pub const ALL: [&str; 4] = ["cp1", "cp2", "cp3", "bare"];
+/// Once cp2 has died.
+pub const SUCCESSORS: [&str; 4] = ["cp1", "cp3", "cp4", "bare"];
 
 pub struct Rack {
     /// First, because it is destroyed first.
@@ -22,17 +23,15 @@ pub struct Rack {
 
 impl Rack {
     pub fn new() -> Self {
-        let hosts = Hosts::new(&ALL);
+        let hosts = Hosts::with_kubernetes("1.34.0", &ALL);
         hosts.hide("cp3");
-        let mut export = hosts.command("cp1", &["sh", "-ec", EXPORT_IMAGES]);
-        assert!(export.stdout(File::create(hosts.path("images.tar")).unwrap()).status().unwrap().success());
         hosts.sh("bare", STRIP);
 
         let mut spec = hosts.spec();
         let volume = json!({"name": "backups", "hostPath": "/srv", "mountPath": "/backups"});
         let settings = json!({
             "proxy": {"http": mirror::serve(hosts.cache.join("packages"))},
-            "images": {"archives": [hosts.path("images.tar")]},
+            "images": {"archives": [hosts.export_images("cp1")]},
             "rollout": {"timeout": "15m"},
             "controlPlane": {"hosts": ["cp1"], "etcd": {"volumes": [volume]}},
             "nodeGroups": {"compute": {"containerd": containerd(), "kubelet": {"maxPods": 50}}},
@@ -88,12 +87,6 @@ impl Rack {
         };
         [only_in(now, before), only_in(before, now)].concat()
     }
-
-    pub fn etcd_members(&self, on: &str) -> Vec<String> {
-        let ask = "cd /etc/kubernetes/pki/etcd; curl -sS --cacert ca.crt --cert peer.crt --key peer.key -d {} \
-                   https://127.0.0.1:2379/v3/cluster/member/list | jq -r '.members[].name' | sort";
-        self.hosts.sh(on, ask).lines().map(String::from).collect()
-    }
 }
 
 /// This machine's root may lack CAP_SYS_RESOURCE. The hosts that come with containerd say so in their own files.
@@ -101,8 +94,6 @@ pub fn containerd() -> Value {
     let cri = json!({"restrict_oom_score_adj": true, "disable_hugetlb_controller": true});
     json!({"config": {"plugins": {"io.containerd.grpc.v1.cri": cri}}})
 }
-
-const EXPORT_IMAGES: &str = "ctr -n k8s.io images export - $(ctr -n k8s.io images list -q | grep -E 'pause|busybox')";
 
 /// Leaves a plain Debian, whose only repository is behind the proxy.
 const STRIP: &str = "systemctl stop containerd
@@ -113,7 +104,8 @@ const STRIP: &str = "systemctl stop containerd
     echo 'deb [trusted=yes] http://packages.invalid/ ./' >/etc/apt/sources.list";
 
 fn files(hosts: &Hosts, name: &str) -> String {
-    let folders = "/etc /usr/local /opt/cni /var/lib/kubeplumb /var/lib/kubelet /var/lib/etcd /usr/bin/kube*";
+    let folders = "/etc /usr/local /opt/cni /var/lib/kubeplumb /var/lib/kubelet /var/lib/etcd";
     let list = format!("find {folders} -type l -printf '%l  %p\\n' -o -type f -exec cksum {{}} + | sort");
-    hosts.sh(name, &list)
+    // These only by name, since an upgrade is not undone.
+    hosts.sh(name, &format!("{list}; find /usr/bin -name '*kube*'"))
 }

@@ -18,6 +18,8 @@ pub fn example() -> Value {
 
 pub struct Cluster {
     pub program: PathBuf,
+    /// For its commands.
+    pub variables: Vec<(String, String)>,
     folder: TempDir,
     base: Value,
     spec: Value,
@@ -29,7 +31,7 @@ impl Cluster {
         let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
         // Another build, such as an installed one, can be put under test.
         let program = std::env::var_os("KUBEPLUMB_UNDER_TEST").unwrap_or(env!("CARGO_BIN_EXE_kubeplumb").into());
-        let mut cluster = Self { program: program.into(), folder, base: spec.clone(), spec };
+        let mut cluster = Self { program: program.into(), variables: Vec::new(), folder, base: spec.clone(), spec };
         cluster.revert();
         cluster
     }
@@ -51,6 +53,12 @@ impl Cluster {
         self
     }
 
+    /// Changes the first spec too.
+    pub fn change_for_good(&mut self, patch: Value) -> &Self {
+        json_patch::merge(&mut self.base, &patch);
+        self.change(patch)
+    }
+
     /// Goes back to the first spec.
     pub fn revert(&mut self) -> &Self {
         self.spec = Value::Null;
@@ -60,6 +68,7 @@ impl Cluster {
     pub fn command(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(&self.program);
         command.args(arguments).current_dir(self.folder.path()).env("KUBEPLUMB_HOME", self.path("home"));
+        command.envs(self.variables.clone());
         command
     }
 
@@ -122,6 +131,10 @@ impl Drop for Cluster {
 pub struct Job(Child);
 
 impl Job {
+    pub fn has_ended(&mut self) -> bool {
+        self.0.try_wait().unwrap().is_some()
+    }
+
     pub fn wait(mut self) -> Option<i32> {
         self.0.wait().unwrap().code()
     }
@@ -129,7 +142,7 @@ impl Job {
 
 impl Drop for Job {
     fn drop(&mut self) {
-        if self.0.try_wait().unwrap().is_none() {
+        if !self.has_ended() {
             killpg(Pid::from_raw(self.0.id().try_into().unwrap()), Signal::SIGKILL).unwrap();
             self.0.wait().unwrap();
         }

@@ -12,6 +12,7 @@ use std::process::{Command, ExitCode};
 
 use kubeplumb_machines::Provider;
 use kubeplumb_machines::local::{Local, helper_main, layout};
+use kubeplumb_spec::Spec;
 use nix::sched::{CloneFlags, setns, unshare};
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -40,9 +41,12 @@ pub struct Hosts {
 impl Hosts {
     /// A load balancer leads to those whose names start with `cp`.
     pub fn new(names: &[&str]) -> Self {
+        Self::with_kubernetes("1.34", names)
+    }
+
+    pub fn with_kubernetes(version: &str, names: &[&str]) -> Self {
         let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
-        let text = "{apiVersion: kubeplumb/v1, kind: Cluster, name: hosts, kubernetes: '1.34'}";
-        let spec = kubeplumb_spec::parse("hosts", text, folder.path()).spec.unwrap();
+        let spec = local_spec(version);
         let local = Local::new(folder.path().into(), cache_root());
         let version = local.resolve_version(&spec).unwrap();
         local.prepare(&spec, &version, &|_| ()).unwrap();
@@ -66,6 +70,20 @@ impl Hosts {
     /// A folder with kubeadm, the kubelet and kubectl.
     pub fn programs(&self) -> PathBuf {
         self.jump_process().join("root/usr/bin")
+    }
+
+    /// Gives these hosts another version's images, and returns the folder of its programs.
+    pub fn offer(&self, version: &str, names: &[&str]) -> PathBuf {
+        let spec = local_spec(version);
+        Vec::from_iter(names.iter().map(|name| self.local.offer(name, &spec, version, &|_| ()).unwrap())).remove(0)
+    }
+
+    /// Writes an archive of the images that a worker's pods need.
+    pub fn export_images(&self, from: &str) -> PathBuf {
+        let script = "ctr -n k8s.io images export - $(ctr -n k8s.io images list -q | grep -E 'pause|busybox')";
+        let archive = File::create(self.path("images.tar")).unwrap();
+        assert!(self.command(from, &["sh", "-ec", script]).stdout(archive).status().unwrap().success());
+        self.path("images.tar")
     }
 
     /// A spec that suits these hosts, and lists none of them.
@@ -100,6 +118,14 @@ impl Hosts {
         self.sh(name, "rm /usr/local/bin/kubeplumb; ln -sf /bin/true /usr/local/sbin/node-refresh");
         self.add_sshd(name, self.address(name), self.command(name, &["sh", "-c"]));
         self.sh(name, "systemctl start ssh.service");
+        // Another containerd than Debian 12's can be put under test.
+        if let Some(folder) = std::env::var_os("KUBEPLUMB_TEST_CONTAINERD") {
+            for program in ["containerd", "containerd-shim-runc-v2", "ctr"] {
+                let bytes = fs::read(Path::new(&folder).join(program)).unwrap();
+                self.command(name, &["install", "/dev/stdin", &format!("/usr/bin/{program}")]).feed(&bytes).exits(0);
+            }
+            self.sh(name, "systemctl restart containerd.service");
+        }
     }
 
     /// `shell` must take a script, and run it in the host's root.
@@ -155,6 +181,12 @@ impl Hosts {
         self.try_sh(name, script).exits(0).stdout.trim_end().to_owned()
     }
 
+    pub fn etcd_members(&self, on: &str) -> Vec<String> {
+        let ask = "cd /etc/kubernetes/pki/etcd; curl -sS --cacert ca.crt --cert peer.crt --key peer.key -d {} \
+                   https://127.0.0.1:2379/v3/cluster/member/list | jq -r '.members[].name' | sort";
+        self.sh(on, ask).lines().map(String::from).collect()
+    }
+
     /// The jump host's first process, under /proc.
     fn jump_process(&self) -> PathBuf {
         let namespace = PathBuf::from(self.sh(JUMP, "readlink /proc/1/ns/pid"));
@@ -185,6 +217,11 @@ impl Drop for Hosts {
         setns(&self.outside, CloneFlags::CLONE_NEWNET).unwrap();
         self.local.destroy().unwrap();
     }
+}
+
+fn local_spec(version: &str) -> Spec {
+    let text = format!("{{apiVersion: kubeplumb/v1, kind: Cluster, name: hosts, kubernetes: '{version}'}}");
+    kubeplumb_spec::parse("hosts", &text, "/".as_ref()).spec.unwrap()
 }
 
 pub fn ip(words: &str) {

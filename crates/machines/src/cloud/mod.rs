@@ -128,6 +128,7 @@ impl Provider for Fleet {
     fn start(&self, name: &str, progress: Progress) -> Result<()> {
         let programs = self.programs.lock().expect("no holder panics").clone().context("nothing was fetched")?;
         let (host, began) = (self.connection(name)?, Instant::now());
+        self.tenancy.enlist(name)?;
         progress("booting");
         while let Err(error) = host.output(&["true"], Stdio::null()) {
             if began.elapsed() > BOOT {
@@ -159,7 +160,8 @@ impl Provider for Fleet {
     }
 
     fn delete(&self, name: &str) -> Result<()> {
-        self.instance(name)?.map_or(Ok(()), |instance| self.tenancy.remove(&instance))
+        self.instance(name)?.map_or(Ok(()), |instance| self.tenancy.remove(&instance))?;
+        self.tenancy.discharge(name)
     }
 
     fn destroy(&self) -> Result<()> {

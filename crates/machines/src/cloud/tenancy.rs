@@ -1,6 +1,6 @@
 //! One cluster's dealings with its cloud, and the little of them that this machine must remember.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard};
 
@@ -25,6 +25,8 @@ pub struct CloudRecord {
     found: Found,
     /// The API's `host:port` for the operator.
     outside: Option<String>,
+    /// The machines that etcd may count on. The cloud and the API both forget one that is lost.
+    control_plane: BTreeSet<String>,
 }
 
 impl Document for CloudRecord {
@@ -69,6 +71,7 @@ impl Tenancy {
                 place: self.place(),
                 found: Found::default(),
                 outside: None,
+                control_plane: BTreeSet::new(),
             },
         };
         Ok(state.record.insert(record).clone())
@@ -139,6 +142,18 @@ impl Tenancy {
 
     pub(super) fn outside(&self) -> Result<Option<String>> {
         Ok(self.record()?.outside)
+    }
+
+    pub fn control_plane(&self) -> Result<BTreeSet<String>> {
+        Ok(self.record()?.control_plane)
+    }
+
+    pub(super) fn enlist(&self, name: &str) -> Result<()> {
+        self.save(|record| record.control_plane.extend([name.into()]))
+    }
+
+    pub(super) fn discharge(&self, name: &str) -> Result<()> {
+        self.save(|record| record.control_plane.retain(|other| other != name))
     }
 
     pub(super) fn owner(&self) -> Result<String> {

@@ -119,7 +119,7 @@ pub fn load_images(site: &Site, spec: &Spec, name: &str) -> Result<()> {
 }
 
 /// Returns whether the machine is a node already.
-fn reserve(machine: &Machine, rendered: &Rendered, site: &Site, api: &Api) -> Result<bool> {
+pub fn reserve(machine: &Machine, rendered: &Rendered, site: &Site, api: &Api) -> Result<bool> {
     let has_joined = site.output(&machine.name, &[PROGRAM, "node", "settle"])?.trim_ascii() == JOINED.as_bytes();
     let provider_id = cloud::provider_id(site, &machine.name, &rendered.bundle)?;
     api.persist(async |client| {

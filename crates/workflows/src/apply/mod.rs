@@ -6,13 +6,13 @@ pub(crate) mod found;
 pub(crate) mod join;
 mod remove;
 mod restart;
+mod roster;
 pub(crate) mod stage;
 mod wait;
 
 use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use kubeplumb_cluster::names::CONTROL_PLANE;
 use kubeplumb_cluster::rollout::Halt;
 use kubeplumb_cluster::{SigningKey, drain};
 use kubeplumb_machines::Unreachable;
@@ -24,8 +24,9 @@ pub(crate) use restart::{await_agents, start_machines};
 pub use restart::{restart, stopped_machines};
 pub(crate) use wait::STARTUP;
 
+use self::roster::Roster;
 use crate::cloud::stock::Stock;
-use crate::plan::{Action, Basis, MachineChange, Plan, Running};
+use crate::plan::{Action, Basis, Plan, Running};
 use crate::site::Record;
 use crate::verify::Verification;
 use crate::{Event, Progress, Site, backup, cloud};
@@ -85,9 +86,8 @@ impl<'a> Approved<'a> {
             plan = Plan::for_spec(spec, site)?;
             ensure!(!plan.desired.awaits_cloud, "the cloud has not made all that its config names");
         }
-        let fleet = spec.and_then(|spec| Some((spec, cloud::fleet(spec, site)?)));
-        let fleet = fleet.filter(|_| plan.works.is_some() && !plan.is_empty());
-        let stock = fleet.map(|(spec, _)| Stock::new(spec, site, plan.desired.version(), progress)).transpose()?;
+        let stock = spec.filter(|_| plan.works.is_some());
+        let stock = stock.map(|spec| Stock::new(spec, site, plan.desired.version(), progress)).transpose()?;
         plan.programs.extend(stock.iter().flat_map(|stock| stock.programs.clone()));
         if let Some(spec) = spec.filter(|_| is_new) {
             key = Some(found::run(&plan, spec, site, key, progress)?);
@@ -125,6 +125,9 @@ impl<'a> Approved<'a> {
             stock.deliver(site, &plan.to_join().map(|machine| &*machine.name).collect::<Vec<_>>(), progress)?;
         }
         started.extend(cloud::plan::restarted(&plan, &snapshot.members));
+        let fleet = site.provider().tenancy().zip(stock.as_ref());
+        let roster = spec.map(|spec| Roster { plan: &plan, running, spec, site, fleet, progress });
+        let roster = roster.map(Roster::without_lost).transpose()?;
 
         let release = plan.release + u64::from(plan.publishes);
         if plan.publishes {
@@ -146,42 +149,15 @@ impl<'a> Approved<'a> {
             site.save_record(&Record { fixed: plan.desired.fixed.clone(), ..record })?;
         }
 
-        if let Some(spec) = spec.filter(|_| !plan.machines.is_empty() || fleet.is_some()) {
-            let _lock = site.lock()?;
-            let remove = |machine| remove::run(machine, site, api, plan.desired.pace, progress);
-            // etcd takes no new member while one is down, and a name has one holder.
-            let is_in_the_way = |leaving: &&MachineChange| {
-                let is_down = || {
-                    snapshot.members.iter().any(|member| member.name == leaving.name && member.is_down())
-                        || site.output(&leaving.name, &["true"]).is_err()
-                };
-                (leaving.group == CONTROL_PLANE && is_down())
-                    || plan.machines_to(Action::Create).any(|joining| joining.name == leaving.name)
-            };
-            let (first, last): (Vec<_>, Vec<_>) = plan.machines_to(Action::Delete).partition(is_in_the_way);
-            first.into_iter().try_for_each(remove)?;
-            if let Some((_, tenancy)) = fleet {
-                cloud::build::add_control_plane(&plan, site, tenancy, api, progress)?;
-            }
-            join::all(&plan, spec, site, api, progress)?;
-            if let Some(((_, tenancy), stock)) = fleet.zip(stock.as_ref()) {
-                stock.deliver(site, &[], progress)?;
-                cloud::build::converge(&plan, spec, site, tenancy, progress)?;
-                started.extend(cloud::build::await_workers(&plan, spec, tenancy, api, progress)?);
-            }
+        if let Some(roster) = roster.filter(|_| !plan.is_empty()) {
+            roster.change(rollout.halt.is_some())?;
             started.extend(plan.machines_to(Action::Create).map(|machine| machine.name.clone()));
-            // Pods need somewhere to go first.
-            if rollout.halt.is_none() {
-                last.into_iter().try_for_each(remove)?;
-                if let Some(((_, tenancy), stock)) = fleet.zip(stock.as_ref()) {
-                    cloud::build::converge(&plan, spec, site, tenancy, progress)?;
-                    stock.drop_others(site, progress)?;
-                }
-            }
         }
-        let (mut verification, problems) = wait::for_proof(&plan, running, spec, &started, &mut rollout, progress)?;
+        let (mut verification, problems) = wait::for_proof(&plan, running, spec, started, &mut rollout, progress)?;
+        let may_mend = !plan.is_empty() && verification.passed() && problems.is_empty();
+        verification.settings.extend(wait::for_add_ons(&plan, api, may_mend, progress)?);
         if let Some(spec) = spec {
-            verification.settings.extend(cloud::plan::rows(spec, site)?);
+            verification.settings.extend(cloud::proof::of_machines(spec, site)?);
         }
         Ok(Outcome { release, halt: rollout.halt, problems, verification })
     }

@@ -1,5 +1,6 @@
 //! Drains a node, then takes it out of the cluster.
 
+use std::net::Ipv4Addr;
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
@@ -30,8 +31,8 @@ pub fn run(machine: &MachineChange, site: &Site, api: &Api, pace: Pace, progress
     // Another member does it, so that it also works for a node that is dead or half joined.
     let recorded = site.machines()?.into_iter().find(|found| found.name == *name).map(|it| it.address.to_string());
     // A cloud no longer lists a machine that it has lost.
-    let address = recorded.or_else(|| node?.address.clone());
-    if let Some(address) = address.filter(|_| machine.group == CONTROL_PLANE) {
+    let address = recorded.or_else(|| node?.address.clone()).unwrap_or_else(|| Ipv4Addr::UNSPECIFIED.to_string());
+    if machine.group == CONTROL_PLANE {
         progress(Event::Node { name, doing: "leaving etcd" });
         let argv = [PROGRAM, "node", "remove-etcd-member", name, &address];
         let senior = join::senior(site, others())?;

@@ -8,16 +8,17 @@ use anyhow::{Result, ensure};
 use k8s_openapi::api::apps::v1::{DaemonSet, Deployment};
 use k8s_openapi::api::core::v1::ServiceAccount;
 use kube::Client;
+use kubeplumb_bundle::Verdict;
 use kubeplumb_cluster::names::{UNINITIALIZED_TAINT, UNPROVED_TAINT};
 use kubeplumb_cluster::rollout::Rollout;
 use kubeplumb_cluster::{Member, State, members};
 use kubeplumb_spec::{Plugin, Spec};
 
 use super::follow::{self, NAMED};
-use crate::api::retry;
+use crate::api::{Api, retry};
 use crate::plan::{Plan, Running};
-use crate::verify::Verification;
-use crate::{Event, Progress};
+use crate::verify::{Row, Verification};
+use crate::{Event, Progress, cloud};
 
 /// For a machine that has only just booted or joined.
 pub const STARTUP: Duration = Duration::from_secs(180);
@@ -27,7 +28,7 @@ pub fn for_proof(
     plan: &Plan,
     Running { api, snapshot, proofs, .. }: &Running,
     spec: Option<&Spec>,
-    started: &BTreeSet<String>,
+    mut started: BTreeSet<String>,
     rollout: &mut Rollout,
     progress: Progress,
 ) -> Result<(Verification, Vec<String>)> {
@@ -39,6 +40,7 @@ pub fn for_proof(
     // While some are waited for, the others are left alone. The verdict rests on asking all at once.
     let mut left_alone = BTreeMap::new();
     let mut mending_since = None;
+    let veterans: BTreeSet<_> = snapshot.members.iter().filter(|it| it.report.is_some()).map(|it| &it.name).collect();
     loop {
         let (members, mut proofs) = match seen.take() {
             Some(seen) => seen,
@@ -48,6 +50,9 @@ pub fn for_proof(
                 Ok((api.call(members)?, proofs))
             })?,
         };
+        // A cloud's workers come by themselves, also when its autoscaler starts them.
+        let newcomers = members.iter().filter(|member| plan.works.is_some() && !veterans.contains(&member.name));
+        started.extend(newcomers.map(|member| member.name.clone()));
         let asked_all = left_alone.is_empty();
         proofs.append(&mut left_alone);
         let waited = mending_since.get_or_insert_with(Instant::now).elapsed();
@@ -100,6 +105,21 @@ pub fn for_proof(
             }
         }
         return Ok((verification, problems));
+    }
+}
+
+/// The cloud's controller may have yet to win its lease, or its volume driver to start.
+pub fn for_add_ons(plan: &Plan, api: &Api, may_mend: bool, progress: Progress) -> Result<Vec<Row>> {
+    let began = Instant::now();
+    loop {
+        let rows = cloud::proof::of_add_ons(&plan.desired, api)?;
+        match rows.iter().find(|row| row.seen.verdict != Verdict::Holds) {
+            Some(row) if may_mend && began.elapsed() < STARTUP => {
+                progress(Event::Node { name: &row.node, doing: &format!("waiting for {}", row.setting) });
+            }
+            _ => return Ok(rows),
+        }
+        sleep(Duration::from_secs(1));
     }
 }
 

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use kubeplumb_bundle::paths::{ADMIN_KUBECONFIG, PKI, PROGRAM};
 use kubeplumb_cluster::names::CONTROL_PLANE;
-use kubeplumb_cluster::{Trust, enrol, members};
+use kubeplumb_cluster::{Trust, enrol, join_token, members};
 use kubeplumb_machines::Layout;
 use kubeplumb_node::bootstrap::Role;
 use kubeplumb_render::Rendered;
@@ -81,7 +81,7 @@ impl<'a> Restoration<'a> {
     }
 
     pub fn wipes(&self) -> Vec<&str> {
-        self.control_plane.iter().map(|machine| machine.name.as_str()).collect()
+        Vec::from_iter(BTreeSet::from_iter(self.control_plane.iter().map(|machine| machine.name.as_str())))
     }
 
     /// Returns the nodes that need time to come back.
@@ -133,6 +133,10 @@ impl<'a> Restoration<'a> {
         api.persist(async |client| {
             for gone in members(client).await?.iter().filter(|member| !survives(&member.name)) {
                 enrol::forget(client, &gone.name).await?;
+            }
+            // The snapshot may hold one that has been revoked since. `apply` makes new ones.
+            if cloud::fleet(spec, site).is_some() {
+                join_token::publish(client, &Default::default()).await?;
             }
             enrol::place(client, &founder.name, CONTROL_PLANE).await
         })?;

@@ -1,30 +1,24 @@
-//! Has the cloud make its part of a cluster, and waits for the workers that it starts.
+//! Has the cloud make its part of a cluster.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::thread::sleep;
-use std::time::{Duration, Instant};
+use std::collections::BTreeMap;
+use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use kubeplumb_bundle::SecretValue;
-use kubeplumb_bundle::paths::{PKI, PROGRAM};
-use kubeplumb_cluster::names::CONTROL_PLANE;
-use kubeplumb_cluster::{SigningKey, Trust, members};
+use kubeplumb_bundle::paths::PKI;
+use kubeplumb_cluster::{SigningKey, Trust};
 use kubeplumb_machines::Tenancy;
 use kubeplumb_spec::Spec;
 use rcgen::{BasicConstraints, CertificateParams, DnType, IsCa, KeyPair, KeyUsagePurpose, PKCS_RSA_SHA256};
 
 use super::plan::{Works, differences, lags};
-use crate::api::{Api, retry};
-use crate::apply::senior;
 use crate::desired::ENDPOINT;
-use crate::plan::{Action, Basis, Plan};
+use crate::plan::{Basis, Plan};
 use crate::{Event, Progress, Site};
 
 /// In the cluster's folder. The key is there only until the first node has it.
 pub(super) const AUTHORITY: &str = "ca.crt";
 const AUTHORITY_KEY: &str = "ca.key";
-/// From when the last worker joined, for the next to boot and join.
-const JOINING: Duration = Duration::from_secs(900);
 
 /// Makes what the cloud config and the bundles name, after which the plan must be made again.
 pub fn prepare(
@@ -89,20 +83,12 @@ pub fn forget_authority_key(site: &Site) -> Result<()> {
 }
 
 /// Makes all the new control-plane machines at once.
-pub fn add_control_plane(plan: &Plan, site: &Site, tenancy: &Tenancy, api: &Api, progress: Progress) -> Result<()> {
+pub fn add_control_plane(plan: &Plan, tenancy: &Tenancy, progress: Progress) -> Result<()> {
     let present = tenancy.estate()?.instances;
     let names = plan.to_join().map(|machine| machine.name.as_str());
     let new: Vec<&str> = names.filter(|name| present.iter().all(|instance| instance.name != *name)).collect();
     if new.is_empty() {
         return Ok(());
-    }
-    // A machine of that name may have been lost, and its Node cleared away, with etcd still counting on it.
-    let members = api.persist(members)?;
-    let senior = senior(site, members.iter())?;
-    for name in &new {
-        retry(Duration::from_secs(60), || {
-            site.output(senior, &[PROGRAM, "node", "remove-etcd-member", name, "0.0.0.0"])
-        })?;
     }
     tenancy.add_control_plane(&new, &|step| progress(Event::Step(step)))
 }
@@ -115,42 +101,4 @@ pub fn converge(plan: &Plan, spec: &Spec, site: &Site, tenancy: &Tenancy, progre
         tenancy.build(&design, &|step| progress(Event::Step(step)))?;
     }
     Ok(())
-}
-
-/// Returns those that it waited for.
-pub fn await_workers(
-    plan: &Plan,
-    spec: &Spec,
-    tenancy: &Tenancy,
-    api: &Api,
-    progress: Progress,
-) -> Result<BTreeSet<String>> {
-    let (mut awaited, mut moved, mut fewest_missing) = (BTreeSet::new(), Instant::now(), usize::MAX);
-    let mut asked = moved;
-    loop {
-        let mut missing = super::plan::machines(spec, &tenancy.estate()?, &api.persist(members)?);
-        let stays = |name: &str| plan.machines_to(Action::Delete).all(|leaving| leaving.name != name);
-        missing.retain(|it| it.action == Action::Create && it.group != CONTROL_PLANE && stays(&it.name));
-        let names: Vec<&str> = missing.iter().map(|machine| machine.name.as_str()).collect();
-        for &name in names.iter().filter(|name| !name.ends_with('*')) {
-            progress(Event::Node { name, doing: "booting and joining" });
-            awaited.insert(name.to_owned());
-        }
-        if names.len() < fewest_missing {
-            (moved, fewest_missing) = (Instant::now(), names.len());
-        }
-        match names.iter().find(|name| !name.ends_with('*')) {
-            _ if names.is_empty() => return Ok(awaited),
-            _ if moved.elapsed() < JOINING => sleep(Duration::from_secs(2)),
-            Some(name) => {
-                bail!("{} did not join; see `kubeplumb exec {name} -- journalctl -u kubeplumb-join`", names.join(", "))
-            }
-            None => bail!("the cloud has not started {}; see its scaling group's activity", names.join(", ")),
-        }
-        // The cloud limits how often it is asked.
-        if asked.elapsed() > Duration::from_secs(if names.iter().any(|name| name.ends_with('*')) { 5 } else { 30 }) {
-            tenancy.forget_estate();
-            asked = Instant::now();
-        }
-    }
 }

@@ -11,7 +11,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use kube::config::KubeConfigOptions;
 use kube::{Client, Config};
 use kubeplumb_bundle::cloud::Platform;
-use kubeplumb_bundle::{Bundle, Probe, Secrets};
+use kubeplumb_bundle::{Bundle, Secrets};
 use kubeplumb_cluster::{Release, Trust, admission, store};
 use kubeplumb_node::bootstrap::{Role, Seed};
 use kubeplumb_node::disk::{Disk, Entry, Tree};
@@ -160,11 +160,7 @@ impl Ticket {
     }
 
     fn load_images(&self, bundle: &Bundle) -> Result<()> {
-        let archives = bundle.settings.values().filter_map(|setting| match &setting.probe {
-            Probe::Image { archive, .. } => Some(archive),
-            _ => None,
-        });
-        for digest in std::collections::BTreeSet::from_iter(archives) {
+        for digest in bundle.image_archives() {
             let archive = shelf::take(&self.shelves, digest)?;
             let here = |argv: &[&str]| {
                 let mut command = Command::new(argv[0]);

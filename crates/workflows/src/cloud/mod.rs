@@ -4,10 +4,12 @@ pub(crate) mod build;
 pub(crate) mod config;
 pub mod joiner;
 pub(crate) mod plan;
+pub(crate) mod proof;
 pub(crate) mod stock;
 mod user_data;
+pub(crate) mod workers;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use kubeplumb_bundle::Bundle;
 use kubeplumb_bundle::paths::PROGRAM;
 use kubeplumb_clouds::Found;
@@ -82,6 +84,19 @@ pub(crate) fn provider_id(site: &Site, node: &str, bundle: &Bundle) -> Result<Op
     let Some(platform) = bundle.platform() else { return Ok(None) };
     let said = site.feed(node, &[PROGRAM, "node", "identify", node], &serde_json::to_vec(platform)?[..])?;
     Ok(Some(String::from_utf8(said)?.trim().into()))
+}
+
+/// Some of a cloud config follows from the cloud's state, which a rollback does not bring back.
+pub(crate) fn check_rollback(present: &Bundle, past: &Bundle) -> Result<()> {
+    let declared = |bundle: &Bundle, name: &str| bundle.settings.get(name).map(|setting| setting.declared.clone());
+    for (name, harm) in [
+        ("cloudConfig.global.multizone", "have the controller delete the nodes of other zones"),
+        ("cloudConfig.Global.application-credential-id", "bring back a credential that no longer works"),
+    ] {
+        let is_same = declared(present, name) == declared(past, name);
+        ensure!(is_same, "that release has another `{name}`, which could {harm}: edit the spec and apply instead");
+    }
+    Ok(())
 }
 
 /// What `destroy` would leave in the cloud.

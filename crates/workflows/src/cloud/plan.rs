@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::{Context, Result};
-use kubeplumb_bundle::{Observation, Probe, Verdict};
-use kubeplumb_clouds::{Comparison, Design, Estate, Instance, USER_DATA, control_plane_name, name_prefix};
+use anyhow::Result;
+use kubeplumb_bundle::Probe;
+use kubeplumb_clouds::{Comparison, Design, Estate, Instance, control_plane_name, name_prefix};
 use kubeplumb_cluster::enrol::Token;
 use kubeplumb_cluster::join_token::{self, Tokens};
 use kubeplumb_cluster::names::CONTROL_PLANE;
@@ -17,7 +17,6 @@ use super::user_data::Terms;
 use crate::Site;
 use crate::desired::ENDPOINT;
 use crate::plan::{Action, Basis, Change, MachineChange, Plan};
-use crate::verify::Row;
 
 /// The part of a plan that only the cloud's own machines have.
 pub struct Works {
@@ -72,6 +71,9 @@ impl Plan {
             if signers == ledger.trust.signers { last_change.map_or(0, |it| it.since - 1) } else { self.release };
         let trust = Trust { sequence, ..Trust::founding(&ledger.trust.cluster, signers) };
 
+        // As after a lost key: the nodes have pinned the last release, and a new machine could not believe it.
+        self.publishes |= ledger.releases.first().is_some_and(|newest| trust.accept(&newest.signed).is_err());
+
         let mut works = Works { tokens, trust, is_owed: false };
         let differing = differences(tenancy, &works.design(spec, site, tenancy, &self.desired.fixed[ENDPOINT])?)?;
         works.is_owed = !differing.is_empty() || !present.is_empty() || lags(spec, &tenancy.estate()?);
@@ -108,7 +110,13 @@ pub fn lags(spec: &Spec, estate: &Estate) -> bool {
 }
 
 /// A worker that does not exist yet is named `PREFIX*`, since the cloud chooses the rest.
-pub fn machines(spec: &Spec, estate: &Estate, members: &[Member]) -> Vec<MachineChange> {
+/// `enlisted` are the control-plane machines that have been set up, and not removed since.
+pub fn machines(
+    spec: &Spec,
+    estate: &Estate,
+    members: &[Member],
+    mut enlisted: BTreeSet<String>,
+) -> Vec<MachineChange> {
     let joined: BTreeSet<&str> = members.iter().filter(|it| it.report.is_some()).map(|it| &*it.name).collect();
     let has_joined = |name: &str| joined.contains(name);
     let change = |action, group: &str, name: &str| MachineChange { group: group.into(), action, name: name.into() };
@@ -132,9 +140,9 @@ pub fn machines(spec: &Spec, estate: &Estate, members: &[Member]) -> Vec<Machine
     let leaving = estate.instances.iter().rev().filter(|instance| !staying.contains(&instance.name));
     changes.extend(leaving.map(|instance| change(Action::Delete, &instance.group, &instance.name)));
     // The cloud's controller clears away a worker's Node, and knows nothing of etcd's members.
-    let is_lost =
-        |member: &&Member| member.is_control_plane() && estate.instances.iter().all(|it| it.name != member.name);
-    changes.extend(members.iter().filter(is_lost).map(|member| change(Action::Delete, CONTROL_PLANE, &member.name)));
+    enlisted.extend(members.iter().filter(|member| member.is_control_plane()).map(|member| member.name.clone()));
+    let lost = enlisted.iter().filter(|name| estate.instances.iter().all(|instance| instance.name != **name));
+    changes.extend(lost.map(|name| change(Action::Delete, CONTROL_PLANE, name)));
     changes
 }
 
@@ -154,33 +162,11 @@ pub fn restarted(plan: &Plan, members: &[Member]) -> Vec<String> {
     members.iter().filter(restarts).map(|member| member.name.clone()).collect()
 }
 
-/// What the cloud itself holds, read back for `verify`.
-pub fn rows(spec: &Spec, site: &Site) -> Result<Vec<Row>> {
-    let is_here = !site.is_remote()?;
-    let Some(tenancy) = super::fleet(spec, site).filter(|_| is_here) else { return Ok(Vec::new()) };
-    let estate = tenancy.estate()?;
-    let mut compared = tenancy.driver()?.compare(&tenancy.design(&[])?)?;
-    compared.retain(|it| it.setting != USER_DATA && it.setting != "count" && it.wanted.is_some());
-    for group in spec.groups.iter().filter(|group| group.order.autoscale.is_none()) {
-        let found = estate.instances.iter().filter(|instance| instance.group == group.name).count();
-        let (wanted, found) = (Some(group.count.to_string()), Some(found.to_string()));
-        compared.push(Comparison { group: group.name.clone(), setting: "count".into(), wanted, found });
-    }
-    let name = spec.provider.cloud().context("the spec names no cloud")?.name();
-    let row = |Comparison { group, setting, wanted, found }| {
-        let verdict = if wanted == found { Verdict::Holds } else { Verdict::Differs };
-        let evidence = "reported by the cloud's API".into();
-        let seen = Observation { declared: wanted.into(), observed: found.into(), verdict, evidence };
-        Row { node: format!("({name})"), group, setting, seen }
-    };
-    Ok(compared.into_iter().map(row).collect())
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    /// An instance's name ends in `!` unless it has joined. Each group that has one also has its scaling group.
+    /// A name ends in `!` unless it has a Node. Each group that has one also has its scaling group.
     fn planned(groups: &str, instances: &[&str], lost: &[&str]) -> Vec<String> {
         let text = format!(
             "{{apiVersion: kubeplumb/v1, kind: Cluster, name: c, kubernetes: '1.34', provider: {{openstack: {{}}}}, \
@@ -204,7 +190,8 @@ mod tests {
             ..Member::default()
         };
         let members: Vec<_> = instances.iter().chain(lost).filter(|name| !name.ends_with('!')).map(member).collect();
-        machines(&spec, &estate, &members).iter().map(|it| format!("{:?} {}", it.action, it.name)).collect()
+        let enlisted = lost.iter().filter_map(|name| Some(name.strip_suffix('!')?.to_owned())).collect();
+        machines(&spec, &estate, &members, enlisted).iter().map(|it| format!("{:?} {}", it.action, it.name)).collect()
     }
 
     const FIRST: &str = "c-control-plane-1";
@@ -220,9 +207,11 @@ mod tests {
 
     #[test]
     fn a_lost_control_plane_machine_leaves_and_is_made_again() {
-        assert_eq!(
-            planned("", &["c-gone-1"], &[FIRST]),
-            [format!("Create {FIRST}"), "Delete c-gone-1".into(), format!("Delete {FIRST}")]
-        );
+        for lost in [FIRST, &format!("{FIRST}!")] {
+            assert_eq!(
+                planned("", &["c-gone-1"], &[lost]),
+                [format!("Create {FIRST}"), "Delete c-gone-1".into(), format!("Delete {FIRST}")]
+            );
+        }
     }
 }

@@ -1,13 +1,13 @@
 //! Keeps on the control-plane nodes all that a new worker fetches.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use anyhow::Result;
-use kubeplumb_bundle::file_digest;
 use kubeplumb_bundle::paths::{PROGRAM, SHELF};
-use kubeplumb_cluster::Program;
+use kubeplumb_bundle::{BundleRef, file_digest};
 use kubeplumb_cluster::names::CONTROL_PLANE;
+use kubeplumb_cluster::{Ledger, Program};
 use kubeplumb_machines::Unreachable;
 use kubeplumb_node::programs::KUBERNETES;
 use kubeplumb_spec::Spec;
@@ -53,12 +53,19 @@ impl Stock {
         })
     }
 
-    /// Once no user data or good release names the others. A machine that is starting gets an hour to fetch them.
-    pub fn drop_others(&self, site: &Site, progress: Progress) -> Result<()> {
+    /// Keeps what a new worker or a rollback may need. A machine that is starting gets an hour to fetch the rest.
+    pub fn drop_others(&self, ledger: &Ledger, site: &Site, progress: Progress) -> Result<()> {
         const SCRIPT: &str = r#"cd "$0" || exit 0; for file in *; do case " $* " in *" $file "*) rm -f ".$file" ;; *)
             [ -e ".$file" ] || : >".$file"; [ -z "$(find ".$file" -mmin +60)" ] || rm -f "$file" ".$file" ;; esac; done"#;
-        let argv: Vec<&str> =
-            ["sh", "-c", SCRIPT, SHELF].into_iter().chain(self.files.keys().map(|it| &**it)).collect();
+        let mut kept: BTreeSet<String> = self.files.keys().cloned().collect();
+        for release in ledger.newest().into_iter().chain(ledger.release(ledger.rollout.last_good)) {
+            kept.extend(release.programs.values().flat_map(|program| program.digests.clone()));
+        }
+        let references = ledger.releases.iter().flat_map(|entry| entry.release.groups.values());
+        for name in BTreeSet::from_iter(references.map(BundleRef::name)) {
+            kept.extend(ledger.bundle_named(&name).unwrap_or_default().image_archives().into_iter().cloned());
+        }
+        let argv: Vec<&str> = ["sh", "-c", SCRIPT, SHELF].into_iter().chain(kept.iter().map(|it| &**it)).collect();
         self.on_each(site, &[], progress, |node| site.output(node, &argv).map(drop))
     }
 

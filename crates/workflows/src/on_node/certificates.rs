@@ -43,6 +43,10 @@ impl Upkeep {
     pub fn renew(&mut self, bundle: &Bundle, live: &mut Live) {
         tracing::info!("renewing certificates");
         let renewed = bootstrap::lock().and_then(|_lock| renewal::renew_control_plane(bundle, live));
+        match &renewed {
+            Ok(()) => tracing::info!("the new certificates are served"),
+            Err(error) => tracing::error!("the certificates were not renewed: {error:#}"),
+        }
         self.failure = renewed.err().map(|error| (Instant::now(), format!("{error:#}")));
         self.look_again();
     }

@@ -1,5 +1,7 @@
 //! Which machines to make and remove.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use anyhow::Result;
 use kubeplumb_cluster::Member;
 use kubeplumb_machines::Listed;
@@ -32,8 +34,10 @@ struct Present {
 
 pub fn plan(spec: &Spec, site: &Site, members: &[Member]) -> Result<Vec<MachineChange>> {
     if let Some(tenancy) = crate::cloud::fleet(spec, site) {
-        let estate = (!site.is_remote()?).then(|| tenancy.estate()).transpose()?;
-        return Ok(estate.map(|estate| crate::cloud::plan::machines(spec, &estate, members)).unwrap_or_default());
+        if site.is_remote()? {
+            return Ok(Vec::new());
+        }
+        return Ok(crate::cloud::plan::machines(spec, &tenancy.estate()?, members, tenancy.control_plane()?));
     }
     let present = present(site, members)?;
     let down: Vec<&str> = members.iter().filter(|member| member.is_down()).map(|member| &*member.name).collect();
@@ -43,8 +47,8 @@ pub fn plan(spec: &Spec, site: &Site, members: &[Member]) -> Result<Vec<MachineC
 
 /// The oldest first.
 fn present(site: &Site, members: &[Member]) -> Result<Vec<Present>> {
-    let joined = |name: &str| members.iter().any(|member| member.name == name && member.report.is_some());
-    let machine = |name: String, group| Present { joined: joined(&name), name, group };
+    let joined: BTreeSet<&String> = members.iter().filter(|it| it.report.is_some()).map(|it| &it.name).collect();
+    let machine = |name: String, group| Present { joined: joined.contains(&name), name, group };
     Ok(if site.is_remote()? {
         members.iter().map(|member| machine(member.name.clone(), member.group.clone())).collect()
     } else {
@@ -54,31 +58,33 @@ fn present(site: &Site, members: &[Member]) -> Result<Vec<Present>> {
 
 /// A machine that changes its group, or was installed anew, leaves and joins again.
 fn by_name(listed: &[Listed], present: &[Present]) -> Vec<MachineChange> {
-    let keeps = |wanted: &Listed, machine: &Present| {
-        wanted.name == machine.name && wanted.group == machine.group && !(wanted.is_bare && machine.joined)
+    let wanted: BTreeMap<&String, &Listed> = listed.iter().map(|it| (&it.name, it)).collect();
+    let stays = |machine: &Present| {
+        wanted.get(&machine.name).is_some_and(|it| it.group == machine.group && !(it.is_bare && machine.joined))
     };
+    let settled: BTreeSet<&String> = present.iter().filter(|it| it.joined && stays(it)).map(|it| &it.name).collect();
     let change = |action, name: &str, group: &str| MachineChange { group: group.into(), action, name: name.into() };
-    let joining =
-        listed.iter().filter(|wanted| !present.iter().any(|machine| machine.joined && keeps(wanted, machine)));
-    let leaving = present.iter().rev().filter(|machine| !listed.iter().any(|wanted| keeps(wanted, machine)));
+    let joining = listed.iter().filter(|wanted| !settled.contains(&wanted.name));
+    let leaving = present.iter().rev().filter(|machine| !stays(machine));
     let joining = joining.map(|wanted| change(Action::Create, &wanted.name, &wanted.group));
     joining.chain(leaving.map(|machine| change(Action::Delete, &machine.name, &machine.group))).collect()
 }
 
 fn by_count(spec: &Spec, present: &[Present]) -> Vec<MachineChange> {
     let mut changes = Vec::new();
-    let mut staying = Vec::new();
+    let mut staying = BTreeSet::new();
+    let taken: BTreeSet<&String> = present.iter().map(|machine| &machine.name).collect();
     for group in &spec.groups {
         let mut machines: Vec<&Present> = present.iter().filter(|machine| machine.group == group.name).collect();
         machines.sort_by_key(|machine| !machine.joined);
         machines.truncate(group.count as usize);
         let unjoined = machines.iter().filter(|machine| !machine.joined).map(|machine| machine.name.clone());
-        let free = (1..).map(|n| format!("{}-{n}", group.name)).filter(|name| present.iter().all(|m| m.name != *name));
+        let free = (1..).map(|n| format!("{}-{n}", group.name)).filter(|name| !taken.contains(name));
         let names = unjoined.chain(free.take(group.count as usize - machines.len()));
         changes.extend(names.map(|name| MachineChange { group: group.name.clone(), action: Action::Create, name }));
         staying.extend(machines.iter().map(|machine| &machine.name));
     }
-    for Present { name, group, .. } in present.iter().rev().filter(|machine| !staying.contains(&&machine.name)) {
+    for Present { name, group, .. } in present.iter().rev().filter(|machine| !staying.contains(&machine.name)) {
         changes.push(MachineChange { group: group.clone(), action: Action::Delete, name: name.clone() });
     }
     changes

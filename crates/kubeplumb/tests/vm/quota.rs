@@ -1,24 +1,26 @@
 use serde_json::{Value, json};
 
-use crate::rack::{ALL, Rack};
+use crate::support::hosts::Hosts;
 use crate::support::{Cluster, Ran, Run, eventually};
 use crate::vm::{self, Vm};
 
 const MIB: u64 = 1 << 20;
 const APPLY: &[&str] = &["apply", "--yes"];
 
-pub fn it_is_refused_where_it_cannot_be_enforced(rack: &mut Rack) {
-    let release = rack.with_nodes(&ALL).release();
-    let cluster = rack.change_compute(json!({"emptyDirQuota": {"perFSGroup": "1Gi"}}));
-    cluster.apply(&[]).exits(2).says("bare: emptyDirQuota.perFSGroup cannot be enforced").says("machine.dataVolume");
-    assert_eq!(cluster.release(), release);
-}
-
-pub fn a_vm_enforces_it_and_survives_a_power_cut(rack: &mut Rack) {
+pub fn it_is_enforced_and_survives_a_power_cut() {
+    let hosts = Hosts::new(&["cp1"]);
+    let mut vm = Vm::new(&hosts);
+    let mut spec = hosts.spec();
+    let settings = json!({
+        "images": {"archives": [hosts.export_images("cp1")]},
+        "rollout": {"timeout": "15m"},
+        // With one host, it is the default.
+        "controlPlane": {"hosts": ["cp1"], "endpoint": null},
+    });
+    json_patch::merge(&mut spec, &settings);
+    let cluster = &mut Cluster::running(spec);
     // Every pod that the VM is spared saves the test some seconds.
-    rack.with_nodes(&["cp1"]).kubectl(&["-n", "kube-system", "delete", "daemonset/kube-proxy"]);
-    let mut vm = Vm::new(&rack.hosts);
-    let cluster = &mut rack.cluster;
+    cluster.kubectl(&["-n", "kube-system", "delete", "daemonset/kube-proxy", "deployment/coredns"]);
     joins_with_its_data_volume(cluster, &vm);
     pods_of_one_group_share_the_limit(cluster, &vm);
     config_maps_outlive_a_full_quota(cluster);

@@ -1,0 +1,85 @@
+//! Adds and removes a plan's machines, in an order that keeps etcd's quorum and a place for each pod.
+
+use anyhow::Result;
+use kubeplumb_clouds::Estate;
+use kubeplumb_cluster::names::CONTROL_PLANE;
+use kubeplumb_machines::Tenancy;
+use kubeplumb_spec::Spec;
+
+use super::{join, remove};
+use crate::cloud::stock::Stock;
+use crate::cloud::{build, workers};
+use crate::plan::{Action, MachineChange, Plan, Running};
+use crate::{Progress, Site};
+
+pub struct Roster<'a> {
+    pub plan: &'a Plan,
+    pub running: &'a Running,
+    pub spec: &'a Spec,
+    pub site: &'a Site,
+    /// `None` unless a cloud makes the machines.
+    pub fleet: Option<(&'a Tenancy, &'a Stock)>,
+    pub progress: Progress<'a>,
+}
+
+impl Roster<'_> {
+    /// Before a rollout, which counts Nodes and would not know that etcd is a member short.
+    pub fn without_lost(self) -> Result<Self> {
+        let lost = self.plan.machines_to(Action::Delete).filter(|machine| self.is_lost(machine));
+        for machine in lost {
+            let _lock = self.site.lock()?;
+            self.remove(machine)?;
+        }
+        Ok(self)
+    }
+
+    pub fn change(&self, is_halted: bool) -> Result<()> {
+        let &Self { plan, running: Running { api, snapshot, .. }, spec, site, fleet, progress } = self;
+        if plan.machines.is_empty() && fleet.is_none() {
+            return Ok(());
+        }
+        let _lock = site.lock()?;
+        let leaving = plan.machines_to(Action::Delete).filter(|machine| !self.is_lost(machine));
+        let (first, last): (Vec<_>, Vec<_>) = leaving.partition(|machine| self.is_in_the_way(machine));
+        first.into_iter().try_for_each(|machine| self.remove(machine))?;
+        if let Some((tenancy, _)) = fleet {
+            build::add_control_plane(plan, tenancy, progress)?;
+        }
+        join::all(plan, spec, site, api, progress)?;
+        // A new group's workers could not join, and those that leave would have nowhere to send their pods.
+        if is_halted {
+            return Ok(());
+        }
+        if let Some((tenancy, stock)) = fleet {
+            stock.deliver(site, &[], progress)?;
+            build::converge(plan, spec, site, tenancy, progress)?;
+            workers::assist(plan, spec, site, tenancy, api)?;
+            workers::wait(plan, spec, tenancy, api, progress)?;
+        }
+        last.into_iter().try_for_each(|machine| self.remove(machine))?;
+        if let Some((tenancy, stock)) = fleet {
+            build::converge(plan, spec, site, tenancy, progress)?;
+            stock.drop_others(&snapshot.ledger, site, progress)?;
+        }
+        Ok(())
+    }
+
+    fn remove(&self, machine: &MachineChange) -> Result<()> {
+        remove::run(machine, self.site, &self.running.api, self.plan.desired.pace, self.progress)
+    }
+
+    fn is_lost(&self, leaving: &MachineChange) -> bool {
+        let is_absent = |estate: Estate| estate.instances.iter().all(|instance| instance.name != leaving.name);
+        leaving.group == CONTROL_PLANE && self.fleet.is_some_and(|(tenancy, _)| tenancy.estate().is_ok_and(is_absent))
+    }
+
+    /// etcd takes no new member while one is down, and a name has one holder.
+    fn is_in_the_way(&self, leaving: &MachineChange) -> bool {
+        let is_down = || {
+            self.running.snapshot.members.iter().any(|member| member.name == leaving.name && member.is_down())
+                || self.site.output(&leaving.name, &["true"]).is_err()
+        };
+        (leaving.group == CONTROL_PLANE && is_down())
+            || self.plan.machines_to(Action::Create).any(|joining| joining.name == leaving.name)
+    }
+}
