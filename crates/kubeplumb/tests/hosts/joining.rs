@@ -68,7 +68,7 @@ pub fn hosts_become_a_highly_available_cluster(rack: &mut Rack) {
 
 pub fn a_host_keeps_its_own_containerd_settings(rack: &mut Rack) {
     rack.with_nodes(&ALL);
-    let config = rack.hosts.sh("cp1", "containerd config dump");
+    let config = rack.hosts.sh("cp1", "containerd config dump").replace('\'', "\"");
     for line in ["restrict_oom_score_adj = true", r#"bin_dir = "/opt/cni/bin""#] {
         assert!(config.contains(line), "{config}");
     }
