@@ -33,8 +33,6 @@ fn is_klog(line: &str, level: char) -> bool {
 
 /// Takes the time, stream and tag off each line of a container's log file.
 pub fn from_container_log(log: &str) -> String {
-    // klog puts a value of several lines below its message.
-    let log = log.replace("=<\n\t", "=").replace("=<\n", "=").replace("\n\t", " ");
     let lines: Vec<&str> = log.lines().filter_map(|line| line.splitn(4, ' ').nth(3)).collect();
     pick(&lines.join("\n"))
 }
@@ -63,6 +61,13 @@ mod tests {
             from_container_log("2026-01-01T00:00:00Z stderr F Error: unknown flag: --x\n"),
             "Error: unknown flag: --x"
         );
+    }
+
+    #[test]
+    fn a_value_of_several_lines_is_whole_in_a_containers_log() {
+        let lines = ["E0101 1 \"command failed\" err=<", "\tone", "\ttwo", " >"];
+        let log = lines.map(|line| format!("2026-01-01T00:00:00Z stderr F {line}\n")).concat();
+        assert_eq!(from_container_log(&log), "E0101 1 \"command failed\" err=one two");
     }
 
     #[test]
