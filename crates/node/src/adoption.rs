@@ -14,7 +14,7 @@ use crate::bootstrap::{self, JOINED};
 use crate::change::{self, Intent, Plan, Target};
 use crate::disk::{Disk, Entry, Tree};
 use crate::kubeadm::{self, Kubeadm};
-use crate::live::{Live, LiveHost, systemd};
+use crate::live::{Live, systemd};
 use crate::state::{self, Applied};
 use crate::{proof, replacement};
 
@@ -130,9 +130,7 @@ fn facts(pod: &Pod) -> BTreeSet<String> {
 
 pub fn adopt(bundle: &Bundle, secrets: &Secrets, live: &mut Live) -> Result<()> {
     let disk = Tree::node();
-    if let Some(transaction) = change::interrupted(&disk)? {
-        transaction.finish(&mut LiveHost::new(live))?;
-    }
+    live.finish_interrupted_change()?;
     state::save(&disk, &live.identity)?;
     let found = as_found(bundle, secrets, &disk)?;
     // The kubelet's files say what it already runs with, and keep that through a `kubeadm upgrade`.
@@ -144,9 +142,7 @@ pub fn adopt(bundle: &Bundle, secrets: &Secrets, live: &mut Live) -> Result<()> 
     if !disk.exists(KUBELET) {
         plan.writes.insert(KUBELET.into(), Some(Entry::Link(KUBELET_BY_HAND.into())));
     }
-    if let Some(failure) = change::execute(&plan, &disk, &mut LiveHost::new(live))? {
-        anyhow::bail!(failure.reason);
-    }
+    live.carry_out(&plan)?;
     Ok(disk.write(JOINED, &Entry::private([]))?)
 }
 

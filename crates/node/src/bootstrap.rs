@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use crate::change::{self, Intent, Plan, Target};
 use crate::disk::{Disk, Entry, Tree};
 use crate::kubeadm::{self, Kubeadm};
-use crate::live::{Live, LiveHost, command, error_line, systemd, without_secrets};
+use crate::live::{Live, command, error_line, systemd, without_secrets};
 use crate::state::{self, Applied, Identity};
 use crate::{etcd, programs, replacement};
 
@@ -133,9 +133,7 @@ pub fn join(seed: &Seed, live: &mut Live, lock: &File, progress: &dyn Fn(&str)) 
 }
 
 fn write_bundle(seed: &Seed, live: &mut Live, disk: &Tree) -> Result<()> {
-    if let Some(transaction) = change::interrupted(disk)? {
-        transaction.finish(&mut LiveHost::new(live))?;
-    }
+    live.finish_interrupted_change()?;
     let mut old = if disk.exists(&state::path_of::<Applied>()) { state::load(disk)? } else { Applied::default() };
     old.bundle.static_pods.clear();
     // `kubeadm reset` may have removed some of an earlier attempt's files.
@@ -158,9 +156,7 @@ fn write_bundle(seed: &Seed, live: &mut Live, disk: &Tree) -> Result<()> {
         timeout_seconds: *timeout_seconds,
     };
     let plan = Plan::new(&old, &target, &intent, disk, &seed.identity)?;
-    if let Some(failure) = change::execute(&plan, disk, &mut LiveHost::new(live))? {
-        bail!(failure.reason);
-    }
+    live.carry_out(&plan)?;
     let check = |component| {
         let manifest = Kubeadm::new(&seed.identity).manifest(component, bundle)?;
         kubeadm::check_mounted_files(&manifest, |path| disk.locate(path).is_file())

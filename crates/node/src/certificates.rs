@@ -76,14 +76,14 @@ pub fn of_file(path: &Path) -> Option<Timestamp> {
 }
 
 pub fn of_kubeconfig(kubeconfig: &Value) -> Option<Timestamp> {
-    expiry(&first_certificate(&user_data(kubeconfig, "client-certificate-data").ok()?).ok()?).ok()
+    expiry(&first_certificate(&credential(kubeconfig, "client-certificate-data").ok()?).ok()?).ok()
 }
 
 /// What belongs in `KUBELET_CLIENT`.
 pub fn kubelet_client(kubeconfig: &str) -> Result<Entry> {
     let kubeconfig = serde_saphyr::from_str(kubeconfig).ok().context("this is no kubeconfig")?;
     Ok(Entry::private(
-        [user_data(&kubeconfig, "client-certificate-data")?, user_data(&kubeconfig, "client-key-data")?].concat(),
+        [credential(&kubeconfig, "client-certificate-data")?, credential(&kubeconfig, "client-key-data")?].concat(),
     ))
 }
 
@@ -98,7 +98,7 @@ pub fn served_expiry(live: &Live) -> Result<Timestamp> {
     Ok(served(6443, "apiserver.crt")?.min(served(2379, "etcd/server.crt")?))
 }
 
-fn user_data(kubeconfig: &Value, key: &str) -> Result<Vec<u8>> {
+fn credential(kubeconfig: &Value, key: &str) -> Result<Vec<u8>> {
     let data = kubeconfig["users"][0]["user"][key].as_str().with_context(|| format!("the kubeconfig has no {key}"))?;
     Ok(BASE64_STANDARD.decode(data)?)
 }

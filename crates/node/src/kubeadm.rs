@@ -53,7 +53,7 @@ pub fn init_configuration(identity: &Identity) -> Value {
     })
 }
 
-/// Says what kubeadm would write. None of it changes the node.
+/// Says what kubeadm would write. None of it changes the node's files.
 pub struct Kubeadm<'a> {
     program: &'a Path,
     identity: &'a Identity,

@@ -1,24 +1,26 @@
 //! Gives a node new certificates from the cluster's own authorities.
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use jiff::Timestamp;
 use kubeplumb_bundle::{Bundle, Component, Reader};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
 use crate::certificates::{self, Expiry, KUBELET_CLIENT};
-use crate::change::{self, Plan};
+use crate::change::Plan;
 use crate::disk::{Disk, Entry, Tree};
 use crate::kubeadm::Kubeadm;
-use crate::live::{Live, LiveHost, systemd};
+use crate::live::{Live, systemd};
 
 pub fn renew_control_plane(bundle: &Bundle, live: &mut Live) -> Result<()> {
     let disk = Tree::node();
     if Expiry::of_control_plane(&disk).leaves.is_none_or(|expiry| expiry > Timestamp::now()) {
-        carry_out(&Plan::renewal(bundle, &disk, &live.identity)?, live)?;
+        let plan = Plan::renewal(bundle, &disk, &live.identity)?;
+        live.carry_out(&plan)?;
     } else {
         // Nothing can be proved until the other nodes are renewed too, and there is nothing to go back to.
-        carry_out(&Plan::only_files(Kubeadm::new(&live.identity).renewed_certificates(bundle)?), live)?;
+        let plan = Plan::only_files(Kubeadm::new(&live.identity).renewed_certificates(bundle)?);
+        live.carry_out(&plan)?;
         for running in Component::CONTROL_PLANE.into_iter().flat_map(|pod| live.process(&Reader::StaticPod(pod))) {
             let _ = kill(Pid::from_raw(running.pid), Signal::SIGKILL);
         }
@@ -45,11 +47,4 @@ pub fn install_kubelet_client(kubeconfig: &str) -> Result<()> {
 /// This also ends its back-off from pods that kept exiting.
 fn restart_kubelet() -> Result<()> {
     systemd::systemctl(&["restart", "kubelet.service"]).map(drop)
-}
-
-fn carry_out(plan: &Plan, live: &mut Live) -> Result<()> {
-    match change::execute(plan, &Tree::node(), &mut LiveHost::new(live))? {
-        Some(failure) => bail!(failure.reason),
-        None => Ok(()),
-    }
 }

@@ -13,7 +13,7 @@ pub mod systemd;
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use k8s_openapi::api::core::v1::Node;
 use kubeplumb_bundle::{Reader, bare_version};
 use serde_json::Value;
@@ -24,6 +24,8 @@ pub use host::{LiveHost, mask_secrets, without_secrets};
 pub use http::{api_client, api_config, served_certificate};
 pub use process::Running;
 
+use crate::change::{self, Plan};
+use crate::disk::Tree;
 use crate::state::Identity;
 
 /// This node's Node object, as last seen.
@@ -61,6 +63,22 @@ impl Live {
     pub fn forget(&mut self) {
         self.processes.clear();
         self.answers.clear();
+    }
+
+    /// A change that was undone is an error too.
+    pub(crate) fn carry_out(&mut self, plan: &Plan) -> Result<()> {
+        match change::execute(plan, &Tree::node(), &mut LiveHost::new(self))? {
+            Some(failure) => bail!(failure.reason),
+            None => Ok(()),
+        }
+    }
+
+    pub(crate) fn finish_interrupted_change(&mut self) -> Result<()> {
+        let disk = Tree::node();
+        if let Some(transaction) = change::interrupted(&disk)? {
+            transaction.finish(&mut LiveHost::new(self))?;
+        }
+        Ok(())
     }
 
     pub fn node(&self) -> Result<Node> {
