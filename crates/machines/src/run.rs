@@ -11,10 +11,10 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 pub use kubeplumb_bundle::file_digest;
+use kubeplumb_bundle::sha256;
 use nix::sys::prctl::set_pdeathsig;
 use nix::sys::signal::Signal;
 use nix::sys::stat::{Mode, umask};
-use sha2::{Digest, Sha256};
 
 /// Runs a program to its end, and returns what it printed.
 pub fn output(command: &mut Command) -> Result<String> {
@@ -40,6 +40,11 @@ pub fn with_usual_umask(command: &mut Command) -> &mut Command {
             Ok(())
         })
     }
+}
+
+/// What one of Kubernetes's programs says that its version is.
+pub fn version_of(program: &Path) -> Result<String> {
+    Ok(output(Command::new(program).arg("--version"))?.trim().trim_start_matches("Kubernetes v").to_owned())
 }
 
 pub fn locate(program: &str) -> Option<PathBuf> {
@@ -91,5 +96,5 @@ pub fn set_mode(path: &Path, mode: u32) -> io::Result<()> {
 }
 
 pub fn short_digest(text: impl AsRef<[u8]>) -> String {
-    hex::encode(&Sha256::digest(text)[..5])
+    sha256(text)[..10].to_owned()
 }

@@ -2,7 +2,7 @@
 
 use std::io::{BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 
 use anyhow::{Context, Result, ensure};
 use kubeplumb_bundle::paths::{INSTALLED, OWNER, PROGRAM};
@@ -20,8 +20,7 @@ cat >"$new"; echo "$2  $new" | sha256sum --check --quiet >&2; chmod 755 "$new"; 
 /// The folder here that holds a node's programs.
 pub fn node_programs(cache: &Cache, spec: &Spec, version: &str, progress: Progress) -> Result<PathBuf> {
     let folder = cache.programs(spec, version, progress)?;
-    let kubelet = run::output(Command::new(folder.join("kubelet")).arg("--version"))?;
-    let found = kubelet.trim().trim_start_matches("Kubernetes v");
+    let found = run::version_of(&folder.join("kubelet"))?;
     ensure!(found == version, "the kubelet in {} is version {found}, not {version}", folder.display());
     Ok(folder)
 }

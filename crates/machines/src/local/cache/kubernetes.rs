@@ -9,7 +9,7 @@ use kubeplumb_spec::{Binaries, Provider, Spec, Version};
 use super::{Cache, conda, release};
 use crate::Progress;
 use crate::local::layout::IMAGE_REPOSITORY;
-use crate::run;
+use crate::run::{self, version_of};
 
 const ON_NODES: [&str; 3] = ["kubeadm", "kubelet", "kubectl"];
 const PROGRAMS: [&str; 7] =
@@ -167,8 +167,4 @@ impl Programs {
         let programs = ON_NODES.map(|name| self.folder.join(name));
         run::output(Command::new("install").args(["-D", "-t"]).arg(layer.join("usr/bin")).args(programs)).map(drop)
     }
-}
-
-fn version_of(program: &Path) -> Result<String> {
-    Ok(run::output(Command::new(program).arg("--version"))?.trim().trim_start_matches("Kubernetes v").to_owned())
 }

@@ -5,8 +5,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use kubeplumb_bundle::sha256;
 use serde_json::{Value, json};
-use sha2::{Digest, Sha256};
 use tar::{Builder, EntryType, Header};
 
 const MEDIA_TYPE: &str = "application/vnd.oci.image";
@@ -77,7 +77,7 @@ impl Archive {
     }
 
     fn blob(&mut self, kind: &str, bytes: &[u8]) -> Result<Value> {
-        let digest = hex::encode(Sha256::digest(bytes));
+        let digest = sha256(bytes);
         append(&mut self.tar, &format!("blobs/sha256/{digest}"), bytes)?;
         Ok(
             json!({"mediaType": format!("{MEDIA_TYPE}.{kind}"), "digest": format!("sha256:{digest}"), "size": bytes.len()}),

@@ -71,7 +71,7 @@ mod tests {
     use std::net::TcpListener;
     use std::os::unix::fs::PermissionsExt;
 
-    use sha2::{Digest, Sha256};
+    use kubeplumb_bundle::sha256;
 
     use super::*;
 
@@ -97,10 +97,6 @@ mod tests {
         serve([(path.into(), content.into()), (format!("{path}.sha256"), digest.into())])
     }
 
-    fn digest(content: &[u8]) -> String {
-        hex::encode(Sha256::digest(content))
-    }
-
     #[test]
     fn the_newest_patch_is_read_from_the_release_marker() {
         let site = serve([("/release/stable-1.34.txt".into(), b"v1.34.9\r\n".into())]);
@@ -111,7 +107,7 @@ mod tests {
 
     #[test]
     fn a_program_with_the_published_digest_becomes_executable() {
-        let bare = digest(b"program");
+        let bare = sha256(b"program");
         for listing in [format!("{bare}  kubelet\r\n"), bare.to_uppercase(), bare] {
             let folder = tempfile::tempdir().unwrap();
             kubernetes(&serve_with_digest(KUBELET, b"program", listing), "1.34.9", "kubelet", folder.path()).unwrap();
@@ -123,11 +119,11 @@ mod tests {
 
     #[test]
     fn any_other_digest_is_refused() {
-        for listing in [digest(b"another"), String::new(), "<html>".into()] {
+        for listing in [sha256(b"another"), String::new(), "<html>".into()] {
             let folder = tempfile::tempdir().unwrap();
             let site = serve_with_digest(KUBELET, b"program", listing);
             let error = kubernetes(&site, "1.34.9", "kubelet", folder.path()).unwrap_err().to_string();
-            assert!(error.contains("fails its checksum") && error.contains(&digest(b"program")), "{error}");
+            assert!(error.contains("fails its checksum") && error.contains(&sha256(b"program")), "{error}");
         }
     }
 
@@ -140,7 +136,7 @@ mod tests {
         header.set_mode(0o755);
         tar.append_data(&mut header, "coredns", &b"dns"[..]).unwrap();
         let archive = tar.into_inner().unwrap().finish().unwrap();
-        let site = serve_with_digest("/v1.12.1/coredns_1.12.1_linux_amd64.tgz", &archive, digest(&archive));
+        let site = serve_with_digest("/v1.12.1/coredns_1.12.1_linux_amd64.tgz", &archive, sha256(&archive));
         coredns(&site, "1.12.1", folder.path()).unwrap();
         assert_eq!(fs_err::read(folder.path().join("coredns")).unwrap(), b"dns");
     }
