@@ -126,7 +126,10 @@ impl Claim {
     async fn admit(&self, client: &Client, release: &Release) -> Result<Option<String>> {
         let Self { name, group, .. } = self;
         let Some(reference) = release.groups.get(group) else { return Ok(Some(format!("{group} is no group yet"))) };
-        let bundle = store::bundle(client, reference).await??;
+        let bundle = match store::bundle(client, reference).await? {
+            Ok(bundle) => bundle,
+            Err(bad) => return Ok(Some(bad.to_string())),
+        };
         match Api::<Node>::all(client.clone()).get_opt(name).await? {
             Some(node) if self.has_reserved(&node) => {}
             Some(node) => {

@@ -150,7 +150,10 @@ impl Ledger {
         }
         let is_ours = |map| store::holds_a_bundle(map) || store::signed_in(map).is_some();
         for (name, _) in self.maps.iter().filter(|(name, map)| is_ours(map) && !needed.contains(*name)) {
-            store::secret_objects(client).delete_opt(name, &DeleteParams::default()).await?;
+            // Whoever can write ConfigMaps must not get to choose which Secret goes.
+            if self.bundle_named(name).is_ok_and(|bundle| bundle.reference().name() == *name) {
+                store::secret_objects(client).delete_opt(name, &DeleteParams::default()).await?;
+            }
             store::config_maps(client).delete_opt(name, &DeleteParams::default()).await?;
         }
         Ok(())

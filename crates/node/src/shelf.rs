@@ -6,6 +6,7 @@ use std::convert::Infallible;
 use std::net::{IpAddr, Ipv4Addr};
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
@@ -18,6 +19,7 @@ use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use kubeplumb_bundle::paths::SHELF;
 use tokio::net::TcpListener;
+use tokio::sync::Semaphore;
 use tokio_util::io::ReaderStream;
 
 use crate::live::command;
@@ -34,9 +36,13 @@ pub async fn serve(address: IpAddr) -> Result<Infallible> {
         tokio::time::sleep(Duration::from_secs(1)).await;
     }
     let listener = TcpListener::bind((address, PORT)).await?;
+    // Anyone on the nodes' network may connect, and the controller needs descriptors of its own.
+    let seats = Arc::new(Semaphore::new(128));
     loop {
+        let seat = seats.clone().acquire_owned().await?;
         let connection = TokioIo::new(listener.accept().await?.0);
-        tokio::spawn(http1::Builder::new().timer(TokioTimer::new()).serve_connection(connection, service_fn(answer)));
+        let served = http1::Builder::new().timer(TokioTimer::new()).serve_connection(connection, service_fn(answer));
+        tokio::spawn(async move { (tokio::time::timeout(Duration::from_hours(1), served).await, drop(seat)) });
     }
 }
 

@@ -76,8 +76,9 @@ pub fn hosts_that_exist_get_the_controller_and_nothing_is_made() {
     site.boot(&host);
     let mut provider = site.hosts.spec()["provider"].take();
     provider["ssh"]["cloud"] = json!({"gce": {"project": "example-project"}});
-    // No cloud is there to be asked.
-    let mut cluster = site.cluster(&[], json!({"provider": provider, "controlPlane": {"hosts": ["cp1"]}}));
+    // With these credentials no cloud can be asked, and no others are looked for.
+    let absent = [("GOOGLE_APPLICATION_CREDENTIALS".into(), site.hosts.path("absent").display().to_string())];
+    let mut cluster = site.cluster(&absent, json!({"provider": provider, "controlPlane": {"hosts": ["cp1"]}}));
     cluster.apply(&[]).exits(0);
     let verification = verify(&cluster);
     assert_eq!(proved(&verification, "cp1", MULTIZONE), "true");
@@ -86,6 +87,6 @@ pub fn hosts_that_exist_get_the_controller_and_nothing_is_made() {
     cluster.change(json!({"controlPlane": {"zones": "europe-west1-b"}})).apply(&[]).exits(0);
     assert!(config_as_read(&cluster).contains("\nmultizone = false\n"));
     cluster.run(&["rollback", "--yes"]).exits(2).says(MULTIZONE);
-    cluster.run(&["destroy", "--yes"]).exits(0);
+    cluster.run(&["destroy", "--yes"]).exits(0).says("cannot list the load balancers");
     assert!(!fs::exists(cluster.path("home/clusters/demo")).unwrap());
 }
