@@ -49,7 +49,8 @@ pub fn mask(text: &str) -> String {
 }
 
 fn without_user_info(text: &str) -> String {
-    let Some((before, after)) = text.rsplit_once('@').filter(|(_, after)| !after.starts_with("sha256:")) else {
+    let mut splits = text.rmatch_indices('@').map(|(at, _)| (&text[..at], &text[at + 1..]));
+    let Some((before, after)) = splits.find(|(_, after)| !after.starts_with("sha256:")) else {
         return text.to_owned();
     };
     let start = before.find("://").map(|scheme| scheme + 3).or_else(|| before.find('=').map(|equals| equals + 1));
@@ -122,6 +123,7 @@ mod tests {
             ("K3S_TOKEN a", "K3S_TOKEN ***"),
             ("HTTP_PROXY=http://me:p@s s@proxy:1", "HTTP_PROXY=http://***@proxy:1"),
             ("HTTP_PROXY=me:p@proxy:1", "HTTP_PROXY=***@proxy:1"),
+            ("-e A=http://me:p@proxy image@sha256:0", "-e A=http://***@proxy image@sha256:0"),
         ] {
             assert_eq!(mask(line), shown);
         }
