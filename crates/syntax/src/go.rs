@@ -26,8 +26,9 @@ pub fn integer(text: &str) -> Option<i128> {
 /// `time.ParseDuration`, in seconds.
 pub fn duration(text: &str) -> Option<f64> {
     const UNITS: [(&str, f64); 8] =
-        [("ns", 1e-9), ("us", 1e-6), ("µs", 1e-6), ("μs", 1e-6), ("ms", 1e-3), ("s", 1.0), ("m", 60.0), ("h", 3600.0)];
+        [("ns", 1.0), ("us", 1e3), ("µs", 1e3), ("μs", 1e3), ("ms", 1e6), ("s", 1e9), ("m", 60e9), ("h", 3600e9)];
     let (sign, mut rest) = signed(text);
+    // Whole nanoseconds, so that `1400ms` equals `1.4s`.
     let mut total = 0.0;
     if rest == "0" {
         return Some(total);
@@ -35,10 +36,10 @@ pub fn duration(text: &str) -> Option<f64> {
     loop {
         let (number, after) = leading_number(rest)?;
         let (unit, scale) = UNITS.iter().find(|(unit, _)| after.starts_with(unit))?;
-        total += number * scale;
+        total += (number * scale).round();
         rest = &after[unit.len()..];
         if rest.is_empty() {
-            return Some(sign * total);
+            return Some(sign * total / 1e9);
         }
     }
 }
@@ -48,10 +49,15 @@ pub fn quantity(text: &str) -> Option<f64> {
     let (sign, rest) = signed(text);
     let (number, suffix) = leading_number(rest)?;
     let place = |suffixes: &[&str]| suffixes.iter().position(|known| *known == suffix).map(|index| index as i32);
-    let decimal = place(&["n", "u", "m", "", "k", "M", "G", "T", "P", "E"]).map(|index| 1000f64.powi(index - 3));
-    let binary = || place(&["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"]).map(|index| 1024f64.powi(index + 1));
-    let exponent = || Some(10f64.powi(suffix.strip_prefix(['e', 'E'])?.parse().ok()?));
-    Some(sign * number * decimal.or_else(binary).or_else(exponent)?)
+    if let Some(index) = place(&["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"]) {
+        return Some(sign * number * 1024f64.powi(index + 1));
+    }
+    let exponent: i32 = match place(&["n", "u", "m", "", "k", "M", "G", "T", "P", "E"]) {
+        Some(index) => 3 * (index - 3),
+        None => suffix.strip_prefix(['e', 'E'])?.parse().ok()?,
+    };
+    // Multiplying would round twice, and `700m` would differ from `0.7`.
+    Some(sign * format!("{number}e{exponent}").parse::<f64>().ok()?)
 }
 
 fn signed(text: &str) -> (f64, &str) {

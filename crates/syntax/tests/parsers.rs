@@ -86,6 +86,12 @@ fn go_reads_numbers_and_durations_in_its_own_way() {
     assert_eq!(["1Ki", "500m", "1e3", "1GB"].map(go::quantity), [Some(1024.0), Some(0.5), Some(1000.0), None]);
 }
 
+#[test]
+fn two_spellings_of_one_amount_are_equal() {
+    assert_eq!(["1400ms", "1.4s", "1s400ms"].map(go::duration), [Some(1.4); 3]);
+    assert_eq!(["700m", "0.7", "7e-1"].map(go::quantity), [Some(0.7); 3]);
+}
+
 /// Dense in the characters that matter to any of them.
 const NOISE: &str = "(\\[Service\\]\n|--|[aA0xu_= \t\r\n\"'\\\\#;$%\\[\\].é\0-]){0,40}";
 
