@@ -7,7 +7,7 @@ use kubeplumb_syntax::Location;
 use kubeplumb_syntax::pflag::Argument;
 
 use crate::files::{Files, file_name};
-use crate::invocation::Invocation;
+use crate::invocation::{Invocation, component_named};
 use crate::systemd::Environment;
 
 /// How the names of those that matter start. The kernel cuts a name to 15 characters.
@@ -37,8 +37,12 @@ impl Process {
         let at = Location::line(format!("/proc/{id}/cmdline"), 1);
         let text = files.read(&at.file).ok()?;
         let words: Vec<_> = text.split_terminator('\0').map(|word| Argument::new(word, at.clone())).collect();
-        let invocation = Invocation::find(&words, &Environment::default());
-        Some(Self { id, words, invocation }).filter(|process| !is_other(process.name()))
+        let mut process = Self { id, words, invocation: None };
+        // `kubectl logs etcd -f` only names a component.
+        if process.name() == "hyperkube" || component_named(process.name(), false).is_some() {
+            process.invocation = Invocation::find(&process.words, &Environment::default());
+        }
+        Some(process).filter(|process| !is_other(process.name()))
     }
 
     /// Some programs rewrite their whole command line as one word.
@@ -65,5 +69,22 @@ impl Process {
 
     fn file(&self, files: &dyn Files, name: &str) -> Option<String> {
         files.read(&format!("/proc/{}/{name}", self.id)).ok()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use kubeplumb_catalog::Component;
+
+    use crate::Overlay;
+
+    #[test]
+    fn a_program_that_only_names_a_component_is_not_one() {
+        let mut files = Overlay::default();
+        files.write("/proc/7/cmdline", "kubectl\0logs\0etcd\0-f\0");
+        files.write("/proc/8/cmdline", "/usr/bin/etcd\0--name=a\0");
+        let found: Vec<_> =
+            super::running(&files).into_iter().map(|process| process.invocation.map(|it| it.component)).collect();
+        assert_eq!(found, [None, Some(Component::Etcd)]);
     }
 }
