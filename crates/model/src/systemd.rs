@@ -11,7 +11,7 @@ use kubeplumb_catalog::Component;
 use kubeplumb_syntax::Location;
 use kubeplumb_syntax::pflag::Argument;
 use kubeplumb_syntax::unit::{self, Directive, Ignored};
-pub use search::{UNIT_PATH, UnitFiles, service_names};
+pub use search::{UnitFiles, service_names};
 pub use specifiers::UNKNOWN;
 
 use crate::files::{Files, file_name};

@@ -12,7 +12,6 @@ pub struct UnitFile {
 #[derive(Debug, Clone, PartialEq)]
 pub struct Directive {
     pub section: String,
-    pub section_at: Location,
     pub key: String,
     pub at: Location,
     pub value: Traced,
@@ -43,14 +42,14 @@ pub fn parse(file: &str, text: &str) -> UnitFile {
         } else if let Some(header) = text.strip_prefix('[') {
             let unsafe_character = |c: char| c.is_ascii_control() || "\"'\\".contains(c);
             if let Some(name) = header.strip_suffix(']').filter(|name| !name.contains(unsafe_character)) {
-                section = Some((name.to_owned(), line.at()));
+                section = Some(name.to_owned());
                 continue;
             }
             Reason::BadHeader
-        } else if let Some((section, section_at)) = section.clone() {
+        } else if let Some(section) = section.clone() {
             if let Some((key, value)) = line.split_once('=') {
                 let (key, value) = (key.trimmed(), value.trimmed());
-                unit.directives.push(Directive { section, section_at, key: key.to_string(), at: key.at(), value });
+                unit.directives.push(Directive { section, key: key.to_string(), at: key.at(), value });
                 continue;
             }
             Reason::NoEqualsSign

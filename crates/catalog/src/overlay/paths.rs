@@ -1,4 +1,4 @@
-//! The flags and fields whose value is a path.
+//! The flags whose value is a path.
 
 use super::find;
 use crate::PathUse::{ReadsFile, ReadsFolder, WritesFile, WritesFolder};
@@ -10,11 +10,6 @@ pub fn path_use(component: Component, flag: &str) -> Option<PathUse> {
         Component::Etcd => find(ETCD_FLAGS, flag),
         _ => find(KUBERNETES_FLAGS, flag),
     }
-}
-
-/// `field` is a dotted path.
-pub fn kubelet_field_path_use(field: &str) -> Option<PathUse> {
-    find(KUBELET_FIELDS, field)
 }
 
 /// A name means the same in every program that has it.
@@ -116,14 +111,4 @@ pub(super) const ETCD_FLAGS: &[(&str, PathUse)] = &[
     ("peer-trusted-ca-file", ReadsFile),
     ("trusted-ca-file", ReadsFile),
     ("wal-dir", WritesFolder),
-];
-
-pub(super) const KUBELET_FIELDS: &[(&str, PathUse)] = &[
-    ("authentication.x509.clientCAFile", ReadsFile),
-    ("podLogsDir", WritesFolder),
-    ("resolvConf", ReadsFile),
-    ("staticPodPath", ReadsFolder),
-    ("tlsCertFile", ReadsFile),
-    ("tlsPrivateKeyFile", ReadsFile),
-    ("volumePluginDir", WritesFolder),
 ];

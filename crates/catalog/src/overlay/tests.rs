@@ -56,16 +56,13 @@ fn a_renamed_flag_goes_by_its_newer_name() {
 }
 
 #[test]
-fn every_path_flag_and_field_exists() {
+fn every_path_flag_exists() {
     for (flag, _) in paths::KUBERNETES_FLAGS {
         let has_it = |catalog: &Catalog| PROGRAMS.iter().any(|&program| catalog.flags(program).contains_key(*flag));
         assert!(catalogs().any(has_it), "--{flag}");
     }
     for (flag, _) in paths::ETCD_FLAGS {
         assert!(etcd_minors().any(|minor| etcd_flags(minor).unwrap().contains_key(*flag)), "--{flag}");
-    }
-    for (field, _) in paths::KUBELET_FIELDS {
-        assert!(catalogs().any(|catalog| Field::find(catalog.kubelet_fields(), field).is_some()), "{field}");
     }
 }
 

@@ -67,7 +67,7 @@ fn check_rejected(node: &Node, rejected: &Rejected, found: &mut Findings) {
             format!("systemd does not know this escape, and drops the rest of the line that sets {}", variable_at(at)),
             "write a backslash as `\\\\`",
         ),
-        Rejected::UnknownSpecifier { word, .. } => found.warning(
+        Rejected::UnknownSpecifier(word) => found.warning(
             &word.at(),
             format!(
                 "systemd takes the `%` in the value for a specifier, and does not set {}",

@@ -61,7 +61,7 @@ fn check(node: &Node, found: &mut Findings) {
 }
 
 fn check_directive(directive: &Directive, found: &mut Findings) {
-    let Directive { section, key, at, value, .. } = directive;
+    let Directive { section, key, at, value } = directive;
     let what = || describe(&format!("{key}={value}"));
     if OF_SERVICE.contains(&key.as_str()) {
         if section != "Service" && !section.starts_with("X-") {

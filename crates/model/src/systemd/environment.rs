@@ -52,10 +52,7 @@ pub enum Rejected {
         word: Traced,
         after: Option<String>,
     },
-    UnknownSpecifier {
-        word: Traced,
-        letter: char,
-    },
+    UnknownSpecifier(Traced),
     RelativePath(Traced),
 }
 
@@ -128,7 +125,7 @@ impl Environment {
                     self.set(Variable { name: name.to_string(), value, at: name.at(), in_file: false });
                 }
                 Ok(_) => self.rejected.push(Rejected::NotAnAssignment { word, after: after.clone() }),
-                Err(letter) => self.rejected.push(Rejected::UnknownSpecifier { word, letter }),
+                Err(_) => self.rejected.push(Rejected::UnknownSpecifier(word)),
             }
         }
         self.rejected.extend(broken.map(Rejected::Syntax));

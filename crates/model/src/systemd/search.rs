@@ -6,7 +6,7 @@ use crate::Files;
 use crate::files::file_name;
 
 /// The folders that hold system units. An earlier one wins.
-pub const UNIT_PATH: [&str; 11] = [
+const UNIT_PATH: [&str; 11] = [
     "/etc/systemd/system.control",
     "/run/systemd/system.control",
     "/run/systemd/transient",
