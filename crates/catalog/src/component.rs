@@ -15,6 +15,10 @@ impl Component {
     /// The static pods, in the order in which they depend on each other.
     pub const CONTROL_PLANE: [Self; 4] = [Self::Etcd, Self::ApiServer, Self::ControllerManager, Self::Scheduler];
 
+    /// All but etcd, which has versions of its own.
+    pub const KUBERNETES: [Self; 5] =
+        [Self::ApiServer, Self::ControllerManager, Self::Scheduler, Self::Kubelet, Self::KubeProxy];
+
     pub fn program(self) -> &'static str {
         match self {
             Self::Etcd => "etcd",

@@ -7,6 +7,7 @@ use kubeplumb_syntax::pflag::Argument;
 use serde_json::Value;
 
 use crate::redact::{MASK, is_secret, mask};
+use crate::values;
 
 const MAX_CHARACTERS: usize = 120;
 
@@ -16,7 +17,7 @@ pub fn show(name: &str, value: &str) -> String {
 }
 
 pub fn show_json(name: &str, value: &Value) -> String {
-    show(name, &value.as_str().map_or_else(|| value.to_string(), str::to_owned))
+    show(name, &values::text(value))
 }
 
 pub fn short(text: &str) -> String {

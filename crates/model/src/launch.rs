@@ -160,15 +160,19 @@ pub fn flags_of(component: Component, minor: u32) -> Option<&'static BTreeMap<St
     }
 }
 
-/// The catalog that comes closest to a version, and the newest for an unknown one.
+/// The version with a catalog that comes closest to `minor`, and the newest for an unknown one.
+pub fn nearest_minor(component: Component, minor: Option<u32>) -> u32 {
+    let (oldest, newest) = minors(component).into_inner();
+    minor.unwrap_or(newest).clamp(oldest, newest)
+}
+
 pub fn nearest_catalog(minor: Option<u32>) -> &'static Catalog {
-    let (oldest, newest) = Catalog::minors().into_inner();
-    Catalog::for_minor(minor.unwrap_or(newest).clamp(oldest, newest)).expect("every minor in the range has one")
+    Catalog::for_minor(nearest_minor(Component::Kubelet, minor)).expect("every minor in the range has one")
 }
 
 /// A flag keeps its type, so any version that has it will do.
 fn flag_type(component: Component, minor: Option<u32>, name: &str) -> Option<FlagType> {
     let (oldest, newest) = minors(component).into_inner();
-    let nearest = minor.unwrap_or(newest).clamp(oldest, newest);
+    let nearest = nearest_minor(component, minor);
     [nearest, newest, oldest].into_iter().find_map(|minor| Some(flags_of(component, minor)?.get(name)?.kind))
 }

@@ -5,14 +5,6 @@ use std::collections::BTreeMap;
 use super::*;
 use crate::{Catalog, Component, Field, FieldType, FlagType, etcd_flags, etcd_minors};
 
-const PROGRAMS: [Component; 5] = [
-    Component::ApiServer,
-    Component::ControllerManager,
-    Component::Scheduler,
-    Component::Kubelet,
-    Component::KubeProxy,
-];
-
 fn catalogs() -> impl Iterator<Item = &'static Catalog> {
     Catalog::minors().map(|minor| Catalog::for_minor(minor).unwrap())
 }
@@ -58,7 +50,8 @@ fn a_renamed_flag_goes_by_its_newer_name() {
 #[test]
 fn every_path_flag_exists() {
     for (flag, _) in paths::KUBERNETES_FLAGS {
-        let has_it = |catalog: &Catalog| PROGRAMS.iter().any(|&program| catalog.flags(program).contains_key(*flag));
+        let has_it =
+            |catalog: &Catalog| Component::KUBERNETES.iter().any(|&program| catalog.flags(program).contains_key(*flag));
         assert!(catalogs().any(has_it), "--{flag}");
     }
     for (flag, _) in paths::ETCD_FLAGS {
@@ -71,7 +64,7 @@ fn no_flag_that_is_named_like_a_path_is_forgotten() {
     // Each of these is a list of paths, of which any may be missing.
     let lists = ["boot-id-file", "cni-bin-dir", "machine-id-file"];
     for catalog in catalogs() {
-        for program in PROGRAMS.into_iter().chain([Component::Etcd]) {
+        for program in Component::KUBERNETES.into_iter().chain([Component::Etcd]) {
             for (name, flag) in catalog.flags(program) {
                 let is_path = ["file", "-dir", "config"].iter().any(|ending| name.ends_with(ending))
                     && matches!(flag.kind, FlagType::String | FlagType::Repeated)

@@ -1,6 +1,6 @@
 use kubeplumb_catalog::{Component, FlagType};
 use kubeplumb_model::Node;
-use kubeplumb_model::launch::{View, flags_of, minors};
+use kubeplumb_model::launch::{View, flags_of, nearest_minor};
 use kubeplumb_model::shape::slip_for;
 use kubeplumb_model::systemd::UNKNOWN;
 use kubeplumb_syntax::go;
@@ -25,7 +25,7 @@ pub fn flag_for(variable: &str) -> Option<String> {
 fn check(node: &Node, found: &mut Findings) {
     for program in node.programs.iter().filter(|program| program.launch.component == Component::Etcd) {
         let launch = &program.launch;
-        let known = launch.known_flags().or_else(|| flags_of(Component::Etcd, *minors(Component::Etcd).end()));
+        let known = launch.known_flags().or_else(|| flags_of(Component::Etcd, nearest_minor(Component::Etcd, None)));
         // That began with etcd 3.4, which came with Kubernetes 1.17.
         let refuses_both = launch.minor.map_or(node.minor.is_none_or(|minor| minor >= 17), |minor| minor >= 4);
         // A container does not get the variables of the unit that starts it.

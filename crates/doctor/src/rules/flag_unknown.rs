@@ -1,6 +1,6 @@
 use kubeplumb_catalog::{Component, Entry, overlay};
 use kubeplumb_model::Node;
-use kubeplumb_model::launch::{Launch, flags_of, minors};
+use kubeplumb_model::launch::{Launch, flags_of, nearest_minor};
 use kubeplumb_model::shape::slip_for;
 use kubeplumb_model::systemd::UNKNOWN;
 use kubeplumb_syntax::suggest::closest;
@@ -42,8 +42,8 @@ fn check(node: &Node, found: &mut Findings) {
 /// The help, if the flag is not known.
 fn unknown(launch: &Launch, name: &str) -> Option<String> {
     let component = launch.component;
-    let (oldest, newest) = minors(component).into_inner();
-    let nearest = flags_of(component, launch.minor.unwrap_or(newest).clamp(oldest, newest))?;
+    let catalogued = nearest_minor(component, launch.minor);
+    let nearest = flags_of(component, catalogued)?;
     if nearest.contains_key(name) || name == "help" {
         return None;
     }
@@ -51,12 +51,11 @@ fn unknown(launch: &Launch, name: &str) -> Option<String> {
     let of_field = overlay::kubelet_flag_for_field(name).filter(|_| component == Component::Kubelet);
     let suggest = |meant: &str| format!("did you mean `--{meant}`?");
     let Some(minor) = launch.known_flags().and(launch.minor) else {
-        let ever_known =
-            other_version(Entry::Flag(component, name), launch.minor.unwrap_or(newest).clamp(oldest, newest));
+        let ever_known = other_version(Entry::Flag(component, name), catalogued);
         return of_field.or_else(|| slip_for(name, names())).filter(|_| ever_known.is_none()).map(suggest);
     };
     let owner = || {
-        let mut others = Component::CONTROL_PLANE.into_iter().skip(1).chain([Component::Kubelet, Component::KubeProxy]);
+        let mut others = Component::KUBERNETES.into_iter();
         let owner = others.find(|other| flags_of(*other, minor).is_some_and(|flags| flags.contains_key(name)))?;
         Some(format!("it is a flag of {}", owner.program()))
     };

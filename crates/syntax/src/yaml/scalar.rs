@@ -1,5 +1,7 @@
 //! The types of unquoted scalars, by the YAML 1.1 rules that Kubernetes follows.
 
+use crate::go;
+
 pub fn boolean(text: &str) -> Option<bool> {
     match text {
         "true" | "True" | "TRUE" | "yes" | "Yes" | "YES" | "y" | "Y" | "on" | "On" | "ON" => Some(true),
@@ -9,20 +11,7 @@ pub fn boolean(text: &str) -> Option<bool> {
 }
 
 pub fn integer(text: &str) -> Option<i64> {
-    let text = numeric(text)?;
-    let unsigned = text.strip_prefix(['-', '+']).unwrap_or(&text);
-    let (radix, digits) = match unsigned.as_bytes() {
-        [b'0', b'x' | b'X', ..] => (16, &unsigned[2..]),
-        [b'0', b'o' | b'O', ..] => (8, &unsigned[2..]),
-        [b'0', b'b' | b'B', ..] => (2, &unsigned[2..]),
-        [b'0', _, ..] => (8, &unsigned[1..]),
-        _ => (10, unsigned),
-    };
-    if digits.starts_with(['-', '+']) {
-        return None;
-    }
-    let sign = if text.starts_with('-') { "-" } else { "" };
-    i64::from_str_radix(&format!("{sign}{digits}"), radix).ok()
+    i64::try_from(go::integer(&numeric(text)?)?).ok()
 }
 
 pub fn float(text: &str) -> Option<f64> {

@@ -8,7 +8,7 @@ use kubeplumb_catalog::{Component, Field, overlay};
 
 use super::defaults;
 use super::source::{Tree, registered_flags};
-use super::version::{Flags, Gates, PROGRAMS, Version};
+use super::version::{Flags, Gates, Version};
 
 /// `observed` must not have `minor`. Kubelet fields come back without defaults.
 pub fn infer(minor: u32, observed: &BTreeMap<u32, Version>, trees: &BTreeMap<u32, Tree>) -> Result<Version> {
@@ -26,7 +26,7 @@ pub fn infer(minor: u32, observed: &BTreeMap<u32, Version>, trees: &BTreeMap<u32
         (Some(here), Some(there)) => &(&base.admission_plugins - &(&there - &here)) | &(&here - &there),
         _ => &older.admission_plugins | &base.admission_plugins,
     };
-    for program in PROGRAMS {
+    for program in Component::KUBERNETES {
         let flags = flags(program, [tree, base_tree], &older.flags[&program], &base.flags[&program], is_gap)?;
         version.flags.insert(program, flags);
     }

@@ -12,7 +12,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use super::defaults;
-use super::version::{PROGRAMS, Version};
+use super::version::Version;
 
 /// Older kubelets do not log their configuration in a form that can be read back.
 pub const FIRST_TO_LOG_DEFAULTS: u32 = 29;
@@ -28,7 +28,7 @@ impl Release {
         let scratch = tempfile::tempdir()?;
         let prefix = std::path::absolute(keep_in.unwrap_or(scratch.path()).join(format!("1.{minor}.{patch}")))?;
         let bin = prefix.join("bin");
-        if !PROGRAMS.iter().all(|program| bin.join(program.program()).exists()) {
+        if !Component::KUBERNETES.iter().all(|program| bin.join(program.program()).exists()) {
             let status = Command::new("micromamba")
                 .args(["create", "--quiet", "--yes", "--override-channels", "--channel=conda-forge", "--prefix"])
                 .arg(&prefix)
@@ -45,7 +45,7 @@ impl Release {
     /// `expected` has what programs do not list: the types of fields, and the gates that may exist.
     pub fn observe(&self, expected: Version) -> Result<Version> {
         let mut version = Version { gates: gates::observe(self, &expected.gates)?, ..expected };
-        for program in PROGRAMS {
+        for program in Component::KUBERNETES {
             version.flags.insert(program, flags::observe(self, program)?);
         }
         let help = self.run(Component::ApiServer, &["--help"])?;

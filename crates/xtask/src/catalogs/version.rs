@@ -10,14 +10,6 @@ pub type Flags = BTreeMap<String, Flag>;
 pub type Gates = BTreeMap<String, Gate>;
 pub type Fields = BTreeMap<String, Field>;
 
-pub const PROGRAMS: [Component; 5] = [
-    Component::ApiServer,
-    Component::ControllerManager,
-    Component::Scheduler,
-    Component::Kubelet,
-    Component::KubeProxy,
-];
-
 #[derive(Clone, Default)]
 pub struct Version {
     pub flags: BTreeMap<Component, Flags>,
@@ -30,7 +22,7 @@ pub struct Version {
 impl From<&Catalog> for Version {
     fn from(catalog: &Catalog) -> Self {
         Self {
-            flags: PROGRAMS.map(|program| (program, catalog.flags(program).clone())).into(),
+            flags: Component::KUBERNETES.map(|program| (program, catalog.flags(program).clone())).into(),
             gates: catalog.gates().clone(),
             admission_plugins: catalog.admission_plugins().clone(),
             kubelet_fields: catalog.kubelet_fields().clone(),
@@ -49,7 +41,7 @@ pub fn tables(kubernetes: &BTreeMap<u32, Version>, etcd: &BTreeMap<u32, Flags>) 
         table("KubeletConfiguration", kubernetes, |version| version.kubelet_fields.clone())?,
         table("KubeProxyConfiguration", kubernetes, |version| version.kube_proxy_fields.clone())?,
     ];
-    for program in PROGRAMS {
+    for program in Component::KUBERNETES {
         tables.push(table(program.program(), kubernetes, |version| version.flags[&program].clone())?);
     }
     Ok(tables)

@@ -4,12 +4,12 @@ use anyhow::{Result, ensure};
 use kubeplumb_catalog::{Component, Gate};
 
 use super::Release;
-use crate::catalogs::version::{Gates, PROGRAMS};
+use crate::catalogs::version::Gates;
 
 pub fn observe(release: &Release, candidates: &Gates) -> Result<Gates> {
     let mut gates = Gates::new();
     // The controller manager changes a default or two for itself; the programs after it put them back.
-    for program in PROGRAMS {
+    for program in Component::KUBERNETES {
         let help = release.run(program, &["--help"])?;
         for found in pattern!(r"(\w+)=true\|false \(\w+ - default=(\w+)\)").captures_iter(&help) {
             gates.insert(found[1].into(), Gate { default: &found[2] == "true", locked: false });
