@@ -2,12 +2,12 @@
 
 use kubeplumb_bundle::cloud::{ControllerProbe, Platform};
 use kubeplumb_bundle::paths::{ADD_ONS, CLOUD_CONFIG};
-use kubeplumb_bundle::{Content, File, Probe, Reader, sha256};
+use kubeplumb_bundle::{Content, File, Probe, Reader};
 use kubeplumb_spec::{CONTROL_PLANE_GROUP, Cloud, CloudKind, Flags, Spec};
 use serde_json::Value;
 
 use crate::Facts;
-use crate::draft::{Draft, flag_value};
+use crate::draft::{Draft, flag_value, secret_version};
 
 /// What the cloud's driver has derived.
 pub struct CloudFacts<'a> {
@@ -46,22 +46,17 @@ pub fn render(draft: &mut Draft, spec: &Spec, facts: &Facts) {
 
 fn controller(draft: &mut Draft, spec: &Spec, derived: &CloudFacts, salt: &str) {
     let content = draft.secrets.add(salt, CONTROL_PLANE_GROUP, CLOUD_CONFIG, derived.config.as_bytes());
-    let version = sha256(serde_json::to_string(&content).expect("a digest is a string"));
+    let version = secret_version(&content);
     draft.bundle.files.insert(CLOUD_CONFIG.into(), File { content, mode: 0o600, readers: [].into() });
     // Another config is another Secret, and so other pods.
-    let add_ons = Value::from((derived.add_ons)(&format!("cloud-config-{version:.8}")));
+    let add_ons = Value::from((derived.add_ons)(&format!("cloud-config-{version}")));
     let content = Content::Text(format!("{add_ons:#}\n"));
     draft.bundle.files.insert(ADD_ONS.into(), File { content, mode: 0o644, readers: [].into() });
 
     let mut declare = |name: String, declared: Value, probe, file: &str| {
         draft.declare(name, declared, Probe::CloudController(probe)).file = Some(file.into());
     };
-    declare(
-        "cloudConfig".into(),
-        format!("secret, version {version:.8}").into(),
-        ControllerProbe::Config,
-        CLOUD_CONFIG,
-    );
+    declare("cloudConfig".into(), format!("secret, version {version}").into(), ControllerProbe::Config, CLOUD_CONFIG);
     for ((section, key), values) in derived.keys.clone() {
         let name = format!("cloudConfig.{section}.{key}");
         declare(name, flag_value(&values), ControllerProbe::ConfigKey { section, key }, CLOUD_CONFIG);

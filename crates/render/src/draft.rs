@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use kubeplumb_bundle::{Bundle, Content, Disruption, File, Probe, Reader, Secrets, Setting};
+use kubeplumb_bundle::{Bundle, Content, Disruption, File, Probe, Reader, Secrets, Setting, sha256};
 use serde_json::{Map, Value};
 
 use crate::Rendered;
@@ -86,6 +86,11 @@ pub fn leaves(map: &Map<String, Value>) -> Vec<(Vec<String>, &Value)> {
         }
     }
     found
+}
+
+/// Changes when the secret does, and tells nothing of it.
+pub fn secret_version(content: &Content) -> String {
+    format!("{:.8}", sha256(serde_json::to_string(content).expect("a digest is a string")))
 }
 
 /// One occurrence of a flag is its value; several are a list.

@@ -3,7 +3,7 @@ use kubeplumb_spec::{FileSource, Group, Restart};
 use kubeplumb_syntax::Diagnostic;
 
 use crate::Facts;
-use crate::draft::Draft;
+use crate::draft::{Draft, secret_version};
 
 pub fn render(draft: &mut Draft, group: &Group, facts: &Facts) -> Vec<Diagnostic> {
     let mut errors = Vec::new();
@@ -16,8 +16,8 @@ pub fn render(draft: &mut Draft, group: &Group, facts: &Facts) -> Vec<Diagnostic
             secret => match (facts.read_secret)(secret) {
                 Ok(bytes) => {
                     let content = draft.secrets.add(facts.salt, &group.name, path, &bytes);
-                    let version = sha256(serde_json::to_string(&content).expect("a digest is a string"));
-                    (content, format!("secret, version {version:.8}"))
+                    let version = secret_version(&content);
+                    (content, format!("secret, version {version}"))
                 }
                 Err(cause) => {
                     errors.push(Diagnostic::error(

@@ -2,6 +2,8 @@
 
 use std::net::IpAddr;
 
+use kubeplumb_syntax::go;
+
 use crate::findings::Problem;
 use crate::mask;
 
@@ -119,56 +121,19 @@ pub fn node_path(text: &str) -> Option<Problem> {
     Some(Problem::new("invalid-path", cause, help))
 }
 
-pub fn go_bool(text: &str) -> Option<bool> {
-    match text {
-        "1" | "t" | "T" | "true" | "True" | "TRUE" => Some(true),
-        "0" | "f" | "F" | "false" | "False" | "FALSE" => Some(false),
-        _ => None,
-    }
-}
-
-fn split_number(text: &str) -> Option<(f64, &str)> {
-    let (number, rest) = text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
-    Some((number.parse().ok()?, rest))
-}
-
-/// Reads a Go duration, such as `1h30m`.
+/// Reads a Go duration, such as `1h30m`, that fits in Go's 64 bits of nanoseconds.
 pub fn seconds(text: &str) -> Option<f64> {
-    const LONGEST: f64 = i64::MAX as f64 / 1e9;
-    let mut rest = text.strip_prefix(['-', '+']).unwrap_or(text);
-    let mut total = 0.0;
-    if rest == "0" {
-        return Some(total);
-    }
-    loop {
-        let (number, after) = split_number(rest)?;
-        let unit;
-        (unit, rest) = after.split_at(after.find(|c: char| !c.is_alphabetic()).unwrap_or(after.len()));
-        total += match unit {
-            "h" => number * 3600.0,
-            "m" => number * 60.0,
-            "s" => number,
-            "ms" => number / 1e3,
-            "us" | "µs" | "μs" => number / 1e6,
-            "ns" => number / 1e9,
-            _ => return None,
-        };
-        if rest.is_empty() {
-            return (total < LONGEST).then_some(if text.starts_with('-') { -total } else { total });
-        }
-    }
+    go::duration(text).filter(|seconds| seconds.abs() < i64::MAX as f64 / 1e9)
 }
 
 pub fn is_quantity(text: &str) -> bool {
-    const SUFFIXES: [&str; 16] = ["", "n", "u", "m", "k", "M", "G", "T", "P", "E", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
-    split_number(text.strip_prefix(['-', '+']).unwrap_or(text)).is_some_and(|(_, suffix)| {
-        SUFFIXES.contains(&suffix) || suffix.strip_prefix(['e', 'E']).is_some_and(|power| power.parse::<i32>().is_ok())
-    })
+    go::quantity(text).is_some()
 }
 
 /// Reads a size, such as `1.5Gi`.
 pub fn bytes(text: &str) -> Option<u64> {
-    let (number, suffix) = split_number(text)?;
+    let (number, suffix) = text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
+    let number: f64 = number.parse().ok()?;
     let power = |suffixes: [&str; 6]| (0..).zip(suffixes).find(|(_, known)| *known == suffix).map(|(power, _)| power);
     let binary = power(["", "Ki", "Mi", "Gi", "Ti", "Pi"]).map(|power| 1024f64.powi(power));
     let scale = binary.or_else(|| Some(1000f64.powi(power(["", "k", "M", "G", "T", "P"])?)))?;

@@ -3,13 +3,13 @@
 use std::rc::Rc;
 
 use kubeplumb_catalog::{Catalog, Component, Entry, FlagType, etcd_flags};
-use kubeplumb_syntax::yaml;
+use kubeplumb_syntax::{go, yaml};
 
 use super::groups::Origins;
 use super::{gates, owned_flags};
 use crate::Flags;
 use crate::findings::{Findings, Problem};
-use crate::formats::{DURATION, Format, TEXT, go_bool, made_of};
+use crate::formats::{DURATION, Format, TEXT, made_of};
 use crate::shape::{Record, Shape};
 use crate::target::Target;
 use crate::tree::Item;
@@ -19,7 +19,7 @@ const MAX_ARGUMENT_BYTES: usize = 128 << 10;
 
 const FLAG: Format =
     Format::new("a flag's name, without its dashes", "some-flag", |name| made_of(name, "-.") && !name.starts_with('-'));
-const BOOLEAN: Format = Format::new("`true` or `false`", "true", |text| go_bool(text).is_some());
+const BOOLEAN: Format = Format::new("`true` or `false`", "true", |text| go::boolean(text).is_some());
 const INTEGER: Format = Format::new("a whole number", "500", |text| yaml::integer(text).is_some());
 const NUMBER: Format = Format::new("a number", "0.5", |text| text.parse().is_ok_and(f64::is_finite));
 const PAIR_KEY: Format =

@@ -1,11 +1,11 @@
 //! Checks a YAML tree against a shape. Messages name keys and never quote values, which may be secret.
 
-use kubeplumb_syntax::Location;
 use kubeplumb_syntax::yaml::{Entry, Node, Value};
+use kubeplumb_syntax::{Location, go};
 
 use super::{Record, Shape, keys, not_a_choice};
 use crate::findings::{Findings, Problem};
-use crate::formats::{TEXT, go_bool};
+use crate::formats::TEXT;
 use crate::tree::{Content, Item};
 
 pub fn check(shape: &Shape, document: &Node, findings: &mut Findings) -> Item {
@@ -75,7 +75,7 @@ fn list(item: &Shape, node: &Node, name: &str, findings: &mut Findings) -> Conte
 fn switches(record: &Record, text: &str, at: &Location, name: &str, findings: &mut Findings) -> Result<(), Problem> {
     let mut entries = Vec::new();
     for pair in text.split(',').filter(|pair| !pair.trim().is_empty()) {
-        let Some((key, on)) = pair.split_once('=').and_then(|(key, on)| Some((key, go_bool(on.trim())?))) else {
+        let Some((key, on)) = pair.split_once('=').and_then(|(key, on)| Some((key, go::boolean(on.trim())?))) else {
             return Err(Problem::invalid(
                 "must give each name `=true` or `=false`",
                 "write it as `Name=true,Other=false`",
