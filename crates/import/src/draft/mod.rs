@@ -206,7 +206,9 @@ impl Draft {
         }
         alike.retain(|rest, all| {
             let is_same = |it: &Setting| (&it.value, &it.from) == (&all[0].value, &all[0].from);
-            groups > 1 && all.len() == groups && all.iter().all(is_same) && rest != &["count"] && rest != &["hosts"]
+            let is_taken = self.places.contains_key(&[vec!["defaults".to_owned()], rest.clone()].concat());
+            let can_move = !is_taken && rest != &["count"] && rest != &["hosts"];
+            can_move && groups > 1 && all.len() == groups && all.iter().all(is_same)
         });
         self.settings.retain(|setting| in_group(setting).is_none_or(|rest| !alike.contains_key(&rest)));
         for (rest, all) in alike {

@@ -69,3 +69,16 @@ openshift_aws_vpc: {cidr: 10.8.0.0/16, subnets: {us-east-1: [{az: us-east-1a}, {
     assert_eq!(spec["provider"]["aws"]["nodeCIDR"], "10.8.0.0/16");
     warns(&imported, "termination_policy", "not-imported", 10);
 }
+
+#[test]
+fn an_edit_that_every_scale_group_shares_still_beats_the_clusters_value() {
+    let spec = checked(&scale_groups(
+        "openshift_node_local_quota_per_fsgroup: 1Gi
+shared: [{key: volumeConfig.localQuota.perFSGroup, value: 2Gi}]
+openshift_node_groups:
+  - {name: node-config-master, edits: '{{ shared }}'}
+  - {name: node-config-compute, edits: '{{ shared }}'}
+  - {name: node-config-infra, edits: '{{ shared }}'}",
+    ));
+    assert_eq!(spec["nodeGroups"]["node-config-infra"]["emptyDirQuota"]["perFSGroup"], "2Gi");
+}
