@@ -4,8 +4,8 @@ use kubeplumb_bundle::cloud::{CONFIG_FOLDER, CONTROLLER, config_in_pod};
 use kubeplumb_spec::{Cloud, CloudKind, Spec};
 use serde_json::{Value, json};
 
-const NAMESPACE: &str = "kube-system";
-const RBAC: &str = "rbac.authorization.k8s.io";
+pub const NAMESPACE: &str = "kube-system";
+pub const RBAC: &str = "rbac.authorization.k8s.io";
 
 pub fn flags(spec: &Spec) -> Vec<(&'static str, String)> {
     let Some(cloud) = spec.provider.cloud() else { return Vec::new() };
@@ -56,8 +56,12 @@ fn objects(spec: &Spec, cloud: &Cloud, secret: &str) -> Vec<Value> {
     ]
 }
 
-fn rule(group: &str, resources: &[&str], verbs: &str) -> Value {
+pub fn rule(group: &str, resources: &[&str], verbs: &str) -> Value {
     json!({"apiGroups": [group], "resources": resources, "verbs": verbs.split(' ').collect::<Vec<_>>()})
+}
+
+pub fn in_registry(spec: &Spec, image: &str) -> String {
+    format!("{}/{image}", spec.image_repository.as_deref().unwrap_or("registry.k8s.io"))
 }
 
 fn cluster_rules() -> Value {
@@ -91,7 +95,7 @@ fn pod(spec: &Spec, cloud: &Cloud, secret: &str) -> Value {
             (format!("cloud-provider-gcp/{CONTROLLER}:{tag}"), Some(format!("/{CONTROLLER}")))
         }
     };
-    let image = format!("{}/{image}", spec.image_repository.as_deref().unwrap_or("registry.k8s.io"));
+    let image = in_registry(spec, &image);
     let arguments: Vec<String> = flags(spec).iter().map(|(name, value)| format!("--{name}={value}")).collect();
     let mut container = json!({
         "name": CONTROLLER,

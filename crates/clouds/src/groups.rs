@@ -36,11 +36,16 @@ pub fn emptiest<'a>(zones: &'a [String], machines: impl Fn(&str) -> usize) -> &'
     zones.iter().min_by_key(|zone| machines(zone)).map_or("", String::as_str)
 }
 
-/// The groups that `design` has a script for.
-pub fn designed<'a>(spec: &'a Spec, design: &'a Design, most_bytes: usize) -> Result<Vec<(&'a Group, &'a str)>> {
+/// The groups that `design` has a script for, none of which is longer than `cloud` takes.
+pub fn designed<'a>(
+    spec: &'a Spec,
+    design: &'a Design,
+    cloud: &str,
+    most_bytes: usize,
+) -> Result<Vec<(&'a Group, &'a str)>> {
     let groups: Vec<_> = spec.groups.iter().filter_map(|it| Some((it, &**design.user_data.get(&it.name)?))).collect();
     for (Group { name, .. }, script) in &groups {
-        let (bytes, cloud) = (script.len(), spec.provider.name());
+        let bytes = script.len();
         ensure!(bytes <= most_bytes, "the user data of `{name}` has {bytes} bytes, and {cloud} takes {most_bytes}");
     }
     Ok(groups)

@@ -42,7 +42,7 @@ impl Site {
 
 impl Amazon {
     pub(super) fn build_all(&self, design: &Design, progress: Progress) -> Result<()> {
-        let groups = designed(&self.spec, design, MOST_USER_DATA)?;
+        let groups = designed(&self.spec, design, "aws", MOST_USER_DATA)?;
         let resolved = self.resolve()?;
         progress("Setting up the network, the firewall and the API's load balancers");
         let site = Site { base: self.build_base(&resolved)?, resolved };

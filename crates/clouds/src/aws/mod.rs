@@ -117,7 +117,7 @@ impl Driver for Amazon {
         let name = |part| stack_name(&self.spec.name, part);
         let layout = self.grow_layout(Layout::default(), self.spec.groups[0].order.zones.clone(), true)?;
         let mut stacks = Map::from_iter([(name(None), self.base_template(&layout).0)]);
-        for (group, script) in designed(&self.spec, design, MOST_USER_DATA)? {
+        for (group, script) in designed(&self.spec, design, "aws", MOST_USER_DATA)? {
             stacks.insert(name(Some(&group.name)), self.group_template(group, script, None).0);
         }
         for machine in &design.control_plane {

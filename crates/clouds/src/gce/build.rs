@@ -28,18 +28,18 @@ impl Google {
             .groups
             .iter()
             .flat_map(|group| group.order.zones.iter().map(|zone| self.manager(&group.name, zone, "", 0)));
-        for resource in self.shared_with(&site, &holdings)?.into_iter().flatten().chain(managers) {
+        for resource in self.shared(&site, &holdings)?.into_iter().flatten().chain(managers) {
             holdings.refuse_foreign(&resource.path())?;
         }
         Ok((site, holdings))
     }
 
     pub(super) fn build_all(&self, design: &Design, progress: Progress) -> Result<()> {
-        let groups = designed(&self.spec, design, MOST_USER_DATA)?;
+        let groups = designed(&self.spec, design, "gce", MOST_USER_DATA)?;
         let (site, holdings) = self.prepare()?;
         progress("Setting up the network, the firewall and the API's load balancers");
         self.make_account()?;
-        for step in self.shared_with(&site, &holdings)? {
+        for step in self.shared(&site, &holdings)? {
             self.change_all(step.iter().filter_map(|resource| put(resource, &holdings)))?;
         }
         progress("Setting up what each group's new machines get");

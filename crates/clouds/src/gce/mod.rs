@@ -106,8 +106,8 @@ impl Driver for Google {
 
     fn template(&self, design: &Design) -> Result<Value> {
         let site = self.assumed_site()?;
-        let mut all: Vec<_> = self.shared_with(&site, &Holdings::default())?.into_iter().flatten().collect();
-        for (group, script) in designed(&self.spec, design, MOST_USER_DATA)? {
+        let mut all: Vec<_> = self.shared(&site, &Holdings::default())?.into_iter().flatten().collect();
+        for (group, script) in designed(&self.spec, design, "gce", MOST_USER_DATA)? {
             let template = self.instance_template(&site, group, script);
             let (path, zones) = (template.path(), &group.order.zones);
             all.push(template);

@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::Google;
-use super::holdings::{BACKENDS, Mark};
+use super::holdings::{BACKENDS, Held, Holdings, Mark};
 use super::resolve::{FOR_PROXIES, Site};
 use crate::groups::digest;
 
@@ -34,8 +34,10 @@ impl Resource {
 }
 
 impl Google {
-    /// In steps, each of which needs only the earlier ones. `zones` are those of the control plane.
-    pub(super) fn shared(&self, site: &Site, zones: &BTreeSet<&str>) -> Result<Vec<Vec<Resource>>> {
+    /// In steps, each of which needs only the earlier ones. Every zone that the control plane has had keeps a backend.
+    pub(super) fn shared(&self, site: &Site, holdings: &Holdings) -> Result<Vec<Vec<Resource>>> {
+        let zones = self.spec.groups[0].order.zones.iter().map(String::as_str);
+        let zones: BTreeSet<&str> = zones.chain(holdings.all(BACKENDS).map(Held::zone)).collect();
         let mut steps = self.network(site)?;
         let backend = |zone: &&str| {
             let body = json!({"network": site.network, "namedPorts": [{"name": "api", "port": 6443}]});

@@ -11,7 +11,6 @@ use super::api::{last_part, path};
 use super::holdings::{BACKENDS, Held, Holdings, INSTANCES, MANAGERS, TEMPLATES};
 use super::machines::{AUTOSCALERS_KEY, USER_DATA_KEY, autoscalers};
 use super::resolve::Site;
-use super::shared::Resource;
 use crate::fields::Fields;
 use crate::groups::{Offer, listed};
 use crate::{Comparison, Design, Endpoint, Estate, Instance};
@@ -54,12 +53,6 @@ impl Google {
         Ok(missing)
     }
 
-    /// With the zones that the control plane has had.
-    pub(super) fn shared_with(&self, site: &Site, holdings: &Holdings) -> Result<Vec<Vec<Resource>>> {
-        let zones = self.spec.groups[0].order.zones.iter().map(String::as_str);
-        self.shared(site, &zones.chain(holdings.all(BACKENDS).map(Held::zone)).collect())
-    }
-
     pub(super) fn estate(&self) -> Result<Estate> {
         let holdings = self.holdings()?;
         let mut estate = Estate::default();
@@ -72,7 +65,7 @@ impl Google {
         };
         estate.endpoint =
             address("inside").zip(address("outside")).map(|(inside, it)| Endpoint { inside, outside: Some(it) });
-        let shared = self.shared_with(&Site { lacks_proxies: false, ..self.assumed_site()? }, &holdings)?;
+        let shared = self.shared(&Site { lacks_proxies: false, ..self.assumed_site()? }, &holdings)?;
         estate.is_unfinished = shared.iter().flatten().any(|it| holdings.at(&it.path()).is_none())
             || !self.missing_backends(&holdings)?.is_empty()
             || holdings.of_group(TEMPLATES, CONTROL_PLANE_GROUP).len() != 1;

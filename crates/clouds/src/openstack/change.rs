@@ -8,10 +8,11 @@ use kubeplumb_spec::CONTROL_PLANE_GROUP;
 use super::Cluster;
 use super::record::{Make, Pool, Record, Site, number};
 use super::resolve::Resolved;
+use crate::groups::{designed, is_control_plane};
 use crate::{Design, Instance};
 
 /// Nova takes 65,535 characters of base64.
-const MAX_USER_DATA_BYTES: usize = 49_149;
+const MOST_USER_DATA: usize = 49_149;
 const NODE_PORTS: (u16, u16) = (30_000, 32_767);
 
 #[derive(Clone, PartialEq)]
@@ -24,13 +25,7 @@ pub struct Layout {
 impl Cluster {
     /// `now` is the stack's layout, if there is one, and `live` holds all of its servers.
     pub fn next(&self, resolved: Resolved, design: &Design, now: Option<&Layout>, live: &[Instance]) -> Result<Layout> {
-        for (group, script) in &design.user_data {
-            ensure!(
-                script.len() <= MAX_USER_DATA_BYTES,
-                "the user data of `{group}` has {} bytes, and Nova takes {MAX_USER_DATA_BYTES}",
-                script.len()
-            );
-        }
+        let groups = designed(&self.spec, design, "Nova", MOST_USER_DATA)?;
         let Resolved { site, makes } = resolved;
         let old = now.map(|now| &now.record);
         let site = self.lasting_site(site, old, live)?;
@@ -41,8 +36,7 @@ impl Cluster {
         let mut sizes = now.map(|now| now.sizes.clone()).unwrap_or_default();
         workers.retain(|group, _| makes.contains_key(group) || of(live, group).next().is_some());
         sizes.retain(|group, _| workers.contains_key(group));
-        for group in self.spec.groups.iter().filter(|group| group.name != CONTROL_PLANE_GROUP) {
-            let Some(user_data) = design.user_data.get(&group.name).cloned() else { continue };
+        for (group, script) in groups.into_iter().filter(|(group, _)| !is_control_plane(group)) {
             let make = makes[&group.name].clone();
             let kept = (of(live, &group.name).filter_map(|it| Some((it, workers.get(&group.name)?.make_of(it)))))
                 .filter(|(_, made)| **made != make)
@@ -54,7 +48,7 @@ impl Cluster {
                 _ => group.count,
             };
             let size = asked.max(of(live, &group.name).count() as u32);
-            let mut pool = Pool { make, user_data, bounds, kept };
+            let mut pool = Pool { make, user_data: script.into(), bounds, kept };
             pool.admit(size);
             workers.insert(group.name.clone(), pool);
             sizes.insert(group.name.clone(), size);

@@ -3,8 +3,9 @@
 use kubeplumb_spec::Spec;
 use serde_json::{Value, json};
 
+use crate::controller::{NAMESPACE, RBAC, in_registry, rule};
+
 const DRIVER: &str = "cinder.csi.openstack.org";
-const NAMESPACE: &str = "kube-system";
 const CONTROLLER: &str = "cinder-csi-controller";
 const NODE: &str = "cinder-csi-node";
 const CONFIG_FOLDER: &str = "/etc/cinder-csi";
@@ -14,10 +15,8 @@ const NODE_CONFIG: &str = "kubeplumb.io/cinder-config";
 
 /// `secret_name` is a Secret in kube-system with the key `cloud.conf`. Only the control plane mounts it.
 pub fn cinder_objects(spec: &Spec, secret_name: &str) -> Vec<Value> {
-    let rbac = "rbac.authorization.k8s.io";
     let account = json!([{"kind": "ServiceAccount", "name": CONTROLLER, "namespace": NAMESPACE}]);
-    let binding = |kind| json!({"subjects": account, "roleRef": {"apiGroup": rbac, "kind": kind, "name": CONTROLLER}});
-    let rule = |group, resources: &[&str], verbs: &str| json!({"apiGroups": [group], "resources": resources, "verbs": verbs.split(' ').collect::<Vec<_>>()});
+    let binding = |kind| json!({"subjects": account, "roleRef": {"apiGroup": RBAC, "kind": kind, "name": CONTROLLER}});
     let rules = [
         rule("", &["persistentvolumes"], "get list watch create patch delete"),
         rule("", &["persistentvolumeclaims"], "get list watch update"),
@@ -36,7 +35,7 @@ pub fn cinder_objects(spec: &Spec, secret_name: &str) -> Vec<Value> {
         json!({"provisioner": DRIVER, "allowVolumeExpansion": true, "volumeBindingMode": "WaitForFirstConsumer"}),
     );
     class["metadata"]["annotations"] = json!({"storageclass.kubernetes.io/is-default-class": "true"});
-    let rbac = &format!("{rbac}/v1");
+    let rbac = &format!("{RBAC}/v1");
     vec![
         namespaced(object("v1", "ServiceAccount", CONTROLLER, json!({}))),
         object(rbac, "ClusterRole", CONTROLLER, json!({"rules": rules})),
@@ -140,7 +139,7 @@ fn sidecar(spec: &Spec, name: &str, version: &str, own: &[&str]) -> Value {
 fn container(spec: &Spec, name: &str, image: &str, arguments: &[&str]) -> Value {
     json!({
         "name": name,
-        "image": format!("{}/{image}", spec.image_repository.as_deref().unwrap_or("registry.k8s.io")),
+        "image": in_registry(spec, image),
         "args": arguments,
         "resources": {"requests": {"cpu": "10m", "memory": "32Mi"}},
         "volumeMounts": [{"name": "socket", "mountPath": "/csi"}],

@@ -11,21 +11,10 @@ use super::record::{Make, Named, Network, Site};
 use super::session::Service::{Cinder, Glance, Neutron, Nova, Octavia};
 use super::session::{Session, escaped, items, text};
 use crate::groups::keep_apart;
-use crate::lookup::{Candidate, Causes, Id, Kind, one, only};
+use crate::lookup::{Candidate, Causes, Id, kinds, one, only};
 
-macro_rules! kinds {
-    ($($kind:ident $noun:literal)*) => {$(
-        pub enum $kind {}
-        impl Kind for $kind {
-            const NOUN: &'static str = $noun;
-        }
-    )*};
-}
-
-kinds! {
-    Net "network" Subnet "IPv4 subnet" External "external network"
-    Flavor "flavor" Image "image" Zone "availability zone" KeyPair "key pair of yours"
-}
+kinds!(Net "network", Subnet "IPv4 subnet", External "external network", Zone "availability zone");
+kinds!(Flavor "flavor", Image "image", KeyPair "key pair of yours");
 
 /// What the spec asks for.
 pub struct Resolved {
@@ -51,9 +40,9 @@ impl Cluster {
         }
         causes.keep(self.check_keypair(session));
         causes.keep(self.check_volume_driver(session));
-        let offer = Offer::read(session)?;
+        let choices = Choices::read(session)?;
         let makes = (self.spec.groups.iter())
-            .filter_map(|group| Some((group.name.clone(), self.make(session, &offer, group, &mut causes)?)))
+            .filter_map(|group| Some((group.name.clone(), self.make(session, &choices, group, &mut causes)?)))
             .collect();
         causes.finish()?;
         let network = match existing.flatten() {
@@ -112,13 +101,13 @@ impl Cluster {
         Ok(())
     }
 
-    fn make(&self, session: &Session, offer: &Offer, group: &Group, causes: &mut Causes) -> Option<Make> {
+    fn make(&self, session: &Session, choices: &Choices, group: &Group, causes: &mut Causes) -> Option<Make> {
         let order = &group.order;
         let flavor =
-            causes.keep(one::<Flavor, _>("machine.type", &order.machine_type, candidates(offer.flavors.clone())));
+            causes.keep(one::<Flavor, _>("machine.type", &order.machine_type, candidates(choices.flavors.clone())));
         let image = causes.keep(image(session, &order.image));
         for zone in &order.zones {
-            causes.keep(one::<Zone, _>("zones", zone, named(offer.zones.iter().cloned())));
+            causes.keep(one::<Zone, _>("zones", zone, named(choices.zones.iter().cloned())));
         }
         for (key, size) in [("rootVolume", order.root_gib), ("dataVolume", order.data_gib)] {
             if size.is_some() && !session.has(Cinder) {
@@ -127,7 +116,8 @@ impl Cluster {
         }
         let ((flavor_id, flavor), (image_id, image)) = flavor.zip(image)?;
         causes.keep(fits(order, &flavor, &image).with_context(|| format!("the group `{}`", group.name)));
-        let has_volume_zones = order.data_gib.is_some() && order.zones.iter().all(|it| offer.volume_zones.contains(it));
+        let has_volume_zones =
+            order.data_gib.is_some() && order.zones.iter().all(|it| choices.volume_zones.contains(it));
         Some(Make {
             flavor: Named { id: flavor_id.to_string(), name: text(&flavor["name"]) },
             image: Named { id: image_id.to_string(), name: text(&image["name"]) },
@@ -141,13 +131,13 @@ impl Cluster {
 }
 
 /// What all groups choose from.
-struct Offer {
+struct Choices {
     flavors: Vec<Value>,
     zones: Vec<String>,
     volume_zones: Vec<String>,
 }
 
-impl Offer {
+impl Choices {
     fn read(session: &Session) -> Result<Self> {
         let zones = |service| -> Result<_> {
             let answer = session.get(service, "/os-availability-zone")?;
