@@ -12,6 +12,8 @@ mod server;
 mod session;
 mod stack;
 mod template;
+#[cfg(test)]
+mod tests;
 
 use std::env;
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
@@ -20,7 +22,7 @@ use anyhow::{Result, ensure};
 use kubeplumb_spec::{Cloud, CloudKind, OpenStack, Provider, Spec};
 use serde_json::Value;
 
-pub use cinder::cinder_objects;
+pub(crate) use cinder::cinder_objects;
 use credentials::Credentials;
 use session::Session;
 

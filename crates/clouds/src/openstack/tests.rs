@@ -1,0 +1,150 @@
+//! The parts that need no cloud.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use super::change::Layout;
+use super::credentials::{Credentials, Environment};
+use super::record::{self, Make, Named, Network, Record, Site};
+use super::resolve::Resolved;
+use super::{Cluster, template};
+use crate::{Design, Found, Instance};
+
+const ONE: &str = "clouds:\n  a:\n    region_name: One\n    verify: false\n    auth: {username: u, project_id: p}\n";
+
+/// Both files are always written, so that the machine's own are never read.
+fn find(clouds: &str, secure: &str, variables: &[(&str, &str)]) -> Result<Credentials> {
+    let home = tempfile::tempdir()?;
+    let folder = home.path().join("openstack");
+    fs_err::create_dir(&folder)?;
+    fs_err::write(folder.join("clouds.yaml"), clouds)?;
+    fs_err::write(folder.join("secure.yaml"), secure)?;
+    let mut environment: Environment = variables.iter().map(|&(name, value)| (name.into(), value.into())).collect();
+    environment.insert("XDG_CONFIG_HOME".into(), home.path().display().to_string());
+    Credentials::find(None, &environment)
+}
+
+fn with_password(written: &str) -> String {
+    format!("clouds:\n  a:\n    auth:\n      password: {written}\n")
+}
+
+#[test]
+fn a_password_is_read_as_written_whatever_the_editor() {
+    let passwords = [
+        ("0123", "0123"),
+        ("1e3", "1e3"),
+        ("yes", "yes"),
+        ("a#b # remark", "a#b"),
+        (r"'it''s: #\n'", r"it's: #\n"),
+        (r#"" a\"b\\ ""#, r#" a"b\ "#),
+    ];
+    for (written, meant) in passwords {
+        for (start, end) in [("", "\n"), ("\u{feff}", "\r\n")] {
+            let saved = |text: &str| format!("{start}{}", text.replace('\n', end));
+            let found = find(&saved(ONE), &saved(&with_password(written)), &[]).unwrap();
+            let user = json!({"name": "u", "domain": {"id": "default"}, "password": meant});
+            assert_eq!(found.login().unwrap()["auth"]["identity"]["password"]["user"], user);
+            assert_eq!((found.get(&["region_name"]), found.is_insecure()), (Some("One"), true));
+        }
+    }
+}
+
+#[test]
+fn variables_fill_in_an_entry_or_take_its_place() {
+    let password = |secure: &str, variables: &[(&str, &str)]| {
+        find(ONE, secure, variables).unwrap().need("password").unwrap().to_owned()
+    };
+    assert_eq!(password("", &[("OS_PASSWORD", "typed")]), "typed");
+    assert_eq!(password(&with_password("kept"), &[("OS_PASSWORD", "typed")]), "kept");
+
+    let url = ("OS_AUTH_URL", "https://keystone.example");
+    let mut openrc = vec![url, ("OS_TOKEN", "t"), ("OS_TENANT_NAME", "old"), ("OS_PROJECT_DOMAIN_NAME", "D")];
+    let login = find(ONE, "", &openrc).unwrap().login().unwrap();
+    assert_eq!(login["auth"]["identity"], json!({"methods": ["token"], "token": {"id": "t"}}));
+    assert_eq!(login["auth"]["scope"]["project"], json!({"name": "old", "domain": {"name": "D"}}));
+    openrc.push(("OS_CLOUD", "a"));
+    assert_eq!(find(ONE, "", &openrc).unwrap().get(&["auth_url", "token", "username"]), Some("u"));
+}
+
+#[test]
+fn an_error_says_where_and_never_quotes_a_password() {
+    let refused = |secure: &str, variables: &[(&str, &str)], said: &str| {
+        let error = format!("{:#}", find(ONE, secure, variables).and_then(|it| it.login()).unwrap_err());
+        assert!(error.contains(said) && !error.contains("hunter2"), "{error}");
+    };
+    for written in ["\"hunter2", "[hunter2]", "*hunter2", "hunter2: x", "hunter2\n      password: hunter2"] {
+        refused(&with_password(written), &[], "secure.yaml");
+    }
+    let secure = with_password("hunter2");
+    refused(&secure, &[("OS_CLOUD", "b")], "no cloud called `b`; it has: a");
+    refused(&format!("{secure}  b: {{username: v}}\n"), &[], "clouds.yaml: a, b");
+    refused(&format!("{secure}    auth_type: v3oidcpassword\n"), &[], "cannot log in by `oidcpassword`");
+    let openrc = [("OS_AUTH_URL", "https://keystone.example"), ("OS_PASSWORD", "hunter2")];
+    refused("", &openrc, "`username` (OS_USERNAME) is missing");
+}
+
+/// For a cluster with one group, `web`. `text` is its user data and the name of its key pair.
+fn layout(flavor: &str, text: &str, now: Option<&Layout>, live: &[Instance]) -> Layout {
+    let spec = json!({
+        "apiVersion": "kubeplumb/v1", "kind": "Cluster", "name": "shop", "kubernetes": "1.34",
+        "provider": {"openstack": {}}, "defaults": {"machine": {"type": flavor, "image": "debian"}},
+        "nodeGroups": {"web": {"count": 1, "autoscale": {"min": 1, "max": 5}}},
+    });
+    let spec = kubeplumb_spec::parse("cluster.yaml", &spec.to_string(), Path::new(".")).spec.unwrap();
+    let named = |name: &str| Named { id: name.into(), name: name.into() };
+    let make = Make {
+        flavor: named(flavor),
+        image: named("debian"),
+        keypair: Some(text.into()),
+        zones: Vec::new(),
+        has_volume_zones: false,
+        root_gib: None,
+        data_gib: None,
+    };
+    let network = Network::Made { cidr: "10.0.0.0/16".into() };
+    let site = Site { network, external_network: Some("public".into()), has_balancer: false, balancer_provider: None };
+    let makes = spec.groups.iter().map(|group| (group.name.clone(), make.clone())).collect();
+    let user_data = spec.groups.iter().map(|group| (group.name.clone(), text.to_owned())).collect();
+    let design = Design { control_plane: vec!["shop-control-plane-1".into()], user_data };
+    Cluster::new(&spec, "owner", &Found::default()).next(Resolved { site, makes }, &design, now, live).unwrap()
+}
+
+fn worker(request: &Value) -> Value {
+    let file: Value = serde_json::from_str(request["files"]["workers-web.yaml"].as_str().unwrap()).unwrap();
+    file["resources"]["server"]["properties"].clone()
+}
+
+#[test]
+fn a_users_text_reaches_heat_as_data() {
+    let text = "#!/bin/sh\r\necho %index% {get_param: index} \"é\\n\" 'a': $HOME\t\n---\n";
+    let layout = layout("small", text, None, &[]);
+    let request = template::request(&layout, &BTreeMap::new());
+    let resources = &request["template"]["resources"];
+    for server in [&worker(&request), &resources["shop-control-plane-1"]["properties"]] {
+        assert_eq!([&server["user_data"], &server["key_name"], &server["user_data_format"]], [text, text, "RAW"]);
+    }
+    // Heat replaces this word anywhere in a group's definition.
+    assert_eq!(resources["group_web"].to_string().matches("%index%").count(), 1);
+    let kept: Record = serde_json::from_str(request["files"][record::FILE].as_str().unwrap()).unwrap();
+    assert!(kept == layout.record);
+}
+
+#[test]
+fn an_edit_leaves_running_servers_and_an_autoscaled_size() {
+    let mut now = layout("small", "true", None, &[]);
+    now.sizes.insert("web".into(), 3);
+    let live = [("control-plane", 1), ("web", 0)].map(|(group, number)| Instance {
+        name: format!("shop-{group}-{number}"),
+        group: group.into(),
+        id: String::new(),
+        private: None,
+        public: None,
+    });
+    let request = template::request(&layout("large", "true", Some(&now), &live), &now.sizes);
+    assert_eq!(request["parameters"], json!({}));
+    assert_eq!(request["template"]["resources"]["shop-control-plane-1"]["properties"]["flavor"], "small");
+    assert_eq!(worker(&request)["flavor"], json!({"if": ["earlier_0", "small", "large"]}));
+}
