@@ -129,6 +129,8 @@ impl Amazon {
         for (id, subnet) in &chosen {
             let (first, zone) = (&chosen[0].0, subnet.text("availabilityZone"));
             ensure!(subnet.text("vpcId") == vpc.as_str(), "{first} and {id} are in different VPCs");
+            // It may lie in a secondary range of the VPC.
+            keep_apart(&self.spec, id.as_str(), subnet.text("cidrBlock"))?;
             let is_alike = leads_to_gateway(&tables, id) == is_public;
             ensure!(is_alike, "only one of {first} and {id} routes to an internet gateway; use subnets of one kind");
             if let Some(other) = subnets.insert(zone.to_owned(), id.clone()) {
