@@ -111,3 +111,8 @@ pub trait Driver: Send + Sync {
     /// Removes all that `build` and `complete` made, and nothing that was there before.
     fn destroy(&self, progress: Progress) -> Result<()>;
 }
+
+/// A cluster on hosts that exist needs no credentials for AWS or GCE, so their lack must not stop its `destroy`.
+pub(crate) fn survivors_if_known(asked: Result<Vec<String>>) -> Vec<String> {
+    asked.unwrap_or_else(|error| vec![format!("any load balancers and volumes, which could not be listed: {error}")])
+}

@@ -71,6 +71,15 @@ fn existing_machines_are_multizone_unless_all_zones_are_known() {
 }
 
 #[test]
+fn existing_machines_are_let_go_though_the_cloud_cannot_be_asked() {
+    let spec = spec(json!({"ssh": {"cloud": {"gce": {"project": "p"}}}}), json!({"hosts": ["192.0.2.1"]}), json!({}));
+    // With another region on record, every request fails before it is sent.
+    let driver = driver(&spec, &Found([("zones".into(), "europe-west1-b".into())].into()));
+    assert!(driver.survivors().unwrap()[0].contains("could not be listed"));
+    driver.destroy(&|_| ()).unwrap();
+}
+
+#[test]
 fn existing_machines_on_aws_get_the_region_and_the_clusters_id() {
     let spec =
         spec(json!({"ssh": {"cloud": {"aws": {"region": "eu-west-1"}}}}), json!({"hosts": ["192.0.2.1"]}), json!({}));

@@ -24,6 +24,7 @@ use serde_json::{Map, Value, json};
 
 use self::api::{Api, STS};
 use self::base::Layout;
+use crate::driver::survivors_if_known;
 use crate::fields::Fields;
 use crate::groups::designed;
 use crate::{Comparison, Design, Driver, Entry, Estate, Found, Instance, Progress};
@@ -83,6 +84,10 @@ impl Amazon {
         Ok(self.account.get_or_init(|| account))
     }
 
+    fn makes_machines(&self) -> bool {
+        matches!(self.spec.provider, Provider::Cloud(_))
+    }
+
     fn marks(&self, group: Option<&str>) -> tags::Tags {
         let marks = [(tags::CLUSTER, &*self.spec.name), (tags::OWNER, &self.owner)];
         marks.into_iter().chain(group.map(|it| (tags::GROUP, it))).map(|(key, it)| (key.into(), it.into())).collect()
@@ -107,7 +112,7 @@ impl Driver for Amazon {
 
     fn complete(&self) -> Result<Found> {
         let mut found = self.known.clone();
-        if let Provider::Cloud(_) = self.spec.provider {
+        if self.makes_machines() {
             found.0.insert(ACCOUNT.into(), self.account()?.into());
         }
         Ok(found)
@@ -151,10 +156,10 @@ impl Driver for Amazon {
     }
 
     fn survivors(&self) -> Result<Vec<String>> {
-        self.left_behind()
+        if self.makes_machines() { self.left_behind() } else { Ok(survivors_if_known(self.left_behind())) }
     }
 
     fn destroy(&self, progress: Progress) -> Result<()> {
-        self.destroy_all(progress)
+        if self.makes_machines() { self.destroy_all(progress) } else { Ok(()) }
     }
 }

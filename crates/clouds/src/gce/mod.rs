@@ -19,6 +19,7 @@ use serde_json::{Value, json};
 use self::api::Api;
 use self::holdings::Holdings;
 use self::machines::spread;
+use crate::driver::survivors_if_known;
 use crate::groups::{designed, is_control_plane};
 use crate::{Comparison, Design, Driver, Entry, Estate, Found, Instance, Progress};
 
@@ -64,6 +65,10 @@ impl Google {
         format!("{}-{part}", self.spec.name)
     }
 
+    fn node_tags(&self) -> Vec<String> {
+        if self.makes_machines() { vec![self.name("node")] } else { self.section.node_tags.clone() }
+    }
+
     fn region(&self) -> &str {
         self.spec.groups.iter().flat_map(|group| &group.order.zones).next().map_or("", |zone| gce_region(zone))
     }
@@ -76,7 +81,7 @@ impl Google {
 
 impl Driver for Google {
     fn config(&self, found: &Found) -> Vec<Entry> {
-        let Gce { project, network, subnetwork, network_project, node_tags } = self.section.clone();
+        let Gce { project, network, subnetwork, network_project, .. } = self.section.clone();
         let own = (self.makes_machines() && network.is_none()).then(|| self.name("network"));
         let is_unknown = self.spec.groups.iter().any(|group| group.order.zones.is_empty());
         let single = [
@@ -86,8 +91,7 @@ impl Driver for Google {
             ("subnetwork-name", subnetwork.or(own)),
             ("multizone", Some((is_unknown || self.zones(found).len() > 1).to_string())),
         ];
-        let tags = if self.makes_machines() { vec![self.name("node")] } else { node_tags };
-        let all = single.into_iter().chain(tags.into_iter().map(|tag| ("node-tags", Some(tag))));
+        let all = single.into_iter().chain(self.node_tags().into_iter().map(|tag| ("node-tags", Some(tag))));
         all.filter_map(|(key, value)| Some(Entry::known("global", key, value?))).collect()
     }
 
@@ -148,10 +152,10 @@ impl Driver for Google {
     }
 
     fn survivors(&self) -> Result<Vec<String>> {
-        self.left_behind()
+        if self.makes_machines() { self.left_behind() } else { Ok(survivors_if_known(self.left_behind())) }
     }
 
     fn destroy(&self, progress: Progress) -> Result<()> {
-        self.destroy_all(progress)
+        if self.makes_machines() { self.destroy_all(progress) } else { Ok(()) }
     }
 }

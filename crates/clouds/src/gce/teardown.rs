@@ -73,11 +73,11 @@ impl Google {
     }
 
     pub(super) fn left_behind(&self) -> Result<Vec<String>> {
-        let mut lines = Vec::new();
+        let (mut lines, tags) = (Vec::new(), self.node_tags());
         // Of what the controller makes for a Service, only the firewall rule tells whose it is.
         for rule in self.api()?.list(&self.collection("firewalls"))? {
             let about: Value = serde_json::from_str(rule.text("description")).unwrap_or_default();
-            let is_for_nodes = rule.texts("targetTags").any(|tag| tag == self.name("node"));
+            let is_for_nodes = rule.texts("targetTags").any(|tag| tags.iter().any(|own| own == tag));
             if let Some(name) = rule.text("name").strip_prefix("k8s-fw-").filter(|_| is_for_nodes) {
                 lines.push(format!("load balancer {name} of the Service {}", about.text("kubernetes.io/service-name")));
             }
