@@ -7,11 +7,15 @@ use anyhow::{Context, Result, ensure};
 use kubeplumb_bundle::paths::{self, PROGRAM};
 use kubeplumb_bundle::{Bundle, Component};
 use kubeplumb_cluster::Member;
+use kubeplumb_syntax::Location;
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::{Action, Basis, Change, Plan};
 use crate::api::Snapshot;
 use crate::{Site, version};
+
+const KUBEADM_FLAGS: &str = "/var/lib/kubelet/kubeadm-flags.env";
 
 /// The nodes that are behind.
 #[derive(Default)]
@@ -63,31 +67,63 @@ impl Plan {
     }
 }
 
+/// Of doctor's JSON.
+#[derive(Deserialize)]
+struct Finding {
+    rule: String,
+    severity: String,
+    #[serde(flatten)]
+    at: Location,
+    message: String,
+    help: String,
+}
+
 /// What doctor finds only for the new version, in the files that the upgrade does not write anew.
 fn check_node(site: &Site, node: &str, bundle: &Bundle, wanted: &str) -> Result<()> {
-    let errors = |version: &str| -> Result<Vec<Value>> {
-        let minor = format!("--kubernetes=1.{}", version::minor(version));
-        let argv = [PROGRAM, "doctor", "--output=json", &minor].map(Into::into);
-        let output = site.command(node, &argv)?.stdin(Stdio::null()).output()?;
-        let mut report: Value = serde_json::from_slice(&output.stdout).with_context(|| {
-            format!("doctor did not run on {node}: {}", String::from_utf8_lossy(&output.stderr).trim())
-        })?;
-        let findings: Vec<Value> = serde_json::from_value(report["findings"].take())?;
-        Ok(findings.into_iter().filter(|finding| finding["severity"] == "error").collect())
-    };
     let is_rewritten = |file: &str| {
         bundle.files.contains_key(file) || Component::CONTROL_PLANE.into_iter().any(|pod| paths::manifest(pod) == file)
     };
-    let place = |finding: &Value| ["rule", "file", "line"].map(|key| finding[key].clone());
-    let present: Vec<_> = errors(bundle.version().unwrap_or(wanted))?.iter().map(place).collect();
+    let present = errors(site, node, bundle.version().unwrap_or(wanted))?;
     let mut obstacles = String::new();
-    for finding in errors(wanted)?.iter().filter(|finding| !present.contains(&place(finding))) {
-        let [file, message, help] = ["file", "message", "help"].map(|key| finding[key].as_str().unwrap_or_default());
-        let kubeadm_removes_it = file.ends_with("/kubeadm-flags.env") && message.contains("pod-infra-container-image");
-        if !is_rewritten(file) && !kubeadm_removes_it {
-            obstacles.push_str(&format!("\n  {file}:{}: {message}; {help}", finding["line"]));
+    for Finding { rule, at, message, help, .. } in errors(site, node, wanted)? {
+        if is_rewritten(&at.file) || present.iter().any(|old| old.rule == rule && old.at == at) {
+            continue;
         }
+        if at.file == KUBEADM_FLAGS && kubeadm_removes(&String::from_utf8_lossy(&site.read_file(node, &at.file)?), &at)
+        {
+            continue;
+        }
+        obstacles.push_str(&format!("\n  {}:{}: {message}; {help}", at.file, at.line));
     }
     ensure!(obstacles.is_empty(), "Kubernetes {wanted} would not run on {node}, so nothing was changed:{obstacles}");
     Ok(())
+}
+
+fn errors(site: &Site, node: &str, version: &str) -> Result<Vec<Finding>> {
+    let minor = format!("--kubernetes=1.{}", version::minor(version));
+    let argv = [PROGRAM, "doctor", "--output=json", &minor].map(Into::into);
+    let output = site.command(node, &argv)?.stdin(Stdio::null()).output()?;
+    let mut report: Value = serde_json::from_slice(&output.stdout)
+        .with_context(|| format!("doctor did not run on {node}: {}", String::from_utf8_lossy(&output.stderr).trim()))?;
+    let findings: Vec<Finding> = serde_json::from_value(report["findings"].take())?;
+    Ok(findings.into_iter().filter(|finding| finding.severity == "error").collect())
+}
+
+/// Whether `at` points to the one flag that kubeadm takes out of its own file as it upgrades.
+fn kubeadm_removes(file: &str, at: &Location) -> bool {
+    let line = file.lines().nth(at.line.saturating_sub(1)).unwrap_or_default();
+    let word: String = line.chars().skip(at.column.saturating_sub(1)).collect();
+    word.starts_with("--pod-infra-container-image=")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn kubeadm_removes_one_flag_and_not_its_neighbours() {
+        let file = "KUBELET_KUBEADM_ARGS=\"--node-ip=1.2.3.4 --pod-infra-container-image=x/pause:3 --nope=1\"\n";
+        let at = |column| Location { column, ..Location::line(KUBEADM_FLAGS, 1) };
+        assert_eq!([23, 41, 79].map(|column| kubeadm_removes(file, &at(column))), [false, true, false]);
+    }
 }
