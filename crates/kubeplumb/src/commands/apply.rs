@@ -15,13 +15,22 @@ use crate::output::{self, progress::Display};
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
+    permissions: Permissions,
+    #[command(flatten)]
+    expected: Expected,
+    /// Take over a kubeadm cluster that kubeplumb did not build
+    #[arg(long)]
+    adopt: bool,
+}
+
+/// What is asked of every command that carries out a spec.
+#[derive(clap::Args)]
+pub struct Permissions {
+    #[command(flatten)]
     pub terms: Terms,
     /// Allow nodes and their machines to be removed
     #[arg(long)]
     pub allow_delete: bool,
-    /// Take over a kubeadm cluster that kubeplumb did not build
-    #[arg(long)]
-    adopt: bool,
 }
 
 /// What is asked of every command that publishes a release.
@@ -32,35 +41,50 @@ pub struct Terms {
     /// Allow hand edits on nodes to be replaced; a copy of each edited file is kept on its node
     #[arg(long)]
     overwrite_drift: bool,
-    /// Refuse unless the cluster is at this release
-    #[arg(long, value_name = "N")]
-    pub expect_release: Option<u64>,
 }
 
-pub fn run(args: &Args, context: &Context) -> Result<Finding> {
+#[derive(Default, clap::Args)]
+pub struct Expected {
+    /// Refuse unless the cluster is at this release; 0 for one that is not kubeplumb's yet
+    #[arg(long, value_name = "N")]
+    expect_release: Option<u64>,
+}
+
+impl Expected {
+    pub fn check(&self, plan: &Plan) -> Result<()> {
+        if let Some(expected) = self.expect_release {
+            ensure!(plan.release == expected, "the cluster is at release {}, not {expected}", plan.release);
+        }
+        Ok(())
+    }
+}
+
+pub fn run(Args { permissions, expected, adopt }: &Args, context: &Context) -> Result<Finding> {
     let (spec, site) = context.spec_and_site()?;
-    if let Some(adoption) = args.adopt.then(|| Adoption::new(&spec, &site)).transpose()?.flatten() {
+    if let Some(adoption) = adopt.then(|| Adoption::new(&spec, &site)).transpose()?.flatten() {
         show(&adoption.plan, context);
-        args.terms.consent.ask("Go ahead?")?;
+        expected.check(&adoption.plan)?;
+        permissions.terms.consent.ask("Go ahead?")?;
         let display = Display::new();
         let adopted = adoption.run(&|event| display.show(event));
         drop(display);
-        return match adopted.and_then(|nodes| args.plan_and_carry_out((&site, &spec), nodes, context)) {
+        let prove = |nodes| permissions.plan_and_carry_out((&site, &spec), &Expected::default(), nodes, context);
+        return match adopted.and_then(prove) {
             Err(error) if !error.is::<Refused>() => Ok(Finding::of(Err(error))),
             other => other,
         };
     }
     let stopped = apply::stopped_machines(&spec, &site)?;
     if let Some(stopped) = &stopped {
-        args.check_deletions(Plan::deletions(&spec, &site)?.iter())?;
-        args.terms.consent.ask(&format!("Start the stopped machines of cluster `{}`?", spec.name))?;
+        permissions.check_deletions(Plan::deletions(&spec, &site)?.iter())?;
+        permissions.terms.consent.ask(&format!("Start the stopped machines of cluster `{}`?", spec.name))?;
         let display = Display::new();
         if let Finding::Wrong = Finding::of(apply::restart(stopped, &spec, &site, &|event| display.show(event))) {
             return Ok(Finding::Wrong);
         }
     }
     let has_started = stopped.is_some();
-    match args.plan_and_carry_out((&site, &spec), stopped.unwrap_or_default(), context) {
+    match permissions.plan_and_carry_out((&site, &spec), expected, stopped.unwrap_or_default(), context) {
         Err(error) if has_started => Ok(Finding::of(Err(error))),
         other => other,
     }
@@ -73,16 +97,18 @@ pub fn show(plan: &Plan, context: &Context) {
     }
 }
 
-impl Args {
+impl Permissions {
     pub fn plan_and_carry_out(
         &self,
         (site, spec): (&Site, &Spec),
+        expected: &Expected,
         started: BTreeSet<String>,
         context: &Context,
     ) -> Result<Finding> {
         let plan = Plan::for_spec(spec, site)?;
         show(&plan, context);
         self.check_deletions(plan.machines_to(Action::Delete))?;
+        expected.check(&plan)?;
         self.terms.carry_out(plan, (site, Some(spec)), started, context)
     }
 
@@ -101,9 +127,6 @@ impl Terms {
         started: BTreeSet<String>,
         context: &Context,
     ) -> Result<Finding> {
-        if let Some(expected) = self.expect_release {
-            ensure!(plan.release == expected, "the cluster is at release {}, not {expected}", plan.release);
-        }
         let edits =
             plan.repairs.iter().flat_map(|on| on.overwrites.iter().map(|edit| format!("{edit} on {}", on.node)));
         let edits: Vec<String> = edits.chain(plan.overwrites.clone()).collect();

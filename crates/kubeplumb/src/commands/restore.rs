@@ -4,12 +4,12 @@ use anyhow::{Result, ensure};
 use kubeplumb_workflows::backup::Restoration;
 use kubeplumb_workflows::plan::Plan;
 
-use super::{Finding, apply};
+use super::Finding;
+use super::apply::{Expected, Permissions};
 use crate::context::Context;
 use crate::output::progress::Display;
 
 #[derive(clap::Args)]
-#[group(skip)]
 pub struct Args {
     /// What `backup` wrote
     #[arg(value_name = "FILE")]
@@ -18,12 +18,11 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     identity: Option<PathBuf>,
     #[command(flatten)]
-    apply: apply::Args,
+    permissions: Permissions,
 }
 
 pub fn run(args: &Args, context: &Context) -> Result<Finding> {
     let (spec, site) = context.spec_and_site()?;
-    ensure!(args.apply.terms.expect_release.is_none(), "a cluster that is being restored has no release to expect");
     let restoration = Restoration::open(&args.archive, args.identity.as_deref(), &spec, &site)?;
     let time = restoration.contents.time;
     anstream::eprintln!(
@@ -32,15 +31,17 @@ pub fn run(args: &Args, context: &Context) -> Result<Finding> {
         spec.name
     );
     ensure!(
-        !restoration.api_answers || args.apply.allow_delete,
+        !restoration.api_answers || args.permissions.allow_delete,
         "the cluster's API answers, and all that was written since the backup would be lost: pass --allow-delete"
     );
-    args.apply.check_deletions(Plan::deletions(&spec, &site)?.iter())?;
-    args.apply.terms.consent.ask("Go ahead?")?;
+    args.permissions.check_deletions(Plan::deletions(&spec, &site)?.iter())?;
+    args.permissions.terms.consent.ask("Go ahead?")?;
 
     let display = Display::new();
     let restored = restoration.run(&|event| display.show(event));
     drop(display);
-    let applied = restored.and_then(|started| args.apply.plan_and_carry_out((&site, &spec), started, context));
+    let applied = restored.and_then(|started| {
+        args.permissions.plan_and_carry_out((&site, &spec), &Expected::default(), started, context)
+    });
     Ok(applied.unwrap_or_else(|error| Finding::of(Err(error))))
 }

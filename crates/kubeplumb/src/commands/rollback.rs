@@ -4,7 +4,7 @@ use anyhow::Result;
 use kubeplumb_workflows::history;
 
 use super::Finding;
-use super::apply::{Terms, show};
+use super::apply::{Expected, Terms, show};
 use crate::context::Context;
 
 #[derive(clap::Args)]
@@ -14,6 +14,8 @@ pub struct Args {
     to: Option<u64>,
     #[command(flatten)]
     terms: Terms,
+    #[command(flatten)]
+    expected: Expected,
 }
 
 pub fn run(args: &Args, context: &Context) -> Result<Finding> {
@@ -23,5 +25,6 @@ pub fn run(args: &Args, context: &Context) -> Result<Finding> {
         "Going back to the settings of release {target}. Change the spec too, or `apply` undoes this.\n"
     );
     show(&plan, context);
+    args.expected.check(&plan)?;
     args.terms.carry_out(plan, (&site, None), BTreeSet::new(), context)
 }
