@@ -37,7 +37,7 @@ pub enum Command {
     Status,
     /// Observe every declared setting afresh on every node
     Verify(commands::verify::Args),
-    /// Follow one setting from the spec to the file to the process
+    /// Follow one setting from the spec to the file to the process; with no spec, through this machine's files
     Explain(commands::explain::Args),
     /// List past releases
     History,
@@ -55,7 +55,7 @@ pub enum Command {
     Renew(commands::Consent),
     /// Fill the cache with the spec's binaries and images
     Fetch,
-    /// Print a spec for a cluster that exists
+    /// Print a spec made from a kubeadm cluster, or from another installer's files
     #[command(subcommand)]
     Import(commands::import::Source),
     /// Remove kubeplumb from the cluster; every setting stays and nothing restarts
@@ -75,7 +75,10 @@ pub enum Command {
     /// Print shell completions
     Completions { shell: clap_complete::Shell },
     /// Write the manual pages to a folder
-    Manual { folder: PathBuf },
+    Manual {
+        /// It is made if it does not exist
+        folder: PathBuf,
+    },
     #[command(hide = true, subcommand)]
     Node(commands::node::Command),
 }
@@ -106,9 +109,9 @@ impl Command {
             Self::Detach(consent) => commands::detach::run(&consent, context),
             Self::Stop(consent) => commands::stop::run(&consent, context),
             Self::Destroy(consent) => commands::destroy::run(&consent, context),
-            Self::Hold => commands::hold::run(true),
-            Self::Resume => commands::hold::run(false),
-            Self::Trust(args) => commands::trust::run(&args),
+            Self::Hold => commands::hold::run(true, context),
+            Self::Resume => commands::hold::run(false, context),
+            Self::Trust(args) => commands::trust::run(&args, context),
             Self::Schema => commands::schema::run(),
             Self::Completions { shell } => commands::completions::run(shell),
             Self::Manual { folder } => commands::manual::run(&folder),

@@ -11,17 +11,17 @@ use serde::Serialize;
 
 use crate::output;
 
-const DEFAULT_SPEC: &str = "cluster.yaml";
+pub const DEFAULT_SPEC: &str = "cluster.yaml";
 
 #[derive(clap::Args)]
 pub struct Context {
     /// The spec [default: cluster.yaml]
     #[arg(short, long, global = true, value_name = "SPEC")]
     file: Option<PathBuf>,
-    /// How to print the result
+    /// How to print the result; SARIF is for `check` and `doctor`
     #[arg(short, long, global = true, value_name = "FORMAT", default_value = "text")]
     pub output: Format,
-    /// Reach a cluster that was made on another machine
+    /// An admin kubeconfig, for a cluster that was not made from here
     #[arg(long, global = true, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
     /// The OpenSSH private key that signs releases [default: the one made with the cluster]
@@ -46,12 +46,17 @@ impl Context {
         self.file.is_some() || self.spec_path().exists()
     }
 
-    pub fn spec(&self) -> Result<Spec> {
+    /// Says what to do where there is no spec.
+    pub fn required_spec_path(&self) -> Result<&Path> {
         ensure!(
             self.has_spec(),
             "there is no {DEFAULT_SPEC} here: name a spec with -f, or write one with `kubeplumb init`"
         );
-        let path = self.spec_path();
+        Ok(self.spec_path())
+    }
+
+    pub fn spec(&self) -> Result<Spec> {
+        let path = self.required_spec_path()?;
         let Checked { spec, findings } =
             kubeplumb_spec::load(path).with_context(|| format!("cannot read {}", path.display()))?;
         let Some(spec) = spec else { bail!(InvalidSpec(findings)) };

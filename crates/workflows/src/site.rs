@@ -146,14 +146,18 @@ impl Site {
     }
 
     pub fn must_be_here(&self) -> Result<()> {
-        self.record()?.map(drop).with_context(|| {
-            format!(
-                "there is no cluster `{}` in {}; `kubeplumb apply` makes it. One that was made elsewhere \
-                 is reached with --kubeconfig, and its machines only from there",
-                self.name(),
-                self.access.home.display()
-            )
-        })
+        ensure!(
+            !self.is_remote()?,
+            "this needs the cluster's machines, which are reached only from the machine and home that made it"
+        );
+        ensure!(
+            self.record()?.is_some(),
+            "there is no cluster `{}` in {}: make it with `kubeplumb apply`, or reach one that was made elsewhere \
+             with --kubeconfig",
+            self.name(),
+            self.access.home.display()
+        );
+        Ok(())
     }
 
     /// `None` while the cluster is stopped.

@@ -9,7 +9,7 @@ use crate::context::Context;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// It must not exist yet
+    /// The archive to write, which must not exist yet
     #[arg(value_name = "FILE")]
     archive: PathBuf,
     /// An age or SSH public key that can open it; may be repeated [default: the cluster's signers]

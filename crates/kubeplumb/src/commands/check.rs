@@ -14,7 +14,7 @@ use crate::context::Context;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// [default: the spec]
+    /// Specs, or components' files such as a kubelet's configuration or a manifest [default: the spec]
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
     #[command(flatten)]
@@ -22,7 +22,7 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, context: &Context) -> Result<Finding> {
-    let mut findings = if args.files.is_empty() { check_spec(context.spec_path())? } else { Vec::new() };
+    let mut findings = if args.files.is_empty() { check_spec(context.required_spec_path()?)? } else { Vec::new() };
     for path in &args.files {
         findings.extend(check_any(path, args.version.minor)?);
     }

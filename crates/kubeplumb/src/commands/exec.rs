@@ -8,8 +8,9 @@ use crate::context::Context;
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// Its name, as `status` lists it
     node: String,
-    /// Passed on unchanged, with no shell
+    /// The program and its arguments, passed on unchanged with no shell
     #[arg(last = true, required = true)]
     command: Vec<OsString>,
 }

@@ -2,13 +2,11 @@ use anyhow::Result;
 use kubeplumb_workflows::on_node;
 
 use super::Finding;
+use crate::context::Context;
 
-pub fn run(held: bool) -> Result<Finding> {
+pub fn run(held: bool, context: &Context) -> Result<Finding> {
     on_node::set_held(held)?;
-    if held {
-        anstream::println!("This node starts no change until `kubeplumb resume`.");
-    } else {
-        anstream::println!("This node takes part in rollouts again.");
-    }
+    let now = if held { "starts no change until `kubeplumb resume`" } else { "takes part in rollouts again" };
+    context.print(&serde_json::json!({"held": held}), |_| format!("This node {now}.\n"))?;
     Ok(Finding::Well)
 }

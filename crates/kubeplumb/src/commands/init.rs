@@ -5,7 +5,7 @@ use anyhow::{Result, bail};
 use kubeplumb_spec::STARTERS;
 
 use super::Finding;
-use crate::context::Context;
+use crate::context::{Context, DEFAULT_SPEC};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -25,8 +25,9 @@ pub fn run(args: &Args, context: &Context) -> Result<Finding> {
         other => other?,
     };
     file.write_all(starter.as_bytes())?;
+    let flag = if path == DEFAULT_SPEC { String::new() } else { format!(" -f {}", path.display()) };
     context.print(&serde_json::json!({"file": path}), |_| {
-        format!("Wrote {}. Edit it, then run `kubeplumb apply`{who}.\n", path.display())
+        format!("Wrote {}. Edit it, then run `kubeplumb apply{flag}`{who}.\n", path.display())
     })?;
     Ok(Finding::Well)
 }

@@ -12,7 +12,7 @@ use crate::context::Context;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Gets groups/GROUP/<path on the node>, and cloud/ with the template and the cloud config
+    /// Where to write `groups/GROUP/<path on the node>`, and a cloud's template and config in `cloud/`
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
 }

@@ -1,10 +1,12 @@
-use anyhow::Result;
+use anyhow::{Result, ensure};
+use kubeplumb_spec::Provider;
 
 use super::{Consent, Finding};
 use crate::context::Context;
 
 pub fn run(consent: &Consent, context: &Context) -> Result<Finding> {
     let (spec, site) = context.spec_and_site()?;
+    ensure!(matches!(spec.provider, Provider::Local { .. }), "only a `local` cluster can be stopped");
     site.must_be_here()?;
     consent.ask(&format!("Stop every machine of cluster `{}`?", spec.name))?;
     Ok(Finding::of(site.stop().and_then(|()| {

@@ -1,11 +1,12 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context as _, Result, ensure};
 use kubeplumb_cluster::Signer;
 use kubeplumb_workflows::on_node;
 
 use super::Finding;
+use crate::context::Context;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -14,10 +15,10 @@ pub struct Args {
     reset: Option<PathBuf>,
 }
 
-pub fn run(args: &Args) -> Result<Finding> {
-    for signer in on_node::trust(args.reset.as_deref().map(read_keys).transpose()?)? {
-        anstream::println!("{signer}");
-    }
+pub fn run(args: &Args, context: &Context) -> Result<Finding> {
+    let signers = on_node::trust(args.reset.as_deref().map(read_keys).transpose()?)?;
+    let signers: Vec<String> = signers.iter().map(ToString::to_string).collect();
+    context.print(&serde_json::json!({"signers": signers}), |_| signers.join("\n") + "\n")?;
     Ok(Finding::Well)
 }
 
