@@ -123,7 +123,9 @@ impl<'a> Adoption<'a> {
         let mut obstacles: Vec<String> =
             found.unsupported().iter().map(|what| format!("kubeplumb cannot manage this: {what}")).collect();
         let endpoint = found.configuration["controlPlaneEndpoint"].as_str().unwrap_or_default();
-        if !spec.endpoint.as_deref().unwrap_or_default().starts_with(endpoint) {
+        let given = spec.endpoint.as_deref().unwrap_or_default();
+        // kubeadm's may lack the port, and a spec's always has one.
+        if !endpoint.is_empty() && given != endpoint && !given.starts_with(&format!("{endpoint}:")) {
             obstacles.push(format!("its endpoint is {endpoint}: set `controlPlane.endpoint` to that"));
         }
         for node in found.nodes.iter().filter(|node| node.is_control_plane()).map(|node| node.object.name_any()) {

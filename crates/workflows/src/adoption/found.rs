@@ -107,13 +107,14 @@ impl Found {
             "caCertificateValidityPeriod": "87600h0m0s", "certificatesDir": "/etc/kubernetes/pki", "encryptionAlgorithm": "RSA-2048",
             "networking": {"dnsDomain": "cluster.local"}, "etcd": {"local": {"dataDir": "/var/lib/etcd"}},
         });
+        // A spec has one repository for all images, so CoreDNS's and etcd's own are not among these.
+        rest["imageRepository"] = Value::Null;
         let expressed = BTreeSet::from([
             "apiVersion",
             "kind",
             "clusterName",
             "kubernetesVersion",
             "controlPlaneEndpoint",
-            "imageRepository",
             "proxy",
             "certificateValidityPeriod",
             "podSubnet",
@@ -137,4 +138,19 @@ impl Found {
 
 pub fn leaves(value: &Value) -> Vec<(Vec<String>, &Value)> {
     value.as_object().map(kubeplumb_render::leaves).unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_repository_of_all_images_can_be_kept() {
+        let configuration = json!({
+            "kubernetesVersion": "v1.34.1", "networking": {"podSubnet": "10.244.0.0/16"},
+            "imageRepository": "all.example", "dns": {"imageRepository": "dns.example"},
+        });
+        let found = Found { configuration, kubelet: Value::Null, nodes: Vec::new() };
+        assert_eq!(found.unsupported(), [r#"dns.imageRepository set to "dns.example" in kubeadm-config"#]);
+    }
 }
