@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use clap::{Parser, Subcommand};
 
-use crate::commands::{self, Finding};
+use crate::commands::{self, Exit};
 use crate::context::{Context, Format};
 
 /// One spec becomes a Kubernetes cluster, with every setting proved in the live process.
@@ -84,7 +84,7 @@ pub enum Command {
 }
 
 impl Command {
-    pub fn run(self, context: &Context) -> Result<Finding> {
+    pub fn run(self, context: &Context) -> Result<Exit> {
         let has_findings = matches!(self, Self::Check(_) | Self::Doctor(_));
         ensure!(has_findings || context.output != Format::Sarif, "only `check` and `doctor` print SARIF");
         match self {

@@ -17,8 +17,8 @@ fn main() -> ExitCode {
 
     let cli::Cli { command, context } = cli::Cli::parse();
     match command.run(&context) {
-        Ok(commands::Finding::Well) => ExitCode::SUCCESS,
-        Ok(commands::Finding::Wrong) => ExitCode::from(1),
+        Ok(commands::Exit::Well) => ExitCode::SUCCESS,
+        Ok(commands::Exit::Wrong) => ExitCode::from(1),
         Err(error) => {
             output::error(&error);
             ExitCode::from(2)

@@ -8,7 +8,7 @@ use kubeplumb_workflows::adoption::{Adoption, Refused};
 use kubeplumb_workflows::apply::{self, Approved};
 use kubeplumb_workflows::plan::{Action, MachineChange, Plan};
 
-use super::{Consent, Finding};
+use super::{Consent, Exit};
 use crate::context::{Context, Format};
 use crate::output::{self, progress::Display};
 
@@ -59,7 +59,7 @@ impl Expected {
     }
 }
 
-pub fn run(Args { permissions, expected, adopt }: &Args, context: &Context) -> Result<Finding> {
+pub fn run(Args { permissions, expected, adopt }: &Args, context: &Context) -> Result<Exit> {
     let (spec, site) = context.spec_and_site()?;
     if let Some(adoption) = adopt.then(|| Adoption::new(&spec, &site)).transpose()?.flatten() {
         show(&adoption.plan, context);
@@ -70,7 +70,7 @@ pub fn run(Args { permissions, expected, adopt }: &Args, context: &Context) -> R
         drop(display);
         let prove = |nodes| permissions.plan_and_carry_out((&site, &spec), &Expected::default(), nodes, context);
         return match adopted.and_then(prove) {
-            Err(error) if !error.is::<Refused>() => Ok(Finding::of(Err(error))),
+            Err(error) if !error.is::<Refused>() => Ok(Exit::of(Err(error))),
             other => other,
         };
     }
@@ -79,13 +79,13 @@ pub fn run(Args { permissions, expected, adopt }: &Args, context: &Context) -> R
         permissions.check_deletions(Plan::deletions(&spec, &site)?.iter())?;
         permissions.terms.consent.ask(&format!("Start the stopped machines of cluster `{}`?", spec.name))?;
         let display = Display::new();
-        if let Finding::Wrong = Finding::of(apply::restart(stopped, &spec, &site, &|event| display.show(event))) {
-            return Ok(Finding::Wrong);
+        if let Exit::Wrong = Exit::of(apply::restart(stopped, &spec, &site, &|event| display.show(event))) {
+            return Ok(Exit::Wrong);
         }
     }
     let has_started = stopped.is_some();
     match permissions.plan_and_carry_out((&site, &spec), expected, stopped.unwrap_or_default(), context) {
-        Err(error) if has_started => Ok(Finding::of(Err(error))),
+        Err(error) if has_started => Ok(Exit::of(Err(error))),
         other => other,
     }
 }
@@ -104,7 +104,7 @@ impl Permissions {
         expected: &Expected,
         started: BTreeSet<String>,
         context: &Context,
-    ) -> Result<Finding> {
+    ) -> Result<Exit> {
         let plan = Plan::for_spec(spec, site)?;
         show(&plan, context);
         self.check_deletions(plan.machines_to(Action::Delete))?;
@@ -126,7 +126,7 @@ impl Terms {
         (site, spec): (&Site, Option<&Spec>),
         started: BTreeSet<String>,
         context: &Context,
-    ) -> Result<Finding> {
+    ) -> Result<Exit> {
         let edits =
             plan.repairs.iter().flat_map(|on| on.overwrites.iter().map(|edit| format!("{edit} on {}", on.node)));
         let edits: Vec<String> = edits.chain(plan.overwrites.clone()).collect();
@@ -146,11 +146,11 @@ impl Terms {
         drop(display);
         match result {
             Err(error) if error.is::<Overtaken>() => Err(error),
-            Err(error) => Ok(Finding::of(Err(error))),
+            Err(error) => Ok(Exit::of(Err(error))),
             Ok(outcome) => {
                 context.print(&outcome, output::verification::describe_outcome)?;
                 output::verification::errors_of(&outcome).for_each(|line| output::error_line(&line));
-                Ok(Finding::well_if(outcome.is_success()))
+                Ok(Exit::well_if(outcome.is_success()))
             }
         }
     }

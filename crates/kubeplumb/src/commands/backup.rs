@@ -4,7 +4,7 @@ use anyhow::Result;
 use kubeplumb_workflows::backup;
 use serde_json::json;
 
-use super::Finding;
+use super::Exit;
 use crate::context::Context;
 
 #[derive(clap::Args)]
@@ -17,11 +17,11 @@ pub struct Args {
     recipient: Vec<String>,
 }
 
-pub fn run(args: &Args, context: &Context) -> Result<Finding> {
+pub fn run(args: &Args, context: &Context) -> Result<Exit> {
     let release = backup::take(&context.spec_and_site()?.1, &args.archive, &args.recipient)?.trust.sequence;
     let key = if args.recipient.is_empty() { "a signer's" } else { "a recipient's" };
     context.print(&json!({"file": args.archive, "release": release}), |_| {
         format!("Wrote {}, at release {release}. Only {key} private key opens it.\n", args.archive.display())
     })?;
-    Ok(Finding::Well)
+    Ok(Exit::Well)
 }

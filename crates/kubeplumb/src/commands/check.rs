@@ -8,7 +8,7 @@ use kubeplumb_syntax::Diagnostic;
 use kubeplumb_workflows::desired::{InvalidSpec, render_offline};
 use serde_json::json;
 
-use super::Finding;
+use super::Exit;
 use super::doctor::{Version, print_findings};
 use crate::context::Context;
 
@@ -21,7 +21,7 @@ pub struct Args {
     version: Version,
 }
 
-pub fn run(args: &Args, context: &Context) -> Result<Finding> {
+pub fn run(args: &Args, context: &Context) -> Result<Exit> {
     let mut findings = if args.files.is_empty() { check_spec(context.required_spec_path()?)? } else { Vec::new() };
     for path in &args.files {
         findings.extend(check_any(path, args.version.minor)?);

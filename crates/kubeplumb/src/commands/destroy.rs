@@ -1,11 +1,11 @@
 use anyhow::Result;
 use serde_json::json;
 
-use super::{Consent, Finding};
+use super::{Consent, Exit};
 use crate::context::Context;
 use crate::output::progress::Display;
 
-pub fn run(consent: &Consent, context: &Context) -> Result<Finding> {
+pub fn run(consent: &Consent, context: &Context) -> Result<Exit> {
     let (spec, site) = context.spec_and_site()?;
     if site.is_remote()? {
         site.must_be_here()?;
@@ -13,7 +13,7 @@ pub fn run(consent: &Consent, context: &Context) -> Result<Finding> {
     site.must_be_own()?;
     if !site.exists() {
         context.print(&json!({"machines": []}), |_| format!("There is no cluster `{}` to destroy.\n", spec.name))?;
-        return Ok(Finding::Well);
+        return Ok(Exit::Well);
     }
     let names: Vec<String> = site.machines()?.into_iter().map(|machine| machine.name).collect();
     anstream::eprintln!(
@@ -30,7 +30,7 @@ pub fn run(consent: &Consent, context: &Context) -> Result<Finding> {
     let display = Display::new();
     let destroyed = site.destroy(&|event| display.show(event));
     drop(display);
-    Ok(Finding::of(destroyed.and_then(|()| {
+    Ok(Exit::of(destroyed.and_then(|()| {
         context.print(&json!({"machines": names, "survivors": survivors}), |_| {
             format!("Destroyed cluster `{}`.\n", spec.name)
         })

@@ -5,7 +5,7 @@ use kubeplumb_model::{Extent, Tree, version};
 use kubeplumb_syntax::{Diagnostic, Severity};
 use serde::Serialize;
 
-use super::Finding;
+use super::Exit;
 use crate::context::{Context, Format};
 use crate::output;
 
@@ -29,7 +29,7 @@ fn parse_minor(text: &str) -> Result<u32, &'static str> {
     version::minor(text, 1).ok_or("write a version such as 1.34")
 }
 
-pub fn run(args: &Args, context: &Context) -> Result<Finding> {
+pub fn run(args: &Args, context: &Context) -> Result<Exit> {
     let report = match &args.root {
         Some(root) => {
             ensure!(fs_err::metadata(root)?.is_dir(), "{} is not a folder; unpack an archive first", root.display());
@@ -42,10 +42,10 @@ pub fn run(args: &Args, context: &Context) -> Result<Finding> {
 }
 
 /// `document` is what `-o json` prints.
-pub fn print_findings(context: &Context, document: &impl Serialize, findings: &[Diagnostic]) -> Result<Finding> {
+pub fn print_findings(context: &Context, document: &impl Serialize, findings: &[Diagnostic]) -> Result<Exit> {
     match context.output {
         Format::Sarif => context.print(&kubeplumb_doctor::sarif::log(findings), |_| String::new())?,
         _ => context.print(document, |_| output::describe_findings(findings))?,
     }
-    Ok(Finding::well_if(findings.iter().all(|finding| finding.severity == Severity::Note)))
+    Ok(Exit::well_if(findings.iter().all(|finding| finding.severity == Severity::Note)))
 }

@@ -3,7 +3,7 @@ use std::os::unix::process::CommandExt;
 
 use anyhow::Result;
 
-use super::Finding;
+use super::Exit;
 use crate::context::Context;
 
 #[derive(clap::Args)]
@@ -15,6 +15,6 @@ pub struct Args {
     command: Vec<OsString>,
 }
 
-pub fn run(args: &Args, context: &Context) -> Result<Finding> {
+pub fn run(args: &Args, context: &Context) -> Result<Exit> {
     Err(context.site()?.command(&args.node, &args.command)?.exec().into())
 }

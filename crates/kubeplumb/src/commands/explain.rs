@@ -3,7 +3,7 @@ use console::style;
 use kubeplumb_bundle::{Verdict, plain};
 use kubeplumb_workflows::explain::{self, Explanation, InGroup};
 
-use super::Finding;
+use super::Exit;
 use crate::context::Context;
 use crate::output::verification::verdict;
 
@@ -16,7 +16,7 @@ pub struct Args {
     node: Option<String>,
 }
 
-pub fn run(args: &Args, context: &Context) -> Result<Finding> {
+pub fn run(args: &Args, context: &Context) -> Result<Exit> {
     if !context.has_spec() && args.node.is_none() {
         return super::explain_here::run(&args.setting, context);
     }
@@ -24,7 +24,7 @@ pub fn run(args: &Args, context: &Context) -> Result<Finding> {
     let explanation = explain::run(&spec, &site, &args.setting, args.node.as_deref())?;
     context.print(&explanation, describe)?;
     let mut nodes = explanation.groups.iter().flat_map(|group| &group.nodes);
-    Ok(Finding::well_if(nodes.all(|node| node.seen.verdict == Verdict::Holds && node.shadowed_by.is_empty())))
+    Ok(Exit::well_if(nodes.all(|node| node.seen.verdict == Verdict::Holds && node.shadowed_by.is_empty())))
 }
 
 fn describe(Explanation { setting, built_in_default, groups }: &Explanation) -> String {

@@ -6,13 +6,13 @@ use kubeplumb_bundle::plain;
 use kubeplumb_doctor::explain::{Explanation, explain};
 use kubeplumb_model::{Extent, Tree};
 
-use super::Finding;
+use super::Exit;
 use crate::context::Context;
 
-pub fn run(setting: &str, context: &Context) -> Result<Finding> {
+pub fn run(setting: &str, context: &Context) -> Result<Exit> {
     let explanation = explain(&Tree::new("/"), Extent::Live, setting).map_err(|why| anyhow!(why))?;
     context.print(&explanation, describe)?;
-    Ok(Finding::well_if(explanation.unread.is_empty() && explanation.running.is_none_or(|running| running.agrees)))
+    Ok(Exit::well_if(explanation.unread.is_empty() && explanation.running.is_none_or(|running| running.agrees)))
 }
 
 fn describe(Explanation { setting, value, sources, built_in_default, running, unread }: &Explanation) -> String {

@@ -2,11 +2,11 @@ use anyhow::Result;
 use kubeplumb_workflows::history::{self, Past};
 use serde_json::json;
 
-use super::Finding;
+use super::Exit;
 use crate::context::Context;
 use crate::output::table;
 
-pub fn run(context: &Context) -> Result<Finding> {
+pub fn run(context: &Context) -> Result<Exit> {
     let releases = history::list(&context.site()?)?;
     let row = |past: &Past| {
         [
@@ -20,5 +20,5 @@ pub fn run(context: &Context) -> Result<Finding> {
     context.print(&json!({"releases": releases}), |_| {
         table(["RELEASE", "TIME", "AUTHOR", "KEY", "CHANGES"], releases.iter().map(row))
     })?;
-    Ok(Finding::Well)
+    Ok(Exit::Well)
 }

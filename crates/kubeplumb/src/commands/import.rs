@@ -7,7 +7,7 @@ use kubeplumb_workflows::adoption::import::{self, Imported};
 use kubeplumb_workflows::desired::render_offline;
 use serde_json::json;
 
-use super::Finding;
+use super::Exit;
 use crate::context::Context;
 use crate::output;
 
@@ -59,7 +59,7 @@ pub struct Identity {
     kubernetes: Option<String>,
 }
 
-pub fn run(source: &Source, context: &Context) -> Result<Finding> {
+pub fn run(source: &Source, context: &Context) -> Result<Exit> {
     let imported = match source {
         Source::Kubeadm { ssh_user, ssh_config } => {
             let ssh = [("user", json!(ssh_user)), ("configFile", json!(absolute(ssh_config.as_deref())?))];
@@ -110,8 +110,8 @@ fn absolute(path: Option<&Path>) -> Result<Option<String>> {
     Ok(path.map(std::path::absolute).transpose()?.map(|path| path.display().to_string()))
 }
 
-fn print(context: &Context, spec: &str, findings: &[Diagnostic]) -> Result<Finding> {
+fn print(context: &Context, spec: &str, findings: &[Diagnostic]) -> Result<Exit> {
     output::findings_to_stderr(findings);
     context.print(&json!({"spec": spec, "findings": findings}), |_| spec.to_owned())?;
-    Ok(Finding::well_if(findings.iter().all(|finding| finding.severity == Severity::Note)))
+    Ok(Exit::well_if(findings.iter().all(|finding| finding.severity == Severity::Note)))
 }

@@ -4,7 +4,7 @@ use std::io::{ErrorKind, Write};
 use anyhow::{Result, bail};
 use kubeplumb_spec::STARTERS;
 
-use super::Finding;
+use super::Exit;
 use crate::context::{Context, DEFAULT_SPEC};
 
 #[derive(clap::Args)]
@@ -14,7 +14,7 @@ pub struct Args {
     provider: String,
 }
 
-pub fn run(args: &Args, context: &Context) -> Result<Finding> {
+pub fn run(args: &Args, context: &Context) -> Result<Exit> {
     let starter = BTreeMap::from(STARTERS)[&*args.provider];
     let who = if args.provider == "local" { " as root" } else { "" };
     let path = context.spec_path();
@@ -29,5 +29,5 @@ pub fn run(args: &Args, context: &Context) -> Result<Finding> {
     context.print(&serde_json::json!({"file": path}), |_| {
         format!("Wrote {}. Edit it, then run `kubeplumb apply{flag}`{who}.\n", path.display())
     })?;
-    Ok(Finding::Well)
+    Ok(Exit::Well)
 }

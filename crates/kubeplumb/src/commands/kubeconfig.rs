@@ -1,9 +1,9 @@
 use anyhow::Result;
 
-use super::Finding;
+use super::Exit;
 use crate::context::Context;
 
-pub fn run(context: &Context) -> Result<Finding> {
+pub fn run(context: &Context) -> Result<Exit> {
     context.print(&context.site()?.kubeconfig()?, kubeplumb_render::yaml)?;
-    Ok(Finding::Well)
+    Ok(Exit::Well)
 }

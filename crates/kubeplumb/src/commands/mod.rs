@@ -33,12 +33,13 @@ use std::io::{IsTerminal, stdin};
 
 use anyhow::{Result, ensure};
 
-pub enum Finding {
+/// How a command that could run has ended: status 0, or 1.
+pub enum Exit {
     Well,
     Wrong,
 }
 
-impl Finding {
+impl Exit {
     pub fn well_if(is_well: bool) -> Self {
         if is_well { Self::Well } else { Self::Wrong }
     }

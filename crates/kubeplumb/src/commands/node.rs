@@ -8,7 +8,7 @@ use kubeplumb_workflows::on_node;
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::{fmt, prelude::*};
 
-use super::Finding;
+use super::Exit;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -36,7 +36,7 @@ pub enum Command {
     Claim { runc_arguments: Vec<String> },
 }
 
-pub fn run(command: &Command) -> Result<Finding> {
+pub fn run(command: &Command) -> Result<Exit> {
     // The journal adds the time.
     let lines = fmt::layer().with_writer(std::io::stderr).without_time().with_target(false);
     tracing_subscriber::registry().with(lines).with(Targets::new().with_target("kubeplumb", LevelFilter::INFO)).init();
@@ -67,7 +67,7 @@ pub fn run(command: &Command) -> Result<Finding> {
         Command::RemoveEtcdMember { name, address } => on_node::remove_etcd_member(name, *address)?,
         Command::Claim { runc_arguments } => on_node::before_container(runc_arguments)?,
     }
-    Ok(Finding::Well)
+    Ok(Exit::Well)
 }
 
 fn input<T: serde::de::DeserializeOwned>() -> Result<T> {

@@ -7,7 +7,7 @@ use anyhow::{Context as _, Result};
 use kubeplumb_workflows::cloud;
 use kubeplumb_workflows::desired::render_offline;
 
-use super::Finding;
+use super::Exit;
 use crate::context::Context;
 
 #[derive(clap::Args)]
@@ -17,7 +17,7 @@ pub struct Args {
     out: PathBuf,
 }
 
-pub fn run(args: &Args, context: &Context) -> Result<Finding> {
+pub fn run(args: &Args, context: &Context) -> Result<Exit> {
     let (spec, site) = context.spec_and_site()?;
     let preview = cloud::preview(&spec, &site)?;
     let mut written = Vec::new();
@@ -37,7 +37,7 @@ pub fn run(args: &Args, context: &Context) -> Result<Finding> {
     context.print(&serde_json::json!({"files": written}), |_| {
         written.iter().map(|path| format!("{}\n", path.display())).collect()
     })?;
-    Ok(Finding::Well)
+    Ok(Exit::Well)
 }
 
 fn write(target: PathBuf, content: &[u8], mode: u32) -> Result<PathBuf> {

@@ -1,16 +1,16 @@
 use anyhow::Result;
 use kubeplumb_workflows::renew;
 
-use super::{Consent, Finding, status};
+use super::{Consent, Exit, status};
 use crate::context::Context;
 use crate::output::progress::Display;
 
-pub fn run(consent: &Consent, context: &Context) -> Result<Finding> {
+pub fn run(consent: &Consent, context: &Context) -> Result<Exit> {
     let (spec, site) = context.spec_and_site()?;
     site.must_be_here()?;
     consent.ask("Renew the certificates, and restart each node's control plane in turn?")?;
     let display = Display::new();
     let renewed = renew::run(&spec, &site, &|event| display.show(event));
     drop(display);
-    Ok(Finding::of(renewed.and_then(|()| status::run(context).map(drop))))
+    Ok(Exit::of(renewed.and_then(|()| status::run(context).map(drop))))
 }

@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use kubeplumb_workflows::backup::Restoration;
 use kubeplumb_workflows::plan::Plan;
 
-use super::Finding;
+use super::Exit;
 use super::apply::{Expected, Permissions};
 use crate::context::Context;
 use crate::output::progress::Display;
@@ -21,7 +21,7 @@ pub struct Args {
     permissions: Permissions,
 }
 
-pub fn run(args: &Args, context: &Context) -> Result<Finding> {
+pub fn run(args: &Args, context: &Context) -> Result<Exit> {
     let (spec, site) = context.spec_and_site()?;
     let restoration = Restoration::open(&args.archive, args.identity.as_deref(), &spec, &site)?;
     let time = restoration.contents.time;
@@ -43,5 +43,5 @@ pub fn run(args: &Args, context: &Context) -> Result<Finding> {
     let applied = restored.and_then(|started| {
         args.permissions.plan_and_carry_out((&site, &spec), &Expected::default(), started, context)
     });
-    Ok(applied.unwrap_or_else(|error| Finding::of(Err(error))))
+    Ok(applied.unwrap_or_else(|error| Exit::of(Err(error))))
 }

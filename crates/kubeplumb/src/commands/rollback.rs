@@ -3,7 +3,7 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use kubeplumb_workflows::history;
 
-use super::Finding;
+use super::Exit;
 use super::apply::{Expected, Terms, show};
 use crate::context::Context;
 
@@ -18,7 +18,7 @@ pub struct Args {
     expected: Expected,
 }
 
-pub fn run(args: &Args, context: &Context) -> Result<Finding> {
+pub fn run(args: &Args, context: &Context) -> Result<Exit> {
     let site = context.site()?;
     let (target, plan) = history::plan_rollback(&site, args.to)?;
     anstream::eprintln!(

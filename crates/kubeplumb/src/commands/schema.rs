@@ -1,8 +1,8 @@
 use anyhow::Result;
 
-use super::Finding;
+use super::Exit;
 
-pub fn run() -> Result<Finding> {
+pub fn run() -> Result<Exit> {
     anstream::println!("{:#}", kubeplumb_spec::schema());
-    Ok(Finding::Well)
+    Ok(Exit::Well)
 }

@@ -4,14 +4,14 @@ use anyhow::Result;
 use console::style;
 use kubeplumb_workflows::status::{self, Group, Node, Status};
 
-use super::Finding;
+use super::Exit;
 use crate::context::Context;
 use crate::output::{alike, table};
 
-pub fn run(context: &Context) -> Result<Finding> {
+pub fn run(context: &Context) -> Result<Exit> {
     let status = status::run(&context.site()?)?;
     context.print(&status, describe)?;
-    Ok(Finding::well_if(status.is_well()))
+    Ok(Exit::well_if(status.is_well()))
 }
 
 fn describe(status: &Status) -> String {

@@ -5,7 +5,7 @@ use anyhow::{Context as _, Result, ensure};
 use kubeplumb_cluster::Signer;
 use kubeplumb_workflows::on_node;
 
-use super::Finding;
+use super::Exit;
 use crate::context::Context;
 
 #[derive(clap::Args)]
@@ -15,11 +15,11 @@ pub struct Args {
     reset: Option<PathBuf>,
 }
 
-pub fn run(args: &Args, context: &Context) -> Result<Finding> {
+pub fn run(args: &Args, context: &Context) -> Result<Exit> {
     let signers = on_node::trust(args.reset.as_deref().map(read_keys).transpose()?)?;
     let signers: Vec<String> = signers.iter().map(ToString::to_string).collect();
     context.print(&serde_json::json!({"signers": signers}), |_| signers.join("\n") + "\n")?;
-    Ok(Finding::Well)
+    Ok(Exit::Well)
 }
 
 fn read_keys(path: &Path) -> Result<BTreeSet<Signer>> {

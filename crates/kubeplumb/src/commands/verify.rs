@@ -1,7 +1,7 @@
 use anyhow::Result;
 use kubeplumb_workflows::verify;
 
-use super::Finding;
+use super::Exit;
 use crate::context::Context;
 use crate::output;
 
@@ -12,9 +12,9 @@ pub struct Args {
     all: bool,
 }
 
-pub fn run(args: &Args, context: &Context) -> Result<Finding> {
+pub fn run(args: &Args, context: &Context) -> Result<Exit> {
     let (spec, site) = context.spec_and_site()?;
     let verification = verify::run(&spec, &site)?;
     context.print(&verification, |verification| output::verification::describe(verification, args.all))?;
-    Ok(Finding::well_if(verification.passed()))
+    Ok(Exit::well_if(verification.passed()))
 }
