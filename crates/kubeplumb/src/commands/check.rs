@@ -8,21 +8,21 @@ use kubeplumb_syntax::Diagnostic;
 use kubeplumb_workflows::desired::{InvalidSpec, render_offline};
 use serde_json::json;
 
-use super::Finding;
+use super::Exit;
 use super::doctor::{Version, print_findings};
 use crate::context::Context;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// [default: the spec]
+    /// Specs, or components' files such as a kubelet's configuration or a manifest [default: the spec]
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
     #[command(flatten)]
     version: Version,
 }
 
-pub fn run(args: &Args, context: &Context) -> Result<Finding> {
-    let mut findings = if args.files.is_empty() { check_spec(context.spec_path())? } else { Vec::new() };
+pub fn run(args: &Args, context: &Context) -> Result<Exit> {
+    let mut findings = if args.files.is_empty() { check_spec(context.required_spec_path()?)? } else { Vec::new() };
     for path in &args.files {
         findings.extend(check_any(path, args.version.minor)?);
     }

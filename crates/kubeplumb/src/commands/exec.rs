@@ -3,17 +3,18 @@ use std::os::unix::process::CommandExt;
 
 use anyhow::Result;
 
-use super::Finding;
+use super::Exit;
 use crate::context::Context;
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// Its name, as `status` lists it
     node: String,
-    /// Passed on unchanged, with no shell
+    /// The program and its arguments, passed on unchanged with no shell
     #[arg(last = true, required = true)]
     command: Vec<OsString>,
 }
 
-pub fn run(args: &Args, context: &Context) -> Result<Finding> {
+pub fn run(args: &Args, context: &Context) -> Result<Exit> {
     Err(context.site()?.command(&args.node, &args.command)?.exec().into())
 }

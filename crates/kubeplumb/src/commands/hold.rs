@@ -1,14 +1,12 @@
 use anyhow::Result;
 use kubeplumb_workflows::on_node;
 
-use super::Finding;
+use super::Exit;
+use crate::context::Context;
 
-pub fn run(held: bool) -> Result<Finding> {
+pub fn run(held: bool, context: &Context) -> Result<Exit> {
     on_node::set_held(held)?;
-    if held {
-        anstream::println!("This node starts no change until `kubeplumb resume`.");
-    } else {
-        anstream::println!("This node takes part in rollouts again.");
-    }
-    Ok(Finding::Well)
+    let now = if held { "starts no change until `kubeplumb resume`" } else { "takes part in rollouts again" };
+    context.print(&serde_json::json!({"held": held}), |_| format!("This node {now}.\n"))?;
+    Ok(Exit::Well)
 }

@@ -4,8 +4,8 @@ use std::io::{ErrorKind, Write};
 use anyhow::{Result, bail};
 use kubeplumb_spec::STARTERS;
 
-use super::Finding;
-use crate::context::Context;
+use super::Exit;
+use crate::context::{Context, DEFAULT_SPEC};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -14,7 +14,7 @@ pub struct Args {
     provider: String,
 }
 
-pub fn run(args: &Args, context: &Context) -> Result<Finding> {
+pub fn run(args: &Args, context: &Context) -> Result<Exit> {
     let starter = BTreeMap::from(STARTERS)[&*args.provider];
     let who = if args.provider == "local" { " as root" } else { "" };
     let path = context.spec_path();
@@ -25,8 +25,9 @@ pub fn run(args: &Args, context: &Context) -> Result<Finding> {
         other => other?,
     };
     file.write_all(starter.as_bytes())?;
+    let flag = if path == DEFAULT_SPEC { String::new() } else { format!(" -f {}", path.display()) };
     context.print(&serde_json::json!({"file": path}), |_| {
-        format!("Wrote {}. Edit it, then run `kubeplumb apply`{who}.\n", path.display())
+        format!("Wrote {}. Edit it, then run `kubeplumb apply{flag}`{who}.\n", path.display())
     })?;
-    Ok(Finding::Well)
+    Ok(Exit::Well)
 }

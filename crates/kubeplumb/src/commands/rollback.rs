@@ -3,8 +3,8 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use kubeplumb_workflows::history;
 
-use super::Finding;
-use super::apply::{Terms, show};
+use super::Exit;
+use super::apply::{Expected, Terms, show};
 use crate::context::Context;
 
 #[derive(clap::Args)]
@@ -14,14 +14,17 @@ pub struct Args {
     to: Option<u64>,
     #[command(flatten)]
     terms: Terms,
+    #[command(flatten)]
+    expected: Expected,
 }
 
-pub fn run(args: &Args, context: &Context) -> Result<Finding> {
+pub fn run(args: &Args, context: &Context) -> Result<Exit> {
     let site = context.site()?;
     let (target, plan) = history::plan_rollback(&site, args.to)?;
     anstream::eprintln!(
         "Going back to the settings of release {target}. Change the spec too, or `apply` undoes this.\n"
     );
     show(&plan, context);
+    args.expected.check(&plan)?;
     args.terms.carry_out(plan, (&site, None), BTreeSet::new(), context)
 }
