@@ -94,12 +94,12 @@ pub struct Standing {
 pub async fn standings(client: &Client, bundle: &Bundle) -> Result<Vec<Standing>> {
     let name = json!({"name": CONTROLLER, "namespace": "kube-system"});
     let lease = json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": name});
-    let mut standings = Vec::new();
+    let (mut standings, now) = (Vec::new(), time_at_the_api(client).await?);
     for listed in objects(bundle)?.into_iter().chain([lease]) {
-        let (wanted, otherwise, holds): (_, _, fn(&Value) -> bool) = match listed["kind"].as_str() {
-            Some("Lease") => ("held", "not held", is_held),
-            Some("Deployment") => ("available", "not available", is_rolled_out),
-            Some("StorageClass") => ("the default", "not the default", is_default),
+        let (wanted, otherwise, holds): (_, _, &dyn Fn(&Value) -> bool) = match listed["kind"].as_str() {
+            Some("Lease") => ("held", "not held", &|lease| is_held(lease, now)),
+            Some("Deployment") => ("available", "not available", &is_rolled_out),
+            Some("StorageClass") => ("the default", "not the default", &is_default),
             _ => continue,
         };
         let (api, object) = typed(client, &listed)?;
@@ -110,10 +110,17 @@ pub async fn standings(client: &Client, bundle: &Bundle) -> Result<Vec<Standing>
     Ok(standings)
 }
 
-/// A leader renews it every few seconds. The rest allows for this machine's clock.
-fn is_held(lease: &Value) -> bool {
+/// This machine's clock may be wrong. Nothing is stored.
+async fn time_at_the_api(client: &Client) -> Result<Timestamp> {
+    let trial = PostParams { dry_run: true, ..PostParams::default() };
+    let made = store::config_maps(client).create(&trial, &store::config_map("clock", [])).await?;
+    Ok(made.metadata.creation_timestamp.context("the API gives no time")?.0)
+}
+
+/// A leader renews it every few seconds.
+fn is_held(lease: &Value, now: Timestamp) -> bool {
     let renewed = lease["spec"]["renewTime"].as_str().and_then(|time| time.parse::<Timestamp>().ok());
-    renewed.is_some_and(|renewed| Timestamp::now().duration_since(renewed).as_secs() < 90)
+    renewed.is_some_and(|renewed| now.duration_since(renewed).as_secs() < 60)
 }
 
 fn is_rolled_out(deployment: &Value) -> bool {

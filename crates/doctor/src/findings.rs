@@ -34,13 +34,15 @@ impl<'a> Findings<'a> {
 
     pub fn add(&mut self, severity: Severity, at: &Location, message: impl Into<String>, help: impl Into<String>) {
         let finding = Diagnostic::error(self.rule, at.clone(), message, help).with_severity(severity);
-        if !self.is_full() && !self.list.contains(&finding) {
+        let is_alike = |other: &&Diagnostic| (other.severity == Severity::Note) == (severity == Severity::Note);
+        if self.list.iter().filter(is_alike).count() < MAX_PER_RULE && !self.list.contains(&finding) {
             self.list.push(finding);
         }
     }
 
+    /// Notes are counted apart, so that they hide no fault.
     pub fn is_full(&self) -> bool {
-        self.list.len() == MAX_PER_RULE
+        self.list.iter().filter(|finding| finding.severity != Severity::Note).count() == MAX_PER_RULE
     }
 
     /// Each path that the model or an earlier rule failed to read, with the reason.

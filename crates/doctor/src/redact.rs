@@ -53,7 +53,10 @@ fn without_user_info(text: &str) -> String {
     let Some((before, after)) = splits.find(|(_, after)| !after.starts_with("sha256:")) else {
         return text.to_owned();
     };
-    let start = before.find("://").map(|scheme| scheme + 3).or_else(|| before.find('=').map(|equals| equals + 1));
+    // An earlier value may hold a password and no scheme.
+    let scheme = before.find("://").filter(|&scheme| !before[..scheme].contains('@'));
+    let start = scheme.map(|scheme| scheme + 3).or_else(|| before.find('=').map(|equals| equals + 1));
+    let start = start.or_else(|| before.contains("://").then_some(0));
     match start.filter(|&start| before[start..].contains(':')) {
         Some(start) => format!("{}{MASK}@{after}", &before[..start]),
         None => text.to_owned(),
@@ -122,6 +125,7 @@ mod tests {
             ("URL=http://me:mykey=a@proxy", "URL=http://***@proxy"),
             ("K3S_TOKEN a", "K3S_TOKEN ***"),
             ("HTTP_PROXY=http://me:p@s s@proxy:1", "HTTP_PROXY=http://***@proxy:1"),
+            ("A=me:pw@p B=http://me:x@q", "A=***@q"),
             ("HTTP_PROXY=me:p@proxy:1", "HTTP_PROXY=***@proxy:1"),
             ("-e A=http://me:p@proxy image@sha256:0", "-e A=http://***@proxy image@sha256:0"),
         ] {

@@ -13,18 +13,20 @@ use crate::literal;
 pub struct Origin {
     pub file: Arc<str>,
     pub line: usize,
+    /// Which of a list of Magnum's objects it is in. They may share a line and their names.
+    pub object: usize,
     /// As in `openshift_node_groups[0].labels`.
     pub name: Arc<str>,
 }
 
 impl Origin {
     pub fn new(at: &Location, name: &str) -> Self {
-        Self { file: at.file.as_str().into(), line: at.line, name: name.into() }
+        Self { file: at.file.as_str().into(), line: at.line, object: 0, name: name.into() }
     }
 
     /// For what the old tool did when nothing was set. It has no line.
     pub fn default_of(name: &str) -> Self {
-        Self { file: "".into(), line: 0, name: name.into() }
+        Self { file: "".into(), line: 0, object: 0, name: name.into() }
     }
 
     pub fn is_default(&self) -> bool {
@@ -203,7 +205,7 @@ impl Data {
             }
             scalar => scalar,
         };
-        Self { kind, origin: Origin { name: origin.name, ..self.origin } }
+        Self { kind, origin: Origin { name: origin.name, object: origin.object, ..self.origin } }
     }
 
     /// Roughly how many bytes a copy takes.

@@ -124,7 +124,7 @@ impl Google {
 
     fn existing(&self, name: &str) -> Result<Site> {
         let api = self.api()?;
-        let (network, _): (Id<Network>, _) =
+        let (network, details): (Id<Network>, _) =
             lookup::one("provider.gce.network", name, linked(&api.list(&self.collection("networks"))?))?;
         let is_in_network = |it: &Value| path(it.text("network")) == network.as_str();
         let host = self.section.network_project.as_ref().unwrap_or(&self.section.project);
@@ -140,6 +140,12 @@ impl Google {
             None => lookup::only("provider.gce.subnetwork", linked(&all)),
         }
         .with_context(|| format!("in {} of the network {name}", self.region()))?;
+        // Told none, the controller finds it only in an auto-mode network.
+        ensure!(
+            self.section.subnetwork.is_some() || details["autoCreateSubnetworks"] == true,
+            "the network {name} is in custom mode: set `provider.gce.subnetwork` to `{}`",
+            found.text("name")
+        );
         keep_apart(&self.spec, &format!("the subnetwork {}", found.text("name")), found.text("ipCidrRange"))?;
         let routers = api.list(&self.collection("routers"))?;
         let mut nats = routers.iter().filter(|it| is_in_network(it)).flat_map(|router| router.list("nats"));

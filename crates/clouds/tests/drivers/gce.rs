@@ -57,6 +57,13 @@ pub fn two_clusters_share_an_existing_network_and_leave_it_as_it_was(rig: &Rig) 
     let [mut first, mut second] = [(); 2].map(|()| rig.cluster(1, json!({"web": {"count": 1}})));
     first.provider()["network"] = "office".into();
     refused(first.driver().check(), &["no network is called `office`", "default"]);
+    let subnetwork = json!({"name": "desks", "network": format!("{NETWORKS}/office"), "ipCidrRange": "10.9.0.0/24"});
+    rig.server.control("write", json!(["global/networks", {"name": "office"}]));
+    rig.server.control("write", json!(["regions/us-central1/subnetworks", subnetwork]));
+    refused(first.driver().check(), &["set `provider.gce.subnetwork` to `desks`"]);
+    for path in ["regions/us-central1/subnetworks/desks", "global/networks/office"] {
+        rig.server.control("erase", json!([path]));
+    }
     first.provider()["network"] = "default".into();
     first.build().unwrap();
     first.is_settled();

@@ -49,7 +49,7 @@ pub fn read(draft: &mut Draft, path: &Path, sort: Sort) -> Result<Vec<Data>> {
     let document = input::yaml(&text, &Origin::new(&start, ""), &mut findings)?;
     draft.adopt_findings(&findings);
     let listed = ["clustertemplates", "clusters", "nodegroups"].iter().find_map(|key| document.get(key));
-    let objects: Vec<Data> = listed.unwrap_or(&document).items().iter().map(tidy).collect();
+    let objects: Vec<Data> = listed.unwrap_or(&document).items().iter().enumerate().map(tidy).collect();
     let stranger = objects.iter().find(|object| Sort::of(object) != Some(sort));
     if let Some(stranger) = stranger.or(objects.is_empty().then_some(&document)) {
         let found = Sort::of(stranger).map_or(String::new(), |found| format!(", but a {}", found.noun()));
@@ -72,8 +72,8 @@ pub fn only(mut objects: Vec<Data>, wanted: Option<&Data>, sort: Sort) -> Result
     }
 }
 
-fn tidy(object: &Data) -> Data {
-    let root = Origin { name: "".into(), ..object.origin.clone() };
+fn tidy((index, object): (usize, &Data)) -> Data {
+    let root = Origin { name: "".into(), object: index, ..object.origin.clone() };
     let field = |(key, value): &(String, Data)| {
         let mut value = value.clone().renamed(root.key(key)).structured();
         // The client prints these for null.

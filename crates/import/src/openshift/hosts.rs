@@ -89,7 +89,10 @@ pub fn add(draft: &mut Draft, group: &str, node: &Node) {
     );
 
     let entry = host.unwrap_or_else(|| Some(node.origin.name.to_string())).map(|host| {
-        let address = SshAddress { user, host, port: port.and_then(|port| port.parse().ok()) }.to_string();
+        // As in ssh, a user that is given apart beats the one before an `@`.
+        let bare = host.rsplit_once('@').filter(|_| user.is_some() || has_shared_user).map(|(_, bare)| bare.to_owned());
+        let address =
+            SshAddress { user, host: bare.unwrap_or(host), port: port.and_then(|port| port.parse().ok()) }.to_string();
         let more =
             [("nodeIP", node_ip), ("name", name)].into_iter().filter_map(|(key, it)| Some((key, it??.to_lowercase())));
         let map: Value = [("address", address.clone())].into_iter().chain(more).collect();

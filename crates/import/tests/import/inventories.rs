@@ -91,3 +91,10 @@ fn the_way_a_file_was_saved_changes_nothing() {
     };
     assert_eq!(import(|text| format!("\u{feff}{}", text.replace('\n', " \r\n"))), import(str::to_owned));
 }
+
+#[test]
+fn a_host_gets_one_user() {
+    let hosts =
+        "[masters]\nm1 ansible_host=admin@h1 ansible_user=bob\n[nodes]\nn1 ansible_host=admin@h2 ansible_user=eve\n";
+    assert_eq!(checked(&import_files(&[("hosts", hosts)]).unwrap())["controlPlane"]["hosts"][0], "bob@h1");
+}

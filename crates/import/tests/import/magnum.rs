@@ -111,3 +111,15 @@ fn other_files_are_refused() {
     assert_eq!(refused(import_texts(&[""])), ("malformed-input", 1));
     assert_eq!(refused(import_texts(&["coe: kubernetes\nimage_id: ${IMAGE}"])), ("unrendered-placeholder", 2));
 }
+
+#[test]
+fn node_groups_on_one_line_are_each_accounted_for() {
+    let [template, cluster, _] = fixtures();
+    let group = |name: &str, pods: &str| json!({"name": name, "role": "worker", "node_count": 1, "labels": {"kubelet_options": pods, "unheard_of": name}});
+    let groups = json!({"nodegroups": [group("a", "--max-pods=9"), group("b", "--max-pods=8")]});
+    let messages = |text: String| {
+        let imported = import_texts(&[&template, &cluster, &text]).unwrap();
+        (checked(&imported), imported.findings.iter().filter(|it| it.message.contains("unheard_of")).count() > 0)
+    };
+    assert_eq!(messages(groups.to_string()), (messages(format!("{groups:#}")).0, true));
+}

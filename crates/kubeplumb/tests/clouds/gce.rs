@@ -43,7 +43,8 @@ pub fn three_zones_give_multizone() {
 
     // New workers are told where the new node is.
     cluster.change(json!({"controlPlane": {"count": 3}}));
-    site.apply(&cluster, &[], || cloud.instances()).exits(0).says("userData");
+    site.apply(&cluster, &[], || cloud.instances()).exits(0);
+    cluster.apply(&[]).exits(0).says("No changes");
     assert_eq!(proved(&verify(&cluster), "demo-control-plane-2", MULTIZONE), "true");
     assert_eq!(cluster.sh("demo-control-plane-2", "ls /var/lib/kubeplumb/shelf | wc -l"), "5");
 
@@ -87,6 +88,6 @@ pub fn hosts_that_exist_get_the_controller_and_nothing_is_made() {
     cluster.change(json!({"controlPlane": {"zones": "europe-west1-b"}})).apply(&[]).exits(0);
     assert!(config_as_read(&cluster).contains("\nmultizone = false\n"));
     cluster.run(&["rollback", "--yes"]).exits(2).says(MULTIZONE);
-    cluster.run(&["destroy", "--yes"]).exits(0).says("cannot list the load balancers");
+    cluster.run(&["destroy", "--yes"]).exits(0).says("could not be listed");
     assert!(!fs::exists(cluster.path("home/clusters/demo")).unwrap());
 }

@@ -128,7 +128,7 @@ impl Provider for Fleet {
     fn start(&self, name: &str, progress: Progress) -> Result<()> {
         let programs = self.programs.lock().expect("no holder panics").clone().context("nothing was fetched")?;
         let (host, began) = (self.connection(name)?, Instant::now());
-        self.tenancy.enlist(name)?;
+        self.tenancy.enlist(name, self.create(name, CONTROL_PLANE_GROUP)?.address)?;
         progress("booting");
         while let Err(error) = host.output(&["true"], Stdio::null()) {
             if began.elapsed() > BOOT {

@@ -1,6 +1,7 @@
 //! One cluster's dealings with its cloud, and the little of them that this machine must remember.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
+use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard};
 
@@ -26,7 +27,7 @@ pub struct CloudRecord {
     /// The API's `host:port` for the operator.
     outside: Option<String>,
     /// The machines that etcd may count on. The cloud and the API both forget one that is lost.
-    control_plane: BTreeSet<String>,
+    control_plane: BTreeMap<String, Ipv4Addr>,
 }
 
 impl Document for CloudRecord {
@@ -38,6 +39,8 @@ pub struct Tenancy {
     spec: Spec,
     folder: PathBuf,
     state: Mutex<State>,
+    /// Machines start in parallel, and each is recorded.
+    saving: Mutex<()>,
 }
 
 /// It lasts for one command.
@@ -51,7 +54,7 @@ struct State {
 impl Tenancy {
     /// `folder` is the cluster's own.
     pub fn new(spec: &Spec, folder: &Path) -> Self {
-        Self { spec: spec.clone(), folder: folder.into(), state: Mutex::default() }
+        Self { spec: spec.clone(), folder: folder.into(), state: Mutex::default(), saving: Mutex::default() }
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -71,7 +74,7 @@ impl Tenancy {
                 place: self.place(),
                 found: Found::default(),
                 outside: None,
-                control_plane: BTreeSet::new(),
+                control_plane: BTreeMap::new(),
             },
         };
         Ok(state.record.insert(record).clone())
@@ -92,7 +95,7 @@ impl Tenancy {
     }
 
     fn save(&self, change: impl FnOnce(&mut CloudRecord)) -> Result<()> {
-        let path = self.folder.join(RECORD);
+        let (path, _alone) = (self.folder.join(RECORD), self.saving.lock().expect("no holder panics"));
         // The folder is private meanwhile.
         run::replace(&path, self.update(change)?.encode().as_bytes())?;
         Ok(run::set_mode(&path, 0o600)?)
@@ -144,16 +147,16 @@ impl Tenancy {
         Ok(self.record()?.outside)
     }
 
-    pub fn control_plane(&self) -> Result<BTreeSet<String>> {
+    pub fn control_plane(&self) -> Result<BTreeMap<String, Ipv4Addr>> {
         Ok(self.record()?.control_plane)
     }
 
-    pub(super) fn enlist(&self, name: &str) -> Result<()> {
-        self.save(|record| record.control_plane.extend([name.into()]))
+    pub(super) fn enlist(&self, name: &str, address: Ipv4Addr) -> Result<()> {
+        self.save(|record| record.control_plane.extend([(name.into(), address)]))
     }
 
     pub(super) fn discharge(&self, name: &str) -> Result<()> {
-        self.save(|record| record.control_plane.retain(|other| other != name))
+        self.save(|record| record.control_plane.retain(|other, _| other != name))
     }
 
     pub(super) fn owner(&self) -> Result<String> {

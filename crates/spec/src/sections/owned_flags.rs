@@ -1,6 +1,8 @@
 //! The flags that kubeplumb must set itself, or that would undo what it relies on.
 
-use kubeplumb_catalog::{Component, overlay};
+use std::path::Path;
+
+use kubeplumb_catalog::{Component, PathUse, overlay};
 
 use super::kubelet;
 use crate::findings::Problem;
@@ -78,7 +80,21 @@ pub fn unsafe_value(component: Component, flag: &str, values: &[String]) -> Opti
             "must hold Node and RBAC, and not AlwaysAllow: they decide who can read a group's secrets",
             "start it with `Node,RBAC`",
         ),
+        _ if values.iter().any(|value| needs_the_root(component, flag, value)) => (
+            "would mount the node's whole filesystem in the pod",
+            "use a folder of its own, such as /var/log/kubernetes",
+        ),
         _ => return None,
     };
     Some(Problem::new("owned-setting", cause, help))
+}
+
+/// A pod is given the folder of a file that it writes.
+fn needs_the_root(component: Component, flag: &str, value: &str) -> bool {
+    let path = Path::new(value);
+    let mounted = match overlay::path_use(component, flag).filter(|_| Component::CONTROL_PLANE.contains(&component)) {
+        Some(PathUse::WritesFile) => path.parent(),
+        other => other.map(|_| path),
+    };
+    mounted == Some(Path::new("/"))
 }

@@ -135,3 +135,9 @@ fn paths() {
     refuses("invalid-path", FILE, &["from: ../a", "from: a/../../b", "from: /etc/hostname"]);
     refuses("conflict", GROUP, &["files: {/a: {content: x}, /a-b: {content: x}, /a/b/c: {content: x}}"]);
 }
+
+#[test]
+fn a_pod_is_not_given_the_root_folder() {
+    let flags = ["audit-log-path: /audit.log", "audit-policy-file: /"];
+    refuses("owned-setting", "controlPlane: {apiServer: {flags: {@}}}", &flags);
+}

@@ -122,7 +122,11 @@ impl<'a> Approved<'a> {
             api.call(async |client| cloud::share(client, site, &plan).await)?;
         }
         if let Some(stock) = &stock {
-            stock.deliver(site, &plan.to_join().map(|machine| &*machine.name).collect::<Vec<_>>(), progress)?;
+            match stock.deliver(site, &plan.to_join().map(|machine| &*machine.name).collect::<Vec<_>>(), progress) {
+                // It would only have filled a shelf that was away before.
+                Err(error) if plan.is_empty() => progress(Event::Step(&format!("warning: {error:#}"))),
+                delivered => delivered?,
+            }
         }
         started.extend(cloud::plan::restarted(&plan, &snapshot.members));
         let fleet = site.provider().tenancy().zip(stock.as_ref());

@@ -1,13 +1,12 @@
 //! Drains a node, then takes it out of the cluster.
 
-use std::net::Ipv4Addr;
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use kubeplumb_bundle::paths::PROGRAM;
 use kubeplumb_cluster::names::CONTROL_PLANE;
 use kubeplumb_cluster::{Member, Pace, drain, enrol, members};
-use kubeplumb_machines::Unreachable;
+use kubeplumb_machines::{Tenancy, Unreachable};
 
 use super::join;
 use crate::api::{Api, retry};
@@ -29,10 +28,11 @@ pub fn run(machine: &MachineChange, site: &Site, api: &Api, pace: Pace, progress
     // Once it has left etcd, its API server takes requests and never answers them.
     api.persist(async |client| enrol::forget(client, name).await)?;
     // Another member does it, so that it also works for a node that is dead or half joined.
-    let recorded = site.machines()?.into_iter().find(|found| found.name == *name).map(|it| it.address.to_string());
+    let listed = site.machines()?.into_iter().find(|found| found.name == *name).map(|it| it.address);
     // A cloud no longer lists a machine that it has lost.
-    let address = recorded.or_else(|| node?.address.clone()).unwrap_or_else(|| Ipv4Addr::UNSPECIFIED.to_string());
-    if machine.group == CONTROL_PLANE {
+    let mut enlisted = site.provider().tenancy().map(Tenancy::control_plane).transpose()?.unwrap_or_default();
+    let address = listed.or(enlisted.remove(name)).map(|it| it.to_string()).or_else(|| node?.address.clone());
+    if let Some(address) = address.filter(|_| machine.group == CONTROL_PLANE) {
         progress(Event::Node { name, doing: "leaving etcd" });
         let argv = [PROGRAM, "node", "remove-etcd-member", name, &address];
         let senior = join::senior(site, others())?;

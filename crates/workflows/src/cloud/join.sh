@@ -1,7 +1,7 @@
 #!/bin/sh
 [ ! -e /var/lib/kubeplumb/joined ] || exit 0
 mkdir -p /var/lib/kubeplumb
-cat >'@SCRIPT@' <<'SCRIPT'
+cat >"@SCRIPT@.$$" <<'SCRIPT'
 set -euf
 program=/usr/local/bin/kubeplumb
 has() { echo "@DIGEST@  $1" | sha256sum --check --status 2>/dev/null; }
@@ -16,6 +16,7 @@ exec $program node join <<'TICKET'
 @TICKET@
 TICKET
 SCRIPT
+mv "@SCRIPT@.$$" '@SCRIPT@'
 umask 022
 cat >'/etc/systemd/system/@UNIT@' <<'UNIT'
 [Unit]

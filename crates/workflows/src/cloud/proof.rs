@@ -35,7 +35,7 @@ pub(crate) fn of_add_ons(desired: &Desired, api: &Api) -> Result<Vec<Row>> {
     if bundle.text(ADD_ONS).is_none() {
         return Ok(Vec::new());
     }
-    let standings = api.call(async |client| add_ons::standings(client, bundle).await)?;
+    let standings = api.persist(async |client| add_ons::standings(client, bundle).await)?;
     let comparison = |add_ons::Standing { object, wanted, found }| Comparison {
         group: CONTROL_PLANE.into(),
         setting: format!("addOns.{object}"),

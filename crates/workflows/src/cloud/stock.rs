@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::Result;
 use kubeplumb_bundle::paths::{PROGRAM, SHELF};
@@ -78,8 +79,10 @@ impl Stock {
     ) -> Result<()> {
         let mut machines = site.machines()?;
         machines.retain(|machine| machine.group == CONTROL_PLANE && !bare.contains(&&*machine.name));
+        let reached = AtomicUsize::new(machines.len());
         in_parallel(&machines, |machine| match work(&machine.name) {
-            Err(error) if error.is::<Unreachable>() && machines.len() > 1 => {
+            // One shelf is enough.
+            Err(error) if error.is::<Unreachable>() && reached.fetch_sub(1, Ordering::Relaxed) > 1 => {
                 progress(Event::Step(&format!("warning: {error:#}")));
                 Ok(())
             }

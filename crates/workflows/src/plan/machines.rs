@@ -37,7 +37,12 @@ pub fn plan(spec: &Spec, site: &Site, members: &[Member]) -> Result<Vec<MachineC
         if site.is_remote()? {
             return Ok(Vec::new());
         }
-        return Ok(crate::cloud::plan::machines(spec, &tenancy.estate()?, members, tenancy.control_plane()?));
+        return Ok(crate::cloud::plan::machines(
+            spec,
+            &tenancy.estate()?,
+            members,
+            tenancy.control_plane()?.into_keys().collect(),
+        ));
     }
     let present = present(site, members)?;
     let down: Vec<&str> = members.iter().filter(|member| member.is_down()).map(|member| &*member.name).collect();

@@ -174,7 +174,7 @@ def seed() -> None:
             put(f"{PROJECT}/zones/{zone}/machineTypes", {"name": name})
     for project, name in [(PROJECT, "debian-13"), ("projects/debian-cloud", "family/debian-12")]:
         put(f"{project}/global/images", {"name": name, "diskSizeGb": "10", "architecture": "X86_64"})
-    network = put(f"{PROJECT}/global/networks", {"name": "default"})["selfLink"]
+    network = put(f"{PROJECT}/global/networks", {"name": "default", "autoCreateSubnetworks": True})["selfLink"]
     for region, cidr in [(REGION, "10.128.0.0/20"), ("europe-west1", "172.31.252.0/22")]:
         subnetwork = {"name": "default", "network": network, "ipCidrRange": cidr, "purpose": "PRIVATE"}
         put(f"{PROJECT}/regions/{region}/subnetworks", subnetwork)
