@@ -7,6 +7,7 @@ use kubeplumb_bundle::Bundle;
 use kubeplumb_bundle::format::Document;
 use kubeplumb_cluster::rollout::Rollout;
 use kubeplumb_cluster::{Release, Report, Signed, Trust};
+use kubeplumb_machines::CloudRecord;
 use kubeplumb_node::disk::Tree;
 use kubeplumb_node::state::{self, Applied, Identity};
 use kubeplumb_node::{change, replacement};
@@ -74,4 +75,14 @@ fn a_later_format_or_an_unknown_part_is_refused_whole() {
     check::<Bundle>("bundle.json");
     check::<Release>("release.json");
     check::<Applied>("node/var/lib/kubeplumb/applied.json");
+}
+
+#[test]
+fn what_a_cloud_adds_opens() {
+    let record = text("cloud/cloud.json");
+    assert_eq!(CloudRecord::decode(&record).unwrap().encode(), record);
+    assert!(Identity::decode(&text("cloud/identity.json")).unwrap().provider_id.unwrap().starts_with("gce://"));
+    let applied = Applied::decode(&text("cloud/applied.json")).unwrap();
+    assert_eq!(applied.bundle.settings["cloudConfig.global.multizone"].declared, "true");
+    assert_eq!(applied.encode(), text("cloud/applied.json"));
 }

@@ -148,3 +148,11 @@ fn an_edit_leaves_running_servers_and_an_autoscaled_size() {
     assert_eq!(request["template"]["resources"]["shop-control-plane-1"]["properties"]["flavor"], "small");
     assert_eq!(worker(&request)["flavor"], json!({"if": ["earlier_0", "small", "large"]}));
 }
+
+#[test]
+fn a_stacks_record_of_format_1_opens_whole() {
+    let sample = include_str!("../../../workflows/tests/format-1/cloud/kubeplumb-1.json");
+    let record: Record = serde_json::from_str(sample).unwrap();
+    assert_eq!(record.workers["pool"].make_of("demo-pool-0").flavor.name, "m1.small");
+    assert_eq!(serde_json::to_string(&record).unwrap(), sample);
+}

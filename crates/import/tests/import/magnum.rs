@@ -115,11 +115,11 @@ fn other_files_are_refused() {
 #[test]
 fn node_groups_on_one_line_are_each_accounted_for() {
     let [template, cluster, _] = fixtures();
-    let group = |name: &str, pods: &str| json!({"name": name, "role": "worker", "node_count": 1, "labels": {"kubelet_options": pods, "unheard_of": name}});
-    let groups = json!({"nodegroups": [group("a", "--max-pods=9"), group("b", "--max-pods=8")]});
-    let messages = |text: String| {
-        let imported = import_texts(&[&template, &cluster, &text]).unwrap();
-        (checked(&imported), imported.findings.iter().filter(|it| it.message.contains("unheard_of")).count() > 0)
+    let group = |name: &str, scales: bool| {
+        let labels = json!({"auto_scaling_enabled": scales});
+        json!({"name": name, "role": "worker", "node_count": 1, "max_node_count": 3, "labels": labels})
     };
-    assert_eq!(messages(groups.to_string()), (messages(format!("{groups:#}")).0, true));
+    let groups = json!({"nodegroups": [group("a", true), group("b", false)]}).to_string();
+    let imported = import_texts(&[&template, &cluster, &groups]).unwrap();
+    assert_eq!(saying(&imported, "`max_node_count`").rule, "no-effect");
 }
