@@ -6,6 +6,7 @@ use super::record::{Make, Pool, Record, number};
 use crate::name_prefix;
 
 pub const VERSION: &str = "2018-08-31";
+const VERSION_THAT_OMITS: &str = "2021-04-16";
 
 /// Keys of a server's metadata. Its name in Nova is anyone's to change.
 pub const OWNER_KEY: &str = "kubeplumb-owner";
@@ -81,13 +82,15 @@ pub fn worker(record: &Record, group: &str, pool: &Pool) -> Value {
             earlier.push((condition, make));
         }
     }
-    let choose = |properties_of: &dyn Fn(&Make) -> Value| {
+    let mut omits = false;
+    let mut choose = |properties_of: &dyn Fn(&Make) -> Value| {
         let current = properties_of(&pool.make);
         let mut chosen = current.clone();
         for (condition, make) in &earlier {
             for (key, value) in properties_of(make).as_object().into_iter().flatten() {
                 if *value != current[key] {
-                    chosen[key] = json!({"if": [condition, value, chosen[key]]});
+                    omits |= value.is_null() || chosen[key].is_null();
+                    chosen[key] = either(condition, value, &chosen[key]);
                 }
             }
         }
@@ -108,11 +111,20 @@ pub fn worker(record: &Record, group: &str, pool: &Pool) -> Value {
     }
     let text = json!({"type": "string"});
     json!({
-        "heat_template_version": VERSION,
+        "heat_template_version": if omits { VERSION_THAT_OMITS } else { VERSION },
         "parameters": {"index": text, "network": text, "subnet": text, "firewall": text},
         "conditions": conditions,
         "resources": resources,
     })
+}
+
+/// Heat would turn a null into an empty string, which is another value than none.
+fn either(condition: &str, then: &Value, otherwise: &Value) -> Value {
+    match (then, otherwise) {
+        (Value::Null, _) => json!({"if": [{"not": condition}, otherwise]}),
+        (_, Value::Null) => json!({"if": [condition, then]}),
+        _ => json!({"if": [condition, then, otherwise]}),
+    }
 }
 
 fn zone(make: &Make) -> Value {

@@ -88,6 +88,12 @@ pub fn a_failed_stack_gives_its_reason_and_is_mended(cloud: &OpenStack) {
     let servers = cluster_servers(cloud, "failed");
     assert_eq!(Vec::from_iter(servers.iter().map(|it| text(&it["name"]))), ["failed-control-plane-1", "failed-pool-1"]);
     assert_eq!(cluster.own(cloud.demo.list(&format!("{CINDER}/volumes"), "volumes")).len(), 1);
+
+    // Its server has no zone, and must not seem to get another.
+    let before = cluster.reported(cloud);
+    cluster.spec["nodeGroups"]["pool"]["zones"] = json!(["az2"]);
+    cluster.build().unwrap();
+    assert_eq!(cluster.reported(cloud), before);
     cluster.destroy(cloud);
 }
 

@@ -67,7 +67,11 @@ impl Vm {
             -drive file=used.img,format=raw,if=none,id=used,cache=unsafe -device virtio-blk,drive=used,serial=used \
             -netdev tap,id=net,ifname=vm,script=no,downscript=no -device virtio-net,netdev=net,romfile=";
         let mut qemu = Command::new("setpriv");
-        qemu.args(["--pdeathsig=KILL", "qemu-system-x86_64"]).args(options.split(' ')).arg("-kernel").arg(&self.kernel);
+        // With less than a whole core, its own housekeeping leaves it no time for work.
+        qemu.args(["--pdeathsig=KILL", "nice", "-n-15", "qemu-system-x86_64"])
+            .args(options.split(' '))
+            .arg("-kernel")
+            .arg(&self.kernel);
         qemu.args([
             "-append",
             "root=/dev/nvme0n1 rw rootwait console=ttyS0 quiet mitigations=off apparmor=0 net.ifnames=0",
