@@ -16,6 +16,11 @@ pub fn example() -> Value {
     serde_saphyr::from_str(include_str!("../../../../examples/local.yaml")).unwrap()
 }
 
+/// Another build, such as an installed one, can be put under test.
+pub fn program() -> PathBuf {
+    std::env::var_os("KUBEPLUMB_UNDER_TEST").unwrap_or(env!("CARGO_BIN_EXE_kubeplumb").into()).into()
+}
+
 pub struct Cluster {
     pub program: PathBuf,
     /// For its commands.
@@ -29,9 +34,7 @@ impl Cluster {
     /// Only writes the spec.
     pub fn new(spec: Value) -> Self {
         let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
-        // Another build, such as an installed one, can be put under test.
-        let program = std::env::var_os("KUBEPLUMB_UNDER_TEST").unwrap_or(env!("CARGO_BIN_EXE_kubeplumb").into());
-        let mut cluster = Self { program: program.into(), variables: Vec::new(), folder, base: spec.clone(), spec };
+        let mut cluster = Self { program: program(), variables: Vec::new(), folder, base: spec.clone(), spec };
         cluster.revert();
         cluster
     }

@@ -13,7 +13,7 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 #[allow(unused_imports, reason = "each test target uses its own part")]
-pub use cluster::{Cluster, example};
+pub use cluster::{Cluster, example, program};
 #[allow(unused_imports, reason = "each test target uses its own part")]
 pub use observe::pod_spec;
 pub use ran::{Ran, Run};

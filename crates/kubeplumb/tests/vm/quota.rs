@@ -76,6 +76,8 @@ fn start_writer(cluster: &Cluster, name: &str, group: u32) {
     let spec = json!({
         "nodeName": vm::NAME,
         "hostNetwork": true,
+        // Otherwise it is evicted if the VM takes five minutes to come back.
+        "tolerations": [{"operator": "Exists"}],
         "automountServiceAccountToken": false,
         "terminationGracePeriodSeconds": 0,
         "securityContext": {"fsGroup": group},

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 
 use crate::support::hosts::{Hosts, ip};
-use crate::support::{Ran, Run, eventually};
+use crate::support::{Ran, Run, eventually, program};
 
 pub const NAME: &str = "vm";
 pub const EMPTY_DEVICE: &str = "/dev/disk/by-id/virtio-empty";
@@ -44,6 +44,7 @@ impl Vm {
         for name in ["kubeadm", "kubelet", "kubectl"] {
             fs::copy(hosts.programs().join(name), root.join("usr/bin").join(name)).unwrap();
         }
+        fs::copy(program(), root.join("usr/local/bin/kubeplumb")).unwrap();
         Command::new("mkfs.ext4").args(["-q", "-d"]).arg(&root).arg(hosts.path("root.img")).arg("6G").ran().exits(0);
         fs::remove_dir_all(root).unwrap();
         fs::write(hosts.path("used.img"), "precious").unwrap();
@@ -74,7 +75,7 @@ impl Vm {
             .arg(&self.kernel);
         qemu.args([
             "-append",
-            "root=/dev/nvme0n1 rw rootwait console=ttyS0 quiet mitigations=off apparmor=0 net.ifnames=0",
+            "root=/dev/nvme0n1 rw rootwait console=ttyS0 quiet mitigations=off apparmor=0 audit=0 init_on_alloc=0 net.ifnames=0",
         ]);
         self.qemu = Some(qemu.current_dir(&self.folder).stdin(Stdio::null()).spawn().unwrap());
         eventually("the VM boots", || {
