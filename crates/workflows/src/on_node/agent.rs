@@ -43,6 +43,7 @@ impl<H: Host> Agent<H> {
             let pause = match node.as_ref().map_or(Ok(false), |node| self.round(node)) {
                 Ok(true) => continue,
                 Ok(false) if self.report.state == State::Applying => SOON,
+                Ok(false) if !self.report.proved => H::ROUND / 2,
                 Ok(false) => H::ROUND,
                 // Starting again is how an open transaction is taken up.
                 Err(error) if self.host.has_open_change() => return Err(error),

@@ -47,7 +47,8 @@ pub fn run_agent() -> Result<Infallible> {
 }
 
 impl Host for ThisNode {
-    const ROUND: Duration = Duration::from_secs(2);
+    /// Drift must show within five seconds.
+    const ROUND: Duration = Duration::from_millis(3500);
 
     fn identity(&self) -> &Identity {
         &self.live.identity
