@@ -32,7 +32,7 @@ pub fn size_owed(group: &Group, present: u32, is_new: bool) -> u32 {
 }
 
 /// The first of those that have fewest.
-pub fn emptiest<'a>(zones: &'a [String], machines: impl Fn(&str) -> usize) -> &'a str {
+pub fn emptiest(zones: &[String], machines: impl Fn(&str) -> usize) -> &str {
     zones.iter().min_by_key(|zone| machines(zone)).map_or("", String::as_str)
 }
 

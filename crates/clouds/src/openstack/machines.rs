@@ -15,6 +15,8 @@ use super::template::API_PORT;
 use crate::lookup::Causes;
 use crate::{Design, Endpoint, Estate, Instance, Progress};
 
+type NamesByGroup = BTreeMap<String, Vec<String>>;
+
 impl Cluster {
     pub fn check_machines(&self, session: &Session) -> Result<()> {
         let mut causes = Causes::default();
@@ -84,7 +86,7 @@ impl Cluster {
     }
 
     /// Each group's members, and the servers. Whatever is not among those will be deleted, so Heat must agree.
-    fn census(&self, session: &Session, stack: &Stack) -> Result<(BTreeMap<String, Vec<String>>, Vec<Instance>)> {
+    fn census(&self, session: &Session, stack: &Stack) -> Result<(NamesByGroup, Vec<Instance>)> {
         let contents = stack.contents(session)?;
         let mut live = self.instances(session, stack)?;
         live.retain(|it| contents.server_ids.contains(&it.id));

@@ -192,7 +192,7 @@ impl Controller {
             node.unschedulable && node.state_for(release.sequence) == Some(&State::Waiting { drain: true })
         });
         let evict = async |node: &Member| Ok((node.name.clone(), drain::evict(&self.client, node).await?));
-        stream::iter(cordoned).map(|node| evict(node)).buffer_unordered(16).try_collect().await
+        stream::iter(cordoned).map(evict).buffer_unordered(16).try_collect().await
     }
 
     /// A Node stays Ready for most of a minute after it dies, so each API server is asked. Its /readyz covers its etcd.

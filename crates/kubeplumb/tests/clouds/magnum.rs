@@ -4,8 +4,8 @@ use crate::site::Site;
 use crate::stand_ins::openstack::{CINDER, NEUTRON, OpenStack};
 use crate::support::{Cluster, eventually};
 
-const TEMPLATE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/clouds/magnum-template.json");
-const CLUSTER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/clouds/magnum-cluster.json");
+const TEMPLATE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/migration/template.json");
+const CLUSTER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/migration/cluster.json");
 
 pub fn a_template_becomes_a_completed_stack((cloud, site): &mut (OpenStack, Site)) {
     let mut cluster = Cluster::new(json!({}));

@@ -73,7 +73,7 @@ impl Fleet {
         let hosts: Vec<MadeUp> = names.iter().map(host).collect();
         let api = Api::<Node>::all(client.clone());
         let create = async |host: &MadeUp| api.create(&PostParams::default(), &host.node(nodes)).await.map(drop);
-        runtime.block_on(stream::iter(&hosts).map(|it| create(it)).buffer_unordered(16).try_collect::<()>()).unwrap();
+        runtime.block_on(stream::iter(&hosts).map(create).buffer_unordered(16).try_collect::<()>()).unwrap();
 
         let controller = start_controller(&cluster, &server, &hosts[0]);
         let feeds = Some(Runtime::new().unwrap());

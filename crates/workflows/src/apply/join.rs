@@ -3,9 +3,11 @@
 use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader, Write};
 use std::process::Stdio;
+use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
+use k8s_openapi::api::core::v1::ServiceAccount;
 use kubeplumb_bundle::paths::{ADMIN_KUBECONFIG, PKI, PROGRAM};
 use kubeplumb_bundle::{Bundle, SecretValue};
 use kubeplumb_cluster::enrol::{self, Reservation, Token};
@@ -69,6 +71,8 @@ pub fn all(plan: &Plan, spec: &Spec, site: &Site, api: &Api, progress: Progress)
             api.persist(async |client| store::put_kubeadm_configuration(client, &rendered.bundle).await)?;
             files = shared_files(site, senior, &rendered.bundle)?;
         }
+        // A kubelet that must wait for its certificate backs off, and is Ready later than one that starts later.
+        let _ = retry(Duration::from_secs(15), || api.call(controllers_run));
         let (endpoint, ca_base64) = (plan.desired.fixed[ENDPOINT].clone(), ca_base64.clone());
         // One each, since preparing many hosts can outlast a token.
         let token = api.persist(Token::issue)?;
@@ -79,6 +83,12 @@ pub fn all(plan: &Plan, spec: &Spec, site: &Site, api: &Api, progress: Progress)
     // etcd takes one new member at a time.
     let (control_plane, workers): (Vec<_>, Vec<_>) = machines.iter().partition(|m| m.group == CONTROL_PLANE);
     control_plane.into_iter().try_for_each(join).and_then(|()| in_parallel(workers, join))
+}
+
+/// The controller manager makes this as soon as its controllers have started. No pod can be made before.
+pub(super) async fn controllers_run(client: &kube::Client) -> Result<()> {
+    kube::Api::<ServiceAccount>::namespaced(client.clone(), "default").get("default").await?;
+    Ok(())
 }
 
 pub fn shared_files(site: &Site, node: &str, bundle: &Bundle) -> Result<BTreeMap<String, SecretValue>> {

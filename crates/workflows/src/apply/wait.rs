@@ -6,7 +6,6 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use k8s_openapi::api::apps::v1::{DaemonSet, Deployment};
-use k8s_openapi::api::core::v1::ServiceAccount;
 use kube::Client;
 use kubeplumb_bundle::Verdict;
 use kubeplumb_cluster::names::{UNINITIALIZED_TAINT, UNPROVED_TAINT};
@@ -152,7 +151,5 @@ async fn add_ons_run(client: &Client) -> Result<()> {
     );
     let dns = kube::Api::<Deployment>::namespaced(client.clone(), "kube-system").get("coredns").await?;
     ensure!(dns.status.and_then(|status| status.ready_replicas) > Some(0), "no CoreDNS pod is ready");
-    // No pod can be made before this exists.
-    kube::Api::<ServiceAccount>::namespaced(client.clone(), "default").get("default").await?;
-    Ok(())
+    super::join::controllers_run(client).await
 }
