@@ -11,14 +11,18 @@ const CONTROL_PLANE: [&str; 3] = ["cp1", "cp3", "cp4"];
 
 /// Checks from the agents' own logs that no two were busy at once. The hosts share a clock.
 fn took_turns(rack: &Rack, since: Timestamp, begins: &str, ends: &str) {
-    let turn = |node| {
+    let mut events = BTreeSet::new();
+    for node in CONTROL_PLANE {
         let log = format!("journalctl -u kubeplumb-agent -o short-unix --since=@{}", since.as_second());
         let log = rack.hosts.sh(node, &log);
-        let time = |line: Option<&str>| line.expect(&log).split(' ').next().unwrap().to_owned();
-        (time(log.lines().find(|line| line.contains(begins))), time(log.lines().rfind(|line| line.contains(ends))))
-    };
-    let turns = Vec::from_iter(BTreeSet::from(CONTROL_PLANE.map(turn)));
-    assert!(turns.windows(2).all(|pair| pair[0].1 < pair[1].0), "{turns:?}");
+        assert!(log.contains(begins), "{log}");
+        for line in log.lines().filter(|line| line.contains(begins) || line.contains(ends)) {
+            events.insert((line.split(' ').next().unwrap().to_owned(), node, line.contains(begins)));
+        }
+    }
+    let events = Vec::from_iter(events);
+    let is_one_turn = |pair: &[(String, &str, bool)]| matches!(pair, [(_, first, true), (_, second, false)] if first == second);
+    assert!(events.chunks(2).all(is_one_turn), "{events:?}");
 }
 
 pub fn a_patch_upgrade_takes_one_control_plane_node_at_a_time(rack: &mut Rack) {
