@@ -21,7 +21,8 @@ fn took_turns(rack: &Rack, since: Timestamp, begins: &str, ends: &str) {
         }
     }
     let events = Vec::from_iter(events);
-    let is_one_turn = |pair: &[(String, &str, bool)]| matches!(pair, [(_, first, true), (_, second, false)] if first == second);
+    let is_one_turn =
+        |pair: &[(String, &str, bool)]| matches!(pair, [(_, first, true), (_, second, false)] if first == second);
     assert!(events.chunks(2).all(is_one_turn), "{events:?}");
 }
 

@@ -35,7 +35,8 @@ fn requests_and_output_stay_in_bounds(nodes: usize) {
 
     fleet.set_max_pods(99);
     run(&fleet, &["verify"], 2).exits(1).says(&format!("compute-1 and {} more  kubelet.maxPods", nodes - 2));
-    run(&fleet, &["apply", "--yes"], 19).exits(0).says(&format!("{nodes} of {nodes} nodes are at release 2"));
+    // About 16, and 2 more each time that agents are too slow for the controller and are asked directly.
+    run(&fleet, &["apply", "--yes"], 25).exits(0).says(&format!("{nodes} of {nodes} nodes are at release 2"));
 
     fleet.server.kill();
     fleet.server.start();
@@ -51,6 +52,7 @@ fn run(fleet: &Fleet, arguments: &[&str], for_each_node: u64) -> Ran {
     let ran = fleet.command(arguments).ran();
     let requests = fleet.requests() - before;
     assert!(requests <= for_each_node * fleet.nodes as u64 + BESIDES, "{requests} requests:\n{}", ran.all());
-    assert!(ran.all().lines().count() < 30, "{}", ran.all());
+    // Up to 20 slow nodes are named.
+    assert!(ran.all().lines().count() < 60, "{}", ran.all());
     ran
 }
