@@ -3,11 +3,10 @@ use rcgen::{CertificateParams, DistinguishedName, DnType, KeyPair};
 use serde_json::{Value, json};
 
 use crate::observe::{config_as_read, proved, verify};
-use crate::site::Site;
+use crate::site::{FIRST, Site};
 use crate::stand_ins::aws;
 use crate::support::{Cluster, Ran, Run, eventually};
 
-const FIRST: &str = "demo-control-plane-1";
 const SECRET: &str = "only-for-the-group";
 
 pub fn a_group_scaled_from_zero_long_after_gives_a_proved_node() {

@@ -3,11 +3,10 @@ use std::fs;
 use serde_json::json;
 
 use crate::observe::{config_as_read, proved, verify};
-use crate::site::Site;
+use crate::site::{FIRST, Site};
 use crate::stand_ins::{Reported, gce};
 use crate::support::Run;
 
-const FIRST: &str = "demo-control-plane-1";
 const LOST: &str = "demo-control-plane-3";
 const MULTIZONE: &str = "cloudConfig.global.multizone";
 

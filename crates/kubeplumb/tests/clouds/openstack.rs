@@ -1,11 +1,9 @@
 use serde_json::json;
 
 use crate::observe::{config_as_read, controllers, proved, verify};
-use crate::site::Site;
+use crate::site::{FIRST, Site};
 use crate::stand_ins::openstack::{self, OpenStack};
 use crate::support::{Cluster, eventually};
-
-const FIRST: &str = "demo-control-plane-1";
 
 /// The cloud is first, because it is ended first.
 pub fn start() -> (OpenStack, Site) {

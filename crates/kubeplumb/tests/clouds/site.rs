@@ -14,6 +14,8 @@ use crate::stand_ins::Reported;
 use crate::support::hosts::{Hosts, ip};
 use crate::support::{Cluster, Ran, Run};
 
+pub const FIRST: &str = "demo-control-plane-1";
+
 /// The network of a test. Its cloud must be started once this exists, so that it is in there too.
 pub struct Site {
     pub hosts: Hosts,
@@ -80,7 +82,7 @@ impl Site {
         let record: Value = serde_json::from_slice(&record).unwrap_or_default();
         let endpoint = record["fixed"]["controlPlane.endpoint"].as_str().and_then(|it| it.strip_suffix(":6443"));
         let Some(endpoint) = endpoint.filter(|host| *host != "made-by-the-cloud.invalid") else { return };
-        let Some(first) = instances.iter().find(|instance| instance.name == "demo-control-plane-1") else { return };
+        let Some(first) = instances.iter().find(|instance| instance.name == FIRST) else { return };
         for instance in instances {
             if self.booted.insert(instance.name.clone()) {
                 self.plug_in(instance, endpoint, first);

@@ -22,12 +22,15 @@ const JOINING: Duration = Duration::from_secs(900);
 
 /// A worker that is no node yet may have had its Node deleted, or have user data whose token or program is gone.
 pub fn assist(plan: &Plan, spec: &Spec, site: &Site, tenancy: &Tenancy, api: &Api) -> Result<()> {
-    let works = plan.works.as_ref().context("the plan has nothing for the cloud")?;
-    let scripts = works.design(spec, site, tenancy, &plan.desired.fixed[ENDPOINT])?.user_data;
     let planned: BTreeSet<&String> = plan.machines_to(Action::Create).map(|machine| &machine.name).collect();
-    let nodes: BTreeSet<String> = api.persist(members)?.into_iter().map(|member| member.name).collect();
     let mut stuck = site.machines()?;
     stuck.retain(|it| it.group != CONTROL_PLANE && planned.contains(&it.name));
+    if stuck.is_empty() {
+        return Ok(());
+    }
+    let works = plan.works.as_ref().context("the plan has nothing for the cloud")?;
+    let scripts = works.design(spec, site, tenancy, &plan.desired.fixed[ENDPOINT])?.user_data;
+    let nodes: BTreeSet<String> = api.persist(members)?.into_iter().map(|member| member.name).collect();
     let assist = |machine: &Machine| {
         if site.output(&machine.name, &["find", "/var/lib", "-maxdepth", "2", "-path", JOINED])?.is_empty() {
             return site.feed(&machine.name, &["sh"], scripts[&machine.group].as_bytes()).map(drop);
