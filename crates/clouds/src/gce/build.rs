@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::api::{PATIENCE, path};
 use super::holdings::{BACKENDS, Held, Holdings, INSTANCES, MANAGERS, TEMPLATES};
-use super::machines::spread;
+use super::machines::{spread, starts_in_steps};
 use super::resolve::Site;
 use super::shared::Resource;
 use super::{Google, MOST_USER_DATA};
@@ -27,7 +27,7 @@ impl Google {
             .spec
             .groups
             .iter()
-            .flat_map(|group| group.order.zones.iter().map(|zone| self.manager(&group.name, zone, "", 0)));
+            .flat_map(|group| group.order.zones.iter().map(|zone| self.manager(&group.name, zone, "", 0, false)));
         for resource in self.shared(&site, &holdings)?.into_iter().flatten().chain(managers) {
             holdings.refuse_foreign(&resource.path())?;
         }
@@ -105,8 +105,8 @@ impl Google {
     fn build_group(&self, group: &Group, template: &str, holdings: &Holdings, progress: Progress) -> Result<bool> {
         let (managers, zones) = (holdings.of_group(MANAGERS, &group.name), &group.order.zones);
         let had: Vec<_> = zones.iter().map(|zone| managers.iter().find(|manager| manager.zone() == zone)).collect();
-        // A new zone is made before the others get the template that names it, so only a first build looks like this.
-        let is_new = had.iter().any(Option::is_none) && managers.iter().all(|manager| manager.template() == template);
+        let is_new = had.iter().any(Option::is_none) && managers.iter().all(|manager| manager.mark.starting);
+        let starting = is_new && starts_in_steps(group);
         let present = managers.iter().map(|manager| manager.size()).sum();
         let more = size_owed(group, present, is_new) - present;
         if more > 0 {
@@ -115,9 +115,9 @@ impl Google {
         let sizes = spread(zones, had.iter().map(|it| it.map_or(0, |manager| manager.size())).collect(), more);
         let each = || zones.iter().zip(&had).zip(&sizes);
         let missing = each().filter(|((_, had), _)| had.is_none());
-        self.change_all(
-            missing.filter_map(|((zone, _), size)| put(&self.manager(&group.name, zone, template, *size), holdings)),
-        )?;
+        self.change_all(missing.filter_map(|((zone, _), size)| {
+            put(&self.manager(&group.name, zone, template, *size, starting), holdings)
+        }))?;
         self.change_all(managers.iter().filter(|manager| manager.template() != template).map(|manager| {
             ("POST", format!("{}/setInstanceTemplate", manager.path()), json!({"instanceTemplate": template}))
         }))?;
@@ -125,7 +125,20 @@ impl Google {
         self.change_all(
             short.map(|(manager, size)| ("POST", format!("{}/resize?size={size}", manager.path()), Value::Null)),
         )?;
+        if starting || managers.iter().any(|manager| manager.mark.starting) {
+            self.mark_started(&group.name)?;
+        }
         Ok(more > 0)
+    }
+
+    fn mark_started(&self, group: &str) -> Result<()> {
+        // A patch needs the newest fingerprint.
+        let holdings = self.holdings_of(&[MANAGERS])?;
+        let description = json!(self.mark(group)).to_string();
+        self.change_all(holdings.of_group(MANAGERS, group).into_iter().filter(|it| it.mark.starting).map(|it| {
+            let patch = json!({"name": it.name(), "description": description, "fingerprint": it.body["fingerprint"]});
+            ("PATCH", it.path().to_owned(), patch)
+        }))
     }
 
     fn await_machines(&self, manager: &Held) -> Result<()> {

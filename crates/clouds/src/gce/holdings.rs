@@ -42,6 +42,9 @@ pub struct Mark {
     pub zones: Vec<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub bounds: Option<(u32, u32)>,
+    /// On a managed group until every zone has one, to tell a first build that was cut short from a zone's loss.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub starting: bool,
 }
 
 pub struct Held {

@@ -26,6 +26,11 @@ pub fn autoscalers(group: &Group) -> Option<String> {
     Some(format!("AUTOSCALER_ENV_VARS: {variables}"))
 }
 
+/// Whether a first build that is cut short between two zones would leave it within its bounds, yet below its `count`.
+pub fn starts_in_steps(group: &Group) -> bool {
+    group.order.zones.len() > 1 && group.count > group.fewest()
+}
+
 /// Adds `more` machines to the emptiest zones. `sizes` has one for each zone.
 pub fn spread(zones: &[String], mut sizes: Vec<u32>, more: u32) -> Vec<u32> {
     let place = |zone: &str| zones.iter().position(|it| it == zone).unwrap_or(0);
@@ -74,7 +79,7 @@ impl Google {
     }
 
     /// A group has one in each zone: cluster-autoscaler knows no regional ones, and their zones cannot be changed.
-    pub(super) fn manager(&self, group: &str, zone: &str, template: &str, size: u32) -> Resource {
+    pub(super) fn manager(&self, group: &str, zone: &str, template: &str, size: u32, starting: bool) -> Resource {
         let body = json!({
             "baseInstanceName": self.name(group),
             "instanceTemplate": template,
@@ -83,7 +88,8 @@ impl Google {
             // A machine that GCE repairs starts from a blank disk, and needs the user data that joins today.
             "instanceLifecyclePolicy": {"forceUpdateOnRepair": "YES"},
         });
-        Resource::new(self.in_zone(zone, MANAGERS), &self.name(&format!("{group}-machines")), &self.mark(group), body)
+        let mark = Mark { starting, ..self.mark(group) };
+        Resource::new(self.in_zone(zone, MANAGERS), &self.name(&format!("{group}-machines")), &mark, body)
     }
 
     /// With the query that names its template.

@@ -18,7 +18,7 @@ use serde_json::{Value, json};
 
 use self::api::Api;
 use self::holdings::Holdings;
-use self::machines::spread;
+use self::machines::{spread, starts_in_steps};
 use crate::driver::survivors_if_known;
 use crate::groups::{designed, is_control_plane};
 use crate::{Comparison, Design, Driver, Entry, Estate, Found, Instance, Progress};
@@ -123,7 +123,9 @@ impl Driver for Google {
                 }
             } else {
                 let sizes = spread(zones, vec![0; zones.len()], group.count);
-                all.extend(zones.iter().zip(sizes).map(|(zone, size)| self.manager(&group.name, zone, &path, size)));
+                for (zone, size) in zones.iter().zip(sizes) {
+                    all.push(self.manager(&group.name, zone, &path, size, starts_in_steps(group)));
+                }
             }
         }
         let requests = all.into_iter().map(|it| json!({"post": it.collection, "body": it.body}));

@@ -77,7 +77,7 @@ impl Google {
             let is_alike =
                 |zone: &String| others.iter().any(|it| it.zone() == zone && it.template() == manager.template());
             let members = self.members(manager)?;
-            estate.is_unfinished |= !mark.zones.iter().all(is_alike);
+            estate.is_unfinished |= manager.mark.starting || !mark.zones.iter().all(is_alike);
             estate.is_unfinished |= mark.bounds.is_none() && members.iter().any(|member| member.is("CREATING"));
             leaving.extend(members.iter().filter(|member| member.is("DELETING")).map(|it| it.name().to_owned()));
         }

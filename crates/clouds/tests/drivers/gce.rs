@@ -52,6 +52,23 @@ pub fn machines_are_fenced_and_described(rig: &Rig) {
     cluster.destroy().unwrap();
 }
 
+pub fn a_lost_zone_does_not_reset_an_autoscaled_size(rig: &Rig) {
+    let cluster = rig.cluster(1, json!({"web": {"count": 3, "autoscale": {"min": 1, "max": 6}}}));
+    cluster.build().unwrap();
+    assert_eq!(cluster.survey().sizes["web"], 3);
+    // This empties the last zone.
+    rig.server.scale(&cluster.name, "web", 2);
+    for (zone, size) in [("c", 2), ("a", 1), ("b", 1)] {
+        let manager = format!("zones/us-central1-{zone}/instanceGroupManagers/{}-web-machines", cluster.name);
+        rig.server.control("erase", json!([manager]));
+        assert!(cluster.survey().is_unfinished);
+        cluster.build().unwrap();
+        cluster.is_settled();
+        assert_eq!(cluster.survey().sizes["web"], size, "without zone {zone}");
+    }
+    cluster.destroy().unwrap();
+}
+
 pub fn two_clusters_share_an_existing_network_and_leave_it_as_it_was(rig: &Rig) {
     let before = rig.server.inventory();
     let [mut first, mut second] = [(); 2].map(|()| rig.cluster(1, json!({"web": {"count": 1}})));

@@ -52,6 +52,7 @@ fn main() -> ExitCode {
     ];
     let on_gce = named![
         gce::machines_are_fenced_and_described,
+        gce::a_lost_zone_does_not_reset_an_autoscaled_size,
         gce::two_clusters_share_an_existing_network_and_leave_it_as_it_was,
         gce::what_others_made_is_listed_and_kept,
         gce::the_stand_in_refuses_what_the_discovery_document_does,
