@@ -71,12 +71,13 @@ impl Credentials {
             _ => bail!("set OS_CLOUD, or `cloud` in the spec, to one of those in {path}: {}", names.join(", ")),
         };
         let mut keys = clouds[name].clone();
-        // A clouds.yaml from the dashboard has no password.
-        if let Some(password) = variables.get("password") {
-            keys.entry("password".into()).or_insert(password.clone());
-        }
         keys.extend(variables.get("region_name").map(|region| ("region_name".into(), region.clone())));
-        Ok(Self { keys, source: format!("`{name}` in {path}") })
+        let mut found = Self { keys, source: format!("`{name}` in {path}") };
+        // A clouds.yaml from the dashboard has no password. As in openstacksdk, the entry alone decides the method.
+        if let Some(password) = variables.get("password").filter(|_| found.method() == "password") {
+            found.keys.entry("password".into()).or_insert(password.clone());
+        }
+        Ok(found)
     }
 
     /// The first of `keys` that is set.
@@ -97,14 +98,18 @@ impl Credentials {
         is("insecure", ["true", "yes", "1"]) || is("verify", ["false", "no", "0"])
     }
 
-    /// What Keystone takes for a token.
-    pub fn login(&self) -> Result<Value> {
+    fn method(&self) -> &str {
         let implied = match (self.get(&["application_credential_secret"]), self.get(&["token"])) {
             (Some(_), _) => "applicationcredential",
             (_, Some(_)) if self.get(&["password"]).is_none() => "token",
             _ => "password",
         };
-        let (method, proof) = match self.get(&["auth_type"]).map_or(implied, |it| it.trim_start_matches("v3")) {
+        self.get(&["auth_type"]).map_or(implied, |it| it.trim_start_matches("v3"))
+    }
+
+    /// What Keystone takes for a token.
+    pub fn login(&self) -> Result<Value> {
+        let (method, proof) = match self.method() {
             "password" => {
                 let mut user = self.user()?;
                 user["password"] = self.need("password")?.into();

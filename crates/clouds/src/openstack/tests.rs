@@ -70,6 +70,19 @@ fn variables_fill_in_an_entry_or_take_its_place() {
 }
 
 #[test]
+fn a_stray_variable_does_not_change_how_an_entry_logs_in() {
+    let stray = [("OS_PASSWORD", "typed"), ("OS_TOKEN", "stray"), ("OS_AUTH_TYPE", "password")];
+    let identity = |entry: &str| {
+        let found = find(ONE, &format!("clouds:\n  a: {entry}\n"), &stray).unwrap();
+        found.login().unwrap()["auth"]["identity"].clone()
+    };
+    assert_eq!(identity("{auth: {token: t}}"), json!({"methods": ["token"], "token": {"id": "t"}}));
+    let application = identity("{auth: {application_credential_id: i, application_credential_secret: s}}");
+    assert_eq!(application["application_credential"], json!({"id": "i", "secret": "s"}));
+    assert_eq!(identity("{auth_type: v3password, auth: {token: t}}")["password"]["user"]["password"], "typed");
+}
+
+#[test]
 fn an_error_says_where_and_never_quotes_a_password() {
     let refused = |secure: &str, variables: &[(&str, &str)], said: &str| {
         let error = format!("{:#}", find(ONE, secure, variables).and_then(|it| it.login()).unwrap_err());
