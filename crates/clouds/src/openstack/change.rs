@@ -14,6 +14,7 @@ use crate::{Design, Instance};
 /// Nova takes 65,535 characters of base64.
 const MOST_USER_DATA: usize = 49_149;
 const NODE_PORTS: (u16, u16) = (30_000, 32_767);
+pub const NODE_PORTS_FLAG: &str = "service-node-port-range";
 
 #[derive(Clone, PartialEq)]
 pub struct Layout {
@@ -89,7 +90,7 @@ impl Cluster {
     }
 
     fn declared_node_ports(&self) -> Option<(u16, u16)> {
-        let range = self.spec.components.values().find_map(|it| it.flags.get("service-node-port-range"))?.last()?;
+        let range = self.spec.components.values().find_map(|it| it.flags.get(NODE_PORTS_FLAG))?.last()?;
         let (first, rest) = range.split_once(['-', '+'])?;
         let (first, rest): (u16, u16) = (first.trim().parse().ok()?, rest.trim().parse().ok()?);
         Some((first, if range.contains('+') { first.checked_add(rest)? } else { rest }))

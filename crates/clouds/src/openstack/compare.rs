@@ -1,10 +1,11 @@
 //! The spec's settings beside those in the stack.
 
 use anyhow::Result;
-use kubeplumb_spec::Bounds;
+use kubeplumb_spec::{Bounds, CONTROL_PLANE_GROUP};
 
 use super::Cluster;
-use super::record::{Make, Named, Network};
+use super::change::NODE_PORTS_FLAG;
+use super::record::{Make, Named, Network, Record};
 use super::session::Session;
 use crate::groups::{Offer, is_control_plane};
 use crate::{Comparison, Design};
@@ -27,10 +28,7 @@ impl Cluster {
         }
         let found = record.and_then(|it| it.control_plane.make.keypair.clone());
         add("keypair", self.section.keypair.clone(), found);
-        let range = |(first, last): (u16, u16)| format!("{first}-{last}");
-        if record.is_some_and(|it| it.node_ports != self.node_ports()) {
-            add("nodePorts", Some(range(self.node_ports())), record.map(|it| range(it.node_ports)));
-        }
+        all.extend(record.and_then(|it| self.changed_node_ports(it)));
 
         for group in &self.spec.groups {
             let pool = record.and_then(|it| {
@@ -50,6 +48,17 @@ impl Cluster {
             all.extend(wanted.compare(&found.unwrap_or_default(), &group.name));
         }
         Ok(all)
+    }
+
+    /// The firewall's range has no key of its own: it follows the API server's flag.
+    pub fn changed_node_ports(&self, record: &Record) -> Option<Comparison> {
+        let range = |(first, last): (u16, u16)| format!("{first}-{last}");
+        (record.node_ports != self.node_ports()).then(|| Comparison {
+            group: CONTROL_PLANE_GROUP.into(),
+            setting: format!("apiServer.flags.{NODE_PORTS_FLAG}"),
+            wanted: Some(range(self.node_ports())),
+            found: Some(range(record.node_ports)),
+        })
     }
 }
 

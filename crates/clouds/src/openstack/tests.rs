@@ -11,7 +11,7 @@ use super::credentials::{Credentials, Environment};
 use super::record::{self, Make, Named, Network, Record, Site};
 use super::resolve::Resolved;
 use super::{Cluster, template};
-use crate::{Design, Found, Instance};
+use crate::{Comparison, Design, Found, Instance};
 
 const ONE: &str = "clouds:\n  a:\n    region_name: One\n    verify: false\n    auth: {username: u, project_id: p}\n";
 
@@ -160,6 +160,28 @@ fn an_edit_leaves_running_servers_and_an_autoscaled_size() {
     assert_eq!(request["parameters"], json!({}));
     assert_eq!(request["template"]["resources"]["shop-control-plane-1"]["properties"]["flavor"], "small");
     assert_eq!(worker(&request)["flavor"], json!({"if": ["earlier_0", "small", "large"]}));
+}
+
+#[test]
+fn a_changed_node_port_range_is_told_under_its_flag() {
+    let record = layout("small", "true", None, &[]).record;
+    let changed = |range: &str| {
+        let spec = json!({
+            "apiVersion": "kubeplumb/v1", "kind": "Cluster", "name": "shop", "kubernetes": "1.34",
+            "provider": {"openstack": {}}, "defaults": {"machine": {"type": "small", "image": "debian"}},
+            "controlPlane": {"apiServer": {"flags": {"service-node-port-range": range}}},
+        });
+        let spec = kubeplumb_spec::parse("cluster.yaml", &spec.to_string(), Path::new(".")).spec.unwrap();
+        Cluster::new(&spec, "owner", &Found::default()).changed_node_ports(&record)
+    };
+    assert_eq!(changed("30000-32767"), None);
+    let expected = Comparison {
+        group: "control-plane".into(),
+        setting: "apiServer.flags.service-node-port-range".into(),
+        wanted: Some("20000-22767".into()),
+        found: Some("30000-32767".into()),
+    };
+    assert_eq!(changed("20000-22767"), Some(expected));
 }
 
 #[test]

@@ -75,7 +75,7 @@ impl Plan {
         self.publishes |= ledger.releases.first().is_some_and(|newest| trust.accept(&newest.signed).is_err());
 
         let mut works = Works { tokens, trust, is_owed: false };
-        let differing = differences(tenancy, &works.design(spec, site, tenancy, &self.desired.fixed[ENDPOINT])?)?;
+        let mut differing = differences(tenancy, &works.design(spec, site, tenancy, &self.desired.fixed[ENDPOINT])?)?;
         works.is_owed = !differing.is_empty() || !present.is_empty() || lags(spec, &tenancy.estate()?);
         if differing
             .iter()
@@ -84,6 +84,11 @@ impl Plan {
             self.warnings
                 .push("machines that exist stay as they are; new ones get the new `machine` and `zones`".into());
         }
+        // A value that both the nodes and the cloud follow is one change.
+        differing.retain(|it| {
+            let mut planned = self.changes.iter().filter(|had| had.group == it.group && had.setting == it.setting);
+            !planned.any(|had| it.wanted.as_deref().is_some_and(|wanted| had.to == wanted))
+        });
         self.changes.extend(differing.into_iter().map(|Comparison { group, setting, wanted, found }| Change {
             group,
             setting,
