@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
 use jiff::Timestamp;
+use kubeplumb_bundle::change::differing;
+use kubeplumb_bundle::{Bundle, BundleRef};
 use kubeplumb_cluster::{Entry, Release, store};
 use kubeplumb_render::Rendered;
 use serde::Serialize;
@@ -43,18 +45,21 @@ pub fn plan_rollback(site: &Site, to: Option<u64>) -> Result<(u64, Plan)> {
     let (api, snapshot) = site.open()?;
     let ledger = &snapshot.ledger;
     let newest = ledger.newest().context("the cluster has no genuine release")?;
-    let is_candidate =
-        |release: &&Release| release.groups != newest.groups && !ledger.rollout.failed.contains(&release.sequence);
-    let target = match to {
-        Some(sequence) => ledger.release(sequence).with_context(|| format!("release {sequence} is not in the history")),
-        None => (ledger.releases.iter().map(|entry| &entry.release).find(is_candidate))
-            .context("no earlier release has other settings and did not fail"),
-    }?;
 
     // The newest release's version may be that of an upgrade which reached no node.
     let version = version::newest_running(&snapshot.members).unwrap_or(newest.kubernetes());
     let mut of_version = ledger.releases.iter().map(|entry| &entry.release).filter(|it| it.kubernetes() == version);
     let present = of_version.next().with_context(|| format!("no release is for Kubernetes {version}; run `apply`"))?;
+
+    let is_candidate = |release: &&Release| {
+        !ledger.rollout.failed.contains(&release.sequence)
+            && changes_anything(release, newest, version, |reference| ledger.bundle(reference).ok())
+    };
+    let target = match to {
+        Some(sequence) => ledger.release(sequence).with_context(|| format!("release {sequence} is not in the history")),
+        None => (ledger.releases.iter().map(|entry| &entry.release).find(is_candidate))
+            .context("no earlier release has other settings and did not fail"),
+    }?;
 
     let mut groups = BTreeMap::new();
     for (group, reference) in &present.groups {
@@ -78,4 +83,82 @@ pub fn plan_rollback(site: &Site, to: Option<u64>) -> Result<(u64, Plan)> {
         running.summary = format!("rollback to {sequence}");
     }
     Ok((sequence, plan))
+}
+
+/// Whether going back to `past` does anything, given that the groups and the `running` version stay.
+fn changes_anything(
+    past: &Release,
+    newest: &Release,
+    running: &str,
+    bundle: impl Fn(&BundleRef) -> Option<Bundle>,
+) -> bool {
+    // It calls off an upgrade that reached no node.
+    if newest.kubernetes() != running {
+        return past.groups != newest.groups;
+    }
+    let pairs = newest.groups.iter().filter_map(|(group, now)| Some((now, past.groups.get(group)?)));
+    pairs.filter(|(now, then)| now != then).any(|(now, then)| match (bundle(now), bundle(then)) {
+        // Generated files follow the version, so only what was declared tells.
+        (Some(now), Some(then)) if now.version() != then.version() => {
+            let then = kubeplumb_render::at_version_of(&now, then);
+            differing(&now.settings, &then.settings)
+                .any(|(_, now, then)| now.map(|it| &it.declared) != then.map(|it| &it.declared))
+        }
+        // A lost bundle is reported, and not passed over.
+        _ => true,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use kubeplumb_bundle::{Disruption, Probe, Setting};
+
+    use super::*;
+
+    fn bundle(group: &str, version: &str, max_pods: &str) -> Bundle {
+        let setting = |(name, declared): (&str, &str)| {
+            let (probe, disruption) = (Probe::Version, Disruption::None);
+            (name.to_owned(), Setting { declared: declared.into(), probe, file: None, readers: [].into(), disruption })
+        };
+        let settings = [(Bundle::VERSION, version), ("kubelet.maxPods", max_pods)].map(setting).into();
+        Bundle { group: group.into(), settings, ..Bundle::default() }
+    }
+
+    fn release(bundles: &[&Bundle]) -> Release {
+        Release {
+            fixed: [(Bundle::VERSION.to_owned(), bundles[0].version().unwrap().to_owned())].into(),
+            groups: bundles.iter().map(|bundle| (bundle.group.clone(), bundle.reference())).collect(),
+            ..Release::default()
+        }
+    }
+
+    fn changes(past: &[&Bundle], newest: &[&Bundle], running: &str) -> bool {
+        let stored = |wanted: &BundleRef| {
+            past.iter().chain(newest).copied().find(|bundle| bundle.reference() == *wanted).cloned()
+        };
+        changes_anything(&release(past), &release(newest), running, stored)
+    }
+
+    #[test]
+    fn a_release_that_differs_only_in_version_is_passed_over() {
+        let upgraded = bundle("a", "1.34.3", "150");
+        assert!(!changes(&[&upgraded], &[&upgraded], "1.34.3"));
+        assert!(!changes(&[&bundle("a", "1.33.5", "150")], &[&upgraded], "1.34.3"));
+        assert!(changes(&[&bundle("a", "1.33.5", "110")], &[&upgraded], "1.34.3"));
+        assert!(changes(&[&bundle("a", "1.34.3", "110")], &[&upgraded], "1.34.3"));
+    }
+
+    #[test]
+    fn a_release_that_differs_only_in_its_groups_is_passed_over() {
+        let (a, b) = (bundle("a", "1.34.3", "150"), bundle("b", "1.34.3", "110"));
+        assert!(!changes(&[&a], &[&a, &b], "1.34.3"));
+        assert!(!changes(&[&a, &b], &[&a], "1.34.3"));
+    }
+
+    #[test]
+    fn an_upgrade_that_reached_no_node_is_called_off() {
+        let (before, upgraded) = (bundle("a", "1.33.5", "150"), bundle("a", "1.34.3", "150"));
+        assert!(changes(&[&before], &[&upgraded], "1.33.5"));
+        assert!(!changes(&[&upgraded], &[&upgraded], "1.33.5"));
+    }
 }
