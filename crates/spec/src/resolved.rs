@@ -11,6 +11,7 @@ use kubeplumb_catalog::Component;
 use kubeplumb_syntax::{Location, Sourced};
 use serde_json::{Map, Value};
 
+use crate::target::etcd_minor_for;
 use crate::{Cloud, CloudSetting, Order, SshAddress};
 
 pub const CONTROL_PLANE_GROUP: &str = "control-plane";
@@ -46,6 +47,14 @@ pub struct Spec {
     pub groups: Vec<Group>,
     /// Where each key outside the groups was written, by dotted path, such as `network.podCIDR`.
     pub declared: BTreeMap<String, Location>,
+}
+
+impl Spec {
+    /// The etcd 3.x that the cluster runs.
+    pub fn etcd_minor(&self) -> u32 {
+        let has_real_machines = !matches!(self.provider, Provider::Local { .. });
+        etcd_minor_for(self.kubernetes.minor, self.etcd_tag.as_deref(), has_real_machines)
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

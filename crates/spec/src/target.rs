@@ -11,6 +11,17 @@ pub const OLDEST_MANAGED_MINOR: u32 = 33;
 /// The etcd 3.x of local nodes.
 pub const LOCAL_ETCD_MINOR: u32 = 5;
 
+/// The etcd 3.x that a cluster runs.
+pub fn etcd_minor_for(kubernetes: u32, tag: Option<&str>, has_real_machines: bool) -> u32 {
+    let kubeadms_choice = match kubernetes {
+        ..=33 => 5,
+        34..=36 => 6,
+        _ => 7,
+    };
+    let tagged = tag.and_then(|tag| tag.split('.').nth(1)?.parse().ok());
+    if has_real_machines { tagged.unwrap_or(kubeadms_choice) } else { LOCAL_ETCD_MINOR }
+}
+
 #[derive(Debug, Clone, Copy)]
 pub enum Target {
     Minor {

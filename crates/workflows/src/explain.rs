@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail, ensure};
 use kubeplumb_bundle::{DriftKind, Observation, Reader};
-use kubeplumb_catalog::{Catalog, Component, Field};
+use kubeplumb_catalog::{Catalog, Component, Field, etcd_flags};
 use kubeplumb_cluster::Member;
 use kubeplumb_spec::Spec;
 use kubeplumb_syntax::{Location, Sourced, suggest};
@@ -97,5 +97,31 @@ fn built_in_default(spec: &Spec, name: &str) -> Option<Value> {
         |component: Component| Some((component, name.strip_prefix(component.key())?.strip_prefix(".flags.")?));
     let of_kubelet = name.strip_prefix("kubeletFlags.").map(|flag| (Component::Kubelet, flag));
     let (component, flag) = of_kubelet.or_else(|| Component::CONTROL_PLANE.into_iter().find_map(flag_of))?;
-    catalog.flags(component).get(flag)?.default.clone().map(Value::from)
+    let flags = if component == Component::Etcd { etcd_flags(spec.etcd_minor())? } else { catalog.flags(component) };
+    flags.get(flag)?.default.clone().map(Value::from)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::path::Path;
+
+    use super::*;
+
+    #[test]
+    fn the_defaults_of_etcd_are_those_of_the_version_that_runs() {
+        let default = |rest: &str, flag: &str| {
+            let text = format!("apiVersion: kubeplumb/v1\nkind: Cluster\nname: a\nkubernetes: '1.34'\n{rest}");
+            let spec = kubeplumb_spec::parse("cluster.yaml", &text, Path::new("/")).spec.unwrap();
+            built_in_default(&spec, &format!("etcd.flags.{flag}"))
+        };
+        let ssh = "provider: {ssh: {user: admin}}\ncontrolPlane: {hosts: [cp1.example.com]}\n";
+        let tagged = |tag: &str| format!("{ssh}images: {{etcdTag: {tag}}}\n");
+        // It came with etcd 3.6.
+        let new = "discovery-insecure-transport";
+        assert_eq!(default(ssh, new), Some(Value::from("true")));
+        assert_eq!(default(&tagged("3.5.16-0"), new), None);
+        assert_eq!(default("provider: local\n", new), None);
+        assert_eq!(default(ssh, "logger"), Some(Value::from("zap")));
+        assert_eq!(default(&tagged("3.4.13-0"), "logger"), Some(Value::from("capnslog")));
+    }
 }

@@ -12,7 +12,7 @@ use super::{
 use crate::findings::{Findings, Problem};
 use crate::formats::{Format, NAME};
 use crate::shape::{self, Record, Shape};
-use crate::target::{LOCAL_ETCD_MINOR, OLDEST_MANAGED_MINOR, Target};
+use crate::target::{OLDEST_MANAGED_MINOR, Target, etcd_minor_for};
 use crate::tree::{Content, Item, dotted, merge};
 use crate::{Group, Provider, Spec, Version};
 
@@ -110,13 +110,7 @@ fn etcd_minor(document: &Node, kubernetes: u32) -> u32 {
         ["ssh"].iter().chain(&super::cloud::NAMES).any(is)
     });
     let tag = document.get("images").and_then(|images| images.get("etcdTag")?.as_str());
-    let kubeadms_choice = match kubernetes {
-        ..=33 => 5,
-        34..=36 => 6,
-        _ => 7,
-    };
-    let tagged = tag.and_then(|tag| tag.split('.').nth(1)?.parse().ok());
-    if has_real_machines { tagged.unwrap_or(kubeadms_choice) } else { LOCAL_ETCD_MINOR }
+    etcd_minor_for(kubernetes, tag, has_real_machines)
 }
 
 fn version(text: &str) -> Option<Version> {
