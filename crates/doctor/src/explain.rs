@@ -15,7 +15,7 @@ use serde_json::Value;
 use crate::redact::{MASK, is_secret, mask};
 use crate::values::same;
 use crate::watched::Watched;
-use crate::wording::{did_you_mean, list};
+use crate::wording::{did_you_mean, list, short};
 
 #[derive(Debug, Clone, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -63,7 +63,7 @@ fn of_node(node: &Node, setting: &str) -> Result<Explanation, String> {
         (_, Some(("flags", name))) => flag(node, components.find(|known| known.key() == head).ok_or(FORMS)?, name),
         ("kubeProxy", _) => kube_proxy_field(node, rest),
         ("containerd", Some(("config", path))) => containerd(node, path),
-        ("cloudConfig", Some((section, key))) => cloud(node, section, key),
+        ("cloudConfig", _) => cloud(node, rest),
         _ => Err(FORMS.to_owned()),
     }?;
     setting.clone_into(&mut explanation.setting);
@@ -180,17 +180,32 @@ fn containerd(node: &Node, dotted: &str) -> Result<Explanation, String> {
     Ok(of_sources(sources))
 }
 
-fn cloud(node: &Node, section: &str, key: &str) -> Result<Explanation, String> {
+fn cloud(node: &Node, dotted: &str) -> Result<Explanation, String> {
+    // Only a subsection's name may hold dots.
+    let (header, key) = dotted.rsplit_once('.').ok_or(FORMS)?;
+    let (section, subsection) =
+        header.split_once([' ', '.']).map_or((header, None), |(name, rest)| (name, Some(rest.trim_matches('"'))));
     let cloud = node.clouds.first().ok_or_else(|| absent("a cloud provider"))?;
-    let mut sources = Vec::new();
+    let (mut sources, mut elsewhere) = (Vec::new(), None);
     for (holder, variable) in cloud.variables().rev() {
-        if holder.name.eq_ignore_ascii_case(section) && variable.name.eq_ignore_ascii_case(key) {
-            let shape = cloud.section_shape(holder).and_then(|shape| shape.field(key, true));
-            let counts = shape.is_some_and(|shape| sources.is_empty() || matches!(shape, Shape::List(_)));
-            sources.push(file_source(variable.value.as_deref().unwrap_or("true").into(), &variable.at, counts));
+        if !holder.name.eq_ignore_ascii_case(section) || !variable.name.eq_ignore_ascii_case(key) {
+            continue;
         }
+        if holder.subsection.as_deref() != subsection {
+            elsewhere = holder.subsection.as_deref().or(elsewhere);
+            continue;
+        }
+        let shape = cloud.section_shape(holder).filter(|_| cloud.reads(holder)).and_then(|it| it.field(key, true));
+        let counts = shape.is_some_and(|shape| sources.is_empty() || matches!(shape, Shape::List(_)));
+        sources.push(file_source(variable.value.as_deref().unwrap_or("true").into(), &variable.at, counts));
     }
-    Ok(of_sources(sources))
+    let lacks_name = subsection.is_none() && matches!(cloud.shape.field(section, true), Some(Shape::Map(_)));
+    match elsewhere.filter(|_| lacks_name && sources.is_empty()) {
+        Some(name) => {
+            Err(format!("name a subsection of [{section}], as in cloudConfig.{section}.{}.{key}", short(name)))
+        }
+        None => Ok(of_sources(sources)),
+    }
 }
 
 fn file_source(value: Value, at: &Location, in_effect: bool) -> Source {

@@ -22,12 +22,24 @@ const NODE: &str = "=== A node
  auth-url=a
  auth-url=b
  password=hunter2
+ [Global \"other\"]
+ auth-url=c
+ [LoadBalancerClass \"a.b\"]
+ subnet-id=first
+ [LoadBalancerClass \"c\"]
+ subnet-id=second
+ [LoadBalancer \"c\"]
+ subnet-id=unread
 ";
 
-fn explained(setting: &str) -> Result<Explanation, String> {
+fn files_of(node: &str) -> Overlay<'static> {
     let mut files = Overlay::default();
-    cases::parse(NODE)[0].texts(Side::Healthy).into_iter().for_each(|(path, text)| files.write(&path, text));
-    explain(&files, Extent::Copy, setting)
+    cases::parse(node)[0].texts(Side::Healthy).into_iter().for_each(|(path, text)| files.write(&path, text));
+    files
+}
+
+fn explained(setting: &str) -> Result<Explanation, String> {
+    explain(&files_of(NODE), Extent::Copy, setting)
 }
 
 fn places(setting: &str) -> Vec<(Value, usize, bool)> {
@@ -76,4 +88,27 @@ fn a_wrong_name_gets_the_likely_one() {
     assert!(explained("kubelet.maxPod").unwrap_err().contains("`maxPods`"));
     assert!(explained("kubeletFlags.max-pod").unwrap_err().contains("`max-pods`"));
     assert!(explained("scheduler.flags.v").unwrap_err().contains("nothing here configures kube-scheduler"));
+}
+
+#[test]
+fn each_subsection_has_its_own_values() {
+    assert_eq!(places("cloudConfig.LoadBalancerClass \"a.b\".subnet-id"), [(json!("first"), 8, true)]);
+    assert_eq!(places("cloudConfig.LoadBalancerClass.c.subnet-id"), [(json!("second"), 10, true)]);
+    assert_eq!(places("cloudConfig.Global.other.auth-url"), [(json!("c"), 6, true)]);
+    assert_eq!(places("cloudConfig.LoadBalancer.c.subnet-id"), [(json!("unread"), 12, false)]);
+    assert!(places("cloudConfig.LoadBalancer.subnet-id").is_empty());
+    assert!(places("cloudConfig.LoadBalancerClass.C.subnet-id").is_empty());
+    let unnamed = explained("cloudConfig.LoadBalancerClass.subnet-id").unwrap_err();
+    assert!(unnamed.ends_with("cloudConfig.LoadBalancerClass.a.b.subnet-id"), "{unnamed}");
+}
+
+#[test]
+fn the_defaults_of_etcd_follow_its_image() {
+    for (tag, logger) in [("3.4.13-0", "capnslog"), ("3.6.4-0", "zap")] {
+        let mut files = Overlay::default();
+        let container = json!({"image": format!("etcd:{tag}"), "command": ["etcd"]});
+        let pod = json!({"kind": "Pod", "metadata": {"name": "etcd"}, "spec": {"containers": [container]}});
+        files.write("/etc/kubernetes/manifests/etcd.yaml", pod.to_string());
+        assert_eq!(explain(&files, Extent::Copy, "etcd.flags.logger").unwrap().built_in_default, Some(json!(logger)));
+    }
 }

@@ -109,6 +109,15 @@ impl CloudConfig {
         Some(variable).filter(|variable| variable.value.as_deref() != Some(""))
     }
 
+    /// False for a subsection of a section that takes none.
+    pub fn reads(&self, section: &Section) -> bool {
+        let takes_subsection = matches!(self.shape.field(&section.name, true), Some(Shape::Map(_) | Shape::Any));
+        // Cinder's CSI driver takes several clouds as [Global "name"].
+        let is_cinders =
+            self.provider == Some("openstack") && !self.in_tree && section.name.eq_ignore_ascii_case("Global");
+        section.subsection.is_none() || takes_subsection || is_cinders
+    }
+
     /// The keys that a section may hold; `None` if the provider does not know it.
     pub fn section_shape(&self, section: &Section) -> Option<&Shape> {
         match self.shape.field(&section.name, true)? {

@@ -29,7 +29,6 @@ fn check(node: &Node, found: &mut Findings) {
         for section in cloud.parsed.sections.iter().take(100) {
             let name = short(&section.name);
             let keys = list(section.variables.iter().map(|variable| short(&variable.name)));
-            let takes_subsection = matches!(cloud.shape.field(&section.name, true), Some(Shape::Map(_) | Shape::Any));
             let Some(shape) = cloud.section_shape(section) else {
                 let message =
                     format!("the {provider} provider has no section [{name}], which holds {keys}, and {outcome}");
@@ -39,11 +38,7 @@ fn check(node: &Node, found: &mut Findings) {
                 found.add(severity, &section.at, message, did_you_mean(meant.as_deref(), "take it out"));
                 continue;
             };
-            // Cinder's CSI driver takes several clouds as [Global "name"].
-            if section.subsection.is_some()
-                && !takes_subsection
-                && !(provider == "openstack" && !cloud.in_tree && name.eq_ignore_ascii_case("Global"))
-            {
+            if !cloud.reads(section) {
                 let message = format!("[{name}] takes no quoted name, so the {provider} provider does not read {keys}");
                 found.add(severity, &section.at, message, format!("write `[{name}]`"));
             }
