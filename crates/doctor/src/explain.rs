@@ -3,9 +3,10 @@
 use kubeplumb_catalog::{Component, overlay};
 use kubeplumb_model::config::Config;
 use kubeplumb_model::document::{Document, descend, entry_in_any_case, leaves};
+use kubeplumb_model::kubelet::Kubelet;
 use kubeplumb_model::launch::{Launch, nearest_catalog};
 use kubeplumb_model::shape::Shape;
-use kubeplumb_model::sources::flag_sources;
+use kubeplumb_model::sources::{Discarded, flag_sources};
 use kubeplumb_model::{Extent, Files, Node, Source, SourceKind};
 use kubeplumb_syntax::Location;
 use kubeplumb_syntax::suggest::closest;
@@ -59,8 +60,12 @@ fn of_node(node: &Node, setting: &str) -> Result<Explanation, String> {
     let mut components = Component::CONTROL_PLANE.into_iter().chain([Component::KubeProxy]);
     let mut explanation = match (head, rest.split_once('.')) {
         ("kubelet", _) => kubelet_field(node, rest),
-        ("kubeletFlags", _) => flag(node, Component::Kubelet, rest),
-        (_, Some(("flags", name))) => flag(node, components.find(|known| known.key() == head).ok_or(FORMS)?, name),
+        ("kubeletFlags", _) => kubelet(node).and_then(|it| flag(node, &it.launch, &it.discarded, rest)),
+        (_, Some(("flags", name))) => {
+            let component = components.find(|known| known.key() == head).ok_or(FORMS)?;
+            let program = node.program(component).ok_or_else(|| absent(component.program()))?;
+            flag(node, &program.launch, &program.discarded, name)
+        }
         ("kubeProxy", _) => kube_proxy_field(node, rest),
         ("containerd", Some(("config", path))) => containerd(node, path),
         ("cloudConfig", _) => cloud(node, rest),
@@ -101,9 +106,28 @@ fn keys<'a>(shape: &Shape, dotted: &'a str) -> Result<Vec<&'a str>, String> {
     Ok([vec![key], rest.map_or(Ok(Vec::new()), |rest| keys(inner, rest))?].concat())
 }
 
+/// A script may add flags that no file shows, so those come from the process.
+fn kubelet(node: &Node) -> Result<Kubelet, String> {
+    let visible = node.kubelets.iter().find(|kubelet| kubelet.launch.is_visible());
+    let declared = visible.or(node.kubelets.first()).ok_or_else(|| absent("a kubelet"))?;
+    let own = node.running(&declared.launch).find(|(process, _)| !process.is_nested(node.files));
+    match own {
+        Some((_, mut live)) if !declared.launch.complete => {
+            let line = &declared.launch.line;
+            live.line.flags.retain(|flag| line.last(&flag.name).is_none());
+            live.line.flags.extend(line.flags.iter().cloned());
+            Ok(Kubelet { discarded: declared.discarded.clone(), ..Kubelet::of_launch(node.files, live) })
+        }
+        None if visible.is_none() && node.rancher.is_none() => {
+            Err(format!("the kubelet's flags cannot be told from {}, and it is not running", declared.launch.at))
+        }
+        _ => Ok(declared.clone()),
+    }
+}
+
 fn kubelet_field(node: &Node, dotted: &str) -> Result<Explanation, String> {
     let path = keys(&Shape::of_catalog(nearest_catalog(node.minor).kubelet_fields(), false), dotted)?;
-    let kubelet = node.kubelets.first().ok_or_else(|| absent("a kubelet"))?;
+    let kubelet = kubelet(node)?;
     let flag = (1..=path.len()).find_map(|length| overlay::kubelet_flag_for_field(&path[..length].join(".")));
     let running = flag.and_then(|flag| running(node, &kubelet.launch, flag));
     let value = kubelet.field(&path).map(|field| field.value);
@@ -118,10 +142,8 @@ fn kubelet_field(node: &Node, dotted: &str) -> Result<Explanation, String> {
     })
 }
 
-fn flag(node: &Node, component: Component, name: &str) -> Result<Explanation, String> {
-    let program = node.program(component).ok_or_else(|| absent(component.program()))?;
-    let launch = &program.launch;
-    let sources = flag_sources(launch, &program.discarded, name);
+fn flag(node: &Node, launch: &Launch, discarded: &[Discarded], name: &str) -> Result<Explanation, String> {
+    let sources = flag_sources(launch, discarded, name);
     let known = launch.known_flags();
     if let Some(known) = known.filter(|known| sources.is_empty() && !known.contains_key(name)) {
         let meant = closest(name, known.keys().map(String::as_str));

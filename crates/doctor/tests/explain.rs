@@ -112,3 +112,32 @@ fn the_defaults_of_etcd_follow_its_image() {
         assert_eq!(explain(&files, Extent::Copy, "etcd.flags.logger").unwrap().built_in_default, Some(json!(logger)));
     }
 }
+
+#[test]
+fn flags_that_a_script_adds_come_from_the_process() {
+    for (passed_on, place) in [("", "/proc/7/cmdline"), ("--v=2", "/etc/systemd/system/kubelet.service")] {
+        let mut files = Overlay::default();
+        let unit = format!("[Service]\nExecStart=/opt/start-kubelet.sh {passed_on}\n");
+        files.write("/etc/systemd/system/kubelet.service", unit);
+        files.write("/etc/kubelet.yaml", "kind: KubeletConfiguration\npodPidsLimit: 99\n");
+        files.write("/proc/7/cmdline", "/usr/bin/kubelet\0--config=/etc/kubelet.yaml\0--max-pods=10\0--v=2\0");
+        for (setting, value, file) in [
+            ("kubeletFlags.max-pods", 10, "/proc/7/cmdline"),
+            ("kubeletFlags.v", 2, place),
+            ("kubelet.maxPods", 10, "/proc/7/cmdline"),
+            ("kubelet.podPidsLimit", 99, "/etc/kubelet.yaml"),
+        ] {
+            let found = explain(&files, Extent::Copy, setting).unwrap();
+            assert_eq!(found.value, Some(json!(value)), "{setting}");
+            assert_eq!(found.sources[0].at.file, file, "{setting}");
+            assert!(found.running.is_none_or(|running| running.agrees), "{setting}");
+        }
+    }
+}
+
+#[test]
+fn no_default_is_claimed_for_a_stopped_kubelet_behind_a_script() {
+    let mut files = Overlay::default();
+    files.write("/etc/systemd/system/kubelet.service", "[Service]\nExecStart=/opt/start-kubelet.sh\n");
+    assert!(explain(&files, Extent::Copy, "kubelet.maxPods").unwrap_err().ends_with("it is not running"));
+}
