@@ -47,8 +47,10 @@ const FORMS: &str = "name a setting as kubelet.FIELD, kubeletFlags.FLAG, COMPONE
 /// Fails with a message if the name is not a setting, or the node does not run its reader.
 pub fn explain(files: &dyn Files, extent: Extent, setting: &str) -> Result<Explanation, String> {
     let files = Watched::new(files);
-    let explained = of_node(&Node::read(&files, extent, None), setting);
-    let unread: Vec<String> = files.failures().into_iter().map(|(path, ..)| path).collect();
+    let node = Node::read(&files, extent, None);
+    let explained = of_node(&node, setting);
+    let mut unread: Vec<String> = files.failures().into_iter().map(|(path, ..)| path).collect();
+    unread.extend(node.past_limits().map(|(path, _)| path.to_owned()));
     match explained {
         Err(why) if !unread.is_empty() => Err(format!("{why} ({} could not be read)", list(unread))),
         explained => explained.map(|explanation| Explanation { unread, ..explanation }),

@@ -5,6 +5,7 @@ use std::io::{ErrorKind, Result};
 use std::os::unix::fs::symlink;
 
 use kubeplumb_doctor::cases::{self, Side};
+use kubeplumb_doctor::explain::explain;
 use kubeplumb_doctor::rules::ALL;
 use kubeplumb_doctor::{check_file, examine};
 use kubeplumb_model::files::Entry;
@@ -30,6 +31,21 @@ fn files_that_cannot_be_read_are_each_reported() {
         found,
         [("file-invalid", "binary"), ("not-examined", "fifo"), ("not-examined", "huge"), ("not-examined", "loop")]
     );
+}
+
+#[test]
+fn environment_files_past_the_limit_are_reported() {
+    let unit =
+        "[Service]\nEnvironmentFile=/etc/env/*\nEnvironmentFile=-/etc/absent\nExecStart=/usr/bin/kubelet --v=2\n";
+    for (count, expected) in [(32, vec![]), (33, vec!["/etc/env/33"]), (40, vec!["/etc/env/33"])] {
+        let mut files = Overlay::default();
+        files.write("/etc/systemd/system/kubelet.service", unit);
+        (1..=count).for_each(|number| files.write(&format!("/etc/env/{number:02}"), "A=1\n"));
+        let findings = examine(&files, Extent::Copy, Some(34)).findings;
+        let unread = findings.iter().filter(|finding| finding.rule == "not-examined");
+        assert_eq!(unread.map(|finding| finding.at.file.as_str()).collect::<Vec<_>>(), expected);
+        assert_eq!(explain(&files, Extent::Copy, "kubeletFlags.v").unwrap().unread, expected);
+    }
 }
 
 /// As a node looks to a user who is not root.

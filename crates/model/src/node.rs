@@ -93,6 +93,11 @@ impl<'a> Node<'a> {
         self.programs.iter().find(|program| matches!(&program.origin, Origin::Unit(name) if *name == service.name))
     }
 
+    /// Where a reader names more files than are read: the first that is left out, and the reader.
+    pub fn past_limits(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.services.iter().filter_map(|unit| Some((unit.environment.cut_at.as_deref()?, unit.name.as_str())))
+    }
+
     pub fn launches(&self) -> impl Iterator<Item = &Launch> {
         self.programs.iter().map(|program| &program.launch)
     }

@@ -18,7 +18,7 @@ pub const RULE: Rule = Rule {
 };
 
 fn check(node: &Node, found: &mut Findings) {
-    for service in &node.services {
+    for service in node.services.iter().filter(|service| service.environment.cut_at.is_none()) {
         if service.launch(node.minor).is_some_and(|launch| !launch.complete) || service.script(node.files).is_some() {
             continue;
         }

@@ -26,6 +26,10 @@ fn check(node: &Node, found: &mut Findings) {
         };
         found.warning(&Location::line(&path, 1), format!("{path} was not examined: {why}"), help);
     }
+    for (path, reader) in node.past_limits() {
+        let message = format!("{path} and the files after it were not examined: {reader} names too many");
+        found.warning(&Location::line(path, 1), message, "merge some of the files");
+    }
     let known = Catalog::minors();
     let reader = node
         .programs

@@ -19,6 +19,8 @@ pub struct Environment {
     variables: Vec<Variable>,
     winners: HashMap<String, usize>,
     pub files: Vec<EnvironmentFile>,
+    /// The first file past the limit on their number. Neither it nor any later one is read.
+    pub cut_at: Option<String>,
     pub rejected: Vec<Rejected>,
 }
 
@@ -73,8 +75,15 @@ impl Environment {
                 environment.rejected.push(Rejected::RelativePath(directive.value.clone()));
                 continue;
             }
-            for path in glob(files, pattern).into_iter().take(MAX_FILES - environment.files.len()) {
-                environment.load_file(files, &path, directive.value.at(), optional);
+            for path in glob(files, pattern) {
+                if environment.files.len() < MAX_FILES {
+                    environment.load_file(files, &path, directive.value.at(), optional);
+                } else if environment.cut_at.is_none() && !(optional && files.is_missing(&path)) {
+                    // Listed as unread, so that nothing is concluded from a variable's absence.
+                    let at = directive.value.at();
+                    environment.cut_at = Some(path.clone());
+                    environment.files.push(EnvironmentFile { path, at, optional, missing: false, contents: None });
+                }
             }
         }
         for directive in since_cleared("UnsetEnvironment") {
