@@ -54,3 +54,24 @@ impl<'a> Findings<'a> {
         self.list
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use kubeplumb_model::Overlay;
+
+    use super::*;
+
+    #[test]
+    fn notes_and_faults_are_capped_apart() {
+        let nothing = Overlay::default();
+        let files = Watched::new(&nothing);
+        let mut found = Findings::new("rule", &files);
+        (1..=40).for_each(|line| found.note(&Location::line("/a", line), "a note", "help"));
+        assert!(!found.is_full());
+        (41..=60).for_each(|line| found.warning(&Location::line("/a", line), "a warning", "help"));
+        (61..=80).for_each(|line| found.error(&Location::line("/a", line), "an error", "help"));
+        assert!(found.is_full());
+        let lines: Vec<usize> = found.into_list().iter().map(|finding| finding.at.line).collect();
+        assert_eq!(lines, Vec::from_iter((1..=30).chain(41..=70)));
+    }
+}
