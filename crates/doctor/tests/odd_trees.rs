@@ -48,6 +48,18 @@ fn environment_files_past_the_limit_are_reported() {
     }
 }
 
+#[test]
+fn imports_past_the_limit_are_reported() {
+    for (count, expected) in [(63, vec![]), (70, vec!["/etc/parts/64"])] {
+        let mut files = Overlay::default();
+        files.write("/etc/containerd/config.toml", "version = 2\nimports = ['/etc/parts/*']\n");
+        (1..=count).for_each(|number| files.write(&format!("/etc/parts/{number:02}"), "version = 2\n"));
+        let findings = examine(&files, Extent::Copy, Some(34)).findings;
+        let unread = findings.iter().filter(|finding| finding.rule == "not-examined");
+        assert_eq!(unread.map(|finding| finding.at.file.as_str()).collect::<Vec<_>>(), expected);
+    }
+}
+
 /// As a node looks to a user who is not root.
 struct Closed<'a>(Overlay<'a>, &'a str);
 

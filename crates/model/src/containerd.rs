@@ -16,6 +16,8 @@ pub struct Containerd {
     pub path: String,
     /// The main file and then its imports, in the order in which they apply. None if there is no main file.
     pub documents: Vec<Document>,
+    /// The first import past the limit on their number. Neither it nor any later one is read.
+    pub cut_at: Option<String>,
     /// Of the format, not of the program.
     pub version: i64,
     /// Known to be containerd 2 or later.
@@ -37,7 +39,8 @@ impl Containerd {
             documents.push(document);
         }
         let version = documents.iter().find_map(stated_version).unwrap_or(1);
-        Self { path: path.to_owned(), documents, version, modern: version >= 3 || major >= Some(2) }
+        let cut_at = paths.get(MAX_FILES).cloned();
+        Self { path: path.to_owned(), documents, cut_at, version, modern: version >= 3 || major >= Some(2) }
     }
 
     /// containerd 2 converts each file from its own version. Earlier ones read them all as one.

@@ -95,7 +95,9 @@ impl<'a> Node<'a> {
 
     /// Where a reader names more files than are read: the first that is left out, and the reader.
     pub fn past_limits(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.services.iter().filter_map(|unit| Some((unit.environment.cut_at.as_deref()?, unit.name.as_str())))
+        let of_units = self.services.iter().map(|unit| (&unit.environment.cut_at, unit.name.as_str()));
+        let of_containerd = self.containerd.iter().map(|containerd| (&containerd.cut_at, "containerd"));
+        of_units.chain(of_containerd).filter_map(|(path, reader)| Some((path.as_deref()?, reader)))
     }
 
     pub fn launches(&self) -> impl Iterator<Item = &Launch> {
