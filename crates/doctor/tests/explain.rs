@@ -107,7 +107,8 @@ fn the_defaults_of_etcd_follow_its_image() {
     for (tag, logger) in [("3.4.13-0", "capnslog"), ("3.6.4-0", "zap")] {
         let mut files = Overlay::default();
         let container = json!({"image": format!("etcd:{tag}"), "command": ["etcd"]});
-        let pod = json!({"kind": "Pod", "metadata": {"name": "etcd"}, "spec": {"containers": [container]}});
+        let spec = json!({"containers": [container]});
+        let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "etcd"}, "spec": spec});
         files.write("/etc/kubernetes/manifests/etcd.yaml", pod.to_string());
         assert_eq!(explain(&files, Extent::Copy, "etcd.flags.logger").unwrap().built_in_default, Some(json!(logger)));
     }
