@@ -13,6 +13,7 @@ pub struct Layout {
     /// `None` leaves the choice to kubeadm.
     pub etcd_tag: Option<String>,
     pub containerd_base: Value,
+    pub controller_manager_flags: &'static [(&'static str, &'static str)],
     /// For `kubeadm init`, beside the cluster's configuration.
     pub kubeadm_documents: Vec<Value>,
     pub ignored_preflight_errors: Vec<String>,
@@ -37,6 +38,7 @@ impl Layout {
             image_repository: local::layout::IMAGE_REPOSITORY.into(),
             etcd_tag: Some(local::layout::ETCD_TAG.into()),
             containerd_base: local::layout::containerd_config(version),
+            controller_manager_flags: local::layout::CONTROLLER_MANAGER_FLAGS,
             kubeadm_documents: local::layout::kubeadm_documents(),
             ignored_preflight_errors: local::layout::IGNORED_PREFLIGHT_ERRORS.iter().map(|&it| it.into()).collect(),
             corefile: Some(local::layout::corefile(egress)),

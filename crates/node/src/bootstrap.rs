@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use crate::change::{self, Intent, Plan, Target};
 use crate::disk::{Disk, Entry, Tree};
 use crate::kubeadm::{self, Kubeadm};
-use crate::live::{Live, command, error_line, systemd, without_secrets};
+use crate::live::{Live, command, error_line, sysctl, systemd, without_secrets};
 use crate::state::{self, Applied, Identity};
 use crate::{etcd, programs, replacement};
 
@@ -25,6 +25,8 @@ pub(crate) const BEGUN: &str = "/var/lib/kubeplumb/kubeadm-begun";
 pub const JOINED: &str = "/var/lib/kubeplumb/joined";
 const KUBEADM_CONFIGURATION: &str = "/run/kubeplumb/kubeadm.conf";
 const DISCOVERY: &str = "/run/kubeplumb/discovery.conf";
+/// Names the bundle that is in place for the next join. Neither a reboot nor kubeadm has come between.
+const WRITTEN_AHEAD: &str = "/run/kubeplumb/written-ahead";
 pub(crate) const KUBEADM_LOG: &str = "/var/log/kubeplumb-kubeadm.log";
 
 /// It holds secrets, so it travels only on standard input.
@@ -36,7 +38,8 @@ pub struct Seed {
     pub secrets: Secrets,
     pub timeout_seconds: u64,
     pub ignored_preflight_errors: Vec<String>,
-    pub role: Role,
+    /// Without one, only the bundle is written, ahead of the join.
+    pub role: Option<Role>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -99,21 +102,29 @@ pub fn wipe() -> Result<()> {
 
 pub fn join(seed: &Seed, live: &mut Live, lock: &File, progress: &dyn Fn(&str)) -> Result<()> {
     let disk = Tree::node();
-    progress("writing the group's bundle");
     state::save(&disk, &seed.identity)?;
-    for (path, SecretValue(bytes)) in seed.role.files() {
+    for (path, SecretValue(bytes)) in seed.role.iter().flat_map(Role::files) {
         disk.replace(path, &Entry::private(bytes.clone()))?;
     }
-    write_bundle(seed, live, &disk)?;
+    let receipt = Entry::private(format!("{} {}", seed.release, seed.bundle.reference().name()));
+    let is_written = disk.read(WRITTEN_AHEAD)?.is_some_and(|found| found.fingerprint() == receipt.fingerprint());
+    disk.remove(WRITTEN_AHEAD)?;
+    // Preparing the host again sets some of its own.
+    let holds = |(name, value): (&String, &String)| sysctl::read(name).is_ok_and(|live| live == sysctl::normal(value));
+    if !is_written || !seed.bundle.sysctls.iter().all(holds) {
+        progress("writing the group's bundle");
+        write_bundle(seed, live, &disk)?;
+    }
+    let Some(role) = &seed.role else { return Ok(disk.write(WRITTEN_AHEAD, &receipt)?) };
 
     disk.write(BEGUN, &Entry::private([]))?;
-    if let Role::Found { snapshot: Some(digest), .. } = &seed.role {
+    if let Role::Found { snapshot: Some(digest), .. } = role {
         let snapshot = programs::staged_path(digest);
         progress("restoring etcd");
         etcd::restore(&snapshot, &seed.bundle, live)?;
         fs_err::remove_file(snapshot)?;
     }
-    let (verb, configuration) = configure_kubeadm(seed, &disk)?;
+    let (verb, configuration) = configure_kubeadm(seed, role, &disk)?;
     progress(&format!("kubeadm {verb}"));
     disk.write(KUBEADM_CONFIGURATION, &Entry::private(configuration))?;
     let result = run_kubeadm(verb, live, lock);
@@ -136,8 +147,9 @@ fn write_bundle(seed: &Seed, live: &mut Live, disk: &Tree) -> Result<()> {
     live.finish_interrupted_change()?;
     let mut old = if disk.exists(&state::path_of::<Applied>()) { state::load(disk)? } else { Applied::default() };
     old.bundle.static_pods.clear();
-    // `kubeadm reset` may have removed some of an earlier attempt's files.
-    let repair = Repair { overwrite: old.bundle.files.keys().cloned().collect(), ..Repair::default() };
+    // `kubeadm reset` may have removed some of an earlier attempt's files, and a reboot its sysctls.
+    let sysctls = old.bundle.sysctls.keys().map(|name| format!("sysctls.{name}"));
+    let repair = Repair { overwrite: old.bundle.files.keys().cloned().chain(sysctls).collect(), ..Repair::default() };
     let mut intent = Intent::between(&old.bundle, &seed.bundle, &repair);
     // kubeadm starts the kubelet and the static pods, and the agent proves them.
     intent.restarts.extend(seed.bundle.files.values().flat_map(|file| file.readers.clone()));
@@ -167,7 +179,7 @@ fn write_bundle(seed: &Seed, live: &mut Live, disk: &Tree) -> Result<()> {
     })
 }
 
-fn configure_kubeadm(seed: &Seed, disk: &Tree) -> Result<(&'static str, String)> {
+fn configure_kubeadm(seed: &Seed, role: &Role, disk: &Tree) -> Result<(&'static str, String)> {
     let mut registration = kubeadm::registration(&seed.identity);
     // The bundle may hold static pods of its own.
     let ignored = seed.ignored_preflight_errors.iter().map(String::as_str);
@@ -185,7 +197,7 @@ fn configure_kubeadm(seed: &Seed, disk: &Tree) -> Result<(&'static str, String)>
     let patience = format!("{}s", seed.timeout_seconds.max(240));
     let timeouts = json!({"controlPlaneComponentHealthCheck": patience, "kubeletHealthCheck": patience});
     let patches = seed.bundle.text(ETCD_PATCH).map(|_| json!({"directory": PATCHES}));
-    match &seed.role {
+    match role {
         Role::Found { documents, snapshot, .. } => {
             let mut init = kubeadm::init_configuration(&seed.identity);
             init["nodeRegistration"] = registration;
@@ -288,7 +300,8 @@ pub fn start_units(control_plane: bool) -> Result<()> {
         "After=systemd-sysctl.service node-prep.service\nBefore=containerd.service kubelet.service",
     );
     let controller = control_plane.then_some(("controller", "Type=exec", "After=kubelet.service"));
-    let mut names = Vec::new();
+    let disk = Tree::node();
+    let mut arguments = vec!["start".to_owned()];
     for (role, kind, order) in [agent].into_iter().chain(controller) {
         let name = format!("kubeplumb-{role}.service");
         let unit = format!(
@@ -296,10 +309,15 @@ pub fn start_units(control_plane: bool) -> Result<()> {
              [Service]\n{kind}\nExecStart={PROGRAM} node {role}\nRestart=always\nRestartSec=1\n\n\
              [Install]\nWantedBy=multi-user.target\n"
         );
-        Tree::node().replace(&format!("/etc/systemd/system/{name}"), &Entry::file(unit, 0o644))?;
-        names.push(name);
+        let path = format!("/etc/systemd/system/{name}");
+        let may_be_loaded = disk.exists(&path);
+        disk.replace(&path, &Entry::file(unit, 0o644))?;
+        // `systemctl enable` would make systemd read all its units again.
+        disk.write(&format!("/etc/systemd/system/multi-user.target.wants/{name}"), &Entry::Link(path.into()))?;
+        if may_be_loaded {
+            systemd::systemctl(&["daemon-reload"])?;
+        }
+        arguments.push(name);
     }
-    // Together, since each call makes systemd read all its units again.
-    let arguments: Vec<&str> = ["enable", "--now"].into_iter().chain(names.iter().map(String::as_str)).collect();
-    systemd::systemctl(&arguments).map(drop)
+    systemd::systemctl(&Vec::from_iter(arguments.iter().map(String::as_str))).map(drop)
 }

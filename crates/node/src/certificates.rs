@@ -1,6 +1,7 @@
 //! The certificates that kubeadm made: when they expire, and which ones are served.
 
 use std::path::Path;
+use std::time::SystemTime;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -16,6 +17,18 @@ use crate::live::{Live, served_certificate};
 /// It holds the key too. The kubelet renews it by itself, as long as it has not expired.
 pub const KUBELET_CLIENT: &str = "/var/lib/kubelet/pki/kubelet-client-current.pem";
 const KUBEADM_VALIDITY: u64 = 365 * 24 * 3600;
+
+const AUTHORITIES: [&str; 3] = ["ca", "front-proxy-ca", "etcd/ca"];
+const KUBECONFIGS: [&str; 3] = ["admin", "controller-manager", "scheduler"];
+const LEAVES: [&str; 7] = [
+    "apiserver",
+    "apiserver-etcd-client",
+    "apiserver-kubelet-client",
+    "front-proxy-client",
+    "etcd/server",
+    "etcd/peer",
+    "etcd/healthcheck-client",
+];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Age {
@@ -35,29 +48,21 @@ pub struct Expiry {
 
 impl Expiry {
     pub fn of_control_plane(disk: &dyn Disk) -> Self {
-        let first =
-            |names: &[&str]| names.iter().filter_map(|name| of_file(&disk.locate(&format!("{PKI}/{name}.crt")))).min();
+        let in_file = |name| of_file(&disk.locate(&certificate_path(name)));
         let in_kubeconfig = |name| {
-            let text = fs_err::read(disk.locate(&format!("/etc/kubernetes/{name}.conf"))).ok()?;
+            let text = fs_err::read(disk.locate(&kubeconfig_path(name))).ok()?;
             of_kubeconfig(&serde_saphyr::from_slice(&text).ok()?)
         };
-        let files = first(&[
-            "apiserver",
-            "apiserver-etcd-client",
-            "apiserver-kubelet-client",
-            "front-proxy-client",
-            "etcd/server",
-            "etcd/peer",
-            "etcd/healthcheck-client",
-        ]);
         Self {
-            leaves: ["admin", "controller-manager", "scheduler"]
-                .into_iter()
-                .filter_map(in_kubeconfig)
-                .chain(files)
-                .min(),
-            authorities: first(&["ca", "front-proxy-ca", "etcd/ca"]),
+            leaves: KUBECONFIGS.map(in_kubeconfig).into_iter().chain(LEAVES.map(in_file)).flatten().min(),
+            authorities: AUTHORITIES.into_iter().filter_map(in_file).min(),
         }
+    }
+
+    /// When each of its files was written. While these stay, so does the expiry.
+    pub fn stamps(disk: &dyn Disk) -> Vec<Option<SystemTime>> {
+        let paths = LEAVES.into_iter().chain(AUTHORITIES).map(certificate_path).chain(KUBECONFIGS.map(kubeconfig_path));
+        paths.map(|path| disk.locate(&path).metadata().ok()?.modified().ok()).collect()
     }
 
     /// kubeadm dates a certificate from its CA's start, so its age follows from the bundle.
@@ -69,6 +74,14 @@ impl Expiry {
             _ => Age::Fresh,
         }
     }
+}
+
+fn certificate_path(name: &str) -> String {
+    format!("{PKI}/{name}.crt")
+}
+
+fn kubeconfig_path(name: &str) -> String {
+    format!("/etc/kubernetes/{name}.conf")
 }
 
 pub fn of_file(path: &Path) -> Option<Timestamp> {

@@ -16,5 +16,6 @@ pub mod proof;
 pub mod quota;
 pub mod renewal;
 pub mod replacement;
+pub mod resident;
 pub mod shelf;
 pub mod state;

@@ -35,25 +35,31 @@ pub async fn serve(address: IpAddr) -> Result<Infallible> {
     while !Path::new(SHELF).exists() {
         tokio::time::sleep(Duration::from_secs(1)).await;
     }
-    let listener = TcpListener::bind((address, PORT)).await?;
+    serve_from(TcpListener::bind((address, PORT)).await?, SHELF.into()).await
+}
+
+async fn serve_from(listener: TcpListener, shelf: PathBuf) -> Result<Infallible> {
     // Anyone on the nodes' network may connect, and the controller needs descriptors of its own.
     let seats = Arc::new(Semaphore::new(128));
     loop {
         let seat = seats.clone().acquire_owned().await?;
         let connection = TokioIo::new(listener.accept().await?.0);
-        let served = http1::Builder::new().timer(TokioTimer::new()).serve_connection(connection, service_fn(answer));
+        let shelf = shelf.clone();
+        let service = service_fn(move |request: Request<Incoming>| answer(shelf.clone(), request));
+        let served = http1::Builder::new().timer(TokioTimer::new()).serve_connection(connection, service);
         tokio::spawn(async move { (tokio::time::timeout(Duration::from_hours(1), served).await, drop(seat)) });
     }
 }
 
 async fn answer(
+    shelf: PathBuf,
     request: Request<Incoming>,
 ) -> http::Result<
     Response<impl hyper::body::Body<Data = bytes::Bytes, Error: Into<Box<dyn std::error::Error + Send + Sync>>>>,
 > {
     let name = request.uri().path().trim_start_matches('/');
     let is_digest = name.len() == 64 && name.bytes().all(|byte| byte.is_ascii_hexdigit());
-    if is_digest && let Ok(file) = tokio::fs::File::open(Path::new(SHELF).join(name)).await {
+    if is_digest && let Ok(file) = tokio::fs::File::open(shelf.join(name)).await {
         let chunks = ReaderStream::with_capacity(file, 1 << 18).map_ok(Frame::data);
         return Response::builder().body(Either::Left(StreamBody::new(chunks)));
     }
@@ -74,4 +80,61 @@ pub fn take(shelves: &[Ipv4Addr], digest: &str) -> Result<PathBuf> {
         }
     }
     Err(failure)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::{Read, Write, read_to_string};
+    use std::net::{SocketAddr, TcpStream};
+
+    use tokio::runtime::Runtime;
+
+    use super::*;
+
+    fn start(shelf: &Path) -> (Runtime, SocketAddr) {
+        let runtime = Runtime::new().unwrap();
+        let listener = runtime.block_on(TcpListener::bind((Ipv4Addr::LOCALHOST, 0))).unwrap();
+        let address = listener.local_addr().unwrap();
+        runtime.spawn(serve_from(listener, shelf.to_owned()));
+        (runtime, address)
+    }
+
+    fn ask(address: SocketAddr, name: &str) -> TcpStream {
+        let mut stream = TcpStream::connect(address).unwrap();
+        stream.set_read_timeout(Some(Duration::from_secs(20))).unwrap();
+        stream.write_all(format!("GET /{name} HTTP/1.1\r\nHost: a\r\nConnection: close\r\n\r\n").as_bytes()).unwrap();
+        stream
+    }
+
+    #[test]
+    fn only_files_that_are_named_by_a_digest_are_served() {
+        let folder = tempfile::tempdir().unwrap();
+        let shelf = folder.path().join("shelf");
+        fs_err::create_dir(&shelf).unwrap();
+        let (_runtime, address) = start(&shelf);
+        let outside = format!("../{}", "a".repeat(61));
+        for (name, status) in [("a".repeat(64), 200), ("a".repeat(63), 404), ("g".repeat(64), 404), (outside, 404)] {
+            fs_err::write(shelf.join(&name), "the program").unwrap();
+            let reply = read_to_string(ask(address, &name)).unwrap();
+            assert!(reply.starts_with(&format!("HTTP/1.1 {status}")), "{name}: {reply}");
+            assert_eq!(reply.contains("the program"), status == 200);
+        }
+    }
+
+    #[test]
+    fn a_connection_past_the_last_seat_waits_for_one() {
+        let shelf = tempfile::tempdir().unwrap();
+        let (_runtime, address) = start(shelf.path());
+        let mut idle: Vec<_> = (0..127).map(|_| TcpStream::connect(address).unwrap()).collect();
+        assert!(read_to_string(ask(address, "a")).unwrap().starts_with("HTTP/1.1 404"));
+
+        idle.push(TcpStream::connect(address).unwrap());
+        let mut waiting = ask(address, "a");
+        waiting.set_read_timeout(Some(Duration::from_millis(300))).unwrap();
+        assert_eq!(waiting.read_exact(&mut [0]).unwrap_err().kind(), std::io::ErrorKind::WouldBlock);
+
+        drop(idle.pop());
+        waiting.set_read_timeout(Some(Duration::from_secs(20))).unwrap();
+        assert!(read_to_string(waiting).unwrap().starts_with("HTTP/1.1 404"));
+    }
 }

@@ -10,7 +10,7 @@ use crate::escape::{container_text, yaml};
 use crate::{Facts, mounts};
 
 pub fn render(draft: &mut Draft, spec: &Spec, facts: &Facts) {
-    let mut section = |component| component_section(draft, component, &spec.components[&component]);
+    let mut section = |component| component_section(draft, component, &spec.components[&component], facts);
     let mut configuration = json!({
         "apiVersion": "kubeadm.k8s.io/v1beta4",
         "kind": "ClusterConfiguration",
@@ -63,12 +63,12 @@ pub fn render(draft: &mut Draft, spec: &Spec, facts: &Facts) {
     }
 }
 
-fn component_section(draft: &mut Draft, component: Component, settings: &ComponentSettings) -> Value {
+fn component_section(draft: &mut Draft, component: Component, settings: &ComponentSettings, facts: &Facts) -> Value {
     let reader = Reader::StaticPod(component);
     let manifest = paths::manifest(component);
     let key = component.key();
 
-    let flags = with_required_flags(component, settings.flags.clone());
+    let flags = with_required_flags(component, settings.flags.clone(), facts);
     for name in settings.flags.keys() {
         let probe = Probe::Flag { reader: reader.clone(), name: name.clone() };
         draft.declare_in((&manifest, &reader), format!("{key}.flags.{name}"), flag_value(&flags[name]), probe);
@@ -101,7 +101,12 @@ fn component_section(draft: &mut Draft, component: Component, settings: &Compone
     section.into()
 }
 
-fn with_required_flags(component: Component, mut flags: Flags) -> Flags {
+fn with_required_flags(component: Component, mut flags: Flags, facts: &Facts) -> Flags {
+    if component == Component::ControllerManager {
+        for &(name, value) in facts.controller_manager_flags {
+            flags.entry(name.into()).or_insert_with(|| vec![value.into()]);
+        }
+    }
     if component != Component::ApiServer {
         return flags;
     }

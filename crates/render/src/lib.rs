@@ -42,6 +42,8 @@ pub struct Facts<'a> {
     pub image_repository: String,
     pub etcd_tag: Option<String>,
     pub containerd_base: Value,
+    /// The provider's defaults, which the spec may override.
+    pub controller_manager_flags: &'static [(&'static str, &'static str)],
     /// The images in the spec's archives, each with its archive's digest.
     pub images: BTreeMap<String, String>,
     pub cloud: Option<CloudFacts<'a>>,

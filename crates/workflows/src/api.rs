@@ -86,11 +86,16 @@ pub fn readable(error: anyhow::Error) -> anyhow::Error {
     }
 }
 
+/// Between two looks at something that has been awaited since then: it adds a tenth at most to a short wait.
+pub fn pause(since: Instant) -> Duration {
+    (since.elapsed() / 10).clamp(Duration::from_millis(50), Duration::from_millis(250))
+}
+
 pub fn retry<T>(patience: Duration, mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
-    let deadline = Instant::now() + patience;
+    let began = Instant::now();
     loop {
         match attempt() {
-            Err(_) if Instant::now() < deadline => sleep(Duration::from_millis(250)),
+            Err(_) if began.elapsed() < patience => sleep(pause(began)),
             outcome => return outcome,
         }
     }

@@ -152,7 +152,8 @@ fn endpoint(spec: &Spec, present: &BTreeMap<String, String>) -> String {
 }
 
 fn offline_facts<'a>(spec: &Spec, version: &str, endpoint: &str) -> Facts<'a> {
-    let Layout { node_network, image_repository, etcd_tag, containerd_base, .. } = Layout::of(spec, version);
+    let Layout { node_network, image_repository, etcd_tag, containerd_base, controller_manager_flags, .. } =
+        Layout::of(spec, version);
     Facts {
         version: version.into(),
         endpoint: endpoint.into(),
@@ -160,6 +161,7 @@ fn offline_facts<'a>(spec: &Spec, version: &str, endpoint: &str) -> Facts<'a> {
         image_repository,
         etcd_tag,
         containerd_base,
+        controller_manager_flags,
         images: BTreeMap::new(),
         cloud: None,
         salt: "",

@@ -49,13 +49,14 @@ async fn lead(client: Client, config: Config, name: &str, home: Home, metrics: &
     loop {
         let patched = timeout(Duration::from_secs(120), controller.pass(&view)).await??;
         // Without them the next pass could send the same patches again.
-        patched.iter().for_each(|node| _ = view.put(node));
+        patched.nodes.iter().for_each(|node| _ = view.put(node));
         metrics.set(controller.rollout(), &view.nodes);
-        let seconds = match controller.is_busy() {
-            _ if !patched.is_empty() => 0,
-            true => 1,
-            false => 5,
+        let patience = match controller.is_busy() {
+            _ if !patched.nodes.is_empty() => Duration::ZERO,
+            _ if patched.was_overtaken => Duration::from_millis(50),
+            true => Duration::from_secs(1),
+            false => Duration::from_secs(5),
         };
-        view.follow(Duration::from_secs(seconds)).await?;
+        view.follow(patience).await?;
     }
 }

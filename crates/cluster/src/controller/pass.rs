@@ -23,6 +23,14 @@ use crate::{Annotation, Member, Order, Release, State, View, access, drain, even
 /// The rest wait for the next pass, so that turns go on while thousands of nodes are told of a release.
 const PATCHES_EACH_PASS: usize = 256;
 
+/// What a pass did to the Nodes.
+#[derive(Default)]
+pub struct Patched {
+    pub nodes: Vec<Node>,
+    /// Another write got in first. It may have been a heartbeat, which starts no pass.
+    pub was_overtaken: bool,
+}
+
 pub struct Controller {
     client: Client,
     config: Config,
@@ -62,15 +70,14 @@ impl Controller {
         &self.rollout
     }
 
-    /// Returns the Nodes that it has patched.
-    pub async fn pass(&mut self, view: &View) -> Result<Vec<Node>> {
-        let Some(head) = &view.map else { return Ok(Vec::new()) };
+    pub async fn pass(&mut self, view: &View) -> Result<Patched> {
+        let Some(head) = &view.map else { return Ok(Patched::default()) };
         let release = match (self.home.trust)()?.accept(&store::signed_in(head).unwrap_or_default()) {
             Ok((release, _)) => release,
-            Err(refusal) => return self.refuse(refusal.to_string()).await.map(|()| Vec::new()),
+            Err(refusal) => return self.refuse(refusal.to_string()).await.map(|()| Patched::default()),
         };
         if let Err(bad) = self.load_bundles(&release, view).await? {
-            return self.refuse(bad.to_string()).await.map(|()| Vec::new());
+            return self.refuse(bad.to_string()).await.map(|()| Patched::default());
         }
         self.share_secrets(&release, view).await?;
 
@@ -99,7 +106,8 @@ impl Controller {
         let patches = nodes.filter_map(|node| Some((&node.name, self.patch_for(node, &release, view.nodes.len())?)));
         let sent = stream::iter(patches.take(PATCHES_EACH_PASS)).map(|(node, patch)| self.patch_node(node, patch));
         let patched: Vec<Option<Node>> = sent.buffer_unordered(16).try_collect().await?;
-        Ok(patched.into_iter().flatten().collect())
+        let was_overtaken = patched.iter().any(Option::is_none);
+        Ok(Patched { nodes: patched.into_iter().flatten().collect(), was_overtaken })
     }
 
     async fn upgrade_add_ons(&mut self, version: &str, next: &mut Rollout) -> Result<()> {
@@ -238,7 +246,6 @@ impl Controller {
     async fn patch_node(&self, node: &str, patch: Value) -> Result<Option<Node>> {
         match Api::<SlimNode>::all(self.client.clone()).patch(node, &PatchParams::default(), &Patch::Merge(patch)).await
         {
-            // The update that got in first starts another pass.
             Err(kube::Error::Api(status)) if status.is_conflict() || status.is_not_found() => Ok(None),
             other => Ok(Some(other?.0)),
         }

@@ -1,5 +1,9 @@
 //! The same work, done in turn by kubeplumb and by a baseline.
 
+use std::io::{BufRead, BufReader};
+use std::process::Stdio;
+use std::time::Instant;
+
 use serde_json::{Value, json};
 
 use crate::baseline::Baseline;
@@ -28,10 +32,25 @@ fn api_server(flag: &str, value: Value) -> Value {
 }
 
 pub fn create(rounds: u32) {
+    let mut with_dns = Vec::new();
     compare(["nothing to 3 nodes Ready", "scripted kubeadm", "0.6"], rounds, |_| {
-        let ours = apply(&mut Cluster::new(example()), json!({}), 0);
-        (ours, Baseline::new().1)
+        let (proved, ended) = create_until_proved();
+        with_dns.push(ended);
+        (proved, Baseline::new().1)
     });
+    row(&["the same, until cluster DNS is ready too", &seconds(median(with_dns)), "", "", "", ""]);
+}
+
+/// `apply` goes on to wait for kube-proxy and DNS, which the baseline does not. Returns both times.
+fn create_until_proved() -> (f64, f64) {
+    let (cluster, began) = (Cluster::new(example()), Instant::now());
+    let mut apply = cluster.command(&["apply", "--yes"]).stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
+    let lines = BufReader::new(apply.stderr.take().unwrap()).lines();
+    let log: Vec<_> = lines.map(|line| (line.unwrap(), began.elapsed().as_secs_f64())).collect();
+    assert!(apply.wait().unwrap().success(), "{log:#?}");
+    let proved: Vec<f64> = log.iter().filter(|(line, _)| line.ends_with(": proved")).map(|(_, time)| *time).collect();
+    assert_eq!(proved.len(), 3, "{log:#?}");
+    (proved[2], began.elapsed().as_secs_f64())
 }
 
 pub fn kubelet(rounds: u32, cluster: &mut Cluster, baseline: &Baseline) {

@@ -5,6 +5,7 @@ use std::net::TcpListener;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
+use procfs::process::{Process, Stat};
 use serde_json::{Map, json};
 
 use crate::fleet::Fleet;
@@ -56,6 +57,8 @@ fn figures(nodes: usize, rounds: u32) -> Vec<(&'static str, String)> {
         ("`status`", status.describe()),
         ("`verify`", verify.describe()),
         ("`apply` of a kubelet setting", apply.describe()),
+        ("processor time for each node, in `verify`", verify.work_for_each(nodes)),
+        ("processor time for each node, in `apply`", apply.work_for_each(nodes)),
         ("requests for each node, in `verify`", each(&verify)),
         ("requests for each node, in `apply`", each(&apply)),
         ("the controller's most memory", format!("{:.0} MiB", most_memory(fleet.controller.0.id()).unwrap())),
@@ -69,11 +72,25 @@ struct Cost {
     time: f64,
     memory: f64,
     requests: u64,
+    work: [f64; 4],
+}
+
+/// The processor seconds so far of the command line, the controller, the API server with etcd, and the agents.
+fn work(fleet: &Fleet) -> [f64; 4] {
+    let of = |process: u32, ticks: fn(Stat) -> u64| {
+        let stat = Process::new(process.cast_signed()).unwrap().stat().unwrap();
+        ticks(stat) as f64 / procfs::ticks_per_second() as f64
+    };
+    let own = |process| of(process, |stat| stat.utime + stat.stime);
+    let commands = of(std::process::id(), |stat| (stat.cutime + stat.cstime).cast_unsigned());
+    let servers = fleet.server.api.iter().chain([&fleet.server.etcd]).map(|server| own(server.0.id()));
+    [commands, own(fleet.controller.0.id()), servers.sum(), own(std::process::id())]
 }
 
 impl Cost {
     fn of(fleet: &Fleet, arguments: &[&str]) -> Self {
         let (log, before, mut memory) = (fleet.cluster.path("output"), fleet.requests(), 0.0);
+        let earlier = work(fleet);
         let time = time(|| {
             let mut child = fleet.command(arguments).stdout(File::create(&log).unwrap()).spawn().unwrap();
             while child.try_wait().unwrap().is_none() {
@@ -82,9 +99,15 @@ impl Cost {
             }
             assert!(child.wait().unwrap().success(), "{}", fs::read_to_string(&log).unwrap());
         });
-        let cost = Self { time, memory, requests: fleet.requests() - before };
+        let later = work(fleet);
+        let work = std::array::from_fn(|n| later[n] - earlier[n]);
+        let cost = Self { time, memory, requests: fleet.requests() - before, work };
         eprintln!("{} on {} nodes: {}, {} requests", arguments[0], fleet.nodes, cost.describe(), cost.requests);
         cost
+    }
+
+    fn work_for_each(&self, nodes: usize) -> String {
+        self.work.map(|seconds| format!("{:.1}", 1000.0 * seconds / nodes as f64)).join(" + ") + " ms"
     }
 
     fn describe(&self) -> String {

@@ -33,8 +33,9 @@ impl Drop for Process {
 
 pub struct Server {
     folder: PathBuf,
-    api: Option<Process>,
-    _etcd: Process,
+    pub api: Option<Process>,
+    #[allow(dead_code, reason = "only the benchmark looks at it")]
+    pub etcd: Process,
     outside: File,
 }
 
@@ -55,7 +56,7 @@ impl Server {
         let mut etcd = Command::new(cached("etcd-programs-", "", "etcd"));
         etcd.args(["--listen-client-urls=http://127.0.0.1:2379", "--advertise-client-urls=http://127.0.0.1:2379"]);
         let etcd = Process::start(etcd.current_dir(&folder), &folder.join("etcd.log"));
-        let mut server = Self { folder, api: None, _etcd: etcd, outside };
+        let mut server = Self { folder, api: None, etcd, outside };
         server.start();
         server
     }

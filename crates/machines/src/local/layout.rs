@@ -17,6 +17,9 @@ pub const ETCD_TAG: &str = "3.5.16-0";
 /// These checks judge the host, which a node can neither see in full nor change.
 pub const IGNORED_PREFLIGHT_ERRORS: &[&str] = &["Swap", "NumCPU", "Mem"];
 
+/// With its own defaults, it waits up to 4 s for its lease, and then throttles its start to 5 s.
+pub const CONTROLLER_MANAGER_FLAGS: &[(&str, &str)] = &[("kube-api-burst", "200"), ("leader-elect-retry-period", "1s")];
+
 pub(super) const API_PORT: u16 = 6443;
 pub(super) const HUB: Ipv4Addr = Ipv4Addr::new(10, 77, 0, 1);
 
@@ -52,14 +55,17 @@ pub fn corefile(egress: bool) -> String {
     )
 }
 
-/// A first readiness probe that comes a moment too soon would leave cluster DNS waiting 10 s for the second.
+/// A first readiness probe that comes a moment too soon would leave cluster DNS waiting 10 s for the second, and a
+/// first call to the API's Service before kube-proxy is up would hang for as long.
 pub fn prompt_coredns() -> Value {
     let probe = json!({"httpGet": {"path": "/ready", "port": 8181}, "periodSeconds": 1, "failureThreshold": 600});
+    let api = [("KUBERNETES_SERVICE_HOST", HUB.to_string()), ("KUBERNETES_SERVICE_PORT", API_PORT.to_string())];
+    let env = api.map(|(name, value)| json!({"name": name, "value": value}));
     json!({
         "apiVersion": "apps/v1",
         "kind": "Deployment",
         "metadata": {"name": "coredns", "namespace": "kube-system"},
-        "spec": {"template": {"spec": {"containers": [{"name": "coredns", "startupProbe": probe}]}}},
+        "spec": {"template": {"spec": {"containers": [{"name": "coredns", "startupProbe": probe, "env": env}]}}},
     })
 }
 

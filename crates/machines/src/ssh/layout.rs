@@ -31,6 +31,7 @@ pub fn layout(spec: &Spec) -> Layout {
                 "containerd": {"runtimes": {"runc": {"runtime_type": "io.containerd.runc.v2"}}},
             }},
         }),
+        controller_manager_flags: &[],
         kubeadm_documents: Vec::new(),
         ignored_preflight_errors: allows_cgroup_v1.then(|| "SystemVerification".into()).into_iter().collect(),
         corefile: None,

@@ -91,12 +91,23 @@ pub fn api_takes_writes(live: &Live, own_server: bool) -> Result<()> {
 
 pub fn kubelet_posted(node: &Node, kubelet: Running) -> Result<()> {
     let started = i64::try_from(kubelet.started.duration_since(UNIX_EPOCH)?.as_secs())?;
-    let posted = |condition: &NodeCondition| {
-        condition.type_ == "Ready"
-            && condition.last_heartbeat_time.as_ref().is_some_and(|time| time.0.as_second() >= started)
-    };
-    ensure!(conditions(node).any(posted), "the kubelet has not posted its status");
+    ensure!(heartbeat(node) >= Some(started), "the kubelet has not posted its status");
     Ok(())
+}
+
+/// The second in which a kubelet last posted the Node's status.
+pub fn heartbeat(node: &Node) -> Option<i64> {
+    Some(readiness(node)?.last_heartbeat_time.as_ref()?.0.as_second())
+}
+
+/// A kubelet says Ready only after the last step of its start at which it can exit.
+pub fn said_ready_after(node: &Node, earlier_heartbeat: Option<i64>) -> bool {
+    let is_later = earlier_heartbeat.is_some() && heartbeat(node) > earlier_heartbeat;
+    is_later && readiness(node).is_some_and(|ready| ready.status == "True")
+}
+
+fn readiness(node: &Node) -> Option<&NodeCondition> {
+    conditions(node).find(|condition| condition.type_ == "Ready")
 }
 
 /// The kubelet's conditions that are not as they should be.
@@ -110,4 +121,22 @@ pub fn complaints(node: &Node) -> impl Iterator<Item = &NodeCondition> {
 
 fn conditions(node: &Node) -> impl Iterator<Item = &NodeCondition> {
     node.status.iter().flat_map(|status| status.conditions.iter().flatten())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_new_ready_ends_the_watch_of_a_kubelet() {
+        let node = |status: &str, second: u8| -> Node {
+            let time = format!("1970-01-01T00:00:{second:02}Z");
+            let ready = json!({"type": "Ready", "status": status, "lastHeartbeatTime": time});
+            serde_json::from_value(json!({"metadata": {}, "status": {"conditions": [ready]}})).unwrap()
+        };
+        assert!(said_ready_after(&node("True", 11), Some(10)));
+        assert!(!said_ready_after(&node("True", 10), Some(10)), "the old kubelet may have said it");
+        assert!(!said_ready_after(&node("True", 11), None), "what the old kubelet said is not known");
+        assert!(!said_ready_after(&node("False", 11), Some(10)));
+    }
 }

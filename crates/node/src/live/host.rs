@@ -1,11 +1,12 @@
 //! Carries out a transaction's restarts on the real node, and judges them.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
+use std::path::Path;
 use std::thread::sleep;
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Result, anyhow, bail, ensure};
+use kubeplumb_bundle::paths::KUBELET_ROOT;
 use kubeplumb_bundle::{Bundle, Component, Content, Probe, Reader, Verdict, plain};
 
 use super::{Live, Running, error_line, health, sysctl, systemd};
@@ -26,6 +27,8 @@ pub struct LiveHost<'a> {
     had_network: bool,
     had_api: bool,
     pod_exited: SystemTime,
+    /// The last one of the kubelet that was stopped.
+    earlier_heartbeat: Option<i64>,
     /// When the last reader had finished starting.
     started: Instant,
 }
@@ -39,6 +42,7 @@ impl<'a> LiveHost<'a> {
             had_api: live.node().is_ok() && health::api_takes_writes(live, false).is_ok(),
             restarted: BTreeMap::new(),
             pod_exited: SystemTime::now(),
+            earlier_heartbeat: None,
             started: Instant::now(),
             live,
         }
@@ -48,15 +52,15 @@ impl<'a> LiveHost<'a> {
     fn wait<T>(&mut self, work: &Work, what: &str, mut sign: impl FnMut(&mut Self) -> Result<Result<T>>) -> Result<T> {
         // The rest of the node's time is for its other readers, and for going back.
         let patience = Duration::from_secs((work.timeout_seconds / 3).max(45));
-        let deadline = Instant::now() + patience;
+        let began = Instant::now();
         loop {
             match sign(self)? {
                 Ok(value) => return Ok(value),
-                Err(missing) if Instant::now() > deadline => {
+                Err(missing) if began.elapsed() > patience => {
                     let missing = error_line::pick(&format!("{missing:#}").replace('\n', " "));
                     bail!("{what} within {} s: {missing}", patience.as_secs());
                 }
-                Err(_) => sleep(POLL),
+                Err(_) => sleep((began.elapsed() / 25).clamp(POLL / 4, POLL)),
             }
         }
     }
@@ -177,6 +181,9 @@ impl Host for LiveHost<'_> {
             ensure!(!systemd::log_since(unit, asked).is_empty(), refusal);
             return Err(self.death(reader, asked));
         }
+        if *reader == Reader::Kubelet {
+            self.earlier_heartbeat = self.live.node().ok().and_then(|node| health::heartbeat(&node));
+        }
         let running = self.live.process(reader).map_err(|_| self.death(reader, asked))?;
         let started = self.wait(work, &format!("{reader} did not start"), |host| {
             host.ensure_alive(reader, running)?;
@@ -199,7 +206,7 @@ impl Host for LiveHost<'_> {
     fn await_exit(&mut self, component: Component, work: &Work) -> Result<()> {
         let reader = Reader::StaticPod(component);
         self.restarted.remove(&reader);
-        let slices = pod_slices(self.live, component);
+        let pods = pods_with_a_cgroup(self.live, component);
         self.wait(work, &format!("{reader} did not stop"), |host| {
             let containers = host.live.cri.static_pod(component, &host.live.identity.name);
             Ok(containers.and_then(|containers| {
@@ -213,10 +220,12 @@ impl Host for LiveHost<'_> {
         let _ = self.live.cri.forget_exits(component, &self.live.identity.name);
         // Given a pod's successor before it has cleaned up, the kubelet backs off for 10 s.
         let at_latest = Instant::now() + Duration::from_secs(2);
-        while Instant::now() < at_latest && (slices.is_empty() || slices.iter().any(|slice| slice.exists())) {
+        while Instant::now() < at_latest && (pods.is_empty() || pods.iter().any(|uid| has_cgroup(uid))) {
             sleep(POLL);
         }
-        sleep(POLL * 3);
+        // Its sweep for orphans takes the folder too, and can be one poll of 300 ms ahead of that clean-up.
+        let was_swept = pods.iter().any(|uid| !Path::new(&format!("{KUBELET_ROOT}/pods/{uid}")).exists());
+        sleep(Duration::from_millis(if was_swept { 600 } else { 120 }));
         self.pod_exited = SystemTime::now();
         Ok(())
     }
@@ -263,6 +272,7 @@ impl Host for LiveHost<'_> {
 
         // Every sign was good once. They must still be when a late exit or status would have shown.
         let has_restarted = |reader| self.restarted.contains_key(&reader);
+        let said_ready = self.live.node().is_ok_and(|node| health::said_ready_after(&node, self.earlier_heartbeat));
         let until = match self.restarted.len() {
             0 => return Ok(()),
             // On a machine that has yet to join, kubeadm now puts containerd to a harder test.
@@ -271,26 +281,29 @@ impl Host for LiveHost<'_> {
             _ if has_restarted(Reader::StaticPod(Component::ControllerManager)) => {
                 Instant::now() + Duration::from_secs(3)
             }
+            1 if has_restarted(Reader::Kubelet) && said_ready => Instant::now(),
             _ => self.started + Duration::from_secs(1),
         };
         loop {
-            let left = until.saturating_duration_since(Instant::now());
-            sleep(left.min(Duration::from_millis(200)));
+            sleep(until.saturating_duration_since(Instant::now()).min(Duration::from_millis(200)));
+            let is_last = Instant::now() >= until;
             self.wait(work, what, |host| host.all_is_well(&applied, work))?;
-            if left.is_zero() {
-                break;
+            if is_last {
+                return Ok(());
             }
         }
-        Ok(())
     }
 }
 
 /// Removing its cgroup is the last of the kubelet's work on a pod that has stopped.
-fn pod_slices(live: &Live, component: Component) -> Vec<PathBuf> {
+fn has_cgroup(pod_uid: &str) -> bool {
+    Path::new(&format!("/run/systemd/transient/kubepods-burstable-pod{pod_uid}.slice")).exists()
+}
+
+fn pods_with_a_cgroup(live: &Live, component: Component) -> Vec<String> {
     let containers = live.cri.static_pod(component, &live.identity.name).unwrap_or_default();
-    let pods = containers.iter().filter_map(|container| container.labels.get("io.kubernetes.pod.uid"));
-    let slices = pods.map(|uid| PathBuf::from(format!("/run/systemd/transient/kubepods-burstable-pod{uid}.slice")));
-    slices.filter(|slice| slice.exists()).collect()
+    let uids = containers.into_iter().filter_map(|mut container| container.labels.remove("io.kubernetes.pod.uid"));
+    uids.filter(|uid| has_cgroup(uid)).collect()
 }
 
 pub fn without_secrets(message: String) -> String {

@@ -1,5 +1,8 @@
 //! Makes the first control-plane node, and publishes the first release to it.
 
+use std::thread::sleep;
+use std::time::Duration;
+
 use anyhow::{Context, Result, bail, ensure};
 use k8s_openapi::api::core::v1::Pod;
 use kube::Client;
@@ -12,9 +15,13 @@ use kubeplumb_node::bootstrap::Role;
 use kubeplumb_spec::Spec;
 
 use super::{in_parallel, join, stage};
+use crate::api::retry;
 use crate::plan::{Basis, Plan};
 use crate::site::{ADMIN, Record};
 use crate::{Event, Progress, Site, cloud};
+
+/// All wait for the first machine, so the others should not compete with its boot.
+const HEAD_START: Duration = Duration::from_millis(1500);
 
 pub fn run(plan: &Plan, spec: &Spec, site: &Site, key: Option<SigningKey>, progress: Progress) -> Result<SigningKey> {
     let Basis::New(record) = &plan.basis else { bail!("the cluster already exists") };
@@ -28,21 +35,27 @@ pub fn run(plan: &Plan, spec: &Spec, site: &Site, key: Option<SigningKey>, progr
     let machines = join::create(plan.to_join(), site)?;
     let founder = machines.iter().find(|machine| machine.group == CONTROL_PLANE).context("no control plane")?;
     let trust = Trust::founding(&record.id, plan.desired.signers.clone().unwrap_or_else(|| [key.signer()].into()));
+    let terms = join::Terms { trust: &trust, pace: plan.desired.pace, layout: &layout };
     in_parallel(&machines, |machine| {
-        join::start(machine, spec, site, progress)?;
+        let rendered = &plan.desired.groups[&machine.group];
         if machine != founder {
+            sleep(HEAD_START);
+            join::start(machine, spec, site, progress)?;
+            if machine.group != CONTROL_PLANE {
+                // A failure shows again at its join, and must not hold up the founding.
+                let _ = join::bootstrap(machine, site, (1, rendered), &terms, None, progress);
+            }
             progress(Event::Node { name: &machine.name, doing: "waiting for the control plane" });
             return Ok(());
         }
+        join::start(machine, spec, site, progress)?;
         if plan.works.is_some() {
             // No preflight has seen what its image comes with.
             stage::install_on_bare(site, &machine.name, spec, plan.desired.version(), progress)?;
         }
         let files = cloud::build::authority_files(site)?;
         let role = Role::Found { documents: layout.kubeadm_documents.clone(), files, snapshot: None };
-        let rendered = &plan.desired.groups[CONTROL_PLANE];
-        let terms = join::Terms { trust: &trust, pace: plan.desired.pace, layout: &layout };
-        join::bootstrap(machine, site, (0, rendered), &terms, role, progress)
+        join::bootstrap(machine, site, (0, rendered), &terms, Some(role), progress)
     })?;
 
     site.save(ADMIN, &site.read_file(&founder.name, ADMIN_KUBECONFIG)?)?;
@@ -58,7 +71,7 @@ pub fn run(plan: &Plan, spec: &Spec, site: &Site, key: Option<SigningKey>, progr
         enrol::place(client, &founder.name, CONTROL_PLANE).await?;
         publish_first(client, plan, site, &trust, &key).await
     })?;
-    crate::api::retry(super::wait::STARTUP, || api.snapshot())?;
+    retry(super::wait::STARTUP, || api.snapshot())?;
     site.save_record(&Record { founded: true, ..record.clone() })?;
     cloud::build::forget_authority_key(site).map(|()| key)
 }

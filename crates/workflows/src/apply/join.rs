@@ -77,7 +77,7 @@ pub fn all(plan: &Plan, spec: &Spec, site: &Site, api: &Api, progress: Progress)
         // One each, since preparing many hosts can outlast a token.
         let token = api.persist(Token::issue)?;
         let role = Role::Join { endpoint, ca_base64, user: serde_json::json!({"token": token.reveal()}), files };
-        let joined = bootstrap(machine, site, (release, &rendered), &terms, role, progress);
+        let joined = bootstrap(machine, site, (release, &rendered), &terms, Some(role), progress);
         joined.and(api.persist(async |client| token.revoke(client).await))
     };
     // etcd takes one new member at a time.
@@ -149,10 +149,11 @@ pub fn bootstrap(
     site: &Site,
     (release, rendered): (u64, &Rendered),
     &Terms { trust, pace, layout }: &Terms,
-    role: Role,
+    role: Option<Role>,
     progress: Progress,
 ) -> Result<()> {
     let name = &machine.name;
+    let joins = role.is_some();
     let seed = Seed {
         identity: Identity {
             name: name.clone(),
@@ -174,6 +175,8 @@ pub fn bootstrap(
         progress(Event::Node { name, doing: &line? });
     }
     remote::succeeded(name, child.wait_with_output()?)?;
-    progress(Event::Node { name, doing: "joined" });
+    if joins {
+        progress(Event::Node { name, doing: "joined" });
+    }
     Ok(sent?)
 }

@@ -14,7 +14,7 @@ use kubeplumb_cluster::{Member, State, members};
 use kubeplumb_spec::{Plugin, Spec};
 
 use super::follow::{self, NAMED};
-use crate::api::{Api, retry};
+use crate::api::{Api, pause, retry};
 use crate::plan::{Plan, Running};
 use crate::verify::{Row, Verification};
 use crate::{Event, Progress, cloud};
@@ -54,7 +54,8 @@ pub fn for_proof(
         started.extend(newcomers.map(|member| member.name.clone()));
         let asked_all = left_alone.is_empty();
         proofs.append(&mut left_alone);
-        let waited = mending_since.get_or_insert_with(Instant::now).elapsed();
+        let since = *mending_since.get_or_insert_with(Instant::now);
+        let waited = since.elapsed();
         let verification = Verification::new(&plan.desired, spec, &members, &proofs);
         let trouble = |member: &Member| trouble(member, rollout, has_network);
         let failing = verification.failing_nodes();
@@ -73,7 +74,7 @@ pub fn for_proof(
         if unwell.iter().any(may_mend) {
             unwell.iter().take(NAMED).for_each(|it| progress(Event::Node { name: &it.name, doing: "proving" }));
             left_alone = well.iter().filter_map(|member| proofs.remove_entry(&member.name)).collect();
-            sleep(Duration::from_millis(250));
+            sleep(pause(since));
             *rollout = follow::rollout(api, rollout.release, plan.desired.pace, progress)?;
             continue;
         }

@@ -98,7 +98,12 @@ impl Ticket {
             secrets,
             timeout_seconds: release.pace.timeout_seconds,
             ignored_preflight_errors: self.ignored_preflight_errors,
-            role: Role::Join { endpoint: self.endpoint, ca_base64: self.ca_base64, user, files: Default::default() },
+            role: Some(Role::Join {
+                endpoint: self.endpoint,
+                ca_base64: self.ca_base64,
+                user,
+                files: Default::default(),
+            }),
         };
         on_node::bootstrap(&Enrolment { seed, trust }, progress)
     }

@@ -17,6 +17,8 @@ use crate::version;
 
 /// While it waits for a trial to end, and at least after an error.
 const SOON: Duration = Duration::from_millis(500);
+/// In quiet rounds.
+const REST_EVERY: u8 = 16;
 
 pub struct Agent<H> {
     host: H,
@@ -34,7 +36,7 @@ impl<H: Host> Agent<H> {
     }
 
     pub fn run(mut self, mut feed: NodeFeed) -> Result<Infallible> {
-        let mut last_error = String::new();
+        let (mut last_error, mut quiet_rounds) = (String::new(), 0);
         loop {
             if let Err(error) = self.host.maintain() {
                 log_once(&mut last_error, &error);
@@ -53,8 +55,14 @@ impl<H: Host> Agent<H> {
                     crowd::pause(nodes, Duration::ZERO, &mut fastrand::Rng::new()).clamp(SOON, H::ROUND * 5)
                 }
             };
-            if let Ok(Err(ended)) = self.runtime.block_on(async { tokio::time::timeout(pause, feed.changed()).await }) {
-                return Err(ended.into());
+            match self.runtime.block_on(async { tokio::time::timeout(pause, feed.changed()).await }) {
+                Ok(update) => quiet_rounds = update.map(|()| 0)?,
+                Err(_quiet) => {
+                    if quiet_rounds == 0 {
+                        self.host.rest();
+                    }
+                    quiet_rounds = (quiet_rounds + 1) % REST_EVERY;
+                }
             }
         }
     }

@@ -1,6 +1,6 @@
 //! Keeps a node's certificates from expiring, and repairs them when they have.
 
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::Result;
 use jiff::Timestamp;
@@ -14,26 +14,24 @@ use kubeplumb_node::{bootstrap, renewal};
 
 pub const LOCKED_OUT: &str = "locked out";
 
-const LOOK_EVERY: Duration = Duration::from_secs(10);
 /// Each attempt restarts the API server.
 const RETRY_AFTER: Duration = Duration::from_hours(1);
 
 #[derive(Default)]
 pub struct Upkeep {
-    seen: Option<(Instant, Expiry, Age)>,
+    stamps: Vec<Option<SystemTime>>,
+    expiry: Expiry,
+    age: Option<Age>,
     failure: Option<(Instant, String)>,
 }
 
 impl Upkeep {
     /// Does not wait for a turn once that is the greater risk: the API itself may be what has expired.
     pub fn check(&mut self, bundle: &Bundle, live: &mut Live) {
-        if !bundle.is_control_plane() || self.seen.is_some_and(|(when, ..)| when.elapsed() < LOOK_EVERY) {
+        if !bundle.is_control_plane() {
             return;
         }
-        let expiry = Expiry::of_control_plane(&Tree::node());
-        let age = expiry.age(bundle);
-        self.seen = Some((Instant::now(), expiry, age));
-        match age {
+        match self.look(bundle) {
             Age::Fresh => self.failure = None,
             Age::Overdue if self.is_due() && !state::is_held(&Tree::node()) => self.renew(bundle, live),
             _ => {}
@@ -48,20 +46,23 @@ impl Upkeep {
             Err(error) => tracing::error!("the certificates were not renewed: {error:#}"),
         }
         self.failure = renewed.err().map(|error| (Instant::now(), format!("{error:#}")));
-        self.look_again();
+        self.look(bundle);
     }
 
-    pub fn look_again(&mut self) {
-        self.seen = None;
+    fn look(&mut self, bundle: &Bundle) -> Age {
+        let stamps = Expiry::stamps(&Tree::node());
+        if stamps != self.stamps {
+            (self.stamps, self.expiry) = (stamps, Expiry::of_control_plane(&Tree::node()));
+        }
+        *self.age.insert(self.expiry.age(bundle))
     }
 
     pub fn is_due(&self) -> bool {
-        self.seen.is_some_and(|(.., age)| age > Age::Fresh)
-            && self.failure.as_ref().is_none_or(|(when, _)| when.elapsed() > RETRY_AFTER)
+        self.age > Some(Age::Fresh) && self.failure.as_ref().is_none_or(|(when, _)| when.elapsed() > RETRY_AFTER)
     }
 
     pub fn first_expiry(&self) -> Option<Timestamp> {
-        self.seen.and_then(|(_, expiry, _)| expiry.leaves.into_iter().chain(expiry.authorities).min())
+        self.expiry.leaves.into_iter().chain(self.expiry.authorities).min()
     }
 
     pub fn failure(&self) -> Option<String> {

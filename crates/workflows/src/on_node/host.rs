@@ -52,6 +52,9 @@ pub trait Host {
         Ok(())
     }
 
+    /// Now and then, while nothing happens.
+    fn rest(&self) {}
+
     fn has_open_change(&self) -> bool {
         false
     }

@@ -96,7 +96,7 @@ pub fn bootstrap(Enrolment { seed, trust }: &Enrolment, progress: &dyn Fn(&str))
         state::save(&Tree::node(), trust)?;
         without_api(seed.identity.clone(), |live| bootstrap::join(seed, live, &lock, progress))?;
     }
-    bootstrap::start_units(seed.bundle.is_control_plane())
+    if seed.role.is_some() { bootstrap::start_units(seed.bundle.is_control_plane()) } else { Ok(()) }
 }
 
 pub fn remove_etcd_member(name: &str, address: IpAddr) -> Result<()> {

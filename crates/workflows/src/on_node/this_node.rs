@@ -13,7 +13,7 @@ use kubeplumb_node::disk::Tree;
 use kubeplumb_node::live::{Live, LiveHost};
 use kubeplumb_node::replacement::{self, Replacement};
 use kubeplumb_node::state::{self, Applied, Identity};
-use kubeplumb_node::{boot, bootstrap, host, programs, proof, quota};
+use kubeplumb_node::{boot, bootstrap, host, programs, proof, quota, resident};
 
 use super::certificates::Upkeep;
 use super::goal::{Goal, Owed};
@@ -124,6 +124,11 @@ impl Host for ThisNode {
         replacement::confirm(&self.disk)
     }
 
+    fn rest(&self) {
+        // It only saves memory.
+        let _ = resident::unmap_program();
+    }
+
     fn has_open_change(&self) -> bool {
         change::is_open(&self.disk)
     }
@@ -152,7 +157,6 @@ impl ThisNode {
         for staged in programs.values().filter_map(|program| programs::find(&program.digests)) {
             let _ = fs_err::remove_file(staged);
         }
-        self.certificates.look_again();
         self.applied = state::load(&self.disk)?;
         Ok(())
     }
