@@ -92,6 +92,17 @@ fn admission_plugins_always_include_node_restriction() {
 }
 
 #[test]
+fn the_spec_overrides_a_providers_flag() {
+    let arguments = |flags: Value| {
+        let bundle = control_plane(json!({"controllerManager": {"flags": flags}}));
+        let configuration: Value = serde_saphyr::from_str(bundle.text(CLUSTER_CONFIGURATION).unwrap()).unwrap();
+        configuration["controllerManager"]["extraArgs"].clone()
+    };
+    assert_eq!(arguments(json!({})), json!([{"name": "kube-api-burst", "value": "200"}]));
+    assert_eq!(arguments(json!({"kube-api-burst": 30})), json!([{"name": "kube-api-burst", "value": "30"}]));
+}
+
+#[test]
 fn a_runc_runtime_gets_the_kubelets_cgroup_driver() {
     let runtimes = json!({"crun": {"runtime_type": "io.containerd.runc.v2"}, "gvisor": {"runtime_type": "io.containerd.runsc.v1"}});
     let bundle = control_plane(json!({"containerd": {"runtimes": runtimes}}));

@@ -42,7 +42,7 @@ fn try_render(spec: &Spec) -> Result<BTreeMap<String, Rendered>, Vec<Diagnostic>
         image_repository: "kubeplumb.invalid".into(),
         etcd_tag: Some("3.5.16-0".into()),
         containerd_base: json!({"version": 2}),
-        controller_manager_flags: &[],
+        controller_manager_flags: &[("kube-api-burst", "200")],
         images: spec.image_archives.iter().map(|_| ("example.com/app:1".into(), "digest".into())).collect(),
         cloud: spec.provider.cloud().map(|_| CloudFacts {
             config: SECRET.into(),

@@ -96,23 +96,9 @@ impl<'a> Approved<'a> {
         }
         let Basis::Running(running) = &plan.basis else { bail!("the cluster was not founded") };
         let Running { api, snapshot, .. } = &**running;
-        if let Some(spec) = spec.filter(|spec| !spec.image_archives.is_empty()) {
-            let changes = |name: &str| plan.machines.iter().any(|machine| machine.name == name);
-            in_parallel(site.machines()?.iter().filter(|it| it.running && !changes(&it.name)), |machine| {
-                match join::load_images(site, spec, &machine.name) {
-                    // The proof says whether it lacks any.
-                    Err(error) if error.is::<Unreachable>() => progress(Event::Step(&format!("warning: {error:#}"))),
-                    loaded => loaded?,
-                }
-                Ok(())
-            })?;
-        }
-
-        for member in snapshot.members.iter().filter(|member| member.cordoned_to_leave && spec.is_some()) {
-            if plan.machines_to(Action::Delete).all(|leaving| leaving.name != member.name) {
-                progress(Event::Step(&format!("uncordoning {}, whose removal was given up", member.name)));
-                api.call(async |client| drain::set_leaving(client, member, false).await)?;
-            }
+        if let Some(spec) = spec {
+            load_images_on_members(&plan, spec, site, progress)?;
+            uncordon_those_that_stay(&plan, running, progress)?;
         }
 
         if let Some(tenancy) = site.provider().tenancy().filter(|_| spec.is_some() && !plan.is_empty())
@@ -165,6 +151,31 @@ impl<'a> Approved<'a> {
         }
         Ok(Outcome { release, halt: rollout.halt, problems, verification })
     }
+}
+
+fn load_images_on_members(plan: &Plan, spec: &Spec, site: &Site, progress: Progress) -> Result<()> {
+    if spec.image_archives.is_empty() {
+        return Ok(());
+    }
+    let changes = |name: &str| plan.machines.iter().any(|machine| machine.name == name);
+    in_parallel(site.machines()?.iter().filter(|it| it.running && !changes(&it.name)), |machine| {
+        match join::load_images(site, spec, &machine.name) {
+            // The proof says whether it lacks any.
+            Err(error) if error.is::<Unreachable>() => progress(Event::Step(&format!("warning: {error:#}"))),
+            loaded => loaded?,
+        }
+        Ok(())
+    })
+}
+
+fn uncordon_those_that_stay(plan: &Plan, Running { api, snapshot, .. }: &Running, progress: Progress) -> Result<()> {
+    for member in snapshot.members.iter().filter(|member| member.cordoned_to_leave) {
+        if plan.machines_to(Action::Delete).all(|leaving| leaving.name != member.name) {
+            progress(Event::Step(&format!("uncordoning {}, whose removal was given up", member.name)));
+            api.call(async |client| drain::set_leaving(client, member, false).await)?;
+        }
+    }
+    Ok(())
 }
 
 /// An upgrade that is taken up again keeps the backup from before it began.

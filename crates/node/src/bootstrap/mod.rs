@@ -1,0 +1,176 @@
+//! Turns a bare machine into a node: its bundle first, then kubeadm, then kubeplumb's units.
+
+mod kubeadm_run;
+mod units;
+
+use std::collections::BTreeMap;
+use std::fs::File;
+
+use anyhow::{Context, Result};
+use kubeplumb_bundle::paths::{self, PKI, STATE};
+use kubeplumb_bundle::{Bundle, Component, Reader, Repair, SecretValue, Secrets};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+pub use kubeadm_run::kubeconfig;
+pub use units::start_units;
+
+use crate::change::{self, Intent, Plan, Target};
+use crate::disk::{Disk, Entry, Tree};
+use crate::kubeadm::{self, Kubeadm};
+use crate::live::{Live, command, sysctl, systemd};
+use crate::state::{self, Applied, Identity};
+use crate::{etcd, programs, replacement};
+
+const SHARED_PKI: [&str; 8] =
+    ["ca.crt", "ca.key", "sa.pub", "sa.key", "front-proxy-ca.crt", "front-proxy-ca.key", "etcd/ca.crt", "etcd/ca.key"];
+
+pub(crate) const BEGUN: &str = "/var/lib/kubeplumb/kubeadm-begun";
+pub const JOINED: &str = "/var/lib/kubeplumb/joined";
+/// Names the bundle that is in place for the next join. Neither a reboot nor kubeadm has come between.
+const WRITTEN_AHEAD: &str = "/run/kubeplumb/written-ahead";
+pub(crate) const KUBEADM_LOG: &str = "/var/log/kubeplumb-kubeadm.log";
+
+/// It holds secrets, so it travels only on standard input.
+#[derive(Serialize, Deserialize)]
+pub struct Seed {
+    pub identity: Identity,
+    pub release: u64,
+    pub bundle: Bundle,
+    pub secrets: Secrets,
+    pub timeout_seconds: u64,
+    pub ignored_preflight_errors: Vec<String>,
+    /// Without one, only the bundle is written, ahead of the join.
+    pub role: Option<Role>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Role {
+    /// `documents` are the provider's own, for kubeadm. `snapshot` is the digest under which one of etcd's is staged.
+    Found { documents: Vec<Value>, files: BTreeMap<String, SecretValue>, snapshot: Option<String> },
+    /// `files` are those at `shared_paths`, so a worker has none. `user` is as in a kubeconfig.
+    Join { endpoint: String, ca_base64: String, user: Value, files: BTreeMap<String, SecretValue> },
+}
+
+impl Role {
+    fn files(&self) -> &BTreeMap<String, SecretValue> {
+        let (Self::Found { files, .. } | Self::Join { files, .. }) = self;
+        files
+    }
+}
+
+/// What control-plane nodes must have in common, and no bundle holds.
+pub fn shared_paths(bundle: &Bundle) -> Vec<String> {
+    let encryption = bundle.settings.get(change::ENCRYPTION_SETTING).and_then(|setting| setting.declared.as_str());
+    let encryption = encryption.filter(|path| !bundle.files.contains_key(*path)).map(String::from);
+    SHARED_PKI.iter().map(|name| format!("{PKI}/{name}")).chain(encryption).collect()
+}
+
+/// Only one bootstrap may run. kubeadm inherits the lock, in case it outlives its parent.
+pub fn lock() -> Result<File> {
+    fs_err::create_dir_all(STATE)?;
+    let lock = File::create(format!("{STATE}/bootstrap.lock"))?;
+    lock.lock()?;
+    Ok(lock)
+}
+
+/// Undoes an unfinished kubeadm run, so that the machine is either a node or bare.
+pub fn has_joined() -> Result<bool> {
+    let disk = Tree::node();
+    if disk.exists(BEGUN) {
+        command::output(kubeadm::program().args(["reset", "--force"]))?;
+        disk.remove(BEGUN)?;
+    }
+    Ok(disk.exists(JOINED))
+}
+
+/// Makes a control-plane node bare again, whatever is left of it. Its etcd data is set aside.
+pub fn wipe() -> Result<()> {
+    let disk = Tree::node();
+    for unit in replacement::SUPERVISED {
+        // A new host has none.
+        let _ = systemd::systemctl(&["disable", "--now", unit]);
+    }
+    let _lock = lock()?;
+    disk.remove(JOINED)?;
+    kubeadm::clean_up_node()?;
+    let (data, aside) =
+        (format!("{}/member", etcd::DATA), format!("{STATE}/etcd-before-{}", jiff::Timestamp::now().as_second()));
+    if disk.exists(&data) {
+        command::output(std::process::Command::new("mv").args([data, aside]))?;
+    }
+    Ok(disk.remove(BEGUN)?)
+}
+
+pub fn join(seed: &Seed, live: &mut Live, lock: &File, progress: &dyn Fn(&str)) -> Result<()> {
+    let disk = Tree::node();
+    state::save(&disk, &seed.identity)?;
+    for (path, SecretValue(bytes)) in seed.role.iter().flat_map(Role::files) {
+        disk.replace(path, &Entry::private(bytes.clone()))?;
+    }
+    let receipt = Entry::private(format!("{} {}", seed.release, seed.bundle.reference().name()));
+    let is_written = disk.read(WRITTEN_AHEAD)?.is_some_and(|found| found.fingerprint() == receipt.fingerprint());
+    disk.remove(WRITTEN_AHEAD)?;
+    // Preparing the host again sets some of its own.
+    let holds = |(name, value): (&String, &String)| sysctl::read(name).is_ok_and(|live| live == sysctl::normal(value));
+    if !is_written || !seed.bundle.sysctls.iter().all(holds) {
+        progress("writing the group's bundle");
+        write_bundle(seed, live, &disk)?;
+    }
+    let Some(role) = &seed.role else { return Ok(disk.write(WRITTEN_AHEAD, &receipt)?) };
+
+    disk.write(BEGUN, &Entry::private([]))?;
+    if let Role::Found { snapshot: Some(digest), .. } = role {
+        let snapshot = programs::staged_path(digest);
+        progress("restoring etcd");
+        etcd::restore(&snapshot, &seed.bundle, live)?;
+        fs_err::remove_file(snapshot)?;
+    }
+    kubeadm_run::run(seed, role, live, lock, progress)?;
+
+    let mut applied: Applied = state::load(&disk)?;
+    for path in seed.bundle.static_pods.keys().map(|&pod| paths::manifest(pod)) {
+        let manifest = disk.read(&path)?.with_context(|| format!("kubeadm did not write {path}"))?;
+        applied.managed.insert(path, manifest.fingerprint());
+    }
+    state::save(&disk, &applied)?;
+    // kubeadm syncs nothing, and a node marked as joined is never set up again.
+    nix::unistd::syncfs(File::open(PKI)?)?;
+    Ok(disk.rename(BEGUN, JOINED)?)
+}
+
+fn write_bundle(seed: &Seed, live: &mut Live, disk: &Tree) -> Result<()> {
+    live.finish_interrupted_change()?;
+    let mut old = if disk.exists(&state::path_of::<Applied>()) { state::load(disk)? } else { Applied::default() };
+    old.bundle.static_pods.clear();
+    // `kubeadm reset` may have removed some of an earlier attempt's files, and a reboot its sysctls.
+    let sysctls = old.bundle.sysctls.keys().map(|name| format!("sysctls.{name}"));
+    let repair = Repair { overwrite: old.bundle.files.keys().cloned().chain(sysctls).collect(), ..Repair::default() };
+    let mut intent = Intent::between(&old.bundle, &seed.bundle, &repair);
+    // kubeadm starts the kubelet and the static pods, and the agent proves them.
+    intent.restarts.extend(seed.bundle.files.values().flat_map(|file| file.readers.clone()));
+    intent.restarts.retain(|reader| matches!(reader, Reader::Containerd | Reader::Unit(_)));
+    intent.files.retain(|path| Component::CONTROL_PLANE.iter().all(|&pod| paths::manifest(pod) != *path));
+    intent.prove.clear();
+    (intent.upgrades, intent.renews, intent.watch_pressure) = (false, false, false);
+
+    let Seed { release, bundle, secrets, timeout_seconds, .. } = seed;
+    let target = Target {
+        release: *release,
+        bundle,
+        secrets,
+        repair: &repair,
+        programs: &BTreeMap::new(),
+        timeout_seconds: *timeout_seconds,
+    };
+    let plan = Plan::new(&old, &target, &intent, disk, &seed.identity)?;
+    live.carry_out(&plan)?;
+    let check = |component| {
+        let manifest = Kubeadm::new(&seed.identity).manifest(component, bundle)?;
+        kubeadm::check_mounted_files(&manifest, |path| disk.locate(path).is_file())
+    };
+    std::thread::scope(|scope| {
+        let checks: Vec<_> = bundle.static_pods.keys().map(|&pod| scope.spawn(move || check(pod))).collect();
+        checks.into_iter().try_for_each(|check| check.join().expect("a check does not panic"))
+    })
+}
