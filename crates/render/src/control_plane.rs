@@ -9,6 +9,8 @@ use crate::draft::{Draft, flag_value};
 use crate::escape::{container_text, yaml};
 use crate::{Facts, mounts};
 
+pub type DefaultFlags = &'static [(&'static str, &'static str)];
+
 pub fn render(draft: &mut Draft, spec: &Spec, facts: &Facts) {
     let mut section = |component| component_section(draft, component, &spec.components[&component], facts);
     let mut configuration = json!({
@@ -68,7 +70,7 @@ fn component_section(draft: &mut Draft, component: Component, settings: &Compone
     let manifest = paths::manifest(component);
     let key = component.key();
 
-    let flags = with_required_flags(component, settings.flags.clone(), facts);
+    let flags = with_own_flags(component, settings.flags.clone(), facts);
     for name in settings.flags.keys() {
         let probe = Probe::Flag { reader: reader.clone(), name: name.clone() };
         draft.declare_in((&manifest, &reader), format!("{key}.flags.{name}"), flag_value(&flags[name]), probe);
@@ -101,19 +103,20 @@ fn component_section(draft: &mut Draft, component: Component, settings: &Compone
     section.into()
 }
 
-fn with_required_flags(component: Component, mut flags: Flags, facts: &Facts) -> Flags {
-    if component == Component::ControllerManager {
-        for &(name, value) in facts.controller_manager_flags {
-            flags.entry(name.into()).or_insert_with(|| vec![value.into()]);
-        }
+/// What kubeplumb passes unless the spec says otherwise.
+pub fn default_flags(component: Component, of_provider: DefaultFlags) -> DefaultFlags {
+    match component {
+        // The first lets a load balancer move on before the listener closes. Without the second, open
+        // watches keep the old process for half a minute.
+        Component::ApiServer => &[("shutdown-delay-duration", "2s"), ("shutdown-watch-termination-grace-period", "2s")],
+        Component::ControllerManager => of_provider,
+        _ => &[],
     }
-    if component != Component::ApiServer {
-        return flags;
-    }
-    // The first lets a load balancer move on before the listener closes. Without the second, open
-    // watches keep the old process for half a minute.
-    for name in ["shutdown-delay-duration", "shutdown-watch-termination-grace-period"] {
-        flags.entry(name.into()).or_insert_with(|| vec!["2s".into()]);
+}
+
+fn with_own_flags(component: Component, mut flags: Flags, facts: &Facts) -> Flags {
+    for &(name, value) in default_flags(component, facts.controller_manager_flags) {
+        flags.entry(name.into()).or_insert_with(|| vec![value.into()]);
     }
     // kubeadm drops its own value for the spec's, and this plugin is what pins a node to its group.
     if let Some(plugins) = flags.get_mut("enable-admission-plugins")

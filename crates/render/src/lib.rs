@@ -26,6 +26,7 @@ use kubeplumb_syntax::{Diagnostic, Location};
 use serde_json::Value;
 
 pub use cloud::{CloudFacts, platform};
+pub use control_plane::{DefaultFlags, default_flags};
 pub use draft::leaves;
 pub use escape::yaml;
 pub use version::at_version_of;
@@ -43,7 +44,7 @@ pub struct Facts<'a> {
     pub etcd_tag: Option<String>,
     pub containerd_base: Value,
     /// The provider's defaults, which the spec may override.
-    pub controller_manager_flags: &'static [(&'static str, &'static str)],
+    pub controller_manager_flags: DefaultFlags,
     /// The images in the spec's archives, each with its archive's digest.
     pub images: BTreeMap<String, String>,
     pub cloud: Option<CloudFacts<'a>>,

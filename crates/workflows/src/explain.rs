@@ -4,6 +4,7 @@ use anyhow::{Result, bail, ensure};
 use kubeplumb_bundle::{DriftKind, Observation, Reader};
 use kubeplumb_catalog::{Catalog, Component, Field, etcd_flags};
 use kubeplumb_cluster::Member;
+use kubeplumb_machines::Layout;
 use kubeplumb_spec::Spec;
 use kubeplumb_syntax::{Location, Sourced, suggest};
 use serde::Serialize;
@@ -18,6 +19,8 @@ pub struct Explanation {
     pub setting: String,
     /// What the program would use if nothing set it.
     pub built_in_default: Option<Value>,
+    /// What kubeplumb passes instead, if the spec does not set it.
+    pub kubeplumb_default: Option<Value>,
     pub groups: Vec<InGroup>,
 }
 
@@ -83,7 +86,21 @@ pub fn run(spec: &Spec, site: &Site, name: &str, only: Option<&str>) -> Result<E
         let likely = suggest::closest(name, known()).map(|likely| format!("; did you mean `{likely}`?"));
         bail!("the spec declares no setting `{name}`{}", likely.unwrap_or_default());
     }
-    Ok(Explanation { setting: name.into(), built_in_default, groups })
+    Ok(Explanation { setting: name.into(), built_in_default, kubeplumb_default: kubeplumb_default(spec, name), groups })
+}
+
+fn flag_in(name: &str) -> Option<(Component, &str)> {
+    let flag_of =
+        |component: Component| Some((component, name.strip_prefix(component.key())?.strip_prefix(".flags.")?));
+    let of_kubelet = name.strip_prefix("kubeletFlags.").map(|flag| (Component::Kubelet, flag));
+    of_kubelet.or_else(|| Component::CONTROL_PLANE.into_iter().find_map(flag_of))
+}
+
+fn kubeplumb_default(spec: &Spec, name: &str) -> Option<Value> {
+    let (component, flag) = flag_in(name)?;
+    let of_provider = Layout::of(spec, &spec.kubernetes.to_string()).controller_manager_flags;
+    let mut defaults = kubeplumb_render::default_flags(component, of_provider).iter();
+    defaults.find(|(name, _)| *name == flag).map(|&(_, value)| value.into())
 }
 
 fn built_in_default(spec: &Spec, name: &str) -> Option<Value> {
@@ -93,10 +110,7 @@ fn built_in_default(spec: &Spec, name: &str) -> Option<Value> {
         let default = |length| Field::default_at(catalog.kubelet_fields(), &Vec::from_iter(path.splitn(length, '.')));
         return (1..=path.split('.').count()).find_map(default).cloned();
     }
-    let flag_of =
-        |component: Component| Some((component, name.strip_prefix(component.key())?.strip_prefix(".flags.")?));
-    let of_kubelet = name.strip_prefix("kubeletFlags.").map(|flag| (Component::Kubelet, flag));
-    let (component, flag) = of_kubelet.or_else(|| Component::CONTROL_PLANE.into_iter().find_map(flag_of))?;
+    let (component, flag) = flag_in(name)?;
     let flags = if component == Component::Etcd { etcd_flags(spec.etcd_minor())? } else { catalog.flags(component) };
     flags.get(flag)?.default.clone().map(Value::from)
 }
@@ -107,21 +121,31 @@ mod tests {
 
     use super::*;
 
+    const SSH: &str = "provider: {ssh: {user: admin}}\ncontrolPlane: {hosts: [cp1.example.com]}\n";
+
+    fn spec(rest: &str) -> Spec {
+        let text = format!("apiVersion: kubeplumb/v1\nkind: Cluster\nname: a\nkubernetes: '1.34'\n{rest}");
+        kubeplumb_spec::parse("cluster.yaml", &text, Path::new("/")).spec.unwrap()
+    }
+
+    #[test]
+    fn a_flag_that_kubeplumb_passes_is_not_said_to_have_its_built_in_default() {
+        let burst = "controllerManager.flags.kube-api-burst";
+        assert_eq!(kubeplumb_default(&spec("provider: local\n"), burst), Some(Value::from("200")));
+        assert_eq!(kubeplumb_default(&spec(SSH), burst), None);
+        assert_eq!(kubeplumb_default(&spec(SSH), "apiServer.flags.shutdown-delay-duration"), Some(Value::from("2s")));
+    }
+
     #[test]
     fn the_defaults_of_etcd_are_those_of_the_version_that_runs() {
-        let default = |rest: &str, flag: &str| {
-            let text = format!("apiVersion: kubeplumb/v1\nkind: Cluster\nname: a\nkubernetes: '1.34'\n{rest}");
-            let spec = kubeplumb_spec::parse("cluster.yaml", &text, Path::new("/")).spec.unwrap();
-            built_in_default(&spec, &format!("etcd.flags.{flag}"))
-        };
-        let ssh = "provider: {ssh: {user: admin}}\ncontrolPlane: {hosts: [cp1.example.com]}\n";
-        let tagged = |tag: &str| format!("{ssh}images: {{etcdTag: {tag}}}\n");
+        let default = |rest: &str, flag: &str| built_in_default(&spec(rest), &format!("etcd.flags.{flag}"));
+        let tagged = |tag: &str| format!("{SSH}images: {{etcdTag: {tag}}}\n");
         // It came with etcd 3.6.
         let new = "discovery-insecure-transport";
-        assert_eq!(default(ssh, new), Some(Value::from("true")));
+        assert_eq!(default(SSH, new), Some(Value::from("true")));
         assert_eq!(default(&tagged("3.5.16-0"), new), None);
         assert_eq!(default("provider: local\n", new), None);
-        assert_eq!(default(ssh, "logger"), Some(Value::from("zap")));
+        assert_eq!(default(SSH, "logger"), Some(Value::from("zap")));
         assert_eq!(default(&tagged("3.4.13-0"), "logger"), Some(Value::from("capnslog")));
     }
 }

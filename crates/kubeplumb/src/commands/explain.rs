@@ -27,11 +27,13 @@ pub fn run(args: &Args, context: &Context) -> Result<Exit> {
     Ok(Exit::well_if(nodes.all(|node| node.seen.verdict == Verdict::Holds && node.shadowed_by.is_empty())))
 }
 
-fn describe(Explanation { setting, built_in_default, groups }: &Explanation) -> String {
+fn describe(Explanation { setting, built_in_default, kubeplumb_default, groups }: &Explanation) -> String {
     let default = built_in_default.as_ref().map(plain);
     if groups.is_empty() {
         let default = default.map(|default| format!("; its built-in default is {default}"));
-        return format!("The spec does not declare {setting} here{}.\n", default.unwrap_or_default());
+        let passed = kubeplumb_default.as_ref().map(|value| format!(", but kubeplumb passes {}", plain(value)));
+        let defaults = String::from_iter(default.into_iter().chain(passed));
+        return format!("The spec does not declare {setting} here{defaults}.\n");
     }
     let sections: Vec<String> = groups.iter().map(|group| describe_group(setting, default.as_deref(), group)).collect();
     sections.join("\n")

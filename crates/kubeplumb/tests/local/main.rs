@@ -24,6 +24,15 @@ fn compute(settings: serde_json::Value) -> serde_json::Value {
     serde_json::json!({"nodeGroups": {"compute": settings}})
 }
 
+fn create() -> Cluster {
+    let cluster = Cluster::new(support::example());
+    let log = cluster.apply(&[]).exits(0).stderr;
+    for node in [CONTROL_PLANE, FIRST, SECOND] {
+        assert_eq!(log.matches(&format!("{node}: writing the group's bundle")).count(), 1, "{log}");
+    }
+    cluster
+}
+
 fn reset(cluster: &mut Cluster) {
     cluster.kubectl(&["delete", "pods,pdb,deployments", "--all", "--now", "--wait=false"]);
     cluster.revert().apply(&[]).exits(0);
@@ -31,7 +40,7 @@ fn reset(cluster: &mut Cluster) {
 
 fn main() -> ExitCode {
     support::runner::run(
-        || Cluster::running(support::example()),
+        create,
         reset,
         named![
             settings::every_value_of_the_example_is_live,

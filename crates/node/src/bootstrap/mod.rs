@@ -20,14 +20,14 @@ use crate::disk::{Disk, Entry, Tree};
 use crate::kubeadm::{self, Kubeadm};
 use crate::live::{Live, command, sysctl, systemd};
 use crate::state::{self, Applied, Identity};
-use crate::{etcd, programs, replacement};
+use crate::{etcd, programs, proof, replacement};
 
 const SHARED_PKI: [&str; 8] =
     ["ca.crt", "ca.key", "sa.pub", "sa.key", "front-proxy-ca.crt", "front-proxy-ca.key", "etcd/ca.crt", "etcd/ca.key"];
 
 pub(crate) const BEGUN: &str = "/var/lib/kubeplumb/kubeadm-begun";
 pub const JOINED: &str = "/var/lib/kubeplumb/joined";
-/// Names the bundle that is in place for the next join. Neither a reboot nor kubeadm has come between.
+/// The applied bundle is in place for a join. Neither a reboot nor kubeadm has come since.
 const WRITTEN_AHEAD: &str = "/run/kubeplumb/written-ahead";
 pub(crate) const KUBEADM_LOG: &str = "/var/log/kubeplumb-kubeadm.log";
 
@@ -102,22 +102,18 @@ pub fn wipe() -> Result<()> {
     Ok(disk.remove(BEGUN)?)
 }
 
-pub fn join(seed: &Seed, live: &mut Live, lock: &File, progress: &dyn Fn(&str)) -> Result<()> {
+pub fn write_ahead(seed: &Seed, live: &mut Live, progress: &dyn Fn(&str)) -> Result<()> {
     let disk = Tree::node();
-    state::save(&disk, &seed.identity)?;
-    for (path, SecretValue(bytes)) in seed.role.iter().flat_map(Role::files) {
+    put_bundle_in_place(seed, live, &disk, progress)?;
+    Ok(disk.write(WRITTEN_AHEAD, &Entry::private([]))?)
+}
+
+pub fn join(seed: &Seed, role: &Role, live: &mut Live, lock: &File, progress: &dyn Fn(&str)) -> Result<()> {
+    let disk = Tree::node();
+    for (path, SecretValue(bytes)) in role.files() {
         disk.replace(path, &Entry::private(bytes.clone()))?;
     }
-    let receipt = Entry::private(format!("{} {}", seed.release, seed.bundle.reference().name()));
-    let is_written = disk.read(WRITTEN_AHEAD)?.is_some_and(|found| found.fingerprint() == receipt.fingerprint());
-    disk.remove(WRITTEN_AHEAD)?;
-    // Preparing the host again sets some of its own.
-    let holds = |(name, value): (&String, &String)| sysctl::read(name).is_ok_and(|live| live == sysctl::normal(value));
-    if !is_written || !seed.bundle.sysctls.iter().all(holds) {
-        progress("writing the group's bundle");
-        write_bundle(seed, live, &disk)?;
-    }
-    let Some(role) = &seed.role else { return Ok(disk.write(WRITTEN_AHEAD, &receipt)?) };
+    put_bundle_in_place(seed, live, &disk, progress)?;
 
     disk.write(BEGUN, &Entry::private([]))?;
     if let Role::Found { snapshot: Some(digest), .. } = role {
@@ -137,6 +133,25 @@ pub fn join(seed: &Seed, live: &mut Live, lock: &File, progress: &dyn Fn(&str)) 
     // kubeadm syncs nothing, and a node marked as joined is never set up again.
     nix::unistd::syncfs(File::open(PKI)?)?;
     Ok(disk.rename(BEGUN, JOINED)?)
+}
+
+fn put_bundle_in_place(seed: &Seed, live: &mut Live, disk: &Tree, progress: &dyn Fn(&str)) -> Result<()> {
+    state::save(disk, &seed.identity)?;
+    let is_in_place = disk.exists(WRITTEN_AHEAD) && is_untouched(seed, &state::load(disk)?, disk);
+    disk.remove(WRITTEN_AHEAD)?;
+    if is_in_place {
+        return Ok(());
+    }
+    progress("writing the group's bundle");
+    write_bundle(seed, live, disk)
+}
+
+/// Preparing the host again sets sysctls, and a person may have edited a file.
+fn is_untouched(seed: &Seed, applied: &Applied, disk: &Tree) -> bool {
+    let holds = |(name, value): (&String, &String)| sysctl::read(name).is_ok_and(|live| live == sysctl::normal(value));
+    (applied.release, &applied.bundle) == (seed.release, &seed.bundle)
+        && proof::edited_files(applied, disk).is_empty()
+        && seed.bundle.sysctls.iter().all(holds)
 }
 
 fn write_bundle(seed: &Seed, live: &mut Live, disk: &Tree) -> Result<()> {

@@ -15,7 +15,7 @@ pub fn start_units(control_plane: bool) -> Result<()> {
     );
     let controller = control_plane.then_some(("controller", "Type=exec", "After=kubelet.service"));
     let disk = Tree::node();
-    let mut arguments = vec!["start".to_owned()];
+    let (mut arguments, mut may_be_loaded) = (vec!["start".to_owned()], false);
     for (role, kind, order) in [agent].into_iter().chain(controller) {
         let name = format!("kubeplumb-{role}.service");
         let unit = format!(
@@ -24,14 +24,14 @@ pub fn start_units(control_plane: bool) -> Result<()> {
              [Install]\nWantedBy=multi-user.target\n"
         );
         let path = format!("/etc/systemd/system/{name}");
-        let may_be_loaded = disk.exists(&path);
+        may_be_loaded |= disk.exists(&path);
         disk.replace(&path, &Entry::file(unit, 0o644))?;
         // `systemctl enable` would make systemd read all its units again.
         disk.write(&format!("/etc/systemd/system/multi-user.target.wants/{name}"), &Entry::Link(path.into()))?;
-        if may_be_loaded {
-            systemd::systemctl(&["daemon-reload"])?;
-        }
         arguments.push(name);
+    }
+    if may_be_loaded {
+        systemd::systemctl(&["daemon-reload"])?;
     }
     systemd::systemctl(&Vec::from_iter(arguments.iter().map(String::as_str))).map(drop)
 }

@@ -1,6 +1,6 @@
 //! Positive signs that a process has finished starting. Each is an `Err` saying what is missing.
 
-use std::time::UNIX_EPOCH;
+use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use k8s_openapi::api::coordination::v1::Lease;
@@ -96,8 +96,17 @@ pub fn kubelet_posted(node: &Node, kubelet: Running) -> Result<()> {
 }
 
 /// The second in which a kubelet last posted the Node's status.
-pub fn heartbeat(node: &Node) -> Option<i64> {
+fn heartbeat(node: &Node) -> Option<i64> {
     Some(readiness(node)?.last_heartbeat_time.as_ref()?.0.as_second())
+}
+
+/// From the API itself, since the watch may be behind. It waits no longer than a kubelet takes to start.
+pub fn stored_heartbeat(live: &Live) -> Option<i64> {
+    let read = async {
+        let nodes = Api::<Node>::all(http::api_client(paths::KUBELET_KUBECONFIG).await.ok()?);
+        heartbeat(&nodes.get(&live.identity.name).await.ok()?)
+    };
+    live.runtime.block_on(async { tokio::time::timeout(Duration::from_millis(300), read).await.ok()? })
 }
 
 /// A kubelet says Ready only after the last step of its start at which it can exit.

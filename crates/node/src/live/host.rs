@@ -181,10 +181,10 @@ impl Host for LiveHost<'_> {
             ensure!(!systemd::log_since(unit, asked).is_empty(), refusal);
             return Err(self.death(reader, asked));
         }
-        if *reader == Reader::Kubelet {
-            self.earlier_heartbeat = self.live.node().ok().and_then(|node| health::heartbeat(&node));
-        }
         let running = self.live.process(reader).map_err(|_| self.death(reader, asked))?;
+        if *reader == Reader::Kubelet {
+            self.earlier_heartbeat = health::stored_heartbeat(self.live);
+        }
         let started = self.wait(work, &format!("{reader} did not start"), |host| {
             host.ensure_alive(reader, running)?;
             Ok(match reader {

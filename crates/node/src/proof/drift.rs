@@ -49,7 +49,7 @@ pub fn survey(live: &mut Live, applied: &Applied) -> (BTreeMap<String, Observati
     (observations, drift)
 }
 
-fn edited_files(applied: &Applied, disk: &dyn Disk) -> Vec<Drift> {
+pub fn edited_files(applied: &Applied, disk: &dyn Disk) -> Vec<Drift> {
     let readers = |path: &String| match applied.bundle.files.get(path) {
         Some(file) => file.readers.clone(),
         None => {

@@ -7,6 +7,7 @@ mod probes;
 mod quota;
 pub mod shadow;
 
+pub(crate) use drift::edited_files;
 pub use drift::survey;
 pub use probes::observe;
 

@@ -1,7 +1,8 @@
 //! Makes the first control-plane node, and publishes the first release to it.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::sleep;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use k8s_openapi::api::core::v1::Pod;
@@ -10,7 +11,7 @@ use kube::api::{DeleteParams, ListParams};
 use kubeplumb_bundle::paths::ADMIN_KUBECONFIG;
 use kubeplumb_cluster::names::CONTROL_PLANE;
 use kubeplumb_cluster::{Ledger, SigningKey, Trust, access, add_ons, enrol, store};
-use kubeplumb_machines::Layout;
+use kubeplumb_machines::{Layout, Machine};
 use kubeplumb_node::bootstrap::Role;
 use kubeplumb_spec::Spec;
 
@@ -36,26 +37,21 @@ pub fn run(plan: &Plan, spec: &Spec, site: &Site, key: Option<SigningKey>, progr
     let founder = machines.iter().find(|machine| machine.group == CONTROL_PLANE).context("no control plane")?;
     let trust = Trust::founding(&record.id, plan.desired.signers.clone().unwrap_or_else(|| [key.signer()].into()));
     let terms = join::Terms { trust: &trust, pace: plan.desired.pace, layout: &layout };
+    let (began, founder_is_done) = (Instant::now(), AtomicBool::new(false));
     in_parallel(&machines, |machine| {
-        let rendered = &plan.desired.groups[&machine.group];
-        if machine != founder {
-            sleep(HEAD_START);
-            join::start(machine, spec, site, progress)?;
-            if machine.group != CONTROL_PLANE {
-                // A failure shows again at its join, and must not hold up the founding.
-                let _ = join::bootstrap(machine, site, (1, rendered), &terms, None, progress);
-            }
-            progress(Event::Node { name: &machine.name, doing: "waiting for the control plane" });
-            return Ok(());
+        if machine == founder {
+            let founded = init(machine, plan, spec, site, &terms, progress);
+            founder_is_done.store(true, Ordering::Relaxed);
+            return founded;
         }
+        sleep(HEAD_START.saturating_sub(began.elapsed()));
         join::start(machine, spec, site, progress)?;
-        if plan.works.is_some() {
-            // No preflight has seen what its image comes with.
-            stage::install_on_bare(site, &machine.name, spec, plan.desired.version(), progress)?;
+        if machine.group != CONTROL_PLANE && !founder_is_done.load(Ordering::Relaxed) {
+            // A failure shows again at its join, once the cluster exists.
+            let _ = join::write_ahead(machine, site, (1, &plan.desired.groups[&machine.group]), &terms, progress);
         }
-        let files = cloud::build::authority_files(site)?;
-        let role = Role::Found { documents: layout.kubeadm_documents.clone(), files, snapshot: None };
-        join::bootstrap(machine, site, (0, rendered), &terms, Some(role), progress)
+        progress(Event::Node { name: &machine.name, doing: "waiting for the control plane" });
+        Ok(())
     })?;
 
     site.save(ADMIN, &site.read_file(&founder.name, ADMIN_KUBECONFIG)?)?;
@@ -74,6 +70,24 @@ pub fn run(plan: &Plan, spec: &Spec, site: &Site, key: Option<SigningKey>, progr
     retry(super::wait::STARTUP, || api.snapshot())?;
     site.save_record(&Record { founded: true, ..record.clone() })?;
     cloud::build::forget_authority_key(site).map(|()| key)
+}
+
+fn init(
+    machine: &Machine,
+    plan: &Plan,
+    spec: &Spec,
+    site: &Site,
+    terms: &join::Terms,
+    progress: Progress,
+) -> Result<()> {
+    join::start(machine, spec, site, progress)?;
+    if plan.works.is_some() {
+        // No preflight has seen what its image comes with.
+        stage::install_on_bare(site, &machine.name, spec, plan.desired.version(), progress)?;
+    }
+    let files = cloud::build::authority_files(site)?;
+    let role = Role::Found { documents: terms.layout.kubeadm_documents.clone(), files, snapshot: None };
+    join::bootstrap(machine, site, (0, &plan.desired.groups[CONTROL_PLANE]), terms, role, progress)
 }
 
 pub async fn publish_first(client: &Client, plan: &Plan, site: &Site, trust: &Trust, key: &SigningKey) -> Result<()> {

@@ -77,7 +77,7 @@ pub fn all(plan: &Plan, spec: &Spec, site: &Site, api: &Api, progress: Progress)
         // One each, since preparing many hosts can outlast a token.
         let token = api.persist(Token::issue)?;
         let role = Role::Join { endpoint, ca_base64, user: serde_json::json!({"token": token.reveal()}), files };
-        let joined = bootstrap(machine, site, (release, &rendered), &terms, Some(role), progress);
+        let joined = bootstrap(machine, site, (release, &rendered), &terms, role, progress);
         joined.and(api.persist(async |client| token.revoke(client).await))
     };
     // etcd takes one new member at a time.
@@ -147,13 +147,36 @@ pub fn reserve(machine: &Machine, rendered: &Rendered, site: &Site, api: &Api) -
 pub fn bootstrap(
     machine: &Machine,
     site: &Site,
+    bundle: (u64, &Rendered),
+    terms: &Terms,
+    role: Role,
+    progress: Progress,
+) -> Result<()> {
+    send_seed(machine, site, bundle, terms, Some(role), progress)?;
+    progress(Event::Node { name: &machine.name, doing: "joined" });
+    Ok(())
+}
+
+/// The part of `bootstrap` that needs no control plane.
+pub fn write_ahead(
+    machine: &Machine,
+    site: &Site,
+    bundle: (u64, &Rendered),
+    terms: &Terms,
+    progress: Progress,
+) -> Result<()> {
+    send_seed(machine, site, bundle, terms, None, progress)
+}
+
+fn send_seed(
+    machine: &Machine,
+    site: &Site,
     (release, rendered): (u64, &Rendered),
     &Terms { trust, pace, layout }: &Terms,
     role: Option<Role>,
     progress: Progress,
 ) -> Result<()> {
     let name = &machine.name;
-    let joins = role.is_some();
     let seed = Seed {
         identity: Identity {
             name: name.clone(),
@@ -175,8 +198,5 @@ pub fn bootstrap(
         progress(Event::Node { name, doing: &line? });
     }
     remote::succeeded(name, child.wait_with_output()?)?;
-    if joins {
-        progress(Event::Node { name, doing: "joined" });
-    }
     Ok(sent?)
 }

@@ -122,7 +122,7 @@ impl<'a> Restoration<'a> {
             site,
             (trust.sequence, &Rendered { bundle, secrets: contents.secrets }),
             &terms,
-            Some(role),
+            role,
             progress,
         )?;
         site.save(ADMIN, &site.read_file(&founder.name, ADMIN_KUBECONFIG)?)?;

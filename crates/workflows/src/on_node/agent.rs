@@ -56,7 +56,8 @@ impl<H: Host> Agent<H> {
                 }
             };
             match self.runtime.block_on(async { tokio::time::timeout(pause, feed.changed()).await }) {
-                Ok(update) => quiet_rounds = update.map(|()| 0)?,
+                Ok(Err(ended)) => return Err(ended.into()),
+                Ok(Ok(())) => quiet_rounds = 0,
                 Err(_quiet) => {
                     if quiet_rounds == 0 {
                         self.host.rest();

@@ -14,11 +14,14 @@ use kubeplumb_node::{bootstrap, renewal};
 
 pub const LOCKED_OUT: &str = "locked out";
 
+/// Even if the files are unchanged, since a read may have failed.
+const READ_EVERY: Duration = Duration::from_mins(10);
 /// Each attempt restarts the API server.
 const RETRY_AFTER: Duration = Duration::from_hours(1);
 
 #[derive(Default)]
 pub struct Upkeep {
+    read: Option<Instant>,
     stamps: Vec<Option<SystemTime>>,
     expiry: Expiry,
     age: Option<Age>,
@@ -51,7 +54,8 @@ impl Upkeep {
 
     fn look(&mut self, bundle: &Bundle) -> Age {
         let stamps = Expiry::stamps(&Tree::node());
-        if stamps != self.stamps {
+        if stamps != self.stamps || self.read.is_none_or(|when| when.elapsed() > READ_EVERY) {
+            self.read = Some(Instant::now());
             (self.stamps, self.expiry) = (stamps, Expiry::of_control_plane(&Tree::node()));
         }
         *self.age.insert(self.expiry.age(bundle))

@@ -94,7 +94,10 @@ pub fn bootstrap(Enrolment { seed, trust }: &Enrolment, progress: &dyn Fn(&str))
     let lock = bootstrap::lock()?;
     if !bootstrap::has_joined()? {
         state::save(&Tree::node(), trust)?;
-        without_api(seed.identity.clone(), |live| bootstrap::join(seed, live, &lock, progress))?;
+        without_api(seed.identity.clone(), |live| match &seed.role {
+            Some(role) => bootstrap::join(seed, role, live, &lock, progress),
+            None => bootstrap::write_ahead(seed, live, progress),
+        })?;
     }
     if seed.role.is_some() { bootstrap::start_units(seed.bundle.is_control_plane()) } else { Ok(()) }
 }
