@@ -6,6 +6,8 @@ use std::io::{BufRead, BufReader, Write};
 use std::net::Ipv4Addr;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
+use std::thread::sleep;
+use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -83,6 +85,12 @@ impl OpenStack {
         ];
         for (service, kind) in first {
             cloud.demo.get(&format!("{service}/{kind}"));
+        }
+        // Until its scheduler has heard from the backend, every volume fails.
+        let began = Instant::now();
+        while cloud.admin.list(&format!("{CINDER}/scheduler-stats/get_pools"), "pools").is_empty() {
+            assert!(began.elapsed() < Duration::from_secs(300), "Cinder has no pool");
+            sleep(Duration::from_millis(500));
         }
         cloud
     }
@@ -169,6 +177,10 @@ impl OpenStack {
 
 impl Drop for OpenStack {
     fn drop(&mut self) {
+        if std::thread::panicking() {
+            let errors = ["-c", "grep -r ' ERROR ' log | tail -n 60 >&2"];
+            let _ = Command::new("sh").args(errors).current_dir(self.folder.path()).status();
+        }
         // This closes its input first.
         let _ = self.services.wait();
     }

@@ -43,6 +43,17 @@ pub fn a_setting_that_a_process_ignores_is_rolled_back(cluster: &mut Cluster) {
     cluster.apply(&[]).exits(1).says("kubelet exited").says("rolled back");
 }
 
+pub fn a_unit_that_never_finishes_starting_is_rolled_back(cluster: &mut Cluster) {
+    const PATH: &str = "/etc/systemd/system/stuck.service";
+    let unit = json!({"content": "[Service]\nType=oneshot\nExecStart=sleep 1d\n", "restart": ["stuck.service"]});
+    cluster.change(json!({"rollout": {"timeout": "135s"}}));
+    let ran = cluster.change(compute(json!({"files": {PATH: unit}}))).apply(&[]).exits(1);
+    ran.says("stuck.service did not restart within 45 s").says("rolled back");
+    for node in [FIRST, SECOND] {
+        cluster.sh(node, &format!("test ! -e {PATH} && ! pgrep -fx 'sleep 1d'"));
+    }
+}
+
 pub fn a_flag_that_ends_the_only_api_server_is_rolled_back(cluster: &mut Cluster) {
     let before = cluster.processes();
     cluster.change(compute(json!({"kubelet": {"maxPods": 60}})));

@@ -57,6 +57,7 @@ fn main() -> ExitCode {
             drift::a_held_node_is_left_alone,
             failures::a_kubelet_that_dies_after_healthz_is_rolled_back,
             failures::a_setting_that_a_process_ignores_is_rolled_back,
+            failures::a_unit_that_never_finishes_starting_is_rolled_back,
             failures::a_flag_that_ends_the_only_api_server_is_rolled_back,
             rollouts::a_drain_respects_budgets_and_outlives_the_terminal,
             rollouts::history_lists_releases_and_rollback_publishes_one_again,

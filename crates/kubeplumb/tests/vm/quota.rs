@@ -159,7 +159,7 @@ fn the_limit_changes_under_running_pods(cluster: &mut Cluster, vm: &Vm) {
 fn a_power_cut_leaves_it_whole(cluster: &mut Cluster, vm: &mut Vm) {
     // The first time, this holds the change up after its files are in place and before the kubelet restarts.
     let unit = "[Service]\nType=oneshot\nRemainAfterExit=yes\n\
-        ExecStart=sh -c 'test -e /root/begun || { touch /root/begun; sync /root/begun /root; sleep 1d; }'\n";
+        ExecStart=sh -c 'test -e /root/begun || { touch /root/begun; sync /root/begun /root; touch /run/held; sleep 1d; }'\n";
     let settings = json!({
         "files": {"/etc/systemd/system/slow.service": {"content": unit, "restart": ["slow.service"]}},
         "kubelet": {"maxPods": 40},
@@ -167,7 +167,7 @@ fn a_power_cut_leaves_it_whole(cluster: &mut Cluster, vm: &mut Vm) {
         "emptyDirQuota": {"perFSGroup": "12Mi"},
     });
     let apply = change(cluster, settings).apply_in_background(&[]);
-    eventually("the change has begun", || vm.try_sh("test -e /root/begun").code == Some(0));
+    eventually("the change has begun", || vm.try_sh("test -e /run/held").code == Some(0));
     vm.cut_power();
     drop(apply);
     vm.boot();

@@ -50,9 +50,7 @@ impl<'a> LiveHost<'a> {
 
     /// Polls `sign` until it passes. An inner `Err` means not yet, and an outer one never.
     fn wait<T>(&mut self, work: &Work, what: &str, mut sign: impl FnMut(&mut Self) -> Result<Result<T>>) -> Result<T> {
-        // The rest of the node's time is for its other readers, and for going back.
-        let patience = Duration::from_secs((work.timeout_seconds / 3).max(45));
-        let began = Instant::now();
+        let (patience, began) = (patience(work), Instant::now());
         loop {
             match sign(self)? {
                 Ok(value) => return Ok(value),
@@ -157,7 +155,7 @@ impl Host for LiveHost<'_> {
 
     fn restart_unit(&mut self, reader: &Reader, work: &Work) -> Result<()> {
         let unit = reader.unit().unwrap_or_default();
-        let disk = Tree::node();
+        let (disk, run_job) = (Tree::node(), |verb| systemd::run_job(verb, unit, patience(work)));
         self.live.forget();
         self.restarted.remove(reader);
         let wanted = state::load::<Applied>(&disk).is_ok_and(|applied| applied.bundle.is_read_by(reader));
@@ -167,17 +165,17 @@ impl Host for LiveHost<'_> {
             // Its last file has left the spec, and may have been the unit itself.
             return match (&*systemd::property(unit, "LoadState")?, &*systemd::property(unit, "ActiveState")?) {
                 (_, "inactive" | "failed") => Ok(()),
-                ("loaded", _) => systemd::systemctl(&["try-restart", "--", unit]).map(drop),
-                _ => systemd::systemctl(&["stop", "--", unit]).map(drop),
+                ("loaded", _) => run_job("try-restart")?,
+                _ => run_job("stop")?,
             };
         }
         if *reader == Reader::Kubelet && !work.state_files.is_empty() {
-            systemd::systemctl(&["stop", unit])?;
+            run_job("stop")??;
             work.state_files.iter().try_for_each(|path| disk.remove(path))?;
         }
 
         let asked = SystemTime::now();
-        if let Err(refusal) = systemd::systemctl(&["restart", "--", unit]) {
+        if let Err(refusal) = run_job("restart")? {
             ensure!(!systemd::log_since(unit, asked).is_empty(), refusal);
             return Err(self.death(reader, asked));
         }
@@ -293,6 +291,11 @@ impl Host for LiveHost<'_> {
             }
         }
     }
+}
+
+/// For one wait. The rest of the node's time is for its other readers, and for going back.
+fn patience(work: &Work) -> Duration {
+    Duration::from_secs((work.timeout_seconds / 3).max(45))
 }
 
 /// Removing its cgroup is the last of the kubelet's work on a pod that has stopped.

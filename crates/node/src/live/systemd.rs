@@ -1,13 +1,23 @@
 use std::process::Command;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
 
 use super::{Running, command, error_line};
 use crate::disk::{Disk, Tree};
 
 pub fn systemctl(arguments: &[&str]) -> Result<String> {
     command::output(Command::new("systemctl").args(arguments))
+}
+
+/// `verb` is such as `restart`. The outer error is for a job that does not end, as a oneshot unit's need not.
+pub fn run_job(verb: &str, unit: &str, patience: Duration) -> Result<Result<()>> {
+    const TIMED_OUT: i32 = 124;
+    let seconds = patience.as_secs().to_string();
+    let mut bounded = Command::new("timeout");
+    let ended = bounded.args([&seconds, "systemctl", verb, "--", unit]).output().context("cannot run timeout")?;
+    ensure!(ended.status.code() != Some(TIMED_OUT), "{unit} did not {verb} within {seconds} s");
+    Ok(command::judge("systemctl", &ended).map(drop))
 }
 
 pub fn remove_unit(unit: &str) -> Result<()> {
