@@ -31,6 +31,7 @@ pub fn groups(rounds: u32) {
 
 pub fn nodes(sizes: &[u16], rounds: u32) {
     let columns: Vec<_> = sizes.iter().map(|&nodes| figures(nodes.into(), rounds)).collect();
+    println!("\nProcessor time is that of the command line + the controller + kube-apiserver and etcd + the agents.");
     let titles: Vec<String> = sizes.iter().map(|nodes| format!("{nodes} nodes")).collect();
     header(&Vec::from_iter([""].into_iter().chain(titles.iter().map(String::as_str))));
     for (n, (title, _)) in columns[0].iter().enumerate() {
