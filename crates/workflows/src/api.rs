@@ -86,7 +86,7 @@ pub fn readable(error: anyhow::Error) -> anyhow::Error {
     }
 }
 
-/// Between two looks at something that has been awaited since then: it adds a tenth at most to a short wait.
+/// Between two looks at something that has been awaited since then. It is short at first, so that little time is lost.
 pub fn pause(since: Instant) -> Duration {
     (since.elapsed() / 10).clamp(Duration::from_millis(50), Duration::from_millis(250))
 }

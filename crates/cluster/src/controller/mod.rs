@@ -48,14 +48,12 @@ async fn lead(client: Client, config: Config, name: &str, home: Home, metrics: &
     // The rollout is read first, so that no Node is seen as it was before the rollout was written.
     let mut controller = pass::Controller::resume(client.clone(), config, name, home).await?;
     let mut view = View::list(&client, HEAD).await?;
-    let mut retry = FIRST_RETRY / 2;
+    let mut retry = FIRST_RETRY;
     loop {
         let patched = timeout(Duration::from_secs(120), controller.pass(&view)).await??;
         // Without them the next pass could send the same patches again.
         patched.nodes.iter().for_each(|node| _ = view.put(node));
         metrics.set(controller.rollout(), &view.nodes);
-        // It grows, in case the watch has stalled.
-        retry = if patched.was_overtaken { (retry * 2).min(Duration::from_secs(1)) } else { FIRST_RETRY / 2 };
         let patience = match controller.is_busy() {
             _ if !patched.nodes.is_empty() => Duration::ZERO,
             _ if patched.was_overtaken => retry,
@@ -63,5 +61,7 @@ async fn lead(client: Client, config: Config, name: &str, home: Home, metrics: &
             false => Duration::from_secs(5),
         };
         view.follow(patience).await?;
+        // It grows, in case the watch has stalled.
+        retry = if patched.was_overtaken { (retry * 2).min(Duration::from_secs(1)) } else { FIRST_RETRY };
     }
 }

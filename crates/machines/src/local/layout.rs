@@ -56,7 +56,7 @@ pub fn corefile(egress: bool) -> String {
 }
 
 /// A first readiness probe that comes a moment too soon would leave cluster DNS waiting 10 s for the second, and a
-/// first call to the API's Service before kube-proxy is up would hang for as long.
+/// first call to the API's Service before kube-proxy is up would hang for seconds.
 pub fn prompt_coredns() -> Value {
     let probe = json!({"httpGet": {"path": "/ready", "port": 8181}, "periodSeconds": 1, "failureThreshold": 600});
     let api = [("KUBERNETES_SERVICE_HOST", HUB.to_string()), ("KUBERNETES_SERVICE_PORT", API_PORT.to_string())];
