@@ -40,6 +40,13 @@ pub fn a_flag_taken_from_the_controller_manager_is_named(cluster: &mut Cluster) 
     cluster.sh(CONTROL_PLANE, &format!("cmp /tmp/edited /var/lib/kubeplumb/overwritten/*{MANIFEST}"));
 }
 
+pub fn a_scheduler_that_stays_away_leaves_the_version_unproved(cluster: &mut Cluster) {
+    cluster.sh(CONTROL_PLANE, "rm /etc/kubernetes/manifests/kube-scheduler.yaml");
+    let is_named = |row: &Value| row["setting"] == "kubernetes" && row["evidence"] == "kube-scheduler is not running";
+    eventually("it is named", || failing(cluster).iter().any(is_named));
+    cluster.apply(&["--overwrite-drift"]).exits(0);
+}
+
 pub fn a_stopped_agent_proves_nothing_and_catches_up(cluster: &mut Cluster) {
     cluster.sh(FIRST, "systemctl stop kubeplumb-agent");
     let rows = failing(cluster);

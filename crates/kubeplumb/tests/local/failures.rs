@@ -75,9 +75,20 @@ pub fn a_flag_that_ends_the_only_api_server_is_rolled_back(cluster: &mut Cluster
     cluster.revert();
     cluster.change(json!({"rollout": {"timeout": "2m"}, "controlPlane": {"apiServer": {"flags": {"runtime-config": "coordination.k8s.io/v1=false"}}}}));
     cluster.apply(&[]).exits(1).says("rolled back");
+    cluster.sh(CONTROL_PLANE, "pgrep -x kube-controller; pgrep -x kube-scheduler");
+}
 
-    // They lost their leases with the API, and later tests count restarts.
-    cluster.start_pod("afterwards", FIRST);
-    cluster.protect("afterwards", 1);
-    eventually("the scheduler is back", || !cluster.of_process(CONTROL_PLANE, "kube-scheduler", "cmdline").is_empty());
+pub fn what_exits_while_the_api_server_restarts_is_back_when_apply_ends(cluster: &mut Cluster) {
+    // After a second exit the kubelet backs off.
+    let first = cluster.sh(CONTROL_PLANE, "pid=$(pgrep -x kube-scheduler); kill -9 $pid; echo $pid");
+    let scheduler = |cluster: &Cluster| cluster.try_sh(CONTROL_PLANE, "pgrep -x kube-scheduler").stdout;
+    eventually("it is started again", || !["", &first].contains(&scheduler(cluster).trim()));
+    let (second, server) = (scheduler(cluster), cluster.sh(CONTROL_PLANE, "pgrep -x kube-apiserver"));
+
+    cluster.change_for_good(json!({"controlPlane": {"apiServer": {"flags": {"event-ttl": "4h"}}}}));
+    let apply = cluster.apply_in_background(&[]);
+    let replaced = format!("until pgrep -x kube-apiserver | grep -qvx {server}; do sleep 0.05; done");
+    cluster.sh(CONTROL_PLANE, &format!("timeout 420 sh -c '{replaced}'; kill -9 {} || true", second.trim()));
+    assert_eq!(apply.wait(), Some(0), "{}", cluster.apply_log());
+    assert!(![String::new(), second].contains(&scheduler(cluster)));
 }

@@ -25,6 +25,10 @@ pub trait Host {
     fn await_exit(&mut self, component: Component, work: &Work) -> Result<()>;
     fn await_start(&mut self, component: Component, work: &Work) -> Result<()>;
     fn prove(&mut self, work: &Work) -> Result<()>;
+    /// For what the restarts may have brought down with them.
+    fn await_bystanders(&mut self, _work: &Work) -> Result<()> {
+        Ok(())
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -174,7 +178,8 @@ impl Transaction<'_> {
             self.disturbed.insert(reader.clone());
             self.take(step, Side::New, host)?;
         }
-        host.prove(work)
+        host.prove(work)?;
+        host.await_bystanders(work)
     }
 
     /// Returns what went wrong on the way. One broken reader must not keep the others broken.
@@ -186,6 +191,7 @@ impl Transaction<'_> {
         results
             .extend(steps(&self.disturbed, &self.record.work).into_iter().map(|step| self.take(step, Side::Old, host)));
         self.turn_files(Side::Old, &BTreeSet::new())?;
+        results.push(host.await_bystanders(&self.record.work));
         Ok(results.into_iter().filter_map(Result::err).map(|error| format!("{error:#}")).collect())
     }
 

@@ -3,7 +3,7 @@
 use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use k8s_openapi::api::coordination::v1::Lease;
+use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
 use k8s_openapi::api::core::v1::{Node, NodeCondition};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::api::{Patch, PatchParams};
@@ -59,13 +59,19 @@ pub fn controllers_have_a_leader(live: &Live, manager: Running) -> Result<()> {
     if manager.arguments()?.iter().any(elsewhere) {
         return Ok(());
     }
-    let lease: Lease = live.runtime.block_on(async {
-        let leases = Api::namespaced(http::api_client(paths::KUBELET_KUBECONFIG).await?, "kube-system");
-        anyhow::Ok(tokio::time::timeout(http::PATIENCE, leases.get("kube-controller-manager")).await??)
-    })?;
-    let renewed = lease.spec.and_then(|spec| spec.renew_time).context("its lease was never held")?;
+    let lease = lease(live, paths::KUBELET_KUBECONFIG, Component::ControllerManager)?;
+    let renewed = lease.renew_time.context("its lease was never held")?;
     ensure!(std::time::SystemTime::from(renewed.0) > manager.started, "no controller manager holds the lease");
     Ok(())
+}
+
+/// Empty if there is none.
+pub fn lease(live: &Live, kubeconfig: &str, of: Component) -> Result<LeaseSpec> {
+    live.runtime.block_on(async {
+        let leases = Api::<Lease>::namespaced(http::api_client(kubeconfig).await?, "kube-system");
+        let lease = tokio::time::timeout(http::PATIENCE, leases.get_opt(of.program())).await??;
+        Ok(lease.and_then(|lease| lease.spec).unwrap_or_default())
+    })
 }
 
 /// An API server can be ready and still refuse the writes that any repair needs. Nothing is stored.

@@ -9,7 +9,7 @@ use anyhow::{Result, anyhow, bail, ensure};
 use kubeplumb_bundle::paths::KUBELET_ROOT;
 use kubeplumb_bundle::{Bundle, Component, Content, Probe, Reader, Verdict, plain};
 
-use super::{Live, Running, error_line, health, sysctl, systemd};
+use super::{Live, Running, bystanders, error_line, health, sysctl, systemd};
 use crate::bootstrap::JOINED;
 use crate::change::{Host, Work};
 use crate::disk::{Disk, Tree};
@@ -26,6 +26,8 @@ pub struct LiveHost<'a> {
     earlier_complaints: BTreeSet<String>,
     had_network: bool,
     had_api: bool,
+    /// Those that were running.
+    bystanders: Vec<Component>,
     pod_exited: SystemTime,
     /// The last one of the kubelet that was stopped.
     earlier_heartbeat: Option<i64>,
@@ -37,6 +39,10 @@ impl<'a> LiveHost<'a> {
     pub fn new(live: &'a mut Live) -> Self {
         let node = live.node().unwrap_or_default();
         Self {
+            bystanders: bystanders::ALL
+                .into_iter()
+                .filter(|&pod| live.process(&Reader::StaticPod(pod)).is_ok())
+                .collect(),
             earlier_complaints: health::complaints(&node).map(|condition| condition.type_.clone()).collect(),
             had_network: live.cri.status().is_ok_and(|status| status.network_ready),
             had_api: live.node().is_ok() && health::api_takes_writes(live, false).is_ok(),
@@ -244,13 +250,21 @@ impl Host for LiveHost<'_> {
             Ok(health::static_pod_ready(host.live, component))
         })?;
         if matches!(component, Component::Etcd | Component::ApiServer) {
-            // They exit when they lose their leases, which is no fault of theirs.
-            for bystander in [Component::ControllerManager, Component::Scheduler] {
+            for bystander in bystanders::ALL {
                 let _ = self.live.cri.forget_exits(bystander, &self.live.identity.name);
             }
         }
         self.restarted.insert(reader, running);
         self.started = Instant::now();
+        Ok(())
+    }
+
+    fn await_bystanders(&mut self, work: &Work) -> Result<()> {
+        let Some(&api_server) = self.restarted.get(&Reader::StaticPod(Component::ApiServer)) else { return Ok(()) };
+        for pod in self.bystanders.clone() {
+            let what = format!("{} did not come back after the API server", pod.program());
+            self.wait(work, &what, |host| Ok(bystanders::came_through(host.live, pod, api_server)))?;
+        }
         Ok(())
     }
 

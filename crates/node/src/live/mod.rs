@@ -1,5 +1,6 @@
 //! The running node: its processes, and what they say of themselves.
 
+pub(crate) mod bystanders;
 pub mod command;
 pub mod cri;
 mod cri_messages;

@@ -4,14 +4,14 @@ use std::net::IpAddr;
 
 use anyhow::{Context, Result, ensure};
 use kubeplumb_bundle::compare::{equivalent, is_zero};
-use kubeplumb_bundle::{Component, Observation, Probe, Reader, Setting, Taint, paths, plain};
+use kubeplumb_bundle::{Observation, Probe, Reader, Setting, Taint, paths, plain};
 use serde_json::Value;
 use x509_parser::extensions::GeneralName;
 
 use super::{Seen, cloud, containerd};
 use crate::certificates;
 use crate::disk::{Disk, Tree};
-use crate::live::{Live, Running, mask_secrets, served_certificate, sysctl};
+use crate::live::{Live, Running, bystanders, mask_secrets, served_certificate, sysctl};
 use crate::state::Applied;
 
 pub fn observe(live: &mut Live, applied: &Applied, setting: &Setting) -> Observation {
@@ -116,10 +116,7 @@ fn version(live: &mut Live, declared: &Value, control_plane: bool) -> Result<See
     let mut asked = Vec::new();
     for reader in [Reader::Kubelet].into_iter().chain(Reader::OF_CERTIFICATES.into_iter().filter(|_| control_plane)) {
         let version = match live.version(&reader) {
-            // These two exit whenever the API is away for long, and are soon back.
-            Err(_) if matches!(reader, Reader::StaticPod(Component::ControllerManager | Component::Scheduler)) => {
-                continue;
-            }
+            Err(_) if bystanders::is_excused(live, &reader) => continue,
             other => other?,
         };
         if *declared != version {
