@@ -34,7 +34,7 @@ impl Cluster {
         check_endpoint(&site, control_plane.kept.len())?;
 
         let mut workers = old.map(|old| old.workers.clone()).unwrap_or_default();
-        let mut sizes = now.map(|now| now.sizes.clone()).unwrap_or_default();
+        let mut sizes = now.map(Layout::intended_sizes).unwrap_or_default();
         workers.retain(|group, _| makes.contains_key(group) || of(live, group).next().is_some());
         sizes.retain(|group, _| workers.contains_key(group));
         for (group, script) in groups.into_iter().filter(|(group, _)| !is_control_plane(group)) {
@@ -63,6 +63,7 @@ impl Cluster {
             node_ports: self.node_ports(),
             control_plane,
             workers,
+            owed_sizes: BTreeMap::new(),
         };
         Ok(Layout { record, sizes })
     }
@@ -101,6 +102,7 @@ impl Layout {
     /// With no room for any server but these. Otherwise Heat would make a new one for each that is gone.
     pub fn with_only(&self, live: &[Instance]) -> Self {
         let mut next = self.clone();
+        next.record.owed_sizes.clear();
         let is_live = |name: &String, _: &mut Make| live.iter().any(|it| it.name == *name);
         next.record.control_plane.kept.retain(is_live);
         for (group, pool) in &mut next.record.workers {
@@ -112,9 +114,21 @@ impl Layout {
         next
     }
 
+    /// The first of a repair's two updates. Whoever makes the second learns the sizes from it.
+    pub fn cleared(&self, live: &[Instance]) -> Self {
+        let mut next = self.with_only(live);
+        next.record.owed_sizes = self.sizes.clone();
+        next
+    }
+
+    pub fn intended_sizes(&self) -> BTreeMap<String, u32> {
+        let owed = |group| self.record.owed_sizes.get(group).copied().unwrap_or_default();
+        self.sizes.iter().map(|(group, size)| (group.clone(), owed(group).max(*size))).collect()
+    }
+
     pub fn lacks_servers(&self, live: &[Instance]) -> bool {
         self.record.control_plane.kept.keys().any(|name| live.iter().all(|it| it.name != *name))
-            || self.sizes.iter().any(|(group, size)| of(live, group).count() < *size as usize)
+            || self.intended_sizes().iter().any(|(group, size)| of(live, group).count() < *size as usize)
     }
 }
 

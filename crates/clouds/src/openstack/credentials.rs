@@ -1,4 +1,6 @@
 //! The operator's login, from where OpenStack's own tools look: clouds.yaml with secure.yaml, or OS_* variables.
+//!
+//! openstack_sdk types YAML's values before it takes them for text, which would make the password `0123` into `123`.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -16,7 +18,7 @@ pub struct Credentials {
     pub source: String,
 }
 
-/// Each is text, so that a password such as `0123` stays as it was written.
+/// Each is read as text.
 macro_rules! entry {
     ($($key:ident)*) => {
         #[derive(Default, Serialize, Deserialize)]

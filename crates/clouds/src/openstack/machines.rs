@@ -39,7 +39,7 @@ impl Cluster {
         Ok(Estate {
             endpoint: address("inside").filter(|_| is_whole).map(|inside| Endpoint { inside, outside }),
             is_unfinished: !stack.is_finished() || stack.layout.lacks_servers(&instances),
-            sizes: stack.layout.sizes,
+            sizes: stack.layout.intended_sizes(),
             instances,
         })
     }
@@ -66,7 +66,7 @@ impl Cluster {
         // Heat does not notice a server that is gone, and would give a failed one's volume to the next.
         if needs_clearing {
             progress("clearing away the servers that failed or are gone");
-            stack = self.submit(session, Some(&stack), &layout.with_only(&live), &removed)?;
+            stack = self.submit(session, Some(&stack), &layout.cleared(&live), &removed)?;
         }
         progress(&format!("updating the stack {name}"));
         self.submit(session, Some(&stack), &layout, &none).map(drop)

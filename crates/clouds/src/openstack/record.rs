@@ -19,6 +19,9 @@ pub struct Record {
     pub node_ports: (u16, u16),
     pub control_plane: Pool,
     pub workers: BTreeMap<String, Pool>,
+    /// By group, while a repair has shrunk the stack: the size to go back to.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub owed_sizes: BTreeMap<String, u32>,
 }
 
 /// What cannot change under running servers.

@@ -145,8 +145,8 @@ fn a_users_text_reaches_heat_as_data() {
     assert!(kept == layout.record);
 }
 
-#[test]
-fn an_edit_leaves_running_servers_and_an_autoscaled_size() {
+/// The autoscaler has asked for three workers, and one is there.
+fn scaled_up() -> (Layout, [Instance; 2]) {
     let mut now = layout("small", "true", None, &[]);
     now.sizes.insert("web".into(), 3);
     let live = [("control-plane", 1), ("web", 0)].map(|(group, number)| Instance {
@@ -156,6 +156,22 @@ fn an_edit_leaves_running_servers_and_an_autoscaled_size() {
         private: None,
         public: None,
     });
+    (now, live)
+}
+
+#[test]
+fn a_repair_that_is_cut_short_keeps_an_autoscaled_size() {
+    let (whole, live) = scaled_up();
+    let mut cleared = whole.cleared(&live);
+    cleared.record = serde_json::from_value(json!(cleared.record)).unwrap();
+    assert_eq!((cleared.sizes["web"], cleared.lacks_servers(&live)), (1, true));
+    assert!(layout("small", "true", Some(&cleared), &live) == whole);
+    assert!(!cleared.with_only(&live).lacks_servers(&live), "removing a machine settles the size");
+}
+
+#[test]
+fn an_edit_leaves_running_servers_and_an_autoscaled_size() {
+    let (now, live) = scaled_up();
     let request = template::request(&layout("large", "true", Some(&now), &live), &now.sizes);
     assert_eq!(request["parameters"], json!({}));
     assert_eq!(request["template"]["resources"]["shop-control-plane-1"]["properties"]["flavor"], "small");
