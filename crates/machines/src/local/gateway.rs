@@ -24,7 +24,9 @@ const PATIENCE: Duration = Duration::from_secs(1);
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Health {
     Ready,
-    /// Slow to answer, or closed to anonymous requests.
+    /// It was ready when it last answered in time.
+    Slow,
+    /// Starting, or closed to anonymous requests.
     Unknown,
     Unready,
 }
@@ -36,6 +38,15 @@ struct Backends {
 }
 
 impl Backends {
+    fn learn(&mut self, mut found: Vec<(Health, SocketAddr)>) {
+        for (health, server) in found.iter_mut().filter(|(health, _)| *health == Health::Slow) {
+            if !self.health.iter().any(|(before, address)| address == server && *before <= Health::Slow) {
+                *health = Health::Unknown;
+            }
+        }
+        self.health = found;
+    }
+
     /// The order in which to try them for one connection. Equals take turns.
     fn next_order(&mut self) -> Vec<SocketAddr> {
         self.turn = self.turn.wrapping_add(1);
@@ -58,7 +69,7 @@ pub fn serve(state: &State) -> Result<()> {
     while let Some(cluster) = state.load()? {
         let servers = cluster.members.iter().filter(|member| member.group == CONTROL_PLANE_GROUP);
         let health = survey(&agent, &servers.map(|member| (member.address(), API_PORT).into()).collect::<Vec<_>>());
-        backends.lock().expect("no holder panics").health = health;
+        backends.lock().expect("no holder panics").learn(health);
         // Not before the first survey, or early clients would find no server.
         for listener in listeners.drain(..) {
             let backends = backends.clone();
@@ -90,7 +101,8 @@ fn probe(agent: &Agent, server: SocketAddr) -> Health {
     // Reading the body lets the connection be used again.
     match agent.get(format!("https://{server}/readyz")).call().and_then(|mut reply| reply.body_mut().read_to_vec()) {
         Ok(_) => Health::Ready,
-        Err(ureq::Error::StatusCode(401 | 403) | ureq::Error::Timeout(_)) => Health::Unknown,
+        Err(ureq::Error::Timeout(_)) => Health::Slow,
+        Err(ureq::Error::StatusCode(401 | 403)) => Health::Unknown,
         Err(_) => Health::Unready,
     }
 }
@@ -138,6 +150,16 @@ mod tests {
         let mut backends = Backends { health: health.map(|(health, port)| (health, address(port))).into(), turn: 0 };
         assert_eq!(backends.next_order(), [4, 2, 3, 1].map(address));
         assert_eq!(backends.next_order(), [2, 4, 3, 1].map(address));
+    }
+
+    #[test]
+    fn a_busy_server_comes_before_one_that_is_starting() {
+        let mut backends = Backends::default();
+        backends.learn(vec![(Health::Unready, address(1)), (Health::Ready, address(2))]);
+        for _ in 0..2 {
+            backends.learn(vec![(Health::Slow, address(1)), (Health::Slow, address(2))]);
+            assert_eq!(backends.next_order(), [2, 1].map(address));
+        }
     }
 
     #[test]
