@@ -7,7 +7,7 @@ use k8s_openapi::api::core::v1::{Node, Taint};
 use kube::api::ListParams;
 use kube::{Api, Client, ResourceExt};
 
-use crate::names::{CONTROL_PLANE, CORDONED, GROUP_LABEL, LEAVING};
+use crate::names::{CONTROL_PLANE, CORDONED, GROUP_LABEL, LEAVING, MARKS_LABEL};
 use crate::rollout::{Rollout, Step};
 use crate::slim::SlimNode;
 use crate::{Annotation, Order, Report, State};
@@ -66,6 +66,11 @@ impl Member {
 
     pub fn runs(&self, kubernetes: &str) -> bool {
         self.report.as_ref().is_some_and(|report| report.kubernetes == kubernetes)
+    }
+
+    /// The controller moves labels and taints once the node has the bundle.
+    pub fn is_marked_as_it_runs(&self) -> bool {
+        self.labels.get(MARKS_LABEL) == self.report.as_ref().map(|report| &report.bundle)
     }
 
     pub fn wants_renewal(&self) -> bool {

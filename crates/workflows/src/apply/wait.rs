@@ -138,6 +138,8 @@ fn trouble(member: &Member, rollout: &Rollout, has_network: bool) -> Option<Stri
         }
         _ if has_network && !member.ready => Some("it is not Ready".into()),
         _ if member.taints.iter().any(|taint| taint.key == UNPROVED_TAINT) => Some("it is not yet proved".into()),
+        // One that has left the spec has no row in the proof.
+        Some(State::Current) if !member.is_marked_as_it_runs() => Some("it has its old labels and taints".into()),
         _ => member.cordoned_by_controller.then(|| "it is still cordoned".into()),
     }
 }
@@ -153,4 +155,23 @@ async fn add_ons_run(client: &Client) -> Result<()> {
     let dns = kube::Api::<Deployment>::namespaced(client.clone(), "kube-system").get("coredns").await?;
     ensure!(dns.status.and_then(|status| status.ready_replicas) > Some(0), "no CoreDNS pod is ready");
     super::join::controllers_run(client).await
+}
+
+#[cfg(test)]
+mod tests {
+    use kubeplumb_cluster::Report;
+    use kubeplumb_cluster::names::MARKS_LABEL;
+
+    use super::*;
+
+    #[test]
+    fn a_node_is_not_done_before_its_old_marks_are_gone() {
+        let marked = |bundle: &str| Member {
+            report: Some(Report { bundle: "new".into(), state: State::Current, ..Report::default() }),
+            labels: [(MARKS_LABEL.into(), bundle.into())].into(),
+            ..Member::default()
+        };
+        assert!(trouble(&marked("old"), &Rollout::default(), false).unwrap().contains("old labels"));
+        assert_eq!(trouble(&marked("new"), &Rollout::default(), false), None);
+    }
 }
