@@ -16,7 +16,8 @@ pub fn came_through(live: &mut Live, component: Component, api_server: Running) 
     let running = live.process(&Reader::StaticPod(component)).inspect_err(|_| {
         let _ = live.cri.forget_exits(component, &live.identity.name);
     })?;
-    health::static_pod_ready(live, component)?;
+    // Readiness waits for informers, which back off for up to a minute.
+    health::static_pod_alive(live, component)?;
     // Its own identity, because what matters is whether it can reach the lease.
     let kubeconfig = format!("/etc/kubernetes/{}.conf", component.program().trim_start_matches("kube-"));
     let lease = health::lease(live, &kubeconfig, component)?;
@@ -25,11 +26,13 @@ pub fn came_through(live: &mut Live, component: Component, api_server: Running) 
     Ok(())
 }
 
-/// Whether it may be away only because the API server was.
-pub fn is_excused(live: &mut Live, reader: &Reader) -> bool {
-    let is_new = |server: Running| server.started + Duration::from_secs(60) > SystemTime::now();
-    ALL.map(Reader::StaticPod).contains(reader)
-        && live.process(&Reader::StaticPod(Component::ApiServer)).is_ok_and(is_new)
+/// Names one that is away although the API server has long been back.
+pub fn none_is_overdue(live: &mut Live) -> Result<()> {
+    let server = live.process(&Reader::StaticPod(Component::ApiServer))?;
+    if server.started + Duration::from_secs(60) > SystemTime::now() {
+        return Ok(());
+    }
+    ALL.into_iter().try_for_each(|pod| live.process(&Reader::StaticPod(pod)).map(drop))
 }
 
 /// Only a leader exits, and it looks healthy until it does.

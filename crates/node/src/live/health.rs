@@ -4,7 +4,7 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
-use k8s_openapi::api::core::v1::{Node, NodeCondition};
+use k8s_openapi::api::core::v1::{Container, Node, NodeCondition, Probe};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::api::{Patch, PatchParams};
 use kube::{Api, Client};
@@ -34,14 +34,22 @@ pub fn containerd_started(live: &Live, needs_network: bool) -> Result<()> {
 
 /// Asks what the pod's own probe would ask, without waiting for the probe's first delay.
 pub fn static_pod_ready(live: &Live, component: Component) -> Result<()> {
+    ask_probe(live, component, |container| container.readiness_probe.or(container.liveness_probe))
+}
+
+pub fn static_pod_alive(live: &Live, component: Component) -> Result<()> {
+    ask_probe(live, component, |container| container.liveness_probe)
+}
+
+fn ask_probe(live: &Live, component: Component, probe_of: fn(Container) -> Option<Probe>) -> Result<()> {
     let pod = kubeadm::parse_manifest(&fs_err::read_to_string(paths::manifest(component))?)?;
-    let container = pod.spec.and_then(|spec| spec.containers.into_iter().next()).context("it has no container")?;
-    let probe = container.readiness_probe.or(container.liveness_probe);
-    let probe = probe.and_then(|probe| probe.http_get).context("it has no probe")?;
+    let mut container = pod.spec.and_then(|spec| spec.containers.into_iter().next()).context("it has no container")?;
+    let ports = container.ports.take();
+    let probe = probe_of(container).and_then(|probe| probe.http_get).context("it has no probe")?;
     let port = match probe.port {
         IntOrString::Int(port) => port,
         IntOrString::String(name) => {
-            let mut ports = container.ports.into_iter().flatten();
+            let mut ports = ports.into_iter().flatten();
             ports.find(|port| port.name.as_ref() == Some(&name)).context("its probe has no port")?.container_port
         }
     };

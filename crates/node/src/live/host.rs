@@ -26,7 +26,7 @@ pub struct LiveHost<'a> {
     earlier_complaints: BTreeSet<String>,
     had_network: bool,
     had_api: bool,
-    /// Those that were running.
+    /// Those that must be running afterwards.
     bystanders: Vec<Component>,
     pod_exited: SystemTime,
     /// The last one of the kubelet that was stopped.
@@ -52,6 +52,11 @@ impl<'a> LiveHost<'a> {
             started: Instant::now(),
             live,
         }
+    }
+
+    /// For a change that was interrupted, which may itself be why a bystander is not running.
+    pub fn resuming(live: &'a mut Live) -> Self {
+        Self { bystanders: bystanders::ALL.into(), ..Self::new(live) }
     }
 
     /// Polls `sign` until it passes. An inner `Err` means not yet, and an outer one never.

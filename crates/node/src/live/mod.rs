@@ -77,7 +77,7 @@ impl Live {
     pub(crate) fn finish_interrupted_change(&mut self) -> Result<()> {
         let disk = Tree::node();
         if let Some(transaction) = change::interrupted(&disk)? {
-            transaction.finish(&mut LiveHost::new(self))?;
+            transaction.finish(&mut LiveHost::resuming(self))?;
         }
         Ok(())
     }

@@ -6,7 +6,7 @@ use kubeplumb_bundle::{Drift, DriftKind, Observation, Probe, Reader, Verdict, pa
 
 use super::{observe, shadow};
 use crate::disk::{Disk, Tree};
-use crate::live::{Live, systemd};
+use crate::live::{Live, bystanders, systemd};
 use crate::state::Applied;
 
 pub fn survey(live: &mut Live, applied: &Applied) -> (BTreeMap<String, Observation>, Vec<Drift>) {
@@ -16,6 +16,11 @@ pub fn survey(live: &mut Live, applied: &Applied) -> (BTreeMap<String, Observati
     let mut unheard = BTreeSet::<&Reader>::new();
     for (name, setting) in &applied.bundle.settings {
         let mut seen = observe(live, applied, setting);
+        if let (Probe::Version, Verdict::Holds) = (&setting.probe, seen.verdict)
+            && let Some(Err(away)) = applied.bundle.is_control_plane().then(|| bystanders::none_is_overdue(live))
+        {
+            seen = Observation::unknown(&setting.declared, format!("{away:#}"));
+        }
         if seen.verdict == Verdict::Differs && !setting.probe.is_set_by_controller() {
             let found = format!("{name} is {}, not {}", plain(&seen.observed), plain(&seen.declared));
             let is_its_file = |item: &Drift| Some(&item.subject) == setting.file.as_ref();

@@ -116,7 +116,8 @@ fn version(live: &mut Live, declared: &Value, control_plane: bool) -> Result<See
     let mut asked = Vec::new();
     for reader in [Reader::Kubelet].into_iter().chain(Reader::OF_CERTIFICATES.into_iter().filter(|_| control_plane)) {
         let version = match live.version(&reader) {
-            Err(_) if bystanders::is_excused(live, &reader) => continue,
+            // No change fails for this. A survey says if one stays away.
+            Err(_) if bystanders::ALL.map(Reader::StaticPod).contains(&reader) => continue,
             other => other?,
         };
         if *declared != version {

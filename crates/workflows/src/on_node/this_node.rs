@@ -39,7 +39,7 @@ pub fn run_agent() -> Result<Infallible> {
     let mut live = Live::new(identity, runtime.handle().clone(), feed.clone());
     if let Some(transaction) = interrupted {
         tracing::info!("finishing an interrupted change");
-        transaction.finish(&mut LiveHost::new(&mut live))?;
+        transaction.finish(&mut LiveHost::resuming(&mut live))?;
     }
     let (applied, failure) = (state::load(&disk)?, change::last_failure(&disk)?);
     let host = ThisNode { disk, live, applied, failure, certificates: Upkeep::default() };
