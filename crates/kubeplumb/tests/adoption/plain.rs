@@ -81,7 +81,8 @@ impl Plain {
         let on_node = |node: &str| {
             let listing =
                 self.hosts.sh(node, "pgrep -lx 'containerd|kubelet|etcd|kube-(apiserver|controller|scheduler)'");
-            let lines = listing.lines().filter_map(|line| line.split_once(' '));
+            // A child has its parent's name until it runs its own program, so the lowest pid wins.
+            let lines = listing.lines().rev().filter_map(|line| line.split_once(' '));
             lines.map(|(pid, program)| (format!("{node}/{program}"), pid.to_owned())).collect::<Vec<_>>()
         };
         NODES.into_iter().flat_map(on_node).collect()

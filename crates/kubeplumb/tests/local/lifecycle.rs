@@ -28,6 +28,13 @@ fn traces(namespaces: &BTreeSet<String>, folder: &str) -> Vec<(String, String)> 
     processes.filter_map(trace).collect()
 }
 
+/// While these are open, the kernel gives their numbers to no other test's namespace.
+fn hold(namespaces: &BTreeSet<String>) -> Vec<fs::File> {
+    let links = fs::read_dir("/proc").unwrap().flatten().map(|entry| entry.path().join("ns/net"));
+    let theirs = links.filter(|link| fs::read_link(link).is_ok_and(|it| namespaces.contains(&*it.to_string_lossy())));
+    theirs.filter_map(|link| fs::File::open(link).ok()).collect()
+}
+
 pub fn a_second_cluster_is_interrupted_stopped_and_destroyed_beside_it(neighbour: &mut Cluster) {
     let (host_before, neighbour_before) = (host(), neighbour.processes());
     let mut cluster = Cluster::new(json!({
@@ -65,6 +72,7 @@ pub fn a_second_cluster_is_interrupted_stopped_and_destroyed_beside_it(neighbour
 
     let namespaces = [FIRST, CONTROL_PLANE].map(|node| cluster.sh(node, "readlink /proc/1/ns/net")).into();
     let home = cluster.path("home").display().to_string();
+    let _held = hold(&namespaces);
     let running = traces(&namespaces, &home);
     let kubelet = &running.iter().find(|(arguments, _)| arguments.starts_with("/usr/bin/kubelet")).unwrap().1;
     let own = kubelet.split('/').find(|part| part.starts_with("kubeplumb")).unwrap();

@@ -95,10 +95,11 @@ impl Cluster {
             ["containerd", "kubelet", "etcd", "kube-apiserver", "kube-controller", "kube-scheduler", "kube-proxy"];
         let mut found = BTreeMap::new();
         for node in self.nodes() {
-            for line in self.sh(&node, "ps -eo comm=,pid=").lines() {
+            for line in self.sh(&node, "ps -eo comm=,pid= --sort=start_time").lines() {
                 let (program, pid) = line.split_once(' ').unwrap();
                 if PROGRAMS.contains(&program) {
-                    found.insert(format!("{node}/{program}"), pid.trim().to_owned());
+                    // A child has its parent's name until it runs its own program.
+                    found.entry(format!("{node}/{program}")).or_insert(pid.trim().to_owned());
                 }
             }
         }

@@ -116,7 +116,7 @@ pub fn a_newer_kubeplumb_replaces_the_agents_and_a_broken_one_does_not(cluster: 
     cluster.apply(&[]).exits(0).says(&format!("kubeplumb: {own} -> {next}"));
     assert!(cluster.nodes().iter().all(|node| runs(cluster, node, "agent").ends_with(&next)));
     assert!(runs(cluster, CONTROL_PLANE, "controller").ends_with(&next));
-    assert_eq!(cluster.processes(), before);
+    assert_eq!(cluster.processes().restarted_since(&before), [].into());
 
     cluster.program = original;
     cluster.apply(&[]).exits(0).says("No changes");

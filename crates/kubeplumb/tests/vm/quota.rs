@@ -42,7 +42,7 @@ fn answered(cluster: &Cluster, arguments: &[&str]) -> Ran {
     let mut ran = None;
     eventually("the agent answers", || {
         let ran = ran.insert(cluster.run(arguments));
-        ran.code != Some(1) || !ran.all().contains("not answer")
+        ran.code != Some(1) || !["not answer", "cannot read the kubelet's"].iter().any(|it| ran.all().contains(it))
     });
     ran.unwrap()
 }
@@ -127,7 +127,8 @@ fn pods_of_one_group_share_the_limit(cluster: &Cluster, vm: &Vm) {
 fn config_maps_outlive_a_full_quota(cluster: &Cluster) {
     cluster.kubectl(&["patch", "configmap", "notes", "-p", r#"{"data": {"note": "new"}}"#]);
     for pod in ["first", "second"] {
-        eventually("the ConfigMap is updated", || cluster.kubectl(&["exec", pod, "--", "cat", "/notes/note"]) == "new");
+        let note = || cluster.kubectl_command(&["exec", pod, "--", "cat", "/notes/note"]).ran().stdout;
+        eventually("the ConfigMap is updated", || note() == "new");
     }
 }
 
@@ -154,6 +155,9 @@ fn the_limit_changes_under_running_pods(cluster: &mut Cluster, vm: &Vm) {
     answered(cluster, &["verify"]).exits(1).says("65536Ki for fsGroup 4000");
     answered(cluster, &["apply", "--yes", "--overwrite-drift"]).exits(0);
     cluster.kubectl(&["delete", "pods", "early", "stranger", "second", "--wait=false"]);
+    let files = "find /var/lib/kubelet/pods -path '*empty-dir/scratch/first' | wc -l";
+    eventually("their space is free", || vm.try_sh(files).stdout.trim() == "1");
+    vm.sh("sync");
 }
 
 fn a_power_cut_leaves_it_whole(cluster: &mut Cluster, vm: &mut Vm) {
