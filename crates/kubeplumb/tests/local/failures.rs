@@ -76,6 +76,9 @@ pub fn a_flag_that_ends_the_only_api_server_is_rolled_back(cluster: &mut Cluster
     cluster.change(json!({"rollout": {"timeout": "2m"}, "controlPlane": {"apiServer": {"flags": {"runtime-config": "coordination.k8s.io/v1=false"}}}}));
     cluster.apply(&[]).exits(1).says("rolled back");
     cluster.sh(CONTROL_PLANE, "pgrep -x kube-controller; pgrep -x kube-scheduler");
+    // A budget is counted only by a controller manager that leads.
+    cluster.start_pod("afterwards", FIRST);
+    cluster.protect("afterwards", 1);
 }
 
 pub fn what_exits_while_the_api_server_restarts_is_back_when_apply_ends(cluster: &mut Cluster) {

@@ -105,6 +105,10 @@ pub fn a_newer_kubeplumb_replaces_the_agents_and_a_broken_one_does_not(cluster: 
     let runs = |cluster: &Cluster, node: &str, unit: &str| {
         cluster.sh(node, &format!("/proc/$(systemctl show --value -p MainPID kubeplumb-{unit})/exe --version"))
     };
+    // A kubelet that met an expired API server starts its pods only after a back-off.
+    for node in cluster.nodes() {
+        eventually("kube-proxy runs", || !cluster.of_process(&node, "kube-proxy", "cmdline").is_empty());
+    }
     let before = cluster.processes();
 
     let original = std::mem::replace(&mut cluster.program, broken);
@@ -116,7 +120,7 @@ pub fn a_newer_kubeplumb_replaces_the_agents_and_a_broken_one_does_not(cluster: 
     cluster.apply(&[]).exits(0).says(&format!("kubeplumb: {own} -> {next}"));
     assert!(cluster.nodes().iter().all(|node| runs(cluster, node, "agent").ends_with(&next)));
     assert!(runs(cluster, CONTROL_PLANE, "controller").ends_with(&next));
-    assert_eq!(cluster.processes().restarted_since(&before), [].into());
+    assert_eq!(cluster.processes(), before);
 
     cluster.program = original;
     cluster.apply(&[]).exits(0).says("No changes");
