@@ -23,6 +23,7 @@ use kubeplumb_spec::{Spec, SshAddress};
 use self::connection::Connection;
 use self::inventory::{Inventory, Member};
 pub use self::layout::layout;
+pub use self::preflight::allows_cgroup_v1;
 use self::roster::{Entry, Surveyed};
 use crate::local::cache::Cache;
 use crate::{Listed, Machine, Progress, Provider, Tenancy, Unreachable, in_parallel};
