@@ -93,7 +93,7 @@ impl Connection {
         match output.status.code() {
             Some(0) => Ok(String::from_utf8_lossy(&output.stdout).into_owned()),
             Some(SSH_FAILED) => Err(Unreachable(why_unreachable(&said)).into()),
-            _ if said.contains("sudo: ") && (said.contains("password") || said.contains("not found")) => {
+            _ if sudo_refused(&said) => {
                 bail!("sudo does not work without a password ({}): allow it, or log in as root", said.trim())
             }
             _ => bail!("{}", last_lines(&output.stderr).trim_start_matches("error: ")),
@@ -145,6 +145,12 @@ fn quoted<'a>(words: impl Iterator<Item = &'a OsStr>) -> OsString {
     OsString::from_vec(words.map(quote).collect::<Vec<_>>().join(&b' '))
 }
 
+/// sudo-rs, which Ubuntu runs as sudo, has its own words and at times its own name.
+fn sudo_refused(said: &str) -> bool {
+    ["sudo: ", "sudo-rs: "].iter().any(|name| said.contains(name))
+        && ["password", "interactive authentication", "not found"].iter().any(|cause| said.contains(cause))
+}
+
 fn why_unreachable(said: &str) -> String {
     if said.contains("IDENTIFICATION HAS CHANGED") {
         let place = said.lines().find(|line| line.starts_with("Offending")).unwrap_or_default().trim();
@@ -158,7 +164,32 @@ fn why_unreachable(said: &str) -> String {
 
 #[cfg(test)]
 mod tests {
+    use std::os::unix::process::ExitStatusExt;
+    use std::process::ExitStatus;
+
     use super::*;
+
+    #[test]
+    fn each_sudo_that_wants_a_password_gets_the_fix() {
+        let connection = Connection {
+            address: SshAddress { user: None, host: "node1".into(), port: None },
+            host_name: String::new(),
+            options: Vec::new(),
+            needs_sudo: true,
+            operator_shares: false,
+            shared: OnceLock::new(),
+        };
+        for (said, is_sudos) in [
+            ("sudo: a password is required", true),
+            ("sudo: interactive authentication is required", true),
+            ("sudo-rs: interactive authentication is required", true),
+            ("Failed to start a.service: Interactive authentication required.", false),
+        ] {
+            let output = Output { status: ExitStatus::from_raw(1 << 8), stdout: Vec::new(), stderr: said.into() };
+            let error = connection.judge(output).unwrap_err().to_string();
+            assert_eq!(error.contains("log in as root"), is_sudos, "{error}");
+        }
+    }
 
     #[test]
     fn a_shell_gives_back_each_word() {
