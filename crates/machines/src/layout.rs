@@ -1,6 +1,6 @@
 //! What a provider's clusters have in common. It follows from the spec alone.
 
-use kubeplumb_spec::{Provider, Spec};
+use kubeplumb_spec::{Plugin, Provider, Spec};
 use serde_json::Value;
 
 use crate::{local, ssh};
@@ -19,8 +19,6 @@ pub struct Layout {
     pub ignored_preflight_errors: Vec<String>,
     /// `None` keeps kubeadm's.
     pub corefile: Option<String>,
-    /// Objects that a new cluster gets.
-    pub add_ons: Vec<Value>,
 }
 
 impl Layout {
@@ -28,6 +26,15 @@ impl Layout {
         match spec.provider {
             Provider::Local { egress } => Self::local(egress, version),
             Provider::Ssh(_) | Provider::Cloud(_) => ssh::layout(spec),
+        }
+    }
+
+    /// The objects that a new cluster gets. `endpoint` is its `host:port`, which the spec may leave open.
+    pub fn add_ons(spec: &Spec, endpoint: &str) -> Vec<Value> {
+        match (&spec.provider, spec.network.plugin) {
+            (Provider::Local { .. }, _) => vec![local::layout::prompt_coredns()],
+            (_, Plugin::Flannel) => ssh::flannel::objects(spec, endpoint),
+            _ => Vec::new(),
         }
     }
 
@@ -42,7 +49,6 @@ impl Layout {
             kubeadm_documents: local::layout::kubeadm_documents(),
             ignored_preflight_errors: local::layout::IGNORED_PREFLIGHT_ERRORS.iter().map(|&it| it.into()).collect(),
             corefile: Some(local::layout::corefile(egress)),
-            add_ons: vec![local::layout::prompt_coredns()],
         }
     }
 }

@@ -77,12 +77,16 @@ pub fn a_host_keeps_its_own_containerd_settings(rack: &mut Rack) {
 pub fn the_api_takes_flannels_objects(rack: &mut Rack) {
     let text = include_str!("../../../../examples/ssh.yaml");
     let spec = kubeplumb_spec::parse("ssh.yaml", text, ".".as_ref()).spec.unwrap();
-    let objects = kubeplumb_machines::Layout::of(&spec, "1.34.3").add_ons;
+    let objects = kubeplumb_machines::Layout::add_ons(&spec, "api.example.com:6443");
     let cluster = rack.with_nodes(&ALL);
     cluster.create(&objects[0]);
     let mut trial = cluster.kubectl_command(&["create", "--dry-run=server", "--validate=strict", "-f", "-"]);
     let rest = json!({"apiVersion": "v1", "kind": "List", "items": objects[1..]});
-    trial.feed(rest.to_string().as_bytes()).exits(0).says("daemonset.apps/flannel created").never_says("Warning");
+    trial
+        .feed(rest.to_string().as_bytes())
+        .exits(0)
+        .says("daemonset.apps/kube-flannel-ds created")
+        .never_says("Warning");
 }
 
 pub fn a_quota_is_refused_where_it_cannot_be_enforced(rack: &mut Rack) {

@@ -1,9 +1,9 @@
 //! What kubeadm and containerd are told on real hosts.
 
-use kubeplumb_spec::{Plugin, Spec};
+use kubeplumb_spec::Spec;
 use serde_json::json;
 
-use super::{flannel, preflight};
+use super::preflight;
 use crate::Layout;
 
 const UPSTREAM: &str = "registry.k8s.io";
@@ -35,6 +35,5 @@ pub fn layout(spec: &Spec) -> Layout {
         kubeadm_documents: Vec::new(),
         ignored_preflight_errors: allows_cgroup_v1.then(|| "SystemVerification".into()).into_iter().collect(),
         corefile: None,
-        add_ons: if spec.network.plugin == Plugin::Flannel { flannel::objects(spec) } else { Vec::new() },
     }
 }

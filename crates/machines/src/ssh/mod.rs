@@ -1,7 +1,7 @@
 //! Machines that already exist, reached with the operator's own ssh.
 
 pub(crate) mod connection;
-mod flannel;
+pub(crate) mod flannel;
 pub(crate) mod install;
 mod inventory;
 mod layout;

@@ -17,6 +17,7 @@ use kubeplumb_spec::Spec;
 
 use super::{in_parallel, join, stage};
 use crate::api::retry;
+use crate::desired::ENDPOINT;
 use crate::plan::{Basis, Plan};
 use crate::site::{ADMIN, Record};
 use crate::{Event, Progress, Site, cloud};
@@ -61,7 +62,7 @@ pub fn run(plan: &Plan, spec: &Spec, site: &Site, key: Option<SigningKey>, progr
         if let Some(corefile) = &layout.corefile {
             replace_corefile(client, corefile).await?;
         }
-        for object in &layout.add_ons {
+        for object in &Layout::add_ons(spec, &plan.desired.fixed[ENDPOINT]) {
             add_ons::put(client, object).await?;
         }
         enrol::place(client, &founder.name, CONTROL_PLANE).await?;
