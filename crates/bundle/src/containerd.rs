@@ -1,12 +1,18 @@
 //! Lays a bundle's config.toml, which has version 2, over the one that a host already had.
 
+mod imports;
+
 use serde_json::{Value, json};
 
+pub use self::imports::{Essential, Layers};
 use crate::compare::is_zero;
 
 pub const CRI: &str = "io.containerd.grpc.v1.cri";
 const IMAGES: &str = "io.containerd.cri.v1.images";
 const RUNTIME: &str = "io.containerd.cri.v1.runtime";
+pub const REGISTRY_FOLDERS: [&str; 4] = ["plugins", CRI, "registry", "config_path"];
+/// Version 2 has no place for this key. containerd 2 takes it from here in any file, and 1.x passes over the table.
+const LOCAL_PULLS: [&str; 3] = ["plugins", IMAGES, "use_local_image_pull"];
 
 #[derive(Debug, thiserror::Error)]
 pub enum Conflict {
@@ -89,12 +95,42 @@ pub fn lay_over(hosts: &str, ours: &str) -> Result<String, Conflict> {
         }
     });
     match_cgroup_driver(entry(&mut config, &in_cri(&["containerd", "runtimes"])));
+    if lacks_local_pulls(&config) {
+        *entry(&mut config, &LOCAL_PULLS) = true.into();
+    }
     if config == wanted {
         return Ok(ours.into());
     }
     let header = ours.lines().take_while(|line| line.starts_with('#')).map(|line| format!("{line}\n"));
     let body = toml::to_string(&config).expect("it was read from TOML");
     Ok(format!("{}# It keeps the other settings that this host had.\n{body}", header.collect::<String>()))
+}
+
+/// Looks up a key of version 2 in a file of any version.
+pub fn setting<'a>(config: &'a Value, path: &[&str]) -> &'a Value {
+    let at = |path| get(config, &moved(path, config["version"].as_u64().unwrap_or_default()));
+    match (path, at(path)) {
+        (["plugins", CRI, "cni", "bin_dir"], folder) if is_zero(folder) => &at(&["plugins", CRI, "cni", "bin_dirs"])[0],
+        (_, value) => value,
+    }
+}
+
+/// From containerd 2.1, only local pulls split a list of registry folders. Other pulls take it for one folder's name.
+pub fn lacks_local_pulls(config: &Value) -> bool {
+    setting(config, &REGISTRY_FOLDERS).as_str().is_some_and(|folders| folders.contains(':'))
+        && *get(config, &LOCAL_PULLS) != true
+}
+
+/// Whether pulls find none of the registry folders, given the output of `containerd config dump`.
+pub fn misreads_folders(dump: &Value) -> bool {
+    let images = &dump["plugins"][IMAGES];
+    // Each of these makes containerd turn to local pulls by itself.
+    let falls_back = images["disable_snapshot_annotations"] == false
+        || images["max_concurrent_downloads"].as_i64().is_some_and(|number| number != 3)
+        || ["discard_unpacked_layers", "image_pull_with_sync_fs"].iter().any(|key| images[key] == true)
+        || ["configs", "auths"].iter().any(|key| !is_zero(&images["registry"][key]));
+    // A containerd before 2.1 does not know the key.
+    !get(dump, &LOCAL_PULLS).is_null() && lacks_local_pulls(dump) && !falls_back
 }
 
 /// Each runtime has its own cgroup driver, and runc's default is not the kubelet's.

@@ -1,7 +1,7 @@
 use anyhow::Result;
 use kubeplumb_bundle::Reader;
-use kubeplumb_bundle::compare::{equivalent, is_zero};
-use kubeplumb_bundle::containerd::{CRI, get, moved};
+use kubeplumb_bundle::compare::equivalent;
+use kubeplumb_bundle::containerd::{CRI, REGISTRY_FOLDERS, misreads_folders, setting};
 use kubeplumb_bundle::paths::{CONTAINERD_CONFIG, CONTAINERD_HOSTS};
 use serde_json::Value;
 
@@ -12,14 +12,12 @@ pub fn key(live: &mut Live, declared: &Value, path: &[String]) -> Result<Seen> {
     let running = live.process(&Reader::Containerd)?;
     let seen = |observed: Value, evidence| Ok(Seen { holds: equivalent(declared, &observed), observed, evidence });
     // containerd ignores a key that it does not know, a misspelt one included.
-    let parsed = parsed(live, &path.iter().map(String::as_str).collect::<Vec<_>>())?;
+    let path: Vec<&str> = path.iter().map(String::as_str).collect();
+    let parsed = parsed(live, &path)?;
     if parsed.is_null() {
         return seen(parsed, format!("containerd does not take this key from {CONTAINERD_CONFIG}; check its spelling"));
     }
-    if let [plugins, cri, inner @ ..] = path
-        && (plugins.as_str(), cri.as_str()) == ("plugins", CRI)
-        && let Some(reported) = inner.iter().try_fold(live.cri_config()?, |value, key| json_twin(value, key))
-        && !reported.is_array()
+    if let Some(reported) = reported(live.cri_config()?, &path)
         && (*reported != "" || parsed == "")
     {
         return seen(reported.clone(), format!("reported by containerd's CRI (pid {})", running.pid));
@@ -30,16 +28,22 @@ pub fn key(live: &mut Live, declared: &Value, path: &[String]) -> Result<Seen> {
     seen(parsed, format!("loaded: {CONTAINERD_CONFIG} is unchanged since containerd (pid {}) started", running.pid))
 }
 
+/// A key as the running containerd has it, as far as that can be told.
+pub fn running(live: &mut Live, path: &[&str]) -> Result<Value> {
+    match reported(live.cri_config()?, path).filter(|value| **value != "").cloned() {
+        Some(value) => Ok(value),
+        None => parsed(live, path),
+    }
+}
+
 /// containerd 2 converts the file to its own version, whatever version it has on disk.
 fn parsed(live: &mut Live, path: &[&str]) -> Result<Value> {
-    let config = live.containerd_config()?;
-    let at = |path| get(config, &moved(path, config["version"].as_u64().unwrap_or_default())).clone();
-    Ok(match (path, at(path)) {
-        (["plugins", CRI, "cni", "bin_dir"], folder) if is_zero(&folder) => {
-            at(&["plugins", CRI, "cni", "bin_dirs"])[0].clone()
-        }
-        (_, value) => value,
-    })
+    Ok(setting(live.containerd_config()?, path).clone())
+}
+
+fn reported<'a>(cri_config: &'a Value, path: &[&str]) -> Option<&'a Value> {
+    let inner = path.strip_prefix(&["plugins", CRI])?;
+    inner.iter().try_fold(cri_config, |value, key| json_twin(value, key)).filter(|value| !value.is_array())
 }
 
 /// The CRI reports `max_concurrent_downloads` as `maxConcurrentDownloads`.
@@ -57,7 +61,14 @@ pub fn mirror(live: &mut Live, declared: &Value, path: &str) -> Result<Seen> {
             let evidence = format!("containerd started before {CONTAINERD_CONFIG} was last written");
             return Ok(Seen::exactly(declared, "not loaded", evidence));
         }
-        folders = parsed(live, &["plugins", CRI, "registry", "config_path"])?;
+        folders = parsed(live, &REGISTRY_FOLDERS)?;
+        if misreads_folders(live.containerd_config()?) {
+            let evidence = format!(
+                "containerd takes the list {folders} for one folder; \
+                 `apply --overwrite-drift` sets `use_local_image_pull`"
+            );
+            return Ok(Seen::exactly(declared, Value::Null, evidence));
+        }
     }
     if folders.as_str().and_then(|folders| folders.split(':').next()) != Some(CONTAINERD_HOSTS) {
         return Ok(Seen::exactly(declared, Value::Null, format!("containerd looks for mirrors in {folders}")));

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use kubeplumb_bundle::{Drift, DriftKind, Observation, Probe, Reader, Verdict, paths, plain};
 
-use super::{observe, shadow};
+use super::{containerd_drift, observe, shadow};
 use crate::disk::{Disk, Tree};
 use crate::live::{Live, bystanders, systemd};
 use crate::state::Applied;
@@ -12,6 +12,11 @@ use crate::state::Applied;
 pub fn survey(live: &mut Live, applied: &Applied) -> (BTreeMap<String, Observation>, Vec<Drift>) {
     let mut drift = edited_files(applied, &Tree::node());
     drift.extend(shadow::find(&applied.bundle, &applied.bundle));
+    // An adopted node keeps its own config.toml until containerd restarts. A containerd that is down shows below.
+    let is_about_config = |item: &Drift| item.subject == paths::CONTAINERD_CONFIG;
+    if applied.managed.contains_key(paths::CONTAINERD_CONFIG) && !drift.iter().any(is_about_config) {
+        drift.extend(containerd_drift::find(live).unwrap_or_default());
+    }
     let mut observations = BTreeMap::new();
     let mut unheard = BTreeSet::<&Reader>::new();
     for (name, setting) in &applied.bundle.settings {
@@ -23,7 +28,12 @@ pub fn survey(live: &mut Live, applied: &Applied) -> (BTreeMap<String, Observati
         }
         if seen.verdict == Verdict::Differs && !setting.probe.is_set_by_controller() {
             let found = format!("{name} is {}, not {}", plain(&seen.observed), plain(&seen.declared));
-            let is_its_file = |item: &Drift| Some(&item.subject) == setting.file.as_ref();
+            let is_mirror = matches!(setting.probe, Probe::Mirror { .. });
+            let is_its_file =
+                |item: &Drift| Some(&item.subject) == setting.file.as_ref() || is_mirror && is_about_config(item);
+            if !drift.iter().any(is_its_file) {
+                drift.extend(containerd_drift::shadow(live, name, &setting.probe));
+            }
             match (drift.iter().find(|item| item.subject == *name || is_its_file(item)), &setting.probe) {
                 (_, Probe::Sysctl { .. } | Probe::EmptyDirQuota { .. }) => drift.push(Drift {
                     kind: DriftKind::Edited,
@@ -36,7 +46,8 @@ pub fn survey(live: &mut Live, applied: &Applied) -> (BTreeMap<String, Observati
                     kind: DriftKind::Stale,
                     subject: name.clone(),
                     message: format!("{found} ({})", seen.evidence),
-                    readers: setting.readers.clone(),
+                    // A mirror's own file needs no restart, but the folder that containerd looks in does.
+                    readers: if is_mirror { [Reader::Containerd].into() } else { setting.readers.clone() },
                 }),
             }
         }

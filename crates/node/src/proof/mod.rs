@@ -2,6 +2,7 @@
 
 mod cloud;
 mod containerd;
+mod containerd_drift;
 mod drift;
 mod probes;
 mod quota;
