@@ -1,11 +1,15 @@
 //! Everything that would keep a host from becoming a node, each with its fix.
 
+mod firewall;
+
+use kubeplumb_bundle::containerd::Layers;
 use kubeplumb_bundle::paths::{CONTAINERD_CONFIG, KUBELET_ROOT};
 use kubeplumb_bundle::{bare_version, containerd};
 use kubeplumb_spec::{CONTROL_PLANE_GROUP, Group, Host, Plugin, Spec, is_node_name};
 
 use super::flannel;
 use super::survey::Survey;
+use crate::{Support, containerd_support};
 
 const MAX_SKEW_SECONDS: i64 = 30;
 const KUBELET_PORTS: [u16; 2] = [10248, 10250];
@@ -28,7 +32,9 @@ pub struct Candidate<'a> {
 
 impl Candidate<'_> {
     pub fn problems(&self) -> Vec<String> {
-        let found = [self.system(), self.kubelet_needs(), self.identity(), self.volumes()].into_iter().flatten();
+        let firewall = firewall::problems(self.survey, &[self.spec.network.pod_cidr, self.spec.network.service_cidr]);
+        let found =
+            [self.system(), self.kubelet_needs(), self.identity(), firewall, self.volumes()].into_iter().flatten();
         found.chain(if self.is_ours { Vec::new() } else { self.leftovers() }).flatten().collect()
     }
 
@@ -41,6 +47,8 @@ impl Candidate<'_> {
         let (theirs, ours) = (survey.one("architecture"), std::env::consts::ARCH);
         let is_below = |name, least: u64| survey.one(name).parse().is_ok_and(|found: u64| found < least);
         let is_small = is_below("cpus", 2) || is_below("memory-kib", CONTROL_PLANE_MEMORY_MIB << 10);
+        let packages_no_plugins = survey.one("enterprise-linux").parse().is_ok_and(|release: u32| release >= 10);
+        let plugins = survey.all("lacks-plugin");
         vec![
             (theirs != ours).then(|| {
                 format!("its architecture is {theirs}, and this kubeplumb, which it must run, is built for {ours}")
@@ -48,6 +56,13 @@ impl Candidate<'_> {
             (!survey.has("systemd")).then(|| "it does not run systemd".into()),
             (!["containerd", "apt-get", "dnf"].iter().any(|program| survey.has(program)))
                 .then(|| "it has no containerd, and neither apt-get nor dnf to get it with: install it".into()),
+            (packages_no_plugins && !plugins.is_empty()).then(|| {
+                format!(
+                    "it lacks CNI plugins ({}), and its distribution has no package of them: unpack a release of \
+                     containernetworking/plugins in /opt/cni/bin",
+                    plugins.join(", ")
+                )
+            }),
             (survey.skew.abs() > MAX_SKEW_SECONDS).then(|| {
                 let way = if survey.skew > 0 { "ahead of" } else { "behind" };
                 format!("its clock is {} s {way} this machine's: keep both in step with NTP", survey.skew.abs())
@@ -60,8 +75,6 @@ impl Candidate<'_> {
     fn kubelet_needs(&self) -> Vec<Option<String>> {
         let (survey, minor) = (self.survey, self.spec.kubernetes.minor);
         let swap = survey.all("swap");
-        let containerd = survey.one("containerd-version").trim_start_matches('v');
-        let is_too_old = ["1.0.", "1.1.", "1.2.", "1.3.", "1.4.", "1.5."].iter().any(|old| containerd.starts_with(old));
         vec![
             (!swap.is_empty() && !turns_off(self.group, "failSwapOn", "fail-swap-on")).then(|| {
                 format!(
@@ -72,7 +85,10 @@ impl Candidate<'_> {
             (minor >= 35 && !survey.has("cgroup-v2") && !allows_cgroup_v1(self.group)).then(|| {
                 format!("Kubernetes 1.{minor} needs cgroup v2: boot with it, or set `kubelet.failCgroupV1: false`")
             }),
-            is_too_old.then(|| format!("its containerd is {containerd}: upgrade it to 1.6 or newer")),
+            match containerd_support(minor, survey.one("containerd-version")) {
+                Support::Refused(problem) => Some(problem),
+                Support::Tested | Support::Untested(_) => None,
+            },
         ]
     }
 
@@ -98,6 +114,7 @@ impl Candidate<'_> {
         let Self { survey, version, .. } = *self;
         let files = survey.all("cluster-file");
         let needed = KUBELET_PORTS.iter().chain(CONTROL_PLANE_PORTS.iter().filter(|_| self.is_control_plane()));
+        let needed = needed.chain((self.spec.network.plugin == Plugin::Flannel).then_some(&flannel::HEALTH_PORT));
         let taken: Vec<_> =
             needed.filter(|port| survey.all("port").contains(&format!("{port:04X}"))).map(u16::to_string).collect();
         let programs = survey.all("program").iter().filter_map(|line| line.split_once(' '));
@@ -120,14 +137,35 @@ impl Candidate<'_> {
                     "/etc/cni/net.d/{name} would be used in place of flannel: remove it, or set `network.plugin: none`"
                 )
             }),
-            containerd::lay_over(&survey.all("containerd-config").join("\n"), "")
-                .err()
-                .map(|conflict| format!("its {CONTAINERD_CONFIG} cannot be kept: {conflict}")),
+            self.containerd_files()
+                .unwrap_or_else(|conflict| Some(format!("its {CONTAINERD_CONFIG} cannot be kept: {conflict}"))),
         ];
         problems.extend(other_versions.map(|(path, found)| {
             Some(format!("{path} is version {found}, not {version}: remove it, or set `kubernetes` to that version"))
         }));
         problems
+    }
+
+    /// Judges the host's imports against the config.toml that it would get.
+    fn containerd_files(&self) -> Result<Option<String>, containerd::Conflict> {
+        let mut config = self.survey.all("containerd-config").join("\n");
+        for ours in [super::layout(self.spec).containerd_base, self.group.containerd.config.clone().into()] {
+            config =
+                containerd::lay_over(&config, &toml::to_string(&ours).expect("the spec holds only TOML's values"))?;
+        }
+        let major = self.survey.one("containerd-version").trim_start_matches('v').split('.').next();
+        let merges = major.and_then(|major| major.parse().ok()).is_some_and(|major: u32| major >= 2);
+        let layers = Layers::new(&config, self.survey.containerd_imports(), merges)?;
+        let undone = layers.essentials().into_iter().filter_map(|it| Some((it.name, it.import?)));
+        let (names, mut imports): (Vec<_>, Vec<_>) = undone.unzip();
+        imports.dedup();
+        Ok((!names.is_empty()).then(|| {
+            format!(
+                "containerd imports {}, which would undo its {}: move what you need from there to {CONTAINERD_CONFIG}",
+                imports.join(" and "),
+                names.join(", ")
+            )
+        }))
     }
 
     fn volumes(&self) -> Vec<Option<String>> {

@@ -10,6 +10,8 @@ use kubeplumb_spec::Host;
 
 use super::connection::Connection;
 
+const SCRIPT: &str = concat!(include_str!("survey_imports.sh"), include_str!("survey.sh"));
+
 pub struct Survey {
     facts: BTreeMap<String, Vec<String>>,
     /// The least by which its clock is ahead of this machine's, or behind if negative, in seconds.
@@ -22,7 +24,7 @@ impl Survey {
     pub fn take(connection: &Connection, endpoint_host: &str, data_volume: &str) -> Result<Self> {
         let now = || SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs().cast_signed();
         let asked = now();
-        let argv = ["sh", "-c", include_str!("survey.sh"), "survey", endpoint_host, data_volume];
+        let argv = ["sh", "-c", SCRIPT, "survey", endpoint_host, data_volume];
         let mut survey = Self::parse(&connection.output(&argv, Stdio::null())?, &connection.host_name)?;
         let time: i64 = survey.one("time").parse()?;
         survey.skew = (time - now()).max(0) + (time - asked).min(0);
@@ -54,6 +56,12 @@ impl Survey {
         self.all("has").iter().any(|found| found == feature)
     }
 
+    /// The path and text of each file that containerd's own imports, in the order in which they apply.
+    pub fn containerd_imports(&self) -> impl Iterator<Item = (String, String)> {
+        let text = |number: usize| self.all(&format!("containerd-import-{number}")).join("\n");
+        self.all("containerd-import").iter().cloned().zip((1..).map(text))
+    }
+
     pub fn node_name(&self) -> String {
         self.one("host-name").to_lowercase()
     }
@@ -72,5 +80,34 @@ impl Survey {
             }
         };
         Ok(chosen.parse()?)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+
+    #[test]
+    fn imports_are_listed_once_each_in_containerds_order() {
+        let folder = tempfile::tempdir().unwrap();
+        let root = folder.path().canonicalize().unwrap().display().to_string();
+        fs_err::create_dir(format!("{root}/conf d")).unwrap();
+        for (name, text) in [
+            (
+                "config.toml",
+                &*format!("# imports = ['no.toml']\nimports = [\r\n\t'conf d/*.toml', # a\n\"{root}/z.toml\", 'gone']"),
+            ),
+            ("conf d/1.toml", "version = 2\nimports=['../last.toml', '../config.toml', './1.toml']\n[plugins]"),
+            ("conf d/2.toml", ""),
+            ("no.toml", ""),
+            ("z.toml", "imports = []"),
+            ("last.toml", ""),
+        ] {
+            fs_err::write(format!("{root}/{name}"), text).unwrap();
+        }
+        let script = concat!(include_str!("survey_imports.sh"), r#"containerd_imports "$0/config.toml""#);
+        let listed = crate::run::output(Command::new("sh").args(["-c", script, &root])).unwrap();
+        let listed: Vec<_> = listed.lines().map(|path| &path[root.len() + 1..]).collect();
+        assert_eq!(listed, ["conf d/1.toml", "conf d/2.toml", "z.toml", "last.toml"]);
     }
 }

@@ -44,6 +44,23 @@ for folder in /usr/local/sbin /usr/local/bin /usr/sbin /usr/bin; do
 done
 /usr/bin/kubelet --version | sed 's|^.* v|/usr/bin/kubelet |' | say program
 grep -a . /etc/containerd/config.toml | say containerd-config
+number=0
+containerd_imports /etc/containerd/config.toml | while IFS= read -r path; do
+  number=$((number + 1))
+  printf 'containerd-import %s\n' "$path"
+  grep -a . "$path" | say "containerd-import-$number"
+done
+sed -n 's/^PLATFORM_ID=.*platform:el\([0-9]*\).*/\1/p' /etc/os-release | say enterprise-linux
+for plugin in loopback bridge host-local portmap; do
+  [ -e "/opt/cni/bin/$plugin" ] || [ -e "/usr/libexec/cni/$plugin" ] || [ -e "/usr/lib/cni/$plugin" ] ||
+    echo "lacks-plugin $plugin"
+done
+
+if systemctl is-active --quiet firewalld.service; then
+  firewall-cmd --get-default-zone | say firewalld-default
+  firewall-cmd --list-all-zones | say firewalld
+fi
+ufw status verbose | say ufw
 
 root=/var/lib/kubelet
 [ -d "$root" ] || root=/var/lib

@@ -30,6 +30,7 @@ fn each_fault_is_one_problem() {
         ("", "architecture riscv64", "architecture is riscv64"),
         ("", "swap /swap.img", "swap is on (/swap.img)"),
         ("", "port 280A", "port 10250 is in use"),
+        ("", "port 1F91", "port 8081 is in use"),
         ("", "host-name localhost.localdomain", "cannot name a node"),
         ("", "host-name node_1", "cannot name a node"),
         ("", "default-address 10.244.3.1", "inside `network.podCIDR`"),
@@ -91,6 +92,76 @@ fn a_node_takes_the_declared_address_then_the_one_it_was_reached_at() {
     assert_eq!(address(&host, "192.0.2.11").unwrap(), "198.51.100.7");
     host.node_ip = "203.0.113.1".parse().ok();
     assert!(address(&host, "").is_err());
+}
+
+fn problems(facts: &str) -> String {
+    judge(&spec(""), 1, &survey(facts, "")).join("\n")
+}
+
+fn said(fact: &str, text: &str) -> String {
+    text.lines().map(|line| format!("{fact} {line}\n")).collect()
+}
+
+#[test]
+fn containerd_1_is_refused_from_kubernetes_1_38() {
+    let (mut spec, host) = (spec(""), survey("containerd-version v1.7.30", ""));
+    spec.kubernetes.minor = 37;
+    assert_eq!(judge(&spec, 1, &host), [""; 0]);
+    spec.kubernetes.minor = 38;
+    assert!(judge(&spec, 1, &host).concat().contains("too old for Kubernetes 1.38"));
+}
+
+#[test]
+fn rhel_10_must_bring_its_cni_plugins() {
+    assert!(problems("enterprise-linux 10\nlacks-plugin bridge").contains("/opt/cni/bin"));
+    assert_eq!(problems("enterprise-linux 10"), "");
+    assert_eq!(problems("enterprise-linux 9\nlacks-plugin bridge"), "");
+}
+
+#[test]
+fn firewalld_must_trust_both_ranges() {
+    let firewalld = |default: &str, public: &str, trusted: &str| {
+        let zones = format!(
+            "public (active)\n  target: default\n  sources: {public}\n\ntrusted\n  target: ACCEPT\n  sources: {trusted}"
+        );
+        problems(&format!("firewalld-default {default}\n{}", said("firewalld", &zones)))
+    };
+    let commands = "`firewall-cmd --permanent --zone=trusted --add-source=10.244.0.0/16 && firewall-cmd --reload`";
+    assert!(firewalld("public", "", "10.96.0.0/16 10.244.0.0/24").contains(commands));
+    assert!(firewalld("public", "10.0.0.0/8", "").contains("--add-source=10.96.0.0/16"));
+    assert_eq!(firewalld("public", "", "10.96.0.0/16 10.244.0.0/16"), "");
+    assert_eq!(firewalld("public", "", "ipset:mine 10.0.0.0/8"), "");
+    assert_eq!(firewalld("trusted", "", ""), "");
+}
+
+#[test]
+fn ufw_must_allow_both_ranges_wherever_it_denies() {
+    let ufw = |[incoming, outgoing, routed]: [&str; 3], rules: &str| {
+        let defaults = format!("Default: {incoming} (incoming), {outgoing} (outgoing), {routed} (routed)");
+        problems(&said("ufw", &format!("Status: active\n{defaults}\n\nTo  Action  From\n{rules}")))
+    };
+    let (usual, both) = (["deny", "allow", "disabled"], "Anywhere    ALLOW IN    10.0.0.0/8    # pods");
+    let commands = "`ufw allow from 10.244.0.0/16 && ufw allow from 10.96.0.0/16`";
+    assert!(ufw(usual, "22/tcp  ALLOW IN  10.0.0.0/8\nAnywhere  DENY IN  10.0.0.0/8").contains(commands));
+    assert!(ufw(["deny", "deny", "deny"], both).contains("`ufw allow out to 10.244.0.0/16 &&"));
+    assert!(ufw(["deny", "allow", "reject"], both).contains("`ufw route allow from 10.244.0.0/16 &&"));
+    assert_eq!(ufw(usual, both), "");
+    assert_eq!(ufw(["allow", "allow", "deny"], ""), "");
+    assert_eq!(problems("ufw Status: inactive"), "");
+}
+
+#[test]
+fn an_import_that_would_undo_containerds_settings_is_refused() {
+    let host = |version: &str, import: &str| {
+        problems(&format!(
+            "containerd-version {version}\ncontainerd-config version = 2\ncontainerd-import /etc/a b.toml\n{}",
+            said("containerd-import-1", &format!("[plugins.'io.containerd.grpc.v1.cri']\n{import}"))
+        ))
+    };
+    let refusal = host("v1.7.28", "enable_cdi = true");
+    assert!(refusal.contains("/etc/a b.toml") && refusal.contains("cgroup driver"), "{refusal}");
+    assert_eq!(host("v2.1.9", "enable_cdi = true"), "");
+    assert!(host("v2.1.9", "sandbox_image = 'mine'").contains("sandbox image"));
 }
 
 #[test]
