@@ -1,20 +1,37 @@
 //! The operator's connection to the API, for code that blocks.
 
+mod failure;
+
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Mutex;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
+use backon::BlockingRetryable;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
 use kubeplumb_cluster::{Ledger, Member, Proof, challenge, crowd, members};
 use tokio::runtime::Runtime;
 
+use self::failure::{Failure, Refusal};
+
 const PATIENCE: Duration = Duration::from_secs(90);
+const PERSISTENCE: Duration = Duration::from_secs(120);
+/// How long an API server that has just started may deny what it will allow.
+const WARM_UP: Duration = Duration::from_secs(30);
 
 pub struct Api {
     client: Client,
     runtime: Runtime,
+    seen: Mutex<Seen>,
+}
+
+/// What earlier requests tell of when an API server started.
+#[derive(Clone, Copy, Default)]
+struct Seen {
+    success: bool,
+    last_outage: Option<Instant>,
 }
 
 /// The cluster at one moment.
@@ -36,7 +53,7 @@ impl Api {
             }
             anyhow::Ok(Client::try_from(config)?)
         })?;
-        Ok(Self { client, runtime })
+        Ok(Self { client, runtime, seen: Mutex::default() })
     }
 
     pub fn call<T, E: Into<anyhow::Error>>(&self, request: impl AsyncFnOnce(&Client) -> Result<T, E>) -> Result<T> {
@@ -49,12 +66,44 @@ impl Api {
         request: impl AsyncFnOnce(&Client) -> Result<T, E>,
     ) -> Result<T> {
         let limited = async { tokio::time::timeout(patience, request(&self.client)).await };
-        self.runtime.block_on(limited).context("the API did not answer")?.map_err(|error| readable(error.into()))
+        let answer = self.runtime.block_on(limited).context("the API did not answer");
+        let outcome = answer.and_then(|answer| answer.map_err(|error| readable(error.into())));
+        let mut seen = self.seen.lock().expect("no holder panics");
+        seen.success |= outcome.is_ok();
+        if outcome.as_ref().is_err_and(|error| Failure::of(error) == Failure::Outage) {
+            seen.last_outage = Some(Instant::now());
+        }
+        outcome
     }
 
-    /// For what is safe to repeat, while an API server may be restarting.
+    /// For what is safe to repeat. Fails at once on a refusal that waiting cannot mend.
     pub fn persist<T, E: Into<anyhow::Error>>(&self, request: impl AsyncFn(&Client) -> Result<T, E>) -> Result<T> {
-        retry(Duration::from_secs(120), || self.call(&request))
+        self.persist_saying(request, |line| eprintln!("{line}"))
+    }
+
+    fn persist_saying<T, E: Into<anyhow::Error>>(
+        &self,
+        request: impl AsyncFn(&Client) -> Result<T, E>,
+        mut say: impl FnMut(String),
+    ) -> Result<T> {
+        let (began, mut said) = (Instant::now(), BTreeSet::new());
+        let may_pass = |error: &anyhow::Error| match Failure::of(error) {
+            Failure::Lasting => false,
+            Failure::Denied => self.may_be_warming_up(began),
+            _ => true,
+        };
+        let announce = |error: &anyhow::Error, _| {
+            if said.insert(Failure::of(error)) {
+                say(format!("warning: trying again for up to {} s: {error:#}", PERSISTENCE.as_secs()));
+            }
+        };
+        (|| self.call(&request)).retry(pauses(PERSISTENCE)).sleep(sleep).when(may_pass).notify(announce).call()
+    }
+
+    /// A connection that has had no success yet may lead to an API server that kubeadm has only just started.
+    fn may_be_warming_up(&self, first_attempt: Instant) -> bool {
+        let Seen { success, last_outage } = *self.seen.lock().expect("no holder panics");
+        last_outage.max((!success).then_some(first_attempt)).is_some_and(|start| start.elapsed() < WARM_UP)
     }
 
     /// Believes the signers that the control plane's nodes have pinned.
@@ -81,7 +130,7 @@ impl Api {
 /// kube prints a refusal as its whole Status object.
 pub fn readable(error: anyhow::Error) -> anyhow::Error {
     match error.downcast_ref() {
-        Some(kube::Error::Api(status)) => anyhow!("the API refused a request: {}", status.message),
+        Some(kube::Error::Api(status)) => Refusal(status.clone()).into(),
         _ => error,
     }
 }
@@ -91,12 +140,16 @@ pub fn pause(since: Instant) -> Duration {
     (since.elapsed() / 10).clamp(Duration::from_millis(50), Duration::from_millis(250))
 }
 
-pub fn retry<T>(patience: Duration, mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
+fn pauses(patience: Duration) -> impl backon::Backoff {
     let began = Instant::now();
-    loop {
-        match attempt() {
-            Err(_) if began.elapsed() < patience => sleep(pause(began)),
-            outcome => return outcome,
-        }
-    }
+    std::iter::from_fn(move || (began.elapsed() < patience).then(|| pause(began)))
 }
+
+pub fn retry<T>(patience: Duration, attempt: impl FnMut() -> Result<T>) -> Result<T> {
+    attempt.retry(pauses(patience)).sleep(sleep).call()
+}
+
+#[cfg(test)]
+pub mod fake;
+#[cfg(test)]
+mod tests;
