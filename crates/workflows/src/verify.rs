@@ -5,11 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 use kubeplumb_bundle::compare::equivalent;
 use kubeplumb_bundle::{Bundle, Drift, Observation, Verdict};
-use kubeplumb_cluster::{Member, Proof, challenge};
+use kubeplumb_cluster::{Member, Proof, challenge, members};
 use kubeplumb_spec::Spec;
 use serde::Serialize;
 use serde_json::Value;
 
+use crate::api::Api;
 use crate::desired::Desired;
 use crate::{Site, cloud};
 
@@ -41,10 +42,11 @@ pub struct NodeDrift {
 pub fn run(spec: &Spec, site: &Site) -> Result<Verification> {
     let (api, snapshot) = site.open()?;
     let desired = Desired::for_cluster(spec, site, &api, &snapshot)?;
-    let members = &snapshot.members;
+    let proofs = api.challenge(&snapshot.members)?;
+    let members = without_deleted(snapshot.members, &proofs, &api)?;
     let listed = if site.is_remote()? { None } else { site.provider().listed(spec, &[])? };
     let counted = Some(spec).filter(|_| listed.is_none());
-    let mut verification = Verification::new(&desired, counted, members, &api.challenge(members)?);
+    let mut verification = Verification::new(&desired, counted, &members, &proofs);
     let present: BTreeSet<_> = members.iter().map(|member| (&member.name, &member.group)).collect();
     for host in listed.unwrap_or_default() {
         if host.is_bare || !present.contains(&(&host.name, &host.group)) {
@@ -55,6 +57,15 @@ pub fn run(spec: &Spec, site: &Site) -> Result<Verification> {
     verification.settings.extend(cloud::proof::of_add_ons(&desired, &api)?);
     verification.settings.extend(cloud::proof::of_machines(spec, site)?);
     Ok(verification)
+}
+
+/// A node that gave no proof may have been deleted meanwhile, as by an autoscaler.
+fn without_deleted(mut asked: Vec<Member>, proofs: &BTreeMap<String, Proof>, api: &Api) -> Result<Vec<Member>> {
+    if proofs.len() < asked.len() {
+        let present: BTreeSet<String> = api.persist(members)?.into_iter().map(|member| member.name).collect();
+        asked.retain(|member| present.contains(&member.name));
+    }
+    Ok(asked)
 }
 
 fn missing(_setting: &str, declared: &Value) -> Observation {
@@ -83,7 +94,8 @@ impl Verification {
                 verification.add(&name, &rendered.bundle, &missing);
             }
         }
-        for (node, proof) in proofs {
+        let present: BTreeSet<&String> = members.iter().map(|member| &member.name).collect();
+        for (node, proof) in proofs.iter().filter(|(node, _)| present.contains(node)) {
             verification.drift.extend(proof.drift.iter().cloned().map(|drift| NodeDrift { node: node.clone(), drift }));
         }
         verification
@@ -133,3 +145,6 @@ pub(crate) fn judge(setting: &str, declared: &Value, proof: Option<&Proof>) -> O
         },
     }
 }
+
+#[cfg(test)]
+mod tests;
