@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::cloud::Platform;
 use crate::format::Document;
-use crate::{Component, Probe, Reader, Setting, sha256};
+use crate::{Component, Probe, Reader, Setting, paths, sha256};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -31,7 +31,9 @@ impl Bundle {
     /// Kubernetes refuses a ConfigMap or Secret that holds more.
     pub const MAX_BYTES: usize = 1 << 20;
     pub const VERSION: &str = "kubernetes";
+    pub const ETCD_TAG: &str = "images.etcdTag";
 
+    /// A stored bundle must encode to the bytes that were signed, so a later field is left out while it is empty.
     pub fn reference(&self) -> BundleRef {
         BundleRef { group: self.group.clone(), digest: sha256(self.encode()) }
     }
@@ -39,6 +41,19 @@ impl Bundle {
     /// In full, such as `1.34.3`.
     pub fn version(&self) -> Option<&str> {
         self.settings.get(Self::VERSION)?.declared.as_str()
+    }
+
+    /// `None` where kubeadm chooses it, and for workers.
+    pub fn etcd_tag(&self) -> Option<&str> {
+        self.generated(paths::CLUSTER_CONFIGURATION, "imageTag: ")
+    }
+
+    pub fn sandbox_image(&self) -> Option<&str> {
+        self.generated(paths::CONTAINERD_CONFIG, "sandbox_image = ")
+    }
+
+    fn generated(&self, path: &str, start: &str) -> Option<&str> {
+        Some(self.text(path)?.lines().find_map(|line| line.trim_start().strip_prefix(start))?.trim_matches('"'))
     }
 
     /// In seconds, if the spec gives one.

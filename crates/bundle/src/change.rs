@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use crate::{Bundle, Disruption, Reader, Setting};
+use crate::{Bundle, Component, Disruption, Reader, Setting};
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Change {
@@ -37,6 +37,13 @@ pub fn between(old: &Bundle, new: &Bundle) -> Vec<Change> {
             })
         })
         .collect();
+
+    if old.is_control_plane() && old.etcd_tag() != new.etcd_tag() {
+        let (setting, from, to) = (Bundle::ETCD_TAG.into(), old.etcd_tag().into(), new.etcd_tag().into());
+        let restarts = [Reader::StaticPod(Component::Etcd)].into();
+        changes.retain(|change| change.setting != Bundle::ETCD_TAG);
+        changes.push(Change { setting, from, to, restarts, disruption: Disruption::None });
+    }
 
     // What kubeplumb derives can change with no setting behind it, and must not restart unannounced.
     let files = differing(&old.files, &new.files)

@@ -5,7 +5,13 @@ use serde::{Deserialize, Serialize};
 
 pub trait Document: Serialize + DeserializeOwned {
     const NAME: &'static str;
+    /// The newest. Every earlier one is read too.
     const FORMAT: u32;
+
+    /// The one to write, which is older while older programs must still read it.
+    fn format(&self) -> u32 {
+        Self::FORMAT
+    }
 
     fn encode(&self) -> String {
         #[derive(Serialize)]
@@ -14,11 +20,11 @@ pub trait Document: Serialize + DeserializeOwned {
             #[serde(flatten)]
             body: &'a T,
         }
-        let stamped = Stamped { format: Self::FORMAT, body: self };
+        let stamped = Stamped { format: self.format(), body: self };
         serde_json::to_string(&stamped).expect("documents have only string keys")
     }
 
-    /// Refuses another format whole, so that no part of a document is ever skipped.
+    /// Refuses a later format whole, so that no part of a document is ever skipped.
     fn decode(text: &str) -> Result<Self, FormatError> {
         #[derive(Deserialize)]
         struct Stamped {
@@ -28,7 +34,7 @@ pub trait Document: Serialize + DeserializeOwned {
         }
         let damaged = |cause| FormatError::Damaged { name: Self::NAME, cause };
         let Stamped { format, body } = serde_json::from_str(text).map_err(damaged)?;
-        if format != Self::FORMAT {
+        if !(1..=Self::FORMAT).contains(&format) {
             return Err(FormatError::Unknown { name: Self::NAME, format });
         }
         serde_json::from_value(body.into()).map_err(damaged)

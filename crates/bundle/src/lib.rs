@@ -21,7 +21,7 @@ pub use observation::{Drift, DriftKind, Observation, Repair, Verdict};
 pub use reader::Reader;
 pub use secrets::{SecretValue, Secrets};
 pub use setting::{Disruption, Probe, Setting, plain};
-pub use version::bare_version;
+pub use version::{bare_version, etcd_version};
 
 /// On each Node. A kubelet can set no label with this prefix.
 pub const GROUP_LABEL: &str = "node-restriction.kubernetes.io/kubeplumb-group";

@@ -2,16 +2,19 @@
 
 use anyhow::Result;
 use jiff::{SignedDuration, Timestamp};
-use k8s_openapi::api::core::v1::{Node, NodeSpec, Secret, Taint};
-use kube::api::{DeleteParams, Patch, PatchParams, PostParams};
-use kube::{Api, Client};
+use k8s_openapi::api::core::v1::{Node, NodeSpec, Pod, Secret, Taint};
+use kube::api::{DeleteParams, ListParams, Patch, PatchParams, PostParams};
+use kube::{Api, Client, ResourceExt};
 use kubeplumb_bundle::Bundle;
 use serde_json::{Value, json};
 
 use crate::names::{
-    CLAIMANT, CORDONED, DRIFT_CONDITION, GROUP_LABEL, MARKS_LABEL, UNINITIALIZED_TAINT, UNPROVED_TAINT,
+    CLAIMANT, CONTROL_PLANE, CORDONED, DRIFT_CONDITION, GROUP_LABEL, MARKS_LABEL, UNINITIALIZED_TAINT, UNPROVED_TAINT,
 };
 use crate::{Annotation, Challenge, Member, Order, Proof, Report, marks, members, random_hex, store};
+
+/// The reason in the Ready condition of a Node whose machine was wiped by a restore.
+const REJOINING: &str = "KubeplumbRejoining";
 
 /// What a Node must have from the start, beside its group's labels and taints.
 pub struct Reservation {
@@ -37,11 +40,52 @@ pub async fn reserve(client: &Client, name: &str, reservation: Reservation, bund
     store::made(Api::all(client.clone()).create(&PostParams::default(), &Node { metadata, spec, status: None }).await)
 }
 
-/// For a Node that its kubelet has registered, as the first one does.
+/// Gives a Node its group. A control-plane Node without its role, as after it was deleted, also gets kubeadm's marks.
 pub async fn place(client: &Client, name: &str, group: &str) -> Result<()> {
-    let patch = Patch::Merge(json!({"metadata": {"labels": {GROUP_LABEL: group}}}));
-    Api::<Node>::all(client.clone()).patch(name, &PatchParams::default(), &patch).await?;
+    const ROLE: &str = "node-role.kubernetes.io/control-plane";
+    let api = Api::<Node>::all(client.clone());
+    let mut patch = json!({"metadata": {"labels": {GROUP_LABEL: group}}});
+    if group == CONTROL_PLANE
+        && let node = api.get(name).await?
+        && !node.labels().contains_key(ROLE)
+    {
+        let mut taints = node.spec.and_then(|spec| spec.taints).unwrap_or_default();
+        taints.retain(|taint| taint.key != ROLE || taint.effect != "NoSchedule");
+        taints.push(Taint { key: ROLE.into(), effect: "NoSchedule".into(), ..Taint::default() });
+        let labels =
+            json!({GROUP_LABEL: group, ROLE: "", "node.kubernetes.io/exclude-from-external-load-balancers": ""});
+        let metadata = json!({"labels": labels, "resourceVersion": node.metadata.resource_version});
+        patch = json!({"metadata": metadata, "spec": {"taints": taints}});
+    }
+    api.patch(name, &PatchParams::default(), &Patch::Merge(patch)).await?;
     Ok(())
+}
+
+/// For a machine that was wiped and will join again. Its Node keeps its labels, taints and pod range.
+pub async fn await_rejoin(client: &Client, name: &str) -> Result<()> {
+    let api = Api::<Node>::all(client.clone());
+    // kubeadm does not join under the name of a Node that is Ready.
+    let unknown = json!({"status": {"conditions": [{"type": "Ready", "status": "Unknown", "reason": REJOINING}]}});
+    api.patch_status(name, &PatchParams::default(), &Patch::Strategic(unknown)).await?;
+    let annotations = json!({Order::key(): null, Report::key(): null, Challenge::key(): null, Proof::key(): null});
+    api.patch(name, &PatchParams::default(), &Patch::Merge(json!({"metadata": {"annotations": annotations}}))).await?;
+    // kubeadm finds etcd's members by their mirror pods.
+    let mirrors = ListParams::default().labels("tier=control-plane").fields(&format!("spec.nodeName={name}"));
+    let pods = Api::<Pod>::namespaced(client.clone(), "kube-system");
+    pods.delete_collection(&DeleteParams::default().grace_period(0), &mirrors).await?;
+    Ok(())
+}
+
+/// Before a bare machine joins: deletes the Node of its name, unless that waits for this very machine.
+pub async fn clear_name(client: &Client, name: &str, reservation: &Reservation) -> Result<()> {
+    let Some(node) = Api::<Node>::all(client.clone()).get_opt(name).await? else { return Ok(()) };
+    let mut conditions = node.status.iter().flat_map(|status| status.conditions.iter().flatten());
+    let spec = node.spec.clone().unwrap_or_default();
+    let fits = |wanted: &Option<String>, found| wanted.is_none() || *wanted == found;
+    let waits = conditions.any(|condition| condition.reason.as_deref() == Some(REJOINING))
+        && fits(&reservation.pod_cidr, spec.pod_cidr)
+        && fits(&reservation.provider_id, spec.provider_id);
+    if waits { Ok(()) } else { forget(client, name).await }
 }
 
 pub async fn forget(client: &Client, name: &str) -> Result<()> {

@@ -2,24 +2,27 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail, ensure};
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::{DeleteParams, ListParams, PostParams};
 use kube::{Client, ResourceExt};
-use kubeplumb_bundle::format::Document;
 use kubeplumb_bundle::{Bundle, BundleRef, Secrets};
 
 use crate::names::{HEAD, MARKS_LABEL, ROLLOUT};
 use crate::rollout::Rollout;
 use crate::store::{self, BadBundle};
-use crate::{Member, Release, Signed, SigningKey, Trust};
+use crate::{Member, Refusal, Release, Signed, SigningKey, Trust};
 
 pub(crate) const KEPT_RELEASES: usize = 20;
 
 #[derive(Debug, thiserror::Error)]
 #[error("another release was published since this one was planned; nothing was changed, so plan again")]
 pub struct Overtaken;
+
+#[derive(Debug, thiserror::Error)]
+#[error("this cluster needs a newer kubeplumb, since {0} is in a format that this one does not know: upgrade it")]
+pub struct NeedsNewer(pub String);
 
 pub struct Entry {
     pub release: Release,
@@ -40,19 +43,39 @@ pub struct Ledger {
 impl Ledger {
     pub async fn read(client: &Client, pinned: &Trust) -> Result<Self> {
         let maps = store::config_maps(client).list(&ListParams::default()).await?;
+        Self::of(maps.items, pinned)
+    }
+
+    /// Fails with `NeedsNewer` for a genuine release that it cannot read, which must not be taken for a forged one.
+    fn of(maps: Vec<ConfigMap>, pinned: &Trust) -> Result<Self> {
         let maps: BTreeMap<_, _> = maps.into_iter().map(|map| (map.name_any(), map)).collect();
         let stored: Vec<Signed> = maps.values().filter_map(store::signed_in).collect();
 
-        let mut trust = pinned.clone();
-        let mut releases = Vec::new();
-        let accepted = stored.iter().filter_map(|signed| Some((pinned.accept(signed).ok()?, signed)));
+        let mut accepted = Vec::new();
+        for signed in &stored {
+            match pinned.accept(signed) {
+                Ok((envelope, trust)) => accepted.push((envelope.sequence, trust, signed)),
+                Err(Refusal::Format(_)) if signed.signer().is_some_and(|signer| pinned.signers.contains(&signer)) => {
+                    bail!(NeedsNewer("one of its releases".into()))
+                }
+                Err(_) => {}
+            }
+        }
+        let (mut trust, mut releases) = (pinned.clone(), Vec::new());
         // A copy with its signature intact is the better one to keep.
-        let newest = accepted.max_by_key(|((release, _), signed)| (release.sequence, signed.signer().is_some()));
-        if let Some(((release, next), signed)) = newest {
+        let newest = accepted.into_iter().max_by_key(|(sequence, _, signed)| (*sequence, signed.signer().is_some()));
+        if let Some((sequence, next, signed)) = newest {
             trust = next;
-            let vouched = |digest: &String| stored.iter().find(|signed| signed.digest() == *digest);
-            for signed in release.earlier.iter().filter_map(vouched) {
-                releases.push(Entry { release: Release::decode(&signed.text)?, signed: signed.clone() });
+            let unreadable = || NeedsNewer(format!("release {sequence}"));
+            let release = signed.open().map_err(|_| unreadable())?;
+            for (name, reference) in release.groups.values().map(|reference| (reference.name(), reference)) {
+                let bundle = store::bundle_in(maps.get(&name), &name, &reference.digest);
+                ensure!(!matches!(bundle, Err(BadBundle::Format(_))), unreadable());
+            }
+            let earlier: BTreeMap<_, _> =
+                stored.iter().filter(|it| release.vouches_for(it)).map(|it| (it.digest(), it)).collect();
+            for &signed in release.earlier.iter().filter_map(|digest| earlier.get(digest)) {
+                releases.push(Entry { release: signed.open()?, signed: signed.clone() });
             }
             releases.insert(0, Entry { release, signed: signed.clone() });
         }
@@ -103,7 +126,7 @@ impl Ledger {
         let kept: Vec<&Entry> = self.releases.iter().enumerate().filter(is_kept).map(|(_, entry)| entry).collect();
         release.earlier = kept.iter().map(|entry| entry.signed.digest()).collect();
         let signed = release.sign(key)?;
-        let (release, trust) = self.trust.accept(&signed).context("the nodes would refuse this release")?;
+        let (_, trust) = self.trust.accept(&signed).context("the nodes would refuse this release")?;
         if let Some(previous) = self.releases.first() {
             self.put(client, archive(&previous.release, &previous.signed)).await?;
         }
@@ -166,4 +189,38 @@ fn archive_name(release: &Release) -> String {
 
 fn archive(release: &Release, signed: &Signed) -> ConfigMap {
     store::release_map(&archive_name(release), signed)
+}
+
+#[cfg(test)]
+mod tests {
+    use kubeplumb_bundle::format::Document;
+    use kubeplumb_bundle::sha256;
+
+    use super::*;
+    use crate::Envelope;
+
+    #[test]
+    fn a_genuine_release_that_cannot_be_read_is_not_taken_for_a_forged_one() {
+        let (key, stranger) = (SigningKey::generate().unwrap(), SigningKey::generate().unwrap());
+        let pinned = Trust::founding("id", [key.signer()].into());
+        let later_bundle = Bundle::default().encode().replace("\"format\":1", "\"format\":99");
+        let reference = BundleRef { group: "a".into(), digest: sha256(&later_bundle) };
+        let release = Release { cluster: "id".into(), sequence: 1, ..Release::default() };
+        let with_bundle = Release { groups: [("a".into(), reference.clone())].into(), ..release.clone() };
+        let in_envelope = |body: String| (Envelope::new(&release, &body).encode(), body);
+        for (text, body) in [
+            in_envelope(r#"{"format":99}"#.into()),
+            in_envelope(release.encode().replacen('{', r#"{"later":true,"#, 1)),
+            in_envelope(with_bundle.encode()),
+            (r#"{"format":99}"#.into(), String::new()),
+        ] {
+            let read = |key| {
+                let head = store::release_map(HEAD, &Signed::new(text.clone(), body.clone(), key).unwrap());
+                let bundle = store::config_map(&reference.name(), [("bundle.json", later_bundle.clone())]);
+                Ledger::of(vec![head, bundle], &pinned)
+            };
+            assert!(read(&key).is_err_and(|error| error.is::<NeedsNewer>()), "{text} {body}");
+            assert!(read(&stranger).unwrap().refusal.is_some(), "a stranger must not lock the operator out");
+        }
+    }
 }

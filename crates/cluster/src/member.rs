@@ -20,6 +20,8 @@ pub struct Member {
     pub order: Option<Order>,
     /// `None` until its agent has first run.
     pub report: Option<Report>,
+    /// It has a report, in a later format.
+    pub is_too_new: bool,
     pub address: Option<String>,
     pub labels: BTreeMap<String, String>,
     pub taints: Vec<Taint>,
@@ -34,12 +36,14 @@ impl Member {
     pub fn of(node: &Node) -> Option<Self> {
         let mut addresses = node.status.iter().flat_map(|status| status.addresses.iter().flatten());
         let spec = node.spec.clone().unwrap_or_default();
+        let report = Report::on(node);
         Some(Self {
             name: node.name_any(),
             group: node.labels().get(GROUP_LABEL)?.clone(),
             ready: is_ready(node),
             order: Order::on(node),
-            report: Report::on(node),
+            is_too_new: report.is_none() && Report::is_too_new_on(node),
+            report,
             address: addresses.find(|entry| entry.type_ == "InternalIP").map(|entry| entry.address.clone()),
             labels: node.labels().clone(),
             taints: spec.taints.unwrap_or_default(),

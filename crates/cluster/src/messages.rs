@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Node;
 use kube::api::{Patch, PatchParams};
 use kube::{Api, Client, ResourceExt};
-use kubeplumb_bundle::format::Document;
+use kubeplumb_bundle::format::{Document, FormatError};
 use kubeplumb_bundle::{Drift, Observation};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -22,6 +22,11 @@ pub trait Annotation: Document + Sync {
     /// One that cannot be read counts as absent, so that its writer replaces it.
     fn on(node: &Node) -> Option<Self> {
         Self::decode(node.annotations().get(&Self::key())?).ok()
+    }
+
+    fn is_too_new_on(node: &Node) -> bool {
+        let decoded = node.annotations().get(&Self::key()).map(|text| Self::decode(text));
+        matches!(decoded, Some(Err(FormatError::Unknown { .. })))
     }
 
     fn post(&self, client: &Client, node: &str) -> impl Future<Output = kube::Result<()>> + Send {
@@ -42,7 +47,6 @@ macro_rules! annotation {
 }
 
 annotation!(Order, "order");
-annotation!(Report, "report");
 annotation!(Challenge, "challenge");
 annotation!(Proof, "proof");
 
@@ -92,7 +96,22 @@ pub struct Report {
     pub renewal_failure: Option<String>,
     pub drift: Vec<Drift>,
     pub trust: Trust,
+    /// The cluster's releases have envelopes.
+    pub enveloped: bool,
 }
+
+impl Document for Report {
+    const NAME: &'static str = "report";
+    const FORMAT: u32 = 2;
+
+    /// The controller of 0.2.0 reads only format 1. Its command line would publish over a release with an envelope,
+    /// and stops when it can read no report.
+    fn format(&self) -> u32 {
+        if self.enveloped { Self::FORMAT } else { 1 }
+    }
+}
+
+impl Annotation for Report {}
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 use jiff::Timestamp;
 use kubeplumb_bundle::format::Document;
-use kubeplumb_bundle::{Bundle, BundleRef, Repair, sha256};
+use kubeplumb_bundle::{Bundle, BundleRef, Repair};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -33,24 +33,37 @@ pub struct Release {
     pub signer_changes: Vec<SignerChange>,
     /// The digests of the releases in the history, which stay good when their signer is revoked.
     pub earlier: Vec<String>,
+    #[serde(skip)]
+    pub format: ReleaseFormat,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum ReleaseFormat {
+    /// The release alone, which is all that the agents of 0.2.0 read.
+    Plain = 1,
+    #[default]
+    Enveloped = 2,
 }
 
 impl Document for Release {
     const NAME: &'static str = "release";
-    const FORMAT: u32 = 1;
+    const FORMAT: u32 = ReleaseFormat::Enveloped as u32;
+
+    fn format(&self) -> u32 {
+        self.format as u32
+    }
 }
 
 impl Release {
+    /// The key of kubeplumb itself among `programs`.
+    pub const AGENT: &str = "kubeplumb";
+
     pub fn kubernetes(&self) -> &str {
         self.fixed.get(Bundle::VERSION).map_or("", String::as_str)
     }
-
-    pub fn sign(&self, key: &SigningKey) -> Result<Signed> {
-        let text = self.encode();
-        Ok(Signed { signature: key.sign(Signed::PURPOSE, &text)?, text })
-    }
 }
 
+/// It is part of the envelope, so its fields never change.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Program {
@@ -89,26 +102,7 @@ impl Budget {
     }
 }
 
-/// A release as it is stored. Nothing in it is believed until a `Trust` accepts it.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Signed {
-    pub text: String,
-    pub signature: String,
-}
-
-impl Signed {
-    const PURPOSE: &str = "release@kubeplumb";
-
-    pub fn digest(&self) -> String {
-        sha256(&self.text)
-    }
-
-    pub fn signer(&self) -> Option<Signer> {
-        Signer::behind(&self.signature, Self::PURPOSE, &self.text)
-    }
-}
-
-/// A new set of signers, signed by one of the old set.
+/// A new set of signers, signed by one of the old set. It is part of the envelope, so its fields never change.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct SignerChange {

@@ -9,7 +9,7 @@ use kube::api::{DeleteParams, ObjectMeta, PostParams};
 use kube::{Api, Client};
 use kubeplumb_bundle::format::{Document, FormatError};
 use kubeplumb_bundle::{Bundle, BundleRef, SecretValue, Secrets, paths, sha256};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::names::{CLOUD, HEAD, NAMESPACE, SALT};
 use crate::rollout::Rollout;
@@ -17,6 +17,7 @@ use crate::{Release, Signed, Trust};
 
 const BUNDLE_KEY: &str = "bundle.json";
 const RELEASE_KEY: &str = "release.json";
+const BODY_KEY: &str = "body.json";
 const SIGNATURE_KEY: &str = "signature";
 
 #[derive(Debug, thiserror::Error)]
@@ -51,12 +52,15 @@ pub(crate) fn entry<'a>(map: &'a ConfigMap, key: &str) -> Option<&'a str> {
 }
 
 pub(crate) fn release_map(name: &str, signed: &Signed) -> ConfigMap {
-    config_map(name, [(RELEASE_KEY, signed.text.clone()), (SIGNATURE_KEY, signed.signature.clone())])
+    let Signed { text, signature, body } = signed.clone();
+    let mut map = config_map(name, [(RELEASE_KEY, text), (SIGNATURE_KEY, signature), (BODY_KEY, body)]);
+    map.data.iter_mut().for_each(|data| data.retain(|_, text| !text.is_empty()));
+    map
 }
 
 pub(crate) fn signed_in(map: &ConfigMap) -> Option<Signed> {
-    let signature = entry(map, SIGNATURE_KEY).unwrap_or_default().to_owned();
-    Some(Signed { text: entry(map, RELEASE_KEY)?.to_owned(), signature })
+    let [signature, body] = [SIGNATURE_KEY, BODY_KEY].map(|key| entry(map, key).unwrap_or_default().to_owned());
+    Some(Signed { text: entry(map, RELEASE_KEY)?.to_owned(), signature, body })
 }
 
 pub async fn head(client: &Client) -> kube::Result<Option<Signed>> {
@@ -66,11 +70,11 @@ pub async fn head(client: &Client) -> kube::Result<Option<Signed>> {
 /// The newest release that has gone round with no failure, or else the newest, with what to pin from now on.
 pub async fn last_good(client: &Client, trust: &Trust) -> Result<Option<(Release, Trust)>> {
     let Some(signed) = head(client).await? else { return Ok(None) };
-    let (newest, trust) = trust.accept(&signed)?;
+    let (trust, newest) = (trust.accept(&signed)?.1, signed.open()?);
     let good = Rollout::read(client).await?.last_good;
     let archived = config_maps(client).get_opt(&format!("{HEAD}-{good}")).await?.as_ref().and_then(signed_in);
-    let vouched = archived.filter(|signed| newest.earlier.contains(&signed.digest()));
-    Ok(Some((vouched.map_or(Ok(newest), |signed| Release::decode(&signed.text))?, trust)))
+    let vouched = archived.filter(|signed| newest.vouches_for(signed));
+    Ok(Some((vouched.map_or(Ok(newest), |signed| signed.open())?, trust)))
 }
 
 pub(crate) fn bundle_map(bundle: &Bundle) -> ConfigMap {
@@ -158,4 +162,21 @@ pub async fn put_system_entry(client: &Client, name: &str, key: &str, text: &str
     let patch = kube::api::Patch::Merge(json!({"data": {key: text}}));
     Api::<ConfigMap>::namespaced(client.clone(), "kube-system").patch(name, &Default::default(), &patch).await?;
     Ok(())
+}
+
+/// Lays a merge patch over the KubeletConfiguration that kubeadm gives to each node that joins or is upgraded.
+pub async fn amend_kubelet_configuration(client: &Client, fields: &Value) -> Result<()> {
+    /// kubeadm uploads it if the first node has systemd-resolved. Without the field, each node decides for itself.
+    const RESOLVED: &str = "/run/systemd/resolve/resolv.conf";
+    let map = Api::<ConfigMap>::namespaced(client.clone(), "kube-system").get("kubelet-config").await?;
+    let before: Value = serde_saphyr::from_str(entry(&map, "kubelet").context("kubelet-config is empty")?)?;
+    let mut after = before.clone();
+    if before["resolvConf"] == RESOLVED {
+        json_patch::merge(&mut after, &json!({"resolvConf": null}));
+    }
+    json_patch::merge(&mut after, fields);
+    if after == before {
+        return Ok(());
+    }
+    put_system_entry(client, "kubelet-config", "kubelet", &serde_saphyr::to_string(&after)?).await
 }

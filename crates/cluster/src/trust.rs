@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use kubeplumb_bundle::format::{Document, FormatError};
 use serde::{Deserialize, Serialize};
 
-use crate::{Release, Signed, Signer};
+use crate::{Envelope, Signed, Signer};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -45,19 +45,20 @@ impl Trust {
         Self { cluster: cluster.to_owned(), signers, ..Self::default() }
     }
 
-    /// Returns the release, and what to pin from now on.
-    pub fn accept(&self, signed: &Signed) -> Result<(Release, Self), Refusal> {
+    /// Returns the release's envelope, and what to pin from now on.
+    pub fn accept(&self, signed: &Signed) -> Result<(Envelope, Self), Refusal> {
+        let envelope = || signed.envelope()?.ok_or(Refusal::Altered);
         // It stays good when root on the node replaces a lost key.
         if signed.digest() == self.digest {
-            return Ok((Release::decode(&signed.text)?, self.clone()));
+            return Ok((envelope()?, self.clone()));
         }
         if signed.signature.is_empty() {
             return Err(Refusal::Unsigned);
         }
         let author = signed.signer().ok_or(Refusal::Altered)?;
-        let release = Release::decode(&signed.text)?;
+        let release = envelope()?;
         if release.cluster != self.cluster {
-            return Err(Refusal::OtherCluster(release.name));
+            return Err(Refusal::OtherCluster(release.cluster));
         }
         if release.sequence < self.sequence {
             return Err(Refusal::Replayed { offered: release.sequence, accepted: self.sequence });

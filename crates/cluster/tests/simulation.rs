@@ -129,10 +129,9 @@ impl Fleet {
         let slots = self.rollout.slots.keys();
         let drains = slots.map(|name| (name.clone(), self.random.bool().then(|| "a pod".into()))).collect();
         let (release, pace, now) = (self.release, self.pace, self.now);
-        let next = decide(
-            &self.rollout,
-            &World { release, kubernetes: "", pace, now, nodes: &self.cache, drains: &drains, serving: &serving },
-        );
+        let (nodes, bundles, drains) = (&self.cache, &BTreeMap::new(), &drains);
+        let world = World { release, kubernetes: "", bundles, pace, now, nodes, drains, serving: &serving };
+        let next = decide(&self.rollout, &world);
 
         for name in next.slots.keys().filter(|name| !self.rollout.slots.contains_key(*name)) {
             assert_eq!(next.halt, None, "{name} got a slot after a halt");

@@ -1,6 +1,9 @@
 use std::collections::BTreeSet;
 
-use kubeplumb_cluster::{Refusal, Release, Signer, SignerChange, SigningKey, Trust};
+use kubeplumb_bundle::format::Document;
+use kubeplumb_cluster::{
+    Envelope, Program, Refusal, Release, ReleaseFormat, Signed, Signer, SignerChange, SigningKey, Trust,
+};
 
 fn keys<const N: usize>() -> [SigningKey; N] {
     std::array::from_fn(|_| SigningKey::generate().unwrap())
@@ -63,4 +66,28 @@ fn a_key_opens_however_it_was_saved() {
     let saved = format!("\u{feff}\n{}\n", key.to_openssh().unwrap()).replace('\n', "\r\n");
     assert_eq!(SigningKey::parse(&saved, || unreachable!()).unwrap().signer(), key.signer());
     assert_eq!(format!("{} a comment\r\n", key.signer()).parse::<Signer>().unwrap(), key.signer());
+}
+
+#[test]
+fn the_envelope_is_accepted_whatever_its_body_is_and_only_with_that_body() {
+    let [key] = keys();
+    let trust = Trust::founding("id", signers(&[&key]));
+    let agent = Program { version: "9.0.0".into(), digests: ["digest".into()].into() };
+    let offer = Release { programs: [(Release::AGENT.into(), agent.clone())].into(), ..release(1, &[]) };
+    let later = Signed::new(Envelope::new(&offer, "a later body").encode(), "a later body".into(), &key).unwrap();
+    let (envelope, pinned) = trust.accept(&later).unwrap();
+    assert_eq!((envelope.agent, pinned.sequence), (Some(agent), 1));
+    assert!(later.open().is_err());
+    for body in [String::new(), offer.encode()] {
+        let swapped = Signed { body, ..later.clone() };
+        assert!([&trust, &pinned].iter().all(|trust| matches!(trust.accept(&swapped), Err(Refusal::Altered))));
+    }
+}
+
+#[test]
+fn a_body_beside_a_plain_release_is_ignored() {
+    let [key] = keys();
+    let plain = Release { format: ReleaseFormat::Plain, ..release(1, &[]) };
+    let padded = Signed { body: release(7, &[]).encode(), ..plain.sign(&key).unwrap() };
+    assert_eq!(padded.open().unwrap(), plain);
 }

@@ -38,12 +38,21 @@ impl Layout {
         }
     }
 
+    /// What every kubelet needs on these machines, as a merge patch for kubeadm's KubeletConfiguration.
+    pub fn kubelet_fields(spec: &Spec) -> Value {
+        if matches!(spec.provider, Provider::Local { .. }) {
+            local::layout::kubelet_fields()
+        } else {
+            serde_json::json!({})
+        }
+    }
+
     fn local(egress: bool, version: &str) -> Self {
         Self {
             endpoint: Some(local::layout::ENDPOINT.to_string()),
             node_network: Some(local::layout::NODE_NETWORK.into()),
             image_repository: local::layout::IMAGE_REPOSITORY.into(),
-            etcd_tag: Some(local::layout::ETCD_TAG.into()),
+            etcd_tag: Some(local::layout::etcd_tag(version).into()),
             containerd_base: local::layout::containerd_config(version),
             controller_manager_flags: local::layout::CONTROLLER_MANAGER_FLAGS,
             kubeadm_documents: local::layout::kubeadm_documents(),

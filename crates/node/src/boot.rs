@@ -5,6 +5,7 @@ use anyhow::Result;
 use crate::change::Transaction;
 use crate::disk::{Disk, Entry};
 use crate::live::{sysctl, systemd};
+use crate::programs;
 use crate::state::{self, Applied};
 
 /// /run is empty after a boot.
@@ -17,6 +18,7 @@ pub fn prepare(disk: &dyn Disk, interrupted: Option<&Transaction>) -> Result<()>
     }
     if let Some(transaction) = interrupted {
         transaction.settle_files()?;
+        programs::relabel()?;
         systemd::systemctl(&["daemon-reload"])?;
     }
     // systemd-sysctl does not run in a container, and may have read the other side's file.

@@ -147,6 +147,14 @@ impl Disk for Tree {
     }
 }
 
+/// A folder that is already gone is no error.
+pub fn remove_tree(path: &str) -> io::Result<()> {
+    match fs::remove_dir_all(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+        other => other,
+    }
+}
+
 fn create_folder_of(path: &Path) -> io::Result<()> {
     match path.parent() {
         Some(folder) if !folder.is_dir() => {

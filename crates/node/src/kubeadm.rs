@@ -6,16 +6,22 @@ use std::fs::Permissions;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use k8s_openapi::api::core::v1::Pod;
-use kubeplumb_bundle::paths::{ADMIN_KUBECONFIG, CLUSTER_CONFIGURATION, CONTAINERD_SOCKET, ETCD_PATCH, PKI};
+use k8s_openapi::api::core::v1::{Node, Pod};
+use kube::Api;
+use kube::api::Patch;
+use kubeplumb_bundle::paths::{
+    ADMIN_KUBECONFIG, CLUSTER_CONFIGURATION, CONTAINERD_SOCKET, ETCD_PATCH, KUBELET_KUBECONFIG, PKI,
+};
 use kubeplumb_bundle::{Bundle, Component};
 use serde_json::{Value, json};
 use tempfile::TempDir;
+use tokio::time::timeout;
 
 use crate::disk::{Disk, Entry, Tree};
-use crate::live::command;
+use crate::live::{api_client, command};
 use crate::state::Identity;
 
 pub const API_VERSION: &str = "kubeadm.k8s.io/v1beta4";
@@ -99,8 +105,27 @@ impl<'a> Kubeadm<'a> {
     }
 
     pub fn upgraded_kubelet_files(&self) -> Result<BTreeMap<String, Entry>> {
-        let arguments = ["upgrade", "node", "--skip-phases=preflight,control-plane,addon"];
-        self.rehearse(&scratch()?, &arguments, &["/var/lib/kubelet"])
+        // The phase `kubeconfig` would restart the real kubelet.
+        let arguments = ["upgrade", "node", "--skip-phases=preflight,control-plane,kubeconfig,addon"];
+        self.name_cri_socket()?;
+        let files = self.rehearse(&scratch()?, &arguments, &["/var/lib/kubelet"]);
+        // From 1.34 it has moved the socket's name from the real Node to a file, of which there is only a copy.
+        files.and_then(|files| self.name_cri_socket().map(|()| files))
+    }
+
+    /// kubeadm needs the socket's name on the Node unless the kubelet has it in a file. A Node that was made again lacks it.
+    fn name_cri_socket(&self) -> Result<()> {
+        if Tree::node().exists("/var/lib/kubelet/instance-config.yaml") {
+            return Ok(());
+        }
+        let annotation = json!({"kubeadm.alpha.kubernetes.io/cri-socket": format!("unix://{CONTAINERD_SOCKET}")});
+        let patch = Patch::Merge(json!({"metadata": {"annotations": annotation}}));
+        tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
+            let nodes = Api::<Node>::all(api_client(KUBELET_KUBECONFIG).await?);
+            let patched =
+                timeout(Duration::from_secs(30), nodes.patch(&self.identity.name, &Default::default(), &patch)).await;
+            patched?.map(drop).context("cannot annotate the Node")
+        })
     }
 
     /// A kubeconfig for another node's kubelet.
@@ -110,15 +135,12 @@ impl<'a> Kubeadm<'a> {
         command::output(without_proxy(self.program).args(arguments).arg(format!("--client-name=system:node:{node}")))
     }
 
-    pub fn pull_images(&self, bundle: &Bundle) -> Result<()> {
+    /// The images of the control plane, kube-proxy and CoreDNS. containerd is told of the sandbox's.
+    pub fn images(&self, control_plane: &Bundle) -> Result<Vec<String>> {
         let folder = scratch()?;
-        command::output(without_proxy(self.program).args([
-            "config",
-            "images",
-            "pull",
-            &self.config_flag(&folder, bundle)?,
-        ]))
-        .map(drop)
+        let arguments = ["config", "images", "list", &self.config_flag(&folder, control_plane)?];
+        let list = command::output(without_proxy(self.program).args(arguments))?;
+        Ok(list.lines().filter(|image| !image.contains("/pause:")).map(String::from).collect())
     }
 
     fn config_flag(&self, folder: &TempDir, bundle: &Bundle) -> Result<String> {
@@ -137,9 +159,10 @@ impl<'a> Kubeadm<'a> {
 
     /// Runs it on copies of its folders, and returns the files in `wanted` that it changed.
     fn rehearse(&self, copies: &TempDir, arguments: &[&str], wanted: &[&str]) -> Result<BTreeMap<String, Entry>> {
+        // kubeadm's own upgrades leave copies of etcd's data in `tmp`, which would not fit in memory.
         const SCRIPT: &str = r#"
-            mkdir -p "$0/etc" "$0/var/lib/kubelet"
-            cp -aH /etc/kubernetes "$0/etc"
+            mkdir -p "$0/etc/kubernetes" "$0/var/lib/kubelet"
+            find /etc/kubernetes/ -mindepth 1 -maxdepth 1 ! -name tmp -exec cp -at "$0/etc/kubernetes" {} +
             find /var/lib/kubelet/ -mindepth 1 -maxdepth 1 \( -type f -o -name pki \) -exec cp -at "$0/var/lib/kubelet" {} +
             mount --bind "$0/etc/kubernetes" /etc/kubernetes
             mount --bind "$0/var/lib/kubelet" /var/lib/kubelet
@@ -195,6 +218,11 @@ pub fn upgrade_cluster_objects(version: &str) -> Result<()> {
 
 pub fn parse_manifest(manifest: &str) -> Result<Pod> {
     serde_saphyr::from_str(manifest).context("the manifest is no Pod")
+}
+
+pub fn image_in(manifest: &str) -> Result<String> {
+    let containers = parse_manifest(manifest)?.spec.unwrap_or_default().containers;
+    containers.into_iter().find_map(|container| container.image).context("the manifest names no image")
 }
 
 /// A pod that lacks one of its files never starts, and says so only in the kubelet's log.

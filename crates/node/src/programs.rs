@@ -2,15 +2,18 @@
 
 use std::collections::BTreeSet;
 use std::fs::Permissions;
-use std::io::{self, Read};
+use std::io::{self, ErrorKind, Read};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
 pub use kubeplumb_bundle::file_digest;
-use kubeplumb_bundle::paths::{SHELF, STATE};
+use kubeplumb_bundle::paths::{PROGRAM, SHELF, STATE};
 
-use crate::disk::Disk;
+use crate::disk::{Disk, Entry, Tree};
+use crate::live::command;
 
 pub const KUBERNETES: [&str; 3] = ["kubeadm", "kubelet", "kubectl"];
 
@@ -23,6 +26,37 @@ pub fn places(name: &str, disk: &dyn Disk) -> Vec<String> {
             vec![by_hand, usual]
         }
         (true, _) => vec![by_hand],
+    }
+}
+
+/// Puts a staged program in place on a machine that is no node, where nothing has to be rolled back.
+pub fn install(name: &str, staged: &Path) -> Result<()> {
+    let disk = Tree::node();
+    for path in if KUBERNETES.contains(&name) { places(name, &disk) } else { vec![PROGRAM.into()] } {
+        disk.replace(&path, &Entry::Program(staged.into()))?;
+    }
+    fs_err::remove_file(staged)?;
+    relabel()
+}
+
+/// SELinux's policy gives the kubelet a label of its own, which a file that was renamed into place lacks.
+pub fn relabel() -> Result<()> {
+    let paths = KUBERNETES.into_iter().flat_map(|name| places(name, &Tree::node()));
+    match command::output(Command::new("restorecon").arg("-i").args(paths)) {
+        Err(error) if error.downcast_ref().is_some_and(|it: &io::Error| it.kind() == ErrorKind::NotFound) => Ok(()),
+        other => other.map(drop),
+    }
+}
+
+/// Removes what was staged for a change that never came. A new file may be for a release that is about to be published.
+pub fn sweep(needed: &BTreeSet<&String>, done_with: &BTreeSet<&String>) {
+    const ABANDONED: Duration = Duration::from_hours(24);
+    for file in fs_err::read_dir(staged_path("")).into_iter().flatten().flatten() {
+        let name = file.file_name().to_string_lossy().into_owned();
+        let age = file.metadata().ok().and_then(|found| found.modified().ok()?.elapsed().ok());
+        if !needed.contains(&name) && (done_with.contains(&name) || age > Some(ABANDONED)) {
+            let _ = fs_err::remove_file(file.path());
+        }
     }
 }
 
@@ -64,7 +98,6 @@ pub fn verify(staged: &Path) -> Result<()> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::disk::{Entry, Tree};
 
     #[test]
     fn every_copy_that_could_run_is_replaced() {

@@ -1,7 +1,7 @@
 //! The control plane's settings go through kubeadm's ClusterConfiguration, so that an upgrade keeps them.
 
 use kubeplumb_bundle::paths::{self, CLUSTER_CONFIGURATION};
-use kubeplumb_bundle::{Component, Probe, Reader, sha256};
+use kubeplumb_bundle::{Bundle, Component, Probe, Reader, sha256};
 use kubeplumb_spec::{ComponentSettings, Flags, Spec};
 use serde_json::{Value, json};
 
@@ -52,7 +52,7 @@ pub fn render(draft: &mut Draft, spec: &Spec, facts: &Facts) {
     }
     if let Some(tag) = &spec.etcd_tag {
         let probe = Probe::ImageTag { component: Component::Etcd };
-        draft.declare("images.etcdTag", tag.as_str(), probe).file = Some(paths::manifest(Component::Etcd));
+        draft.declare(Bundle::ETCD_TAG, tag.as_str(), probe).file = Some(paths::manifest(Component::Etcd));
     }
     for (setting, range, component, flag) in [
         ("network.podCIDR", spec.network.pod_cidr, Component::ControllerManager, "cluster-cidr"),

@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 
 use crate::Rendered;
 
-const HEADER: &str = "# Written by kubeplumb from the cluster's spec. An edit here is reported as drift.\n";
+pub const HEADER: &str = "# Written by kubeplumb from the cluster's spec. An edit here is reported as drift.\n";
 
 pub struct Draft {
     pub bundle: Bundle,

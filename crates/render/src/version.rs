@@ -1,7 +1,11 @@
-//! Going back to earlier settings never goes back to an earlier Kubernetes.
+//! Going back to earlier settings never goes back to an earlier Kubernetes or etcd.
 
 use kubeplumb_bundle::paths::{ADD_ONS, CLUSTER_CONFIGURATION, CONTAINERD_CONFIG};
 use kubeplumb_bundle::{Bundle, Content};
+use serde_json::Value;
+
+use crate::draft::HEADER;
+use crate::yaml;
 
 /// The lines of generated files that follow from the version, and that no spec can set.
 const LINES: [(&str, &str); 2] =
@@ -10,8 +14,19 @@ const OWN_IMAGE: &str = "images.cloudController";
 
 /// `earlier` as it would have been rendered for the version of `present`.
 pub fn at_version_of(present: &Bundle, mut earlier: Bundle) -> Bundle {
-    let follows_version = |(name, _): &(String, _)| [Bundle::VERSION, "images.repository"].contains(&name.as_str());
-    earlier.settings.extend(present.settings.clone().into_iter().filter(follows_version));
+    let follows_version =
+        |name: &String| [Bundle::VERSION, Bundle::ETCD_TAG, "images.repository"].contains(&name.as_str());
+    earlier.settings.remove(Bundle::ETCD_TAG);
+    earlier.settings.extend(present.settings.clone().into_iter().filter(|(name, _)| follows_version(name)));
+    if earlier.etcd_tag() != present.etcd_tag()
+        && let Some(Content::Text(text)) = earlier.files.get_mut(CLUSTER_CONFIGURATION).map(|it| &mut it.content)
+        && let Ok(mut configuration) = serde_saphyr::from_str::<Value>(text)
+        && let Some(etcd) = configuration["etcd"]["local"].as_object_mut()
+    {
+        etcd.remove("imageTag");
+        etcd.extend(present.etcd_tag().map(|tag| ("imageTag".into(), tag.into())));
+        *text = format!("{HEADER}{}", yaml(&configuration));
+    }
     for (path, start) in LINES {
         let wanted = present.text(path).and_then(|text| text.lines().find(|line| line.starts_with(start)));
         if let (Some(wanted), Some(Content::Text(text))) =

@@ -29,7 +29,7 @@ pub use recognise::looks_like_spec;
 pub use resolved::*;
 pub use sections::hosts::is_node_name;
 pub use ssh_address::SshAddress;
-pub use target::OLDEST_MANAGED_MINOR;
+pub use target::{OLDEST_MANAGED_MINOR, etcd_minor_for};
 
 use crate::findings::Findings;
 use crate::sections::cluster;

@@ -8,18 +8,21 @@ use crate::findings::Problem;
 use crate::shape::{Record, Shape};
 
 pub const OLDEST_MANAGED_MINOR: u32 = 33;
-/// The etcd 3.x of local nodes.
-pub const LOCAL_ETCD_MINOR: u32 = 5;
+/// From here on kubeadm gives etcd `--feature-gates`, which came with 3.6.
+pub const FIRST_TO_NEED_ETCD_3_6: u32 = 36;
 
-/// The etcd 3.x that a cluster runs.
+/// The etcd 3.x that a cluster runs. Local nodes keep Debian's 3.5 for as long as they can.
 pub fn etcd_minor_for(kubernetes: u32, tag: Option<&str>, has_real_machines: bool) -> u32 {
     let kubeadms_choice = match kubernetes {
         ..=33 => 5,
         34..=36 => 6,
         _ => 7,
     };
-    let tagged = tag.and_then(|tag| tag.split('.').nth(1)?.parse().ok());
-    if has_real_machines { tagged.unwrap_or(kubeadms_choice) } else { LOCAL_ETCD_MINOR }
+    let tagged = tag.and_then(|tag| tag.split(['.', '-']).nth(1)?.parse().ok());
+    match has_real_machines {
+        true => tagged.unwrap_or(kubeadms_choice),
+        false => 5 + u32::from(kubernetes >= FIRST_TO_NEED_ETCD_3_6),
+    }
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -46,7 +49,7 @@ impl Target {
     pub fn etcd_minor(self) -> u32 {
         match self {
             Self::Minor { etcd, .. } => etcd.clamp(*etcd_minors().start(), *etcd_minors().end()),
-            Self::AnyKnown => LOCAL_ETCD_MINOR,
+            Self::AnyKnown => etcd_minor_for(OLDEST_MANAGED_MINOR, None, true),
         }
     }
 

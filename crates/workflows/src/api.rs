@@ -111,6 +111,9 @@ impl Api {
         let read = async |client: &Client| {
             let members = members(client).await.context("cannot reach the cluster's API")?;
             let control_plane = members.iter().filter(|member| member.is_control_plane());
+            if let Some(Member { name, .. }) = control_plane.clone().find(|member| member.is_too_new) {
+                anyhow::bail!(kubeplumb_cluster::NeedsNewer(format!("the report of {name}")));
+            }
             let pinned = control_plane
                 .filter_map(|member| Some((&member.report.as_ref()?.trust, member.ready)))
                 .max_by_key(|(trust, ready)| (trust.sequence, *ready))

@@ -183,12 +183,7 @@ fn fixed(spec: &Spec, version: &str, endpoint: &str) -> BTreeMap<String, String>
     let or_default = |value: &Option<String>| value.clone().unwrap_or_else(|| "the default".into());
     let own = match spec.provider {
         Provider::Local { egress } => vec![("provider.local.egress", egress.to_string())],
-        Provider::Ssh(_) | Provider::Cloud(_) => {
-            vec![
-                ("images.repository", or_default(&spec.image_repository)),
-                ("images.etcdTag", or_default(&spec.etcd_tag)),
-            ]
-        }
+        Provider::Ssh(_) | Provider::Cloud(_) => vec![("images.repository", or_default(&spec.image_repository))],
     };
     let plugin = match spec.network.plugin {
         Plugin::BuiltIn => "built-in",

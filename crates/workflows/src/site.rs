@@ -56,7 +56,8 @@ pub(crate) struct Record {
 
 impl Document for Record {
     const NAME: &'static str = "cluster record";
-    const FORMAT: u32 = 1;
+    /// The fields are those of format 1. The number stops 0.2.0, which would publish over a release that it cannot read.
+    const FORMAT: u32 = 2;
 }
 
 pub struct Site {

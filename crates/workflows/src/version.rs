@@ -1,14 +1,13 @@
 //! Which versions a cluster runs, and which it may move to.
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use kubeplumb_cluster::Member;
-use kubeplumb_spec::Spec;
+use kubeplumb_machines::{Support, containerd_support};
+use kubeplumb_spec::{Provider, Spec};
 use semver::Version;
 
 use crate::Site;
 use crate::api::Snapshot;
-
-pub const KUBEPLUMB: &str = "kubeplumb";
 
 /// This program's. It is kept behind a label, so that it can be found in a binary that cannot be run.
 pub fn own() -> &'static str {
@@ -43,6 +42,19 @@ pub(crate) fn of_spec<'a>(spec: &Spec, site: &Site, known: impl IntoIterator<Ite
         Some(version) => Ok(version.into()),
         None if spec.kubernetes.patch.is_some() => Ok(asked),
         None => site.provider().resolve_version(spec),
+    }
+}
+
+/// Fails for a node whose containerd cannot run the spec's version at all.
+pub(crate) fn containerd_warning(spec: &Spec, site: &Site, node: &str) -> Result<Option<String>> {
+    let printed = String::from_utf8(site.output(node, &["containerd", "--version"])?)?;
+    match containerd_support(spec.kubernetes.minor, printed.split_whitespace().nth(2).unwrap_or_default()) {
+        Support::Refused(cause) => bail!("{node}: {cause}"),
+        // A local node's is not the operator's to change.
+        Support::Untested(cause) if !matches!(spec.provider, Provider::Local { .. }) => {
+            Ok(Some(format!("{node}: {cause}")))
+        }
+        _ => Ok(None),
     }
 }
 

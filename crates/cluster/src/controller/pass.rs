@@ -18,6 +18,7 @@ use super::Home;
 use crate::names::{CONTROL_PLANE, CORDONED, MARKS_LABEL, ROLLOUT};
 use crate::rollout::{Rollout, Step, World, control_plane_runs, decide};
 use crate::slim::SlimNode;
+use crate::store::BadBundle;
 use crate::{Annotation, Member, Order, Release, State, View, access, drain, event, marks, store};
 
 /// The rest wait for the next pass, so that turns go on while thousands of nodes are told of a release.
@@ -72,18 +73,28 @@ impl Controller {
 
     pub async fn pass(&mut self, view: &View) -> Result<Patched> {
         let Some(head) = &view.map else { return Ok(Patched::default()) };
-        let release = match (self.home.trust)()?.accept(&store::signed_in(head).unwrap_or_default()) {
-            Ok((release, _)) => release,
+        let signed = store::signed_in(head).unwrap_or_default();
+        let envelope = match (self.home.trust)()?.accept(&signed) {
+            Ok((envelope, _)) => envelope,
             Err(refusal) => return self.refuse(refusal.to_string()).await.map(|()| Patched::default()),
         };
-        if let Err(bad) = self.load_bundles(&release, view).await? {
-            return self.refuse(bad.to_string()).await.map(|()| Patched::default());
-        }
-        self.share_secrets(&release, view).await?;
+        let opened = match signed.open() {
+            Ok(release) => self.load_bundles(&release, view).await?.map(|()| release),
+            Err(unreadable) => Err(unreadable.into()),
+        };
+        let release = match opened {
+            Ok(release) => self.share_secrets(&release, view).await.map(|()| release)?,
+            // With no version, only control-plane nodes get turns. This one's turn brings a controller that reads it.
+            Err(BadBundle::Format(_)) if envelope.agent.is_some() => {
+                Release { sequence: envelope.sequence, ..Release::default() }
+            }
+            Err(bad) => return self.refuse(bad.to_string()).await.map(|()| Patched::default()),
+        };
 
         let world = World {
             release: release.sequence,
             kubernetes: release.kubernetes(),
+            bundles: &release.groups,
             pace: release.pace,
             drains: &self.drain(&release, view).await?,
             serving: &self.serving(&release, view).await,
@@ -151,7 +162,7 @@ impl Controller {
     }
 
     /// The release's bundles, and those that Nodes have their labels from.
-    async fn load_bundles(&mut self, release: &Release, view: &View) -> Result<Result<(), store::BadBundle>> {
+    async fn load_bundles(&mut self, release: &Release, view: &View) -> Result<Result<(), BadBundle>> {
         let marked = view.nodes.values().filter_map(|node| node.labels.get(MARKS_LABEL));
         let mut needed: BTreeSet<String> = BTreeSet::from_iter(marked).into_iter().cloned().collect();
         for reference in release.groups.values() {

@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use kubeplumb_bundle::BundleRef;
+
 use super::{Halt, Rollout, Slot, Step};
 use crate::ledger::KEPT_RELEASES;
 use crate::names::CONTROL_PLANE;
@@ -19,6 +21,8 @@ const NO_QUORUM: &str = "too few control-plane nodes are healthy to restart anot
 pub struct World<'a> {
     pub release: u64,
     pub kubernetes: &'a str,
+    /// By group.
+    pub bundles: &'a BTreeMap<String, BundleRef>,
     pub pace: Pace,
     pub now: i64,
     pub nodes: &'a BTreeMap<String, Member>,
@@ -75,10 +79,23 @@ pub fn decide(previous: &Rollout, world: &World) -> Rollout {
     let awaits_answers = world.nodes.values().any(|node| is_unheard(node, world)) && quiet_for < world.answer_seconds();
     let awaits_quorum = next.quorum_warning.is_some() && quiet_for < QUORUM_SECONDS;
     next.settled = next.slots.is_empty() && !awaits_calm && !awaits_answers && !awaits_quorum;
-    if next.settled && next.quorum_warning.is_none() {
+    if next.settled && next.quorum_warning.is_none() && next.last_good != world.release && is_proved(world) {
         next.last_good = world.release;
     }
     next
+}
+
+/// New nodes get the last good release, so it must have run: its version on all of the control plane, and each
+/// bundle on a node of its group.
+fn is_proved(world: &World) -> bool {
+    let (mut groups, mut proved) = (BTreeSet::new(), BTreeSet::new());
+    for node in world.nodes.values() {
+        if let Some((report, bundle)) = node.report.as_ref().zip(world.bundles.get(&node.group)) {
+            groups.insert(&node.group);
+            proved.extend((report.bundle == bundle.name()).then_some(&node.group));
+        }
+    }
+    groups == proved && control_plane_runs(world.kubernetes, world.nodes)
 }
 
 fn note_failures(next: &mut Rollout, world: &World) {

@@ -21,7 +21,7 @@ const KEY: &str = "rollout.json";
 #[serde(rename_all = "camelCase")]
 pub struct Rollout {
     pub release: u64,
-    /// The newest release that went round with no failure.
+    /// The newest release that went round with no failure, and was proved in each group that has nodes.
     pub last_good: u64,
     /// The one before, in case a node that was skipped fails later.
     pub good_before: u64,

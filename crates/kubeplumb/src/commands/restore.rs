@@ -31,8 +31,8 @@ pub fn run(args: &Args, context: &Context) -> Result<Exit> {
         spec.name
     );
     ensure!(
-        !restoration.api_answers || args.permissions.allow_delete,
-        "the cluster's API answers, and all that was written since the backup would be lost: pass --allow-delete"
+        !restoration.is_live || args.permissions.allow_delete,
+        "the control plane still runs, and all that was written since the backup would be lost: pass --allow-delete"
     );
     args.permissions.check_deletions(Plan::deletions(&spec, &site)?.iter())?;
     args.permissions.terms.consent.ask("Go ahead?")?;

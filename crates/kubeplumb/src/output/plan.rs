@@ -42,6 +42,13 @@ pub fn describe(plan: &Plan) -> String {
             .map(|warning| format!("{} {warning}", style("warning:").yellow().bold())),
     );
     lines.push(match plan {
+        _ if plan.last_release() > plan.release + 1 => {
+            format!(
+                "This publishes release {} for the new kubeplumb, and then release {}.\n",
+                plan.release + 1,
+                plan.last_release()
+            )
+        }
         Plan { publishes: true, .. } => format!("This publishes release {}.\n", plan.release + 1),
         _ if plan.machines.is_empty() && plan.changes.is_empty() => {
             format!("No changes to release {}.\n", plan.release)

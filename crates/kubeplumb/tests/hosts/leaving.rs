@@ -43,7 +43,8 @@ pub fn a_node_stays_at_a_new_address_and_joins_again_in_a_new_group(rack: &mut R
     rack.change_compute(json!({"hosts": [address]})).apply(&[]).exits(0);
     assert_eq!(uid(rack), first);
 
-    let moved = json!({"hosts": [address], "kubelet": {"maxPods": 33}, "containerd": crate::rack::containerd()});
+    let moved =
+        json!({"hosts": [address], "kubelet": {"maxPods": 33}, "containerd": crate::support::hosts::containerd()});
     rack.cluster.change(json!({"nodeGroups": {"compute": {"hosts": []}, "other": moved}}));
     rack.cluster.apply(&[]).exits(2).says("--allow-delete");
     rack.cluster.apply(&["--allow-delete"]).exits(0);

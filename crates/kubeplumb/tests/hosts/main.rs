@@ -2,7 +2,6 @@
 
 mod joining;
 mod leaving;
-mod mirror;
 mod rack;
 mod reaching;
 #[path = "../support/mod.rs"]

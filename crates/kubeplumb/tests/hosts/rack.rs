@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use crate::mirror;
-use crate::support::hosts::Hosts;
-use crate::support::{Cluster, Ran};
+use crate::support::hosts::{Hosts, containerd};
+use crate::support::{Cluster, Ran, mirror};
 
 pub const ALL: [&str; 4] = ["cp1", "cp2", "cp3", "bare"];
 /// Once cp2 has died.
@@ -25,7 +24,7 @@ impl Rack {
     pub fn new() -> Self {
         let hosts = Hosts::with_kubernetes("1.34.0", &ALL);
         hosts.hide("cp3");
-        hosts.sh("bare", STRIP);
+        hosts.strip("bare", "1.6");
 
         let mut spec = hosts.spec();
         let volume = json!({"name": "backups", "hostPath": "/srv", "mountPath": "/backups"});
@@ -88,20 +87,6 @@ impl Rack {
         [only_in(now, before), only_in(before, now)].concat()
     }
 }
-
-/// This machine's root may lack CAP_SYS_RESOURCE. The hosts that come with containerd say so in their own files.
-pub fn containerd() -> Value {
-    let cri = json!({"restrict_oom_score_adj": true, "disable_hugetlb_controller": true});
-    json!({"config": {"plugins": {"io.containerd.grpc.v1.cri": cri}}})
-}
-
-/// Leaves a plain Debian, whose only repository is behind the proxy.
-const STRIP: &str = "systemctl stop containerd
-    dpkg --purge containerd runc containernetworking-plugins
-    rm -rf /usr/bin/kube* /usr/lib/systemd/system/kubelet.service* /etc/systemd/system/*/kubelet.service \
-        /etc/containerd /etc/kubernetes /var/lib/containerd/* /etc/apt/sources.list.d/* /etc/apt/apt.conf.d/*prox*
-    systemctl daemon-reload
-    echo 'deb [trusted=yes] http://packages.invalid/ ./' >/etc/apt/sources.list";
 
 fn files(hosts: &Hosts, name: &str) -> String {
     let folders = "/etc /usr/local /opt/cni /var/lib/kubeplumb /var/lib/kubelet /var/lib/etcd";

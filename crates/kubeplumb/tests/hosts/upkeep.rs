@@ -28,11 +28,11 @@ fn took_turns(rack: &Rack, since: Timestamp, begins: &str, ends: &str) {
 
 pub fn a_patch_upgrade_takes_one_control_plane_node_at_a_time(rack: &mut Rack) {
     rack.with_nodes(&SUCCESSORS);
-    let (programs, began) = (rack.hosts.offer(PATCHED, &CONTROL_PLANE), Timestamp::now());
+    let (programs, began) = (rack.hosts.offer(PATCHED, &SUCCESSORS), Timestamp::now());
     let cluster = rack.cluster.change_for_good(json!({"kubernetes": PATCHED, "binaries": {"folder": programs}}));
     cluster.apply(&[]).exits(0).says("backing up to");
     for node in SUCCESSORS {
-        assert_eq!(cluster.get(&["node", node])["status"]["nodeInfo"]["kubeletVersion"], format!("v{PATCHED}"));
+        assert_eq!(cluster.kubelet_version(node), format!("v{PATCHED}"));
     }
     for node in CONTROL_PLANE {
         assert!(rack.hosts.sh(node, "curl -sk https://127.0.0.1:6443/version").contains(PATCHED));
@@ -78,9 +78,9 @@ pub fn expired_certificates_are_repaired(rack: &mut Rack) {
 
 pub fn a_backup_is_restored_on_a_wiped_host(rack: &mut Rack) {
     let cluster = rack.with_nodes(&["cp1"]);
-    cluster.kubectl(&["create", "secret", "generic", "kept", "--from-literal=text=before"]);
+    cluster.put_secret("before");
     cluster.run(&["backup", "saved.age"]).exits(0);
     cluster.sh("cp1", "kubeplumb node reset; test ! -e /var/lib/etcd/member");
     cluster.run(&["restore", "saved.age", "--yes"]).exits(0);
-    assert_eq!(cluster.kubectl(&["get", "secret", "kept", "-o", "go-template={{base64decode .data.text}}"]), "before");
+    assert_eq!(cluster.secret(), "before");
 }

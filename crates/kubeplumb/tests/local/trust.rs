@@ -15,19 +15,6 @@ fn motd(text: &str) -> Value {
     compute(json!({"files": {"/etc/motd": {"content": text}}}))
 }
 
-fn head(cluster: &Cluster) -> Signed {
-    let data = cluster.get(&["-n", "kubeplumb", "cm", "release"])["data"].take();
-    Signed {
-        text: data["release.json"].as_str().unwrap().into(),
-        signature: data["signature"].as_str().unwrap().into(),
-    }
-}
-
-fn put_head(cluster: &Cluster, signed: &Signed) {
-    let patch = json!({"data": {"release.json": signed.text, "signature": signed.signature}});
-    cluster.kubectl(&["-n", "kubeplumb", "patch", "cm", "release", "--type=merge", "-p", &patch.to_string()]);
-}
-
 fn new_key(cluster: &Cluster, name: &str) -> String {
     let key = SigningKey::generate().unwrap();
     fs::write(cluster.path(name), key.to_openssh().unwrap()).unwrap();
@@ -36,10 +23,10 @@ fn new_key(cluster: &Cluster, name: &str) -> String {
 
 pub fn forged_releases_are_refused(cluster: &mut Cluster) {
     let own = SigningKey::parse(&fs::read_to_string(cluster.path(OWN_KEY)).unwrap(), || unreachable!()).unwrap();
-    let old = head(cluster);
+    let old = cluster.head();
     cluster.change(motd("genuine")).apply(&[]).exits(0);
-    let genuine = head(cluster);
-    let next = Release { sequence: cluster.release() + 1, ..Release::decode(&old.text).unwrap() };
+    let genuine = cluster.head();
+    let next = Release { sequence: cluster.release() + 1, ..old.open().unwrap() };
     let await_refusal = |cluster: &Cluster, cause: &str| {
         eventually(cause, || {
             cluster.node_status(FIRST)["reason"].as_str().is_some_and(|reason| reason.contains(cause))
@@ -54,13 +41,14 @@ pub fn forged_releases_are_refused(cluster: &mut Cluster) {
     let order = json!({"format": 1, "release": next.sequence, "turn": null});
     cluster.kubectl(&["annotate", "--overwrite", "node", FIRST, &format!("kubeplumb.io/order={order}")]);
     for (forged, cause) in [
-        (Signed { text: next.encode(), signature: String::new() }, "not signed"),
-        (Signed { text: next.encode(), ..genuine.clone() }, "altered"),
+        (Signed { signature: String::new(), ..next.sign(&own).unwrap() }, "not signed"),
+        (Signed { signature: genuine.signature.clone(), ..next.sign(&own).unwrap() }, "altered"),
         (old.clone(), "replayed"),
+        (Signed { body: next.encode(), ..genuine.clone() }, "altered"),
         (Release { cluster: "other".into(), ..next.clone() }.sign(&own).unwrap(), "another cluster"),
         (next.sign(&SigningKey::generate().unwrap()).unwrap(), "not among the cluster's signers"),
     ] {
-        put_head(cluster, &forged);
+        cluster.put_head(&forged);
         await_refusal(cluster, cause);
         cluster.run(&["status"]).exits(1).says(cause);
     }
@@ -72,7 +60,7 @@ pub fn forged_releases_are_refused(cluster: &mut Cluster) {
     bundle["metadata"] = json!({"name": name, "namespace": "kubeplumb"});
     cluster.kubectl(&["-n", "kubeplumb", "delete", "cm", &name]);
     cluster.create(&bundle);
-    put_head(cluster, &next.sign(&own).unwrap());
+    cluster.put_head(&next.sign(&own).unwrap());
     await_refusal(cluster, &format!("bundle {name} was altered"));
     cluster.sh(CONTROL_PLANE, "systemctl start kubeplumb-controller");
     eventually("the controller refuses it too", || {

@@ -7,7 +7,7 @@ use k8s_openapi::api::core::v1::Node;
 use kubeplumb_bundle::format::Document;
 use kubeplumb_bundle::{Observation, Setting, Verdict};
 use kubeplumb_cluster::names::{DRIFT_CONDITION, GROUP_LABEL, MARKS_LABEL};
-use kubeplumb_cluster::{Annotation, Order, Release, Report, Signed, State, Trust, Turn};
+use kubeplumb_cluster::{Annotation, Envelope, Order, Report, Signed, State, Trust, Turn};
 use kubeplumb_node::change::Failure;
 use kubeplumb_node::state::{Applied, Identity};
 use kubeplumb_workflows::on_node::{Goal, Host, Survey};
@@ -50,10 +50,10 @@ impl Host for MadeUp {
         Ok(())
     }
 
-    fn accept(&mut self, signed: &Signed) -> Result<Result<Release, String>> {
-        let (release, trust) = self.trust.accept(signed)?;
+    fn accept(&mut self, signed: &Signed) -> Result<Result<Envelope, String>> {
+        let (envelope, trust) = self.trust.accept(signed)?;
         self.trust = trust;
-        Ok(Ok(release))
+        Ok(Ok(envelope))
     }
 
     fn state(&self, goal: &Goal, _survey: &Survey) -> State {
@@ -80,6 +80,7 @@ impl MadeUp {
             kubernetes: bundle.version().unwrap().into(),
             kubeplumb: kubeplumb_workflows::version::own().into(),
             trust: self.trust.clone(),
+            enveloped: true,
             ..Report::default()
         };
         let order = Order { release: *release, turn: None, nodes };

@@ -49,6 +49,10 @@ impl Cluster {
         self.folder.path().join(name)
     }
 
+    pub fn spec(&self) -> &Value {
+        &self.spec
+    }
+
     /// Lays a JSON merge patch over the spec.
     pub fn change(&mut self, patch: Value) -> &Self {
         json_patch::merge(&mut self.spec, &patch);

@@ -12,7 +12,7 @@ use std::process::{Command, ExitCode};
 
 use kubeplumb_machines::Provider;
 use kubeplumb_machines::local::{Local, helper_main, layout};
-use kubeplumb_spec::Spec;
+use kubeplumb_spec::{Binaries, Spec};
 use nix::sched::{CloneFlags, setns, unshare};
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -78,6 +78,13 @@ impl Hosts {
         Vec::from_iter(names.iter().map(|name| self.local.offer(name, &spec, version, &|_| ()).unwrap())).remove(0)
     }
 
+    /// A folder with kubeadm, the kubelet and kubectl, and an archive of the images. `folder` has all the programs.
+    pub fn artifacts(&self, version: &str, folder: Option<&Path>) -> (PathBuf, PathBuf) {
+        let mut spec = local_spec(version);
+        folder.into_iter().for_each(|folder| spec.binaries = Binaries::Folder(folder.into()));
+        self.local.artifacts(&spec, &self.local.resolve_version(&spec).unwrap(), &|_| ()).unwrap()
+    }
+
     /// Writes an archive of the images that a worker's pods need.
     pub fn export_images(&self, from: &str) -> PathBuf {
         let script = "ctr -n k8s.io images export - $(ctr -n k8s.io images list -q | grep -E 'pause|busybox')";
@@ -118,14 +125,17 @@ impl Hosts {
         self.sh(name, "rm /usr/local/bin/kubeplumb; ln -sf /bin/true /usr/local/sbin/node-refresh");
         self.add_sshd(name, self.address(name), self.command(name, &["sh", "-c"]));
         self.sh(name, "systemctl start ssh.service");
-        // Another containerd than Debian 12's can be put under test.
-        if let Some(folder) = std::env::var_os("KUBEPLUMB_TEST_CONTAINERD") {
-            for program in ["containerd", "containerd-shim-runc-v2", "ctr"] {
-                let bytes = fs::read(Path::new(&folder).join(program)).unwrap();
-                self.command(name, &["install", "/dev/stdin", &format!("/usr/bin/{program}")]).feed(&bytes).exits(0);
-            }
-            self.sh(name, "systemctl restart containerd.service");
-        }
+    }
+
+    /// Leaves a plain Debian with no images. Its only repository is behind `mirror`, and has that containerd.
+    pub fn strip(&self, name: &str, containerd: &str) {
+        let script = "systemctl stop containerd
+            dpkg --purge containerd runc containernetworking-plugins
+            rm -rf /usr/bin/kube* /usr/lib/systemd/system/kubelet.service* /etc/systemd/system/*/kubelet.service \
+                /etc/containerd /etc/kubernetes /var/lib/containerd/* /etc/apt/sources.list.d/* /etc/apt/apt.conf.d/*prox*
+            systemctl daemon-reload";
+        let source = format!("deb [trusted=yes] http://packages.invalid/ {containerd}/");
+        self.sh(name, &format!("{script}\necho '{source}' >/etc/apt/sources.list"));
     }
 
     /// `shell` must take a script, and run it in the host's root.
@@ -217,6 +227,12 @@ impl Drop for Hosts {
         setns(&self.outside, CloneFlags::CLONE_NEWNET).unwrap();
         self.local.destroy().unwrap();
     }
+}
+
+/// This machine's root may lack CAP_SYS_RESOURCE. The hosts that come with containerd say so in their own files.
+pub fn containerd() -> Value {
+    let cri = json!({"restrict_oom_score_adj": true, "disable_hugetlb_controller": true});
+    json!({"config": {"plugins": {"io.containerd.grpc.v1.cri": cri}}})
 }
 
 fn local_spec(version: &str) -> Spec {

@@ -2,11 +2,14 @@
 
 #![allow(dead_code, reason = "each test target uses its own part")]
 
+pub mod bare;
 mod cluster;
 mod expire;
 pub mod hosts;
+pub mod mirror;
 mod observe;
 mod ran;
+pub mod registry;
 pub mod runner;
 
 use std::thread::sleep;

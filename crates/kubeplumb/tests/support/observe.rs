@@ -5,6 +5,7 @@ use std::fs::{self, File, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
+use kubeplumb_cluster::Signed;
 use serde_json::{Value, json};
 
 use super::{Cluster, Ran, Run, eventually};
@@ -114,6 +115,34 @@ impl Cluster {
         self.create(&json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}));
         eventually("the pod runs", || self.get(&["pod", name])["status"]["containerStatuses"][0]["ready"] == true);
         self.get(&["pod", name])
+    }
+
+    /// The newest release, as it is stored.
+    pub fn head(&self) -> Signed {
+        let data = self.get(&["-n", "kubeplumb", "cm", "release"])["data"].take();
+        Signed {
+            text: data["release.json"].as_str().unwrap().into(),
+            signature: data["signature"].as_str().unwrap().into(),
+            body: data["body.json"].as_str().unwrap_or_default().into(),
+        }
+    }
+
+    pub fn put_head(&self, signed: &Signed) {
+        let patch =
+            json!({"data": {"release.json": signed.text, "signature": signed.signature, "body.json": signed.body}});
+        self.kubectl(&["-n", "kubeplumb", "patch", "cm", "release", "--type=merge", "-p", &patch.to_string()]);
+    }
+
+    pub fn kubelet_version(&self, node: &str) -> String {
+        self.get(&["node", node])["status"]["nodeInfo"]["kubeletVersion"].as_str().unwrap().into()
+    }
+
+    pub fn put_secret(&self, text: &str) {
+        self.kubectl(&["create", "secret", "generic", "kept", &format!("--from-literal=text={text}")]);
+    }
+
+    pub fn secret(&self) -> String {
+        self.kubectl(&["get", "secret", "kept", "-o", "go-template={{base64decode .data.text}}"])
     }
 
     /// Returns once the budget has counted its pods.

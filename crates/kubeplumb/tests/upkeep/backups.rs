@@ -2,7 +2,7 @@ use std::fs;
 
 use serde_json::json;
 
-use crate::support::Cluster;
+use crate::support::{Cluster, eventually};
 use crate::{CONTROL_PLANE, WORKERS};
 
 const SECRET: &str = "written-before-the-backup";
@@ -24,7 +24,7 @@ fn encrypt_with(cluster: &mut Cluster, providers: [&str; 2]) {
 pub fn a_secret_is_read_back_after_the_control_plane_was_wiped(cluster: &mut Cluster) {
     encrypt_with(cluster, ["identity", "secretbox"]);
     encrypt_with(cluster, ["secretbox", "identity"]);
-    cluster.kubectl(&["create", "secret", "generic", "kept", &format!("--from-literal=text={SECRET}")]);
+    cluster.put_secret(SECRET);
     cluster.try_sh(CONTROL_PLANE, &format!("grep -rq {SECRET} /var/lib/etcd")).exits(1);
     cluster.run(&["backup", "saved.age"]).exits(0);
     cluster.run(&["backup", "saved.age"]).exits(2).says("already exists");
@@ -57,8 +57,19 @@ pub fn a_secret_is_read_back_after_the_control_plane_was_wiped(cluster: &mut Clu
          rm -rf /var/lib/etcd/* /var/lib/kubeplumb /etc/kubernetes /etc/encryption.json",
     );
     cluster.change(motd("after the restore")).run(&["restore", "saved.age", "--yes"]).exits(0);
-    assert_eq!(cluster.kubectl(&["get", "secret", "kept", "-o", "go-template={{base64decode .data.text}}"]), SECRET);
+    assert_eq!(cluster.secret(), SECRET);
     assert!(!cluster.kubectl(&["get", "configmaps"]).contains("later"));
     assert!(WORKERS.iter().all(|node| cluster.sh(node, "cat /etc/motd") == "after the restore"));
     cluster.start_pod("afterwards", WORKERS[0]);
+}
+
+pub fn a_control_plane_that_was_off_keeps_its_role(cluster: &mut Cluster) {
+    cluster.run(&["backup", "off.age"]).exits(0);
+    cluster.try_sh(CONTROL_PLANE, "systemctl poweroff -ff");
+    eventually("it is off", || cluster.run(&["status"]).code == Some(2));
+    cluster.run(&["restore", "off.age", "--yes"]).exits(0);
+    let node = cluster.get(&["node", CONTROL_PLANE]);
+    for marks in [&node["metadata"]["labels"], &node["spec"]["taints"]] {
+        assert!(marks.to_string().contains("node-role.kubernetes.io/control-plane"), "{marks}");
+    }
 }

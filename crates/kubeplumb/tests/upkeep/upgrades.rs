@@ -1,14 +1,7 @@
-use std::fs;
-use std::path::PathBuf;
-
 use serde_json::json;
 
 use crate::support::{Cluster, eventually, pod_spec};
 use crate::{CONTROL_PLANE, WORKERS};
-
-fn kubelet_version(cluster: &Cluster, node: &str) -> String {
-    cluster.get(&["node", node])["status"]["nodeInfo"]["kubeletVersion"].as_str().unwrap().into()
-}
 
 pub fn what_cannot_work_is_refused_before_it_starts(cluster: &mut Cluster) {
     let (before, release) = (cluster.processes(), cluster.release());
@@ -24,6 +17,28 @@ pub fn what_cannot_work_is_refused_before_it_starts(cluster: &mut Cluster) {
     cluster.sh(WORKERS[0], "rm /etc/default/kubelet");
     cluster.revert();
     assert_eq!((cluster.processes(), cluster.release()), (before, release));
+}
+
+pub fn a_worker_that_is_added_meanwhile_is_no_newer_than_the_api_server(cluster: &mut Cluster) {
+    cluster.sh(CONTROL_PLANE, "kubeplumb hold");
+    cluster.change(json!({"kubernetes": "1.34", "nodeGroups": {"web": {"count": 2}, "extra": {"count": 1}}}));
+    cluster.apply(&[]).exits(1).says("extra-1 is not added until the control plane runs 1.34");
+    assert!(cluster.kubelet_version("web-2").starts_with("v1.33."));
+    cluster.revert().apply(&["--allow-delete"]).exits(0);
+    cluster.sh(CONTROL_PLANE, "kubeplumb resume");
+}
+
+/// The upgrade that follows this test is the second try.
+pub fn a_failed_upgrade_goes_back_at_once(cluster: &mut Cluster) {
+    // Its new Node has nothing that kubeadm put on the old one.
+    cluster.kubectl(&["delete", "node", WORKERS[0]]);
+    cluster.apply(&[]).exits(0);
+    let flags = json!({"audit-policy-file": "/etc/hostname"});
+    cluster.change(json!({"kubernetes": "1.34", "controlPlane": {"apiServer": {"flags": flags}}}));
+    let failed = cluster.apply(&[]).exits(1).says("kube-apiserver exited").says("the node was rolled back");
+    failed.says("the backup from before the upgrade is");
+    assert!(cluster.kubectl(&["get", "--raw", "/version"]).contains("v1.33."));
+    cluster.revert().apply(&[]).exits(0);
 }
 
 /// Returns the Service's address.
@@ -59,7 +74,7 @@ pub fn settings_and_a_workload_come_through_an_interrupted_upgrade(cluster: &mut
         let status = cluster.run(&["status"]).stdout;
         status.lines().any(|line| line.starts_with("control-plane") && line.contains("current"))
     });
-    assert!(kubelet_version(cluster, WORKERS[1]).starts_with("v1.33."), "the control plane goes first");
+    assert!(cluster.kubelet_version(WORKERS[1]).starts_with("v1.33."), "the control plane goes first");
     cluster.apply(&[]).exits(0);
 
     cluster.sh(CONTROL_PLANE, "systemctl stop client");
@@ -67,7 +82,7 @@ pub fn settings_and_a_workload_come_through_an_interrupted_upgrade(cluster: &mut
     assert!(answers.lines().count() > 50 && answers.lines().all(|line| line == "served"), "{answers}");
     let pods = cluster.kubectl(&["get", "pods", "-o", "name"]);
     assert!(first_pods.lines().all(|pod| !pods.contains(pod)), "the workers were drained");
-    assert!(cluster.nodes().iter().all(|node| kubelet_version(cluster, node).starts_with("v1.34.")));
+    assert!(cluster.nodes().iter().all(|node| cluster.kubelet_version(node).starts_with("v1.34.")));
     assert!(cluster.kubectl(&["get", "--raw", "/version"]).contains("v1.34."));
     assert!(cluster.get(&["-n", "kube-system", "daemonset", "kube-proxy"]).to_string().contains("kube-proxy:v1.34."));
     assert_eq!(WORKERS.map(|node| cluster.configz(node)["maxPods"].take()), [41, 42]);
@@ -76,52 +91,12 @@ pub fn settings_and_a_workload_come_through_an_interrupted_upgrade(cluster: &mut
     assert!(cluster.has_argument(CONTROL_PLANE, "kube-apiserver", "--event-ttl=2h"));
     assert!(cluster.has_argument(CONTROL_PLANE, "etcd", "--snapshot-count=5000"));
     cluster.kubectl(&["delete", "deployment,pdb", "served"]);
+    for node in cluster.nodes() {
+        assert_eq!(cluster.sh(&node, "find /var/lib/kubeplumb -size +1M"), "", "left on {node}");
+    }
 
     cluster.run(&["rollback", "--yes", "--to", &first_release]).exits(0).says("No changes");
     cluster.change(json!({"nodeGroups": {"web": {"count": 2}}})).apply(&[]).exits(0);
-    assert!(kubelet_version(cluster, "web-2").starts_with("v1.34."));
+    assert!(cluster.kubelet_version("web-2").starts_with("v1.34."));
     cluster.change(json!({"nodeGroups": {"web": {"count": 1}}})).apply(&["--allow-delete"]).exits(0);
-}
-
-/// A copy of the program in which each text is replaced by one of the same length.
-fn altered(cluster: &Cluster, name: &str, changes: &[(&str, &str)]) -> PathBuf {
-    let mut bytes = fs::read(&cluster.program).unwrap();
-    for (from, to) in changes {
-        let places: Vec<usize> = memchr::memmem::find_iter(&bytes, from).collect();
-        assert!(!places.is_empty(), "{from}");
-        places.into_iter().for_each(|at| bytes[at..at + to.len()].copy_from_slice(to.as_bytes()));
-    }
-    fs::copy(&cluster.program, cluster.path(name)).unwrap();
-    fs::write(cluster.path(name), bytes).unwrap();
-    cluster.path(name)
-}
-
-pub fn a_newer_kubeplumb_replaces_the_agents_and_a_broken_one_does_not(cluster: &mut Cluster) {
-    let own = env!("CARGO_PKG_VERSION");
-    let next = format!("9{}", &own[1..]);
-    let labels = (format!("kubeplumb-version={own}"), format!("kubeplumb-version={next}"));
-    let newer = altered(cluster, "newer", &[(&labels.0, &labels.1)]);
-    let broken = altered(cluster, "broken", &[(&labels.0, &labels.1), ("bootstrap.lock", "bootstrap/lock")]);
-    let runs = |cluster: &Cluster, node: &str, unit: &str| {
-        cluster.sh(node, &format!("/proc/$(systemctl show --value -p MainPID kubeplumb-{unit})/exe --version"))
-    };
-    // A kubelet that met an expired API server starts its pods only after a back-off.
-    for node in cluster.nodes() {
-        eventually("kube-proxy runs", || !cluster.of_process(&node, "kube-proxy", "cmdline").is_empty());
-    }
-    let before = cluster.processes();
-
-    let original = std::mem::replace(&mut cluster.program, broken);
-    cluster.apply(&[]).exits(1).says("the old one is back");
-    assert!(cluster.nodes().iter().all(|node| runs(cluster, node, "agent").ends_with(own)));
-    cluster.program = original.clone();
-    cluster.apply(&[]).exits(0);
-    cluster.program = newer;
-    cluster.apply(&[]).exits(0).says(&format!("kubeplumb: {own} -> {next}"));
-    assert!(cluster.nodes().iter().all(|node| runs(cluster, node, "agent").ends_with(&next)));
-    assert!(runs(cluster, CONTROL_PLANE, "controller").ends_with(&next));
-    assert_eq!(cluster.processes(), before);
-
-    cluster.program = original;
-    cluster.apply(&[]).exits(0).says("No changes");
 }

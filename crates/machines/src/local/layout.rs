@@ -11,8 +11,10 @@ pub const ENDPOINT: SocketAddr = SocketAddr::V4(SocketAddrV4::new(HUB, API_PORT)
 /// Images are built on this machine. A reserved name makes an accidental pull fail.
 pub const IMAGE_REPOSITORY: &str = "kubeplumb.invalid";
 
-/// The etcd in Debian 13. kubeadm picks etcd's flags by this tag.
+/// The etcd in Debian 13. Up to 1.35, kubeadm picks etcd's flags by this tag.
 pub const ETCD_TAG: &str = "3.5.16-0";
+/// For the versions of Kubernetes that cannot use Debian's.
+pub const LATER_ETCD_TAG: &str = "3.6.13-0";
 
 /// These checks judge the host, which a node can neither see in full nor change.
 pub const IGNORED_PREFLIGHT_ERRORS: &[&str] = &["Swap", "NumCPU", "Mem"];
@@ -27,6 +29,11 @@ pub(super) const HUB: Ipv4Addr = Ipv4Addr::new(10, 77, 0, 1);
 pub fn pause_image(version: &str) -> String {
     let tag = if version.starts_with("1.33.") { "3.10" } else { "3.10.1" };
     format!("{IMAGE_REPOSITORY}/pause:{tag}")
+}
+
+pub fn etcd_tag(version: &str) -> &'static str {
+    let minor = version.split('.').nth(1).and_then(|minor| minor.parse().ok()).unwrap_or_default();
+    if kubeplumb_spec::etcd_minor_for(minor, None, false) == 5 { ETCD_TAG } else { LATER_ETCD_TAG }
 }
 
 pub fn containerd_config(version: &str) -> Value {
@@ -69,14 +76,19 @@ pub fn prompt_coredns() -> Value {
     })
 }
 
-pub fn kubeadm_documents() -> Vec<Value> {
-    vec![json!({
-        "apiVersion": "kubelet.config.k8s.io/v1beta1",
-        "kind": "KubeletConfiguration",
+pub fn kubelet_fields() -> Value {
+    json!({
         "cgroupDriver": "systemd",
-        // Nodes see the host's swap.
+        // Nodes see the host's swap, and have the host's kind of cgroups.
         "failSwapOn": false,
+        "failCgroupV1": false,
         // A deleted image cannot be pulled again.
         "imageGCHighThresholdPercent": 100,
-    })]
+    })
+}
+
+pub fn kubeadm_documents() -> Vec<Value> {
+    let mut kubelet = kubelet_fields();
+    (kubelet["apiVersion"], kubelet["kind"]) = ("kubelet.config.k8s.io/v1beta1".into(), "KubeletConfiguration".into());
+    vec![kubelet]
 }

@@ -53,6 +53,11 @@ impl Local {
         Ok(Some((Ipv4Addr::LOCALHOST, self.state.cluster()?.port).into()))
     }
 
+    /// Returns a folder with that version's kubeadm, kubelet and kubectl, and an OCI archive of its images.
+    pub fn artifacts(&self, spec: &Spec, version: &str, progress: Progress) -> Result<(PathBuf, PathBuf)> {
+        self.cache.upgrade(spec, version, progress)
+    }
+
     fn container(&self, name: &str) -> Result<Container<'_>> {
         self.state.cluster()?.member(name)?;
         Ok(Container::new(&self.state, name))
@@ -127,7 +132,7 @@ impl Provider for Local {
     }
 
     fn offer(&self, name: &str, spec: &Spec, version: &str, progress: Progress) -> Result<PathBuf> {
-        let (programs, images) = self.cache.upgrade(spec, version, progress)?;
+        let (programs, images) = self.artifacts(spec, version, progress)?;
         self.load_images(name, &images).map(|()| programs)
     }
 

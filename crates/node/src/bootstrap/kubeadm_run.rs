@@ -8,11 +8,12 @@ use anyhow::{Context, Result, bail};
 use kubeplumb_bundle::Component;
 use kubeplumb_bundle::paths::{CLUSTER_CONFIGURATION, ETCD_PATCH, PATCHES};
 use serde_json::{Value, json};
+use tokio::time::timeout;
 
 use super::{KUBEADM_LOG, Role, Seed};
 use crate::disk::{Disk, Entry, Tree};
-use crate::kubeadm;
 use crate::live::{Live, error_line, systemd, without_secrets};
+use crate::{etcd, kubeadm};
 
 const KUBEADM_CONFIGURATION: &str = "/run/kubeplumb/kubeadm.conf";
 const DISCOVERY: &str = "/run/kubeplumb/discovery.conf";
@@ -42,12 +43,15 @@ fn configure(seed: &Seed, role: &Role, disk: &Tree) -> Result<(&'static str, Str
             "conntrack": {"maxPerCore": 0, "min": 0},
         })
     });
+    // etcd's folder may be a filesystem of its own, with a lost+found. Only data from elsewhere is in the way.
+    let restores = matches!(role, Role::Found { restores: true, .. });
+    let ignored = ignored.chain((restores || !disk.exists(etcd::MEMBER)).then_some("DirAvailable--var-lib-etcd"));
     registration["ignorePreflightErrors"] = ignored.chain(["DirAvailable--etc-kubernetes-manifests"]).collect();
     let patience = format!("{}s", seed.timeout_seconds.max(240));
     let timeouts = json!({"controlPlaneComponentHealthCheck": patience, "kubeletHealthCheck": patience});
     let patches = seed.bundle.text(ETCD_PATCH).map(|_| json!({"directory": PATCHES}));
     match role {
-        Role::Found { documents, snapshot, .. } => {
+        Role::Found { documents, .. } => {
             let mut init = kubeadm::init_configuration(&seed.identity);
             init["nodeRegistration"] = registration;
             init["timeouts"] = timeouts;
@@ -55,11 +59,10 @@ fn configure(seed: &Seed, role: &Role, disk: &Tree) -> Result<(&'static str, Str
             // kubeadm insists on making a token. Each join gets its own.
             init["bootstrapTokens"] = json!([{"ttl": "1s"}]);
             init["skipPhases"] = json!(["show-join-command"]);
-            if snapshot.is_some() {
+            if restores {
                 // What they make is in the snapshot.
-                init["skipPhases"] = json!(["show-join-command", "upload-config", "bootstrap-token", "addon"]);
-                let ignored = init["nodeRegistration"]["ignorePreflightErrors"].as_array_mut();
-                ignored.into_iter().for_each(|ignored| ignored.push("DirAvailable--var-lib-etcd".into()));
+                let made = ["upload-config", "mark-control-plane", "bootstrap-token", "addon"];
+                init["skipPhases"] = made.into_iter().chain(["show-join-command"]).collect();
             }
             let cluster = seed.bundle.text(CLUSTER_CONFIGURATION).context("this is no control-plane bundle")?;
             let others: Vec<String> =
@@ -77,6 +80,8 @@ fn configure(seed: &Seed, role: &Role, disk: &Tree) -> Result<(&'static str, Str
                 "discovery": {"file": {"kubeConfigPath": DISCOVERY}},
             });
             if seed.bundle.is_control_plane() {
+                // Its Node was made with kubeadm's taint, or is one from which the operator has removed it.
+                join["nodeRegistration"]["taints"] = json!([]);
                 join["controlPlane"] = json!({"localAPIEndpoint": {"advertiseAddress": seed.identity.address}});
             }
             Ok(("join", join.to_string()))
@@ -107,6 +112,7 @@ fn attend(verb: &str, live: &Live, lock: &File) -> Result<()> {
         .stderr(log)
         .spawn()?;
     let mut looked = Instant::now();
+    let mut exits = Exits::default();
     loop {
         if let Some(status) = kubeadm.try_wait()? {
             if status.success() {
@@ -117,7 +123,7 @@ fn attend(verb: &str, live: &Live, lock: &File) -> Result<()> {
         }
         // kubeadm would wait four minutes for a process that a bad setting keeps ending.
         if looked.elapsed() > Duration::from_secs(1) {
-            if let Some(cause) = crash_loop(live, began) {
+            if let Some(cause) = crash_loop(live, began, &mut exits, verb == "join") {
                 kubeadm.kill()?;
                 kubeadm.wait()?;
                 bail!(without_secrets(cause));
@@ -128,15 +134,49 @@ fn attend(verb: &str, live: &Live, lock: &File) -> Result<()> {
     }
 }
 
-fn crash_loop(live: &Live, since: SystemTime) -> Option<String> {
+/// A joining node's API server starts before its etcd member has caught up, and exits until then.
+#[derive(Default)]
+struct Exits {
+    /// The API server's attempts that are not held against it.
+    excused: u32,
+}
+
+impl Exits {
+    /// `attempt` is that of the component's last container to exit, and counts from 0.
+    fn is_loop(&mut self, component: Component, attempt: u32, awaits_etcd: bool) -> bool {
+        if component != Component::ApiServer {
+            return attempt >= 2;
+        }
+        if awaits_etcd {
+            self.excused = attempt + 1;
+        }
+        attempt >= self.excused + 2
+    }
+}
+
+fn crash_loop(live: &Live, since: SystemTime, exits: &mut Exits, joins: bool) -> Option<String> {
     let restarts: u32 = systemd::property("kubelet.service", "NRestarts").ok()?.parse().ok()?;
     if restarts >= 2 && Tree::node().exists("/var/lib/kubelet/config.yaml") {
         return Some(format!("kubelet exited: {}", systemd::error_since("kubelet.service", since)));
     }
     Component::CONTROL_PLANE.into_iter().find_map(|component| {
         let containers = live.cri.static_pod(component, &live.identity.name).ok()?;
-        let exited: Vec<_> = containers.iter().filter(|container| container.has_exited()).collect();
-        let last = exited.first().filter(|last| last.attempt() >= 2)?;
-        Some(format!("{} exited: {}", component.program(), live.cri.details(last).ok()?.error_line()))
+        let last = containers.iter().find(|container| container.has_exited())?;
+        let votes = async { timeout(Duration::from_secs(1), etcd::is_voting()).await.unwrap_or_default() };
+        let awaits_etcd = joins && component == Component::ApiServer && !live.block_on(votes);
+        let cause = || Some(format!("{} exited: {}", component.program(), live.cri.details(last).ok()?.error_line()));
+        exits.is_loop(component, last.attempt(), awaits_etcd).then(cause).flatten()
     })
+}
+
+#[test]
+fn an_api_servers_exits_count_only_once_its_etcd_votes() {
+    let mut exits = Exits::default();
+    assert!((0..5).all(|attempt| !exits.is_loop(Component::ApiServer, attempt, true)));
+    assert!(exits.is_loop(Component::Etcd, 2, true));
+    assert_eq!(
+        [4, 5, 6, 7].map(|attempt| exits.is_loop(Component::ApiServer, attempt, false)),
+        [false, false, false, true]
+    );
+    assert!(Exits::default().is_loop(Component::ApiServer, 2, false));
 }

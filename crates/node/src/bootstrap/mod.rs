@@ -20,7 +20,7 @@ use crate::disk::{Disk, Entry, Tree};
 use crate::kubeadm::{self, Kubeadm};
 use crate::live::{Live, command, sysctl, systemd};
 use crate::state::{self, Applied, Identity};
-use crate::{etcd, programs, proof, replacement};
+use crate::{etcd, proof, replacement};
 
 const SHARED_PKI: [&str; 8] =
     ["ca.crt", "ca.key", "sa.pub", "sa.key", "front-proxy-ca.crt", "front-proxy-ca.key", "etcd/ca.crt", "etcd/ca.key"];
@@ -46,8 +46,8 @@ pub struct Seed {
 
 #[derive(Serialize, Deserialize)]
 pub enum Role {
-    /// `documents` are the provider's own, for kubeadm. `snapshot` is the digest under which one of etcd's is staged.
-    Found { documents: Vec<Value>, files: BTreeMap<String, SecretValue>, snapshot: Option<String> },
+    /// `documents` are the provider's own, for kubeadm. With `restores`, a rehearsal has left etcd's data ready.
+    Found { documents: Vec<Value>, files: BTreeMap<String, SecretValue>, restores: bool },
     /// `files` are those at `shared_paths`, so a worker has none. `user` is as in a kubeconfig.
     Join { endpoint: String, ca_base64: String, user: Value, files: BTreeMap<String, SecretValue> },
 }
@@ -94,11 +94,7 @@ pub fn wipe() -> Result<()> {
     let _lock = lock()?;
     disk.remove(JOINED)?;
     kubeadm::clean_up_node()?;
-    let (data, aside) =
-        (format!("{}/member", etcd::DATA), format!("{STATE}/etcd-before-{}", jiff::Timestamp::now().as_second()));
-    if disk.exists(&data) {
-        command::output(std::process::Command::new("mv").args([data, aside]))?;
-    }
+    etcd::set_aside()?;
     Ok(disk.remove(BEGUN)?)
 }
 
@@ -116,11 +112,8 @@ pub fn join(seed: &Seed, role: &Role, live: &mut Live, lock: &File, progress: &d
     put_bundle_in_place(seed, live, &disk, progress)?;
 
     disk.write(BEGUN, &Entry::private([]))?;
-    if let Role::Found { snapshot: Some(digest), .. } = role {
-        let snapshot = programs::staged_path(digest);
-        progress("restoring etcd");
-        etcd::restore(&snapshot, &seed.bundle, live)?;
-        fs_err::remove_file(snapshot)?;
+    if let Role::Found { restores: true, .. } = role {
+        etcd::take_restored()?;
     }
     kubeadm_run::run(seed, role, live, lock, progress)?;
 
@@ -158,10 +151,11 @@ fn write_bundle(seed: &Seed, live: &mut Live, disk: &Tree) -> Result<()> {
     live.finish_interrupted_change()?;
     let mut old = if disk.exists(&state::path_of::<Applied>()) { state::load(disk)? } else { Applied::default() };
     old.bundle.static_pods.clear();
+    old.owes_etcd = false;
     // `kubeadm reset` may have removed some of an earlier attempt's files, and a reboot its sysctls.
     let sysctls = old.bundle.sysctls.keys().map(|name| format!("sysctls.{name}"));
     let repair = Repair { overwrite: old.bundle.files.keys().cloned().chain(sysctls).collect(), ..Repair::default() };
-    let mut intent = Intent::between(&old.bundle, &seed.bundle, &repair);
+    let mut intent = Intent::between(&old, &seed.bundle, &repair);
     // kubeadm starts the kubelet and the static pods, and the agent proves them.
     intent.restarts.extend(seed.bundle.files.values().flat_map(|file| file.readers.clone()));
     intent.restarts.retain(|reader| matches!(reader, Reader::Containerd | Reader::Unit(_)));

@@ -1,9 +1,11 @@
-//! What a change will touch. It follows from the two bundles alone.
+//! What a change will touch. It follows from the two bundles, and from whether etcd has its turn to come.
 
 use std::collections::BTreeSet;
 
 use kubeplumb_bundle::change::{self, differing};
 use kubeplumb_bundle::{Bundle, Component, Disruption, Drift, DriftKind, Reader, Repair, paths};
+
+use crate::state::Applied;
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Intent {
@@ -16,15 +18,20 @@ pub struct Intent {
     pub watch_pressure: bool,
     /// The node moves to another Kubernetes version.
     pub upgrades: bool,
+    /// Old files do not undo a newer etcd, so it follows by itself once all else has come through.
+    pub defers_etcd: bool,
     pub renews: bool,
     /// The settings that must hold for the change to stay.
     pub prove: BTreeSet<String>,
 }
 
+const ETCD: Reader = Reader::StaticPod(Component::Etcd);
+
 impl Intent {
-    pub fn between(old: &Bundle, new: &Bundle, repair: &Repair) -> Self {
+    pub fn between(applied: &Applied, new: &Bundle, repair: &Repair) -> Self {
+        let old = &applied.bundle;
         let mut intent = Self { restarts: repair.restart.clone(), ..Self::default() };
-        for change in change::between(old, new) {
+        for change in change::between(old, new).into_iter().filter(|change| change.setting != Bundle::ETCD_TAG) {
             intent.restarts.extend(change.restarts);
             intent.prove.insert(change.setting);
             match change.disruption {
@@ -38,9 +45,15 @@ impl Intent {
         }
 
         intent.upgrades = old.version().is_some() && old.version() != new.version();
-        // Old files do not undo a newer etcd, so it follows by itself once all else has come through.
-        const ETCD: Reader = Reader::StaticPod(Component::Etcd);
-        intent.restarts.retain(|reader| !intent.upgrades || *reader != ETCD);
+        intent.defers_etcd = old.is_control_plane()
+            && (intent.upgrades || old.etcd_tag() != new.etcd_tag() || applied.owes_etcd && old != new);
+        if intent.defers_etcd {
+            intent.restarts.remove(&ETCD);
+        } else if applied.owes_etcd {
+            intent.restarts.insert(ETCD);
+            intent.prove.insert(Bundle::ETCD_TAG.into());
+        }
+        Reader::add_dependants(&mut intent.restarts);
         intent.renews = Reader::OF_CERTIFICATES.iter().all(|reader| intent.restarts.contains(reader))
             && (intent.upgrades || old.certificate_validity().or(new.certificate_validity()).is_some());
 
@@ -66,7 +79,7 @@ impl Intent {
             .iter()
             .filter(|(_, setting)| !setting.probe.is_set_by_controller())
             .filter(|(name, setting)| intent.prove.contains(*name) || !setting.readers.is_disjoint(&intent.restarts))
-            .filter(|(_, setting)| !intent.upgrades || !setting.readers.iter().eq([&ETCD]))
+            .filter(|(_, setting)| !intent.defers_etcd || !setting.readers.iter().eq([&ETCD]))
             .map(|(name, _)| name.clone())
             .collect();
         intent
@@ -87,5 +100,37 @@ impl Intent {
         };
         let edits = drift.iter().filter(|item| item.kind == DriftKind::Edited);
         edits.filter(|edit| touches(&edit.subject) && !repair.overwrite.contains(&edit.subject)).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use kubeplumb_bundle::{Content, File};
+
+    use super::*;
+
+    const API_SERVER: Reader = Reader::StaticPod(Component::ApiServer);
+
+    /// The last two stand for all the settings of etcd and of the API server.
+    fn bundle(tag: &str, etcd: &str, api_server: &str) -> Bundle {
+        let file = File { content: Content::Text(format!("imageTag: {tag}\n")), mode: 0o644, readers: [].into() };
+        let static_pods = [(Component::Etcd, etcd.into()), (Component::ApiServer, api_server.into())].into();
+        Bundle { files: [(paths::CLUSTER_CONFIGURATION.into(), file)].into(), static_pods, ..Bundle::default() }
+    }
+
+    fn turn(bundle: &Bundle, owes_etcd: bool, new: &Bundle) -> (Vec<Reader>, bool) {
+        let applied = Applied { bundle: bundle.clone(), owes_etcd, ..Applied::default() };
+        let intent = Intent::between(&applied, new, &Repair::default());
+        (intent.restarts.into_iter().collect(), intent.defers_etcd)
+    }
+
+    #[test]
+    fn a_new_etcd_gets_a_turn_in_which_nothing_else_changes() {
+        let (old, new) = (bundle("3.5.16-0", "a", "a"), bundle("3.6.8-0", "a", "b"));
+        assert_eq!(turn(&old, false, &bundle("3.6.8-0", "a", "a")), (vec![], true));
+        assert_eq!(turn(&old, false, &new), (vec![API_SERVER], true));
+        assert_eq!(turn(&new, true, &bundle("3.6.8-0", "b", "c")), (vec![API_SERVER], true));
+        let (restarts, defers) = turn(&new, true, &new);
+        assert!(restarts.len() == 2 && restarts.contains(&ETCD) && !defers);
     }
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Work;
 use crate::disk::{Disk, Entry};
-use crate::state;
+use crate::{etcd, state};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Phase {
@@ -19,12 +19,15 @@ pub enum Phase {
     Committed,
     Back,
     Undone,
+    /// It failed, and keeps its new files because etcd cannot go back.
+    Kept,
     /// Nothing is left to do. The journal stays, so that the release is not tried again.
     Failed,
 }
 
 impl Phase {
-    const OPEN: [Self; 6] = [Self::Staging, Self::Forward, Self::Retry, Self::Committed, Self::Back, Self::Undone];
+    const OPEN: [Self; 7] =
+        [Self::Staging, Self::Forward, Self::Retry, Self::Committed, Self::Back, Self::Undone, Self::Kept];
 
     fn path(self) -> String {
         format!("{STATE}/journal/{}.json", format!("{self:?}").to_lowercase())
@@ -66,6 +69,7 @@ impl<'a> Journal<'a> {
     pub fn begin(disk: &'a dyn Disk, record: &Record) -> Result<Self> {
         disk.remove(&Phase::Failed.path())?;
         disk.remove(&reason_path())?;
+        disk.remove(&etcd_log_path())?;
         disk.replace(&Phase::Staging.path(), &Entry::private(record.encode()))?;
         Ok(Self { disk, phase: Phase::Staging })
     }
@@ -85,6 +89,20 @@ impl<'a> Journal<'a> {
         Ok(self.disk.remove(&self.phase.path())?)
     }
 
+    /// For when the old etcd has stopped. A change that is taken up again keeps the first note.
+    pub fn note_etcd_log(&self) -> Result<()> {
+        if !self.disk.exists(&etcd_log_path()) {
+            self.disk.replace(&etcd_log_path(), &Entry::private(etcd::log_stamp(self.disk)))?;
+        }
+        Ok(())
+    }
+
+    /// Whether an etcd has written to its log since that note.
+    pub fn etcd_has_run(&self) -> bool {
+        let noted = fs_err::read_to_string(self.disk.locate(&etcd_log_path()));
+        noted.is_ok_and(|noted| noted != etcd::log_stamp(self.disk))
+    }
+
     /// The rollback goes on even where the reason cannot be kept.
     pub fn note_reason(&self, reason: &str) {
         if let Err(error) = self.disk.replace(&reason_path(), &Entry::private(reason)) {
@@ -95,6 +113,10 @@ impl<'a> Journal<'a> {
 
 pub fn is_open(disk: &dyn Disk) -> bool {
     Phase::OPEN.iter().any(|phase| disk.exists(&phase.path()))
+}
+
+fn etcd_log_path() -> String {
+    format!("{STATE}/journal/etcd-log.txt")
 }
 
 fn reason_path() -> String {

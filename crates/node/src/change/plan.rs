@@ -13,8 +13,8 @@ use super::{Intent, encryption};
 use crate::disk::{Disk, Entry};
 use crate::kubeadm::{self, Kubeadm};
 use crate::live::sysctl;
-use crate::programs;
 use crate::state::{self, Applied, Identity};
+use crate::{etcd, programs};
 
 pub struct Target<'a> {
     pub release: u64,
@@ -43,6 +43,9 @@ pub struct Work {
     pub prove: BTreeSet<String>,
     pub watch_pressure: bool,
     pub upgrades: bool,
+    /// Once the new etcd has opened its data, the old one may refuse it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub raises_etcd: bool,
     pub renews: bool,
     pub timeout_seconds: u64,
 }
@@ -70,16 +73,22 @@ impl Plan {
         Ok(plan)
     }
 
+    /// Those of the manifests that it writes.
+    pub fn images(&self) -> impl Iterator<Item = String> {
+        let manifests = Component::CONTROL_PLANE.into_iter().filter_map(|pod| self.writes.get(&paths::manifest(pod)));
+        manifests.filter_map(|entry| match entry {
+            Some(Entry::File { bytes, .. }) => kubeadm::image_in(str::from_utf8(bytes).ok()?).ok(),
+            _ => None,
+        })
+    }
+
     pub fn only_files(files: BTreeMap<String, Entry>) -> Self {
         Self { writes: files.into_iter().map(|(path, entry)| (path, Some(entry))).collect(), work: Work::default() }
     }
 
     pub fn new(old: &Applied, target: &Target, intent: &Intent, disk: &dyn Disk, node: &Identity) -> Result<Self> {
         let mut next = Applied { release: target.release, bundle: target.bundle.clone(), ..old.clone() };
-        next.owes_etcd = match intent.upgrades {
-            true => target.bundle.is_control_plane(),
-            false => old.owes_etcd && !intent.restarts.contains(&Reader::StaticPod(Component::Etcd)),
-        };
+        next.owes_etcd = intent.defers_etcd;
         let kubeadm = Kubeadm::new(node).at(target.programs.get("kubeadm"));
         let mut wanted = BTreeMap::new();
         for (path, file) in target.bundle.files.iter().filter(|(path, _)| intent.files.contains(*path)) {
@@ -87,8 +96,12 @@ impl Plan {
             let bytes = bytes.with_context(|| format!("the secret for {path} is missing, or is not the signed one"))?;
             wanted.insert(path.clone(), Entry::file(bytes, file.mode));
         }
+        let mut raises_etcd = false;
         for component in intent.static_pods() {
             let manifest = kubeadm.manifest(component, target.bundle)?;
+            if component == Component::Etcd {
+                raises_etcd = etcd::raises_minor(disk, &manifest)?;
+            }
             kubeadm::check_mounted_files(&manifest, |path| {
                 wanted.contains_key(path) || disk.locate(path).is_file() && !intent.files.contains(path)
             })?;
@@ -172,6 +185,7 @@ impl Plan {
                 prove,
                 watch_pressure,
                 upgrades,
+                raises_etcd,
                 renews,
                 timeout_seconds,
             },

@@ -65,7 +65,7 @@ impl Swap {
     }
 }
 
-/// Returns the failure if the change was undone. After an `Err` it is still open: see `interrupted`.
+/// Returns the failure if the change did not come through. After an `Err` it is still open: see `interrupted`.
 pub fn execute(plan: &Plan, disk: &dyn Disk, host: &mut dyn Host) -> Result<Option<Failure>> {
     let swap = |(path, entry): (&String, &Option<_>)| Swap {
         path: path.clone(),
@@ -91,13 +91,20 @@ pub fn interrupted(disk: &dyn Disk) -> Result<Option<Transaction<'_>>> {
     match journal.phase {
         Phase::Forward => journal.enter(Phase::Retry)?,
         // The change itself may be what stops the machine.
-        Phase::Retry => {
-            journal.note_reason("the node or its agent stopped twice during the change");
-            journal.enter(Phase::Back)?;
-        }
+        Phase::Retry => drop(give_up(&mut journal, "the node or its agent stopped twice during the change")?),
         _ => {}
     }
     Ok(Some(Transaction { disk, journal, disturbed: record.work.restarts.clone(), record }))
+}
+
+/// Turns back unless that would leave an etcd that cannot start. Returns the reason as it was noted.
+fn give_up(journal: &mut Journal, cause: &str) -> Result<String> {
+    const KEPT: &str = "etcd has run its new minor version, after which the old one may not start, so the new one stays. \
+        Only restoring the backup from before the upgrade goes back";
+    let (phase, reason) =
+        if journal.etcd_has_run() { (Phase::Kept, format!("{cause}; {KEPT}")) } else { (Phase::Back, cause.into()) };
+    journal.note_reason(&reason);
+    journal.enter(phase).map(|()| reason)
 }
 
 pub struct Transaction<'a> {
@@ -112,7 +119,7 @@ impl Transaction<'_> {
     /// For boot, before anything reads the files: makes them all one side's.
     pub fn settle_files(&self) -> Result<()> {
         let side = match self.journal.phase {
-            Phase::Forward | Phase::Retry => Side::New,
+            Phase::Forward | Phase::Retry | Phase::Kept => Side::New,
             Phase::Back => Side::Old,
             _ => return Ok(()),
         };
@@ -124,11 +131,11 @@ impl Transaction<'_> {
         if matches!(self.journal.phase, Phase::Forward | Phase::Retry) {
             match self.go_forward(host) {
                 Ok(()) => self.journal.enter(Phase::Committed)?,
-                Err(error) => {
-                    self.journal.note_reason(reason.insert(format!("{error:#}")));
-                    self.journal.enter(Phase::Back)?;
-                }
+                Err(error) => reason = Some(give_up(&mut self.journal, &format!("{error:#}"))?),
             }
+        }
+        if self.journal.phase == Phase::Kept {
+            self.settle_files()?;
         }
         if self.journal.phase == Phase::Back {
             let cause = reason.unwrap_or_else(|| journal::reason(self.disk));
@@ -146,7 +153,7 @@ impl Transaction<'_> {
         {
             self.disk.remove(&source)?;
         }
-        if self.journal.phase != Phase::Undone {
+        if !matches!(self.journal.phase, Phase::Undone | Phase::Kept) {
             return self.journal.close().map(|()| None);
         }
         self.journal.enter(Phase::Failed)?;
@@ -177,6 +184,9 @@ impl Transaction<'_> {
             let (Step::Stop(reader) | Step::Start(reader)) = step;
             self.disturbed.insert(reader.clone());
             self.take(step, Side::New, host)?;
+            if work.raises_etcd && matches!(step, Step::Stop(Reader::StaticPod(Component::Etcd))) {
+                self.journal.note_etcd_log()?;
+            }
         }
         host.prove(work)?;
         host.await_bystanders(work)

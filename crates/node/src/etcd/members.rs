@@ -1,4 +1,4 @@
-//! etcd's list of members, through the JSON gateway of this node's own member.
+//! etcd's members, through their JSON gateways.
 
 use std::net::IpAddr;
 use std::time::Duration;
@@ -6,24 +6,50 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use kube::config::KubeConfigOptions;
 use kube::{Client, Config};
+use kubeplumb_bundle::etcd_version;
 use kubeplumb_bundle::paths::PKI;
 use serde_json::{Value, json};
 
+const OWN: &str = "https://127.0.0.1:2379";
+
 /// The member may be dead, or gone already. One that never started has an address and no name.
 pub async fn remove_member(name: &str, address: IpAddr) -> Result<()> {
-    let client = client().await?;
+    let client = client(OWN).await?;
     let peer = json!([format!("https://{address}:2380")]);
-    let list = call(&client, "list", &json!({})).await?;
+    let list = call(&client, "cluster/member/list", &json!({})).await?;
     let members = list["members"].as_array().context("etcd lists no members")?;
     for member in members.iter().filter(|member| member["name"] == name || member["peerURLs"] == peer) {
-        call(&client, "remove", &json!({"ID": member["ID"]})).await?;
+        call(&client, "cluster/member/remove", &json!({"ID": member["ID"]})).await?;
     }
     Ok(())
 }
 
-async fn client() -> Result<Client> {
+/// False while this node's member is a learner, or does not answer.
+pub async fn is_voting() -> bool {
+    status(OWN).await.is_ok_and(|status| status["isLearner"] != true)
+}
+
+/// Whether another member is seen to run the minor version that this node's does. If so, the cluster keeps that version.
+pub async fn has_member_on_minor() -> Result<bool> {
+    let minor = |status: &Value| Some(etcd_version(status["version"].as_str()?)?.0);
+    let own = status(OWN).await?;
+    let list = call(&client(OWN).await?, "cluster/member/list", &json!({})).await?;
+    let others = list["members"].as_array().into_iter().flatten().filter(|it| it["ID"] != own["header"]["member_id"]);
+    for url in others.filter_map(|member| member["clientURLs"][0].as_str()) {
+        if status(url).await.is_ok_and(|other| minor(&other) == minor(&own)) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+async fn status(server: &str) -> Result<Value> {
+    call(&client(server).await?, "maintenance/status", &json!({})).await
+}
+
+async fn client(server: &str) -> Result<Client> {
     let file = |name| format!("{PKI}/etcd/{name}");
-    let cluster = json!({"server": "https://127.0.0.1:2379", "certificate-authority": file("ca.crt")});
+    let cluster = json!({"server": server, "certificate-authority": file("ca.crt")});
     let user =
         json!({"client-certificate": file("healthcheck-client.crt"), "client-key": file("healthcheck-client.key")});
     let kubeconfig = serde_json::from_value(json!({
@@ -37,8 +63,8 @@ async fn client() -> Result<Client> {
     Ok(config.try_into()?)
 }
 
-async fn call(client: &Client, verb: &str, body: &Value) -> Result<Value> {
-    let request = http::Request::post(format!("/v3/cluster/member/{verb}")).body(body.to_string().into_bytes())?;
+async fn call(client: &Client, method: &str, body: &Value) -> Result<Value> {
+    let request = http::Request::post(format!("/v3/{method}")).body(body.to_string().into_bytes())?;
     let reply = tokio::time::timeout(Duration::from_secs(15), client.request(request)).await;
-    reply.context("etcd did not answer")?.with_context(|| format!("etcd refused to {verb} members"))
+    reply.context("etcd did not answer")?.with_context(|| format!("etcd refused {method}"))
 }

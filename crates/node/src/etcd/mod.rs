@@ -1,5 +1,11 @@
 mod members;
 mod snapshot;
+mod tools;
+mod version;
 
-pub use members::remove_member;
-pub use snapshot::{DATA, restore, snapshot};
+pub use members::{has_member_on_minor, is_voting, remove_member};
+pub use snapshot::{check_room_to_set_aside, discard_restored, restore_beside, set_aside, snapshot, take_restored};
+pub use version::{log_stamp, raises_minor};
+
+pub const DATA: &str = "/var/lib/etcd";
+pub const MEMBER: &str = "/var/lib/etcd/member";

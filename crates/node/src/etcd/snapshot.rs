@@ -1,18 +1,25 @@
-//! Snapshots, taken and restored by the tools in etcd's own image.
+//! Takes snapshots, and restores one beside the live data, which it replaces only when told to.
 
 use std::io::Write;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::process::Command;
 
-use anyhow::{Context, Result};
+use anyhow::{Result, ensure};
 use kubeplumb_bundle::paths::{self, PKI, STATE};
-use kubeplumb_bundle::{Bundle, Component};
+use kubeplumb_bundle::{Component, etcd_version};
 
-use crate::kubeadm::{self, Kubeadm};
+use super::{DATA, MEMBER, tools};
+use crate::disk::{Disk, Tree, remove_tree};
+use crate::images;
+use crate::kubeadm::image_in;
 use crate::live::{Live, command};
 use crate::state::Identity;
 
-pub const DATA: &str = "/var/lib/etcd";
+/// On the data's own filesystem, so that a rename puts it in place. etcd restores only into an empty folder.
+const RESTORED: &str = "/var/lib/etcd/.kubeplumb-restored";
+/// Kubernetes' images have no etcdutl before this one, and 3.6's etcdctl cannot restore.
+const FIRST_3_6_WITH_ETCDUTL: &str = "3.6.5-0";
 
 pub fn snapshot(to: &mut dyn Write) -> Result<()> {
     let folder = tempfile::Builder::new().prefix("snapshot-").tempdir_in(STATE)?;
@@ -20,7 +27,7 @@ pub fn snapshot(to: &mut dyn Write) -> Result<()> {
     let image = image_in(&fs_err::read_to_string(paths::manifest(Component::Etcd))?)?;
     let (authority, client) = (format!("--cacert={PKI}/etcd/ca.crt"), format!("{PKI}/etcd/healthcheck-client"));
     let (certificate, key) = (format!("--cert={client}.crt"), format!("--key={client}.key"));
-    run(
+    tools::run(
         &image,
         &["etcdctl", "--endpoints=https://127.0.0.1:2379", &authority, &certificate, &key, "snapshot", "save", &file],
     )?;
@@ -28,44 +35,73 @@ pub fn snapshot(to: &mut dyn Write) -> Result<()> {
     Ok(to.flush()?)
 }
 
-/// Makes this node the only member.
-pub fn restore(snapshot: &Path, bundle: &Bundle, live: &Live) -> Result<()> {
+/// Makes data in which this node is the only member. A running etcd is not disturbed.
+pub fn restore_beside(snapshot: &Path, image: &str, live: &Live) -> Result<()> {
     let Identity { name, address, .. } = &live.identity;
-    let kubeadm = Kubeadm::new(&live.identity);
-    let image = image_in(&kubeadm.manifest(Component::Etcd, bundle)?)?;
-    if !live.cri.has_image(&image)? {
-        kubeadm.pull_images(bundle)?;
-    }
+    let (image, tool) = match etcd_version(image) {
+        _ if tools::run(image, &["etcdutl", "version"]).is_ok() => (image.to_owned(), "etcdutl"),
+        Some((..6, _)) => (image.to_owned(), "etcdctl"),
+        Some((6, ..5)) => {
+            (format!("{}:{FIRST_3_6_WITH_ETCDUTL}", image.rsplit_once(':').unwrap_or_default().0), "etcdutl")
+        }
+        _ => (image.to_owned(), "etcdutl"),
+    };
+    images::fetch([&image], live)?;
+    discard_restored()?;
     fs_err::create_dir_all(DATA)?;
     let peer = format!("https://{address}:2380");
     // Whoever saw a later revision must find that it is gone, and list again.
-    run(
+    let restored = tools::run(
         &image,
         &[
-            "etcdutl",
+            tool,
             "snapshot",
             "restore",
             &snapshot.display().to_string(),
             "--bump-revision=1000000000",
             "--mark-compacted",
-            &format!("--data-dir={DATA}"),
+            &format!("--data-dir={RESTORED}"),
             &format!("--name={name}"),
             &format!("--initial-cluster={name}={peer}"),
             &format!("--initial-advertise-peer-urls={peer}"),
         ],
-    )
+    );
+    restored.inspect_err(|_| drop(discard_restored()))
 }
 
-fn image_in(manifest: &str) -> Result<String> {
-    let containers = kubeadm::parse_manifest(manifest)?.spec.unwrap_or_default().containers;
-    containers.into_iter().find_map(|container| container.image).context("etcd's manifest names no image")
+pub fn take_restored() -> Result<()> {
+    Tree::node().rename(&format!("{RESTORED}/member"), MEMBER)?;
+    discard_restored()
 }
 
-fn run(image: &str, argv: &[&str]) -> Result<()> {
-    let mounts = [STATE, PKI, DATA].map(|path| format!("--mount=type=bind,src={path},dst={path},options=rbind:rw"));
-    let mut ctr = Command::new("ctr");
-    ctr.args(["--namespace=k8s.io", "run", "--rm", "--net-host"]).args(mounts).arg(image);
-    command::output(ctr.arg(format!("kubeplumb-etcd-{}", std::process::id())).args(argv))
-        .context(argv[0].to_owned())
-        .map(drop)
+pub fn discard_restored() -> Result<()> {
+    Ok(remove_tree(RESTORED)?)
+}
+
+/// Moves the live data to where `kubeadm reset` does not delete it.
+pub fn set_aside() -> Result<()> {
+    if Tree::node().exists(MEMBER) {
+        let aside = format!("{STATE}/etcd-before-{}", jiff::Timestamp::now().as_second());
+        command::output(Command::new("mv").args([MEMBER, &aside]))?;
+    }
+    Ok(())
+}
+
+/// Where etcd has a disk of its own, setting its data aside takes a copy.
+pub fn check_room_to_set_aside() -> Result<()> {
+    let state = fs_err::metadata(STATE)?;
+    if fs_err::metadata(MEMBER).ok().is_none_or(|data| data.dev() == state.dev()) {
+        return Ok(());
+    }
+    let files = ["snap", "wal"].into_iter().flat_map(|name| fs_err::read_dir(format!("{MEMBER}/{name}"))).flatten();
+    let needed: u64 = files.flatten().flat_map(|file| file.metadata()).map(|file| file.len()).sum();
+    let space = nix::sys::statvfs::statvfs(STATE)?;
+    let free = space.blocks_available() * space.fragment_size();
+    ensure!(
+        needed < free,
+        "etcd's present data takes {} MiB, and {STATE}, where it is set aside, has {} MiB free: free some",
+        needed >> 20,
+        free >> 20
+    );
+    Ok(())
 }

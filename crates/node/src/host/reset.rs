@@ -1,17 +1,15 @@
 //! Takes the node off a host. Packages, images and whatever kubeplumb did not make stay.
 
-use std::io::ErrorKind;
-
 use anyhow::Result;
 use kubeplumb_bundle::paths::{self, PROGRAM, STATE};
 
 use super::{FLANNEL_FILES, UNITS, installed, run, volume};
 use crate::bootstrap::{self, BEGUN, JOINED, KUBEADM_LOG};
-use crate::disk::{Disk, Tree};
+use crate::disk::{Disk, Tree, remove_tree};
 use crate::live::sysctl;
 use crate::live::systemd::{remove_unit, systemctl};
 use crate::state::{self, Applied};
-use crate::{change, kubeadm, quota};
+use crate::{change, etcd, kubeadm, quota};
 
 /// Each step can be done again.
 pub fn reset() -> Result<()> {
@@ -28,6 +26,7 @@ pub fn reset() -> Result<()> {
     if disk.exists(BEGUN) || disk.exists(JOINED) {
         undo_kubeadm(applied.bundle.is_control_plane(), &disk)?;
     }
+    etcd::discard_restored()?;
     quota::maintain(None)?;
     restore(&applied, &disk)?;
 
@@ -56,7 +55,7 @@ pub fn reset() -> Result<()> {
 fn undo_kubeadm(is_control_plane: bool, disk: &Tree) -> Result<()> {
     kubeadm::clean_up_node()?;
     if is_control_plane {
-        remove_tree("/var/lib/etcd/member")?;
+        remove_tree(etcd::MEMBER)?;
     }
     ["/var/log/pods", "/var/log/containers"].into_iter().try_for_each(remove_tree)?;
     [KUBEADM_LOG, BEGUN, JOINED].into_iter().try_for_each(|path| Ok(disk.remove(path)?))
@@ -78,11 +77,4 @@ fn restore(applied: &Applied, disk: &Tree) -> Result<()> {
         let _ = fs_err::remove_dir(folder);
     }
     Ok(())
-}
-
-fn remove_tree(path: &str) -> Result<()> {
-    match fs_err::remove_dir_all(path) {
-        Err(error) if error.kind() != ErrorKind::NotFound => Err(error.into()),
-        _ => Ok(()),
-    }
 }

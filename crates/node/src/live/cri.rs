@@ -13,7 +13,7 @@ use tokio::net::UnixStream;
 use tokio::runtime::Handle;
 
 use super::cri_messages as wire;
-pub use super::cri_messages::Container;
+pub use super::cri_messages::{Container, Credentials};
 use super::error_line;
 
 pub struct Cri {
@@ -113,10 +113,23 @@ impl Cri {
         Ok(self.call::<wire::ImageMessage>("ImageService/ImageStatus", &request)?.image.is_some())
     }
 
+    pub fn pull(&self, name: &str, credentials: Option<Credentials>) -> Result<()> {
+        let request = wire::PullRequest { image: Some(wire::Image { name: name.into() }), credentials };
+        self.call_within(Duration::from_mins(20), "ImageService/PullImage", &request)
+    }
+
+    pub fn stop(&self, container: &Container) -> Result<()> {
+        let request = wire::StopRequest { id: container.id.clone(), grace_seconds: 10 };
+        self.call_within(Duration::from_secs(20), "RuntimeService/StopContainer", &request)
+    }
+
     fn call<Reply: Message + Default>(&self, method: &str, request: &impl Message) -> Result<Reply> {
-        let exchange =
-            async { tokio::time::timeout(Duration::from_secs(5), unary(method, request.encode_to_vec())).await? };
-        Ok(Reply::decode(&self.runtime.block_on(exchange).context("containerd's CRI does not answer")?[..])?)
+        self.call_within(Duration::from_secs(5), method, request).context("containerd's CRI does not answer")
+    }
+
+    fn call_within<R: Message + Default>(&self, timeout: Duration, method: &str, request: &impl Message) -> Result<R> {
+        let exchange = async { tokio::time::timeout(timeout, unary(method, request.encode_to_vec())).await? };
+        Ok(R::decode(&self.runtime.block_on(exchange)?[..])?)
     }
 }
 

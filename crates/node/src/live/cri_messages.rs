@@ -108,3 +108,30 @@ pub struct Image {
     #[prost(string, tag = "1")]
     pub name: String,
 }
+
+#[derive(Message)]
+pub struct PullRequest {
+    #[prost(message, optional, tag = "1")]
+    pub image: Option<Image>,
+    #[prost(message, optional, tag = "2")]
+    pub credentials: Option<Credentials>,
+}
+
+#[derive(Message)]
+pub struct Credentials {
+    #[prost(string, tag = "1")]
+    pub username: String,
+    #[prost(string, tag = "2")]
+    pub password: String,
+    /// Both of those, in base64.
+    #[prost(string, tag = "3")]
+    pub auth: String,
+}
+
+#[derive(Message)]
+pub struct StopRequest {
+    #[prost(string, tag = "1")]
+    pub id: String,
+    #[prost(int64, tag = "2")]
+    pub grace_seconds: i64,
+}

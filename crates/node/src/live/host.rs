@@ -14,7 +14,7 @@ use crate::bootstrap::JOINED;
 use crate::change::{Host, Work};
 use crate::disk::{Disk, Tree};
 use crate::state::{self, Applied};
-use crate::{certificates, proof, quota};
+use crate::{certificates, programs, proof, quota};
 
 const POLL: Duration = Duration::from_millis(40);
 
@@ -29,6 +29,8 @@ pub struct LiveHost<'a> {
     /// Those that must be running afterwards.
     bystanders: Vec<Component>,
     pod_exited: SystemTime,
+    /// A kubelet that has never reached the API stops no pod, and an upgrade restarts it while the API may be away.
+    kubelet_is_new: bool,
     /// The last one of the kubelet that was stopped.
     earlier_heartbeat: Option<i64>,
     /// When the last reader had finished starting.
@@ -48,6 +50,7 @@ impl<'a> LiveHost<'a> {
             had_api: live.node().is_ok() && health::api_takes_writes(live, false).is_ok(),
             restarted: BTreeMap::new(),
             pod_exited: SystemTime::now(),
+            kubelet_is_new: false,
             earlier_heartbeat: None,
             started: Instant::now(),
             live,
@@ -56,7 +59,7 @@ impl<'a> LiveHost<'a> {
 
     /// For a change that was interrupted, which may itself be why a bystander is not running.
     pub fn resuming(live: &'a mut Live) -> Self {
-        Self { bystanders: bystanders::ALL.into(), ..Self::new(live) }
+        Self { bystanders: bystanders::ALL.into(), kubelet_is_new: true, ..Self::new(live) }
     }
 
     /// Polls `sign` until it passes. An inner `Err` means not yet, and an outer one never.
@@ -180,6 +183,10 @@ impl Host for LiveHost<'_> {
                 _ => run_job("stop")?,
             };
         }
+        if *reader == Reader::Kubelet && work.upgrades {
+            self.kubelet_is_new = true;
+            programs::relabel()?;
+        }
         if *reader == Reader::Kubelet && !work.state_files.is_empty() {
             run_job("stop")??;
             work.state_files.iter().try_for_each(|path| disk.remove(path))?;
@@ -219,10 +226,9 @@ impl Host for LiveHost<'_> {
         self.wait(work, &format!("{reader} did not stop"), |host| {
             let containers = host.live.cri.static_pod(component, &host.live.identity.name);
             Ok(containers.and_then(|containers| {
-                ensure!(
-                    containers.iter().all(|container| container.has_exited()),
-                    "another file may define the same pod"
-                );
+                let running = containers.iter().filter(|container| container.is_running());
+                running.filter(|_| work.upgrades && host.kubelet_is_new).try_for_each(|it| host.live.cri.stop(it))?;
+                ensure!(containers.iter().all(|container| container.has_exited()), "its container still runs");
                 Ok(())
             }))
         })?;

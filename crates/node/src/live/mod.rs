@@ -82,6 +82,10 @@ impl Live {
         Ok(())
     }
 
+    pub fn block_on<T>(&self, work: impl Future<Output = T>) -> T {
+        self.runtime.block_on(work)
+    }
+
     pub fn node(&self) -> Result<Node> {
         self.feed.borrow().clone().context("the Node object has not been read")
     }

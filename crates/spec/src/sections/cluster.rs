@@ -72,6 +72,7 @@ pub fn read(document: &Node, folder: &Path, findings: &mut Findings) -> Option<S
     let certificate_validity = control_plane::certificate_validity(&merged[0].1, &mut groups[0].origins);
     let (cert_sans, components) = control_plane::read(&merged[0].1, &mut groups[0].origins, findings);
 
+    images::check_etcd(&outside, target, findings);
     let archives = outside.find(&["images", "archives"]).map_or(&[][..], Item::items);
     let archive = |item: &Item| Some(Sourced { value: folder.join(item.text()?), at: item.at.clone() });
     let nodes = groups.iter().map(Group::most).sum();

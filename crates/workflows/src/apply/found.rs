@@ -16,7 +16,7 @@ use kubeplumb_node::bootstrap::Role;
 use kubeplumb_spec::Spec;
 
 use super::{in_parallel, join, stage};
-use crate::api::retry;
+use crate::api::{Snapshot, retry};
 use crate::desired::ENDPOINT;
 use crate::plan::{Basis, Plan};
 use crate::site::{ADMIN, Record};
@@ -65,6 +65,7 @@ pub fn run(plan: &Plan, spec: &Spec, site: &Site, key: Option<SigningKey>, progr
         for object in &Layout::add_ons(spec, &plan.desired.fixed[ENDPOINT]) {
             add_ons::put(client, object).await?;
         }
+        store::amend_kubelet_configuration(client, &Layout::kubelet_fields(spec)).await?;
         enrol::place(client, &founder.name, CONTROL_PLANE).await?;
         publish_first(client, plan, site, &trust, &key).await
     })?;
@@ -87,7 +88,7 @@ fn init(
         stage::install_on_bare(site, &machine.name, spec, plan.desired.version(), progress)?;
     }
     let files = cloud::build::authority_files(site)?;
-    let role = Role::Found { documents: terms.layout.kubeadm_documents.clone(), files, snapshot: None };
+    let role = Role::Found { documents: terms.layout.kubeadm_documents.clone(), files, restores: false };
     join::bootstrap(machine, site, (0, &plan.desired.groups[CONTROL_PLANE]), terms, role, progress)
 }
 
@@ -100,7 +101,8 @@ pub async fn publish_first(client: &Client, plan: &Plan, site: &Site, trust: &Tr
         for rendered in plan.desired.groups.values() {
             ledger.put_bundle(client, &rendered.bundle, &rendered.secrets).await?;
         }
-        ledger.publish(client, plan.next_release(site.name(), &ledger, key)?, key, &[]).await?;
+        let empty = Snapshot { members: Vec::new(), ledger };
+        empty.ledger.publish(client, plan.spec_release(site.name(), &empty, key)?, key, &[]).await?;
     }
     Ok(())
 }

@@ -12,19 +12,19 @@ use kubeplumb_bundle::paths::{ADMIN_KUBECONFIG, PKI, PROGRAM};
 use kubeplumb_bundle::{Bundle, SecretValue};
 use kubeplumb_cluster::enrol::{self, Reservation, Token};
 use kubeplumb_cluster::names::CONTROL_PLANE;
-use kubeplumb_cluster::{Member, Overtaken, Pace, Release, Trust, store};
+use kubeplumb_cluster::{Member, Overtaken, Pace, Trust, store};
 use kubeplumb_machines::{Layout, Machine};
 use kubeplumb_node::bootstrap::{Role, Seed, shared_paths};
 use kubeplumb_node::state::Identity;
 use kubeplumb_render::Rendered;
-use kubeplumb_spec::Spec;
+use kubeplumb_spec::{Provider, Spec};
 
 use super::{in_parallel, stage};
 use crate::api::{Api, Snapshot, retry};
 use crate::desired::ENDPOINT;
 use crate::on_node::{Enrolment, JOINED};
 use crate::plan::{MachineChange, Plan};
-use crate::{Event, Progress, Site, cloud, remote};
+use crate::{Event, Progress, Site, cloud, remote, version};
 
 /// What every machine of one run joins under.
 pub struct Terms<'a> {
@@ -35,7 +35,7 @@ pub struct Terms<'a> {
 
 pub fn all(plan: &Plan, spec: &Spec, site: &Site, api: &Api, progress: Progress) -> Result<()> {
     let Snapshot { members, ledger } = retry(super::wait::STARTUP, || api.snapshot())?;
-    let release = plan.release + u64::from(plan.publishes);
+    let release = plan.last_release();
     ensure!(ledger.trust.sequence == release, "release {} has superseded this one", ledger.trust.sequence);
     let has_joined = |name: &str| members.iter().any(|member| member.name == name && member.report.is_some());
     if plan.to_join().any(|machine| has_joined(&machine.name)) && !plan.publishes {
@@ -47,22 +47,45 @@ pub fn all(plan: &Plan, spec: &Spec, site: &Site, api: &Api, progress: Progress)
     let senior = senior(site, members.iter())?;
     let ca_base64 = BASE64_STANDARD.encode(site.read_file(senior, &format!("{PKI}/ca.crt"))?);
 
-    let last_good = ledger.release(ledger.rollout.last_good).filter(|_| ledger.rollout.halt.is_some());
-    let version = last_good.map_or(plan.desired.version(), Release::kubernetes);
-    site.provider().prepare(spec, version, &|step| progress(Event::Step(step)))?;
-    let machines = create(plan.to_join(), site)?;
-    let layout = Layout::of(spec, version);
-    let terms = Terms { trust: &ledger.trust, pace: plan.desired.pace, layout: &layout };
-    let join = |machine: &Machine| {
-        start(machine, spec, site, progress)?;
-        let (release, rendered) = match last_good.and_then(|good| Some((good, good.groups.get(&machine.group)?))) {
+    // No kubelet may be newer than an API server.
+    let api_servers =
+        || members.iter().filter(|it| it.is_control_plane() && plan.keeps(&it.name)).flat_map(|it| &it.report);
+    let last_good = ledger.release(ledger.rollout.last_good).filter(|good| good.sequence != release);
+    let starting_point = |group: &str| {
+        let newest = &plan.desired.groups[group];
+        // etcd may have moved on with the control plane, and would refuse an older member.
+        let is_shared = group == CONTROL_PLANE && api_servers().all(|it| it.bundle == newest.bundle.reference().name());
+        match last_good.filter(|_| !is_shared).and_then(|good| Some((good, good.groups.get(group)?))) {
             Some((good, reference)) => {
                 let bundle = ledger.bundle(reference)?;
                 let secrets = api.persist(async |client| store::secrets(client, &bundle).await)?;
-                (good.sequence, Rendered { bundle, secrets })
+                anyhow::Ok((good.sequence, Rendered { bundle, secrets }))
             }
-            None => (release, plan.desired.groups[&machine.group].clone()),
-        };
+            None => Ok((release, newest.clone())),
+        }
+    };
+    let (mut starting_points, mut machines) = (BTreeMap::new(), Vec::new());
+    for planned @ MachineChange { name, group, .. } in plan.to_join() {
+        if !starting_points.contains_key(group) {
+            starting_points.insert(group, starting_point(group)?);
+        }
+        let version = starting_points[group].1.bundle.version().unwrap_or_default();
+        if api_servers().any(|server| version::is_newer(version, &server.kubernetes)) {
+            progress(Event::Step(&format!("warning: {name} is not added until the control plane runs {version}")));
+        } else {
+            machines.push(planned);
+        }
+    }
+    let Some(first) = machines.first() else { return Ok(()) };
+    let version = starting_points[&first.group].1.bundle.version().unwrap_or(plan.desired.version());
+    site.provider().prepare(spec, version, &|step| progress(Event::Step(step)))?;
+    let machines = create(machines.into_iter(), site)?;
+    let layout = Layout::of(spec, version);
+    api.persist(async |client| store::amend_kubelet_configuration(client, &Layout::kubelet_fields(spec)).await)?;
+    let terms = Terms { trust: &ledger.trust, pace: plan.desired.pace, layout: &layout };
+    let join = |machine: &Machine| {
+        start(machine, spec, site, progress)?;
+        let (release, rendered) = starting_points[&machine.group].clone();
         if !reserve(machine, &rendered, site, api)? {
             stage::install_on_bare(site, &machine.name, spec, rendered.bundle.version().unwrap_or(version), progress)?;
         }
@@ -121,6 +144,11 @@ pub fn create<'a>(planned: impl Iterator<Item = &'a MachineChange>, site: &Site)
 pub fn start(machine: &Machine, spec: &Spec, site: &Site, progress: Progress) -> Result<()> {
     let name = &machine.name;
     site.provider().start(name, &|doing| progress(Event::Node { name, doing })).context(name.clone())?;
+    if !matches!(spec.provider, Provider::Local { .. })
+        && let Some(warning) = version::containerd_warning(spec, site, name)?
+    {
+        progress(Event::Step(&format!("warning: {warning}")));
+    }
     load_images(site, spec, name)
 }
 
@@ -128,17 +156,22 @@ pub fn load_images(site: &Site, spec: &Spec, name: &str) -> Result<()> {
     spec.image_archives.iter().try_for_each(|archive| site.provider().load_images(name, &archive.value))
 }
 
+/// Returns whether the machine is a node. If not, it is bare afterwards.
+pub fn settle(site: &Site, name: &str) -> Result<bool> {
+    Ok(site.output(name, &[PROGRAM, "node", "settle"])?.trim_ascii() == JOINED.as_bytes())
+}
+
 /// Returns whether the machine is a node already.
 pub fn reserve(machine: &Machine, rendered: &Rendered, site: &Site, api: &Api) -> Result<bool> {
-    let has_joined = site.output(&machine.name, &[PROGRAM, "node", "settle"])?.trim_ascii() == JOINED.as_bytes();
+    let has_joined = settle(site, &machine.name)?;
     let provider_id = cloud::provider_id(site, &machine.name, &rendered.bundle)?;
     api.persist(async |client| {
-        // kubeadm does not join under the name of a Node that an unfinished run left Ready.
-        if !has_joined {
-            enrol::forget(client, &machine.name).await?;
-        }
         let pod_cidr = machine.pod_cidr.map(|range| range.to_string());
         let reservation = Reservation { pod_cidr, provider_id: provider_id.clone(), claimant: None };
+        // kubeadm does not join under the name of a Node that an unfinished run left Ready.
+        if !has_joined {
+            enrol::clear_name(client, &machine.name, &reservation).await?;
+        }
         enrol::reserve(client, &machine.name, reservation, &rendered.bundle).await?;
         enrol::place(client, &machine.name, &machine.group).await.map(|()| has_joined)
     })

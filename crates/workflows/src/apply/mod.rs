@@ -1,5 +1,6 @@
 //! Carries out a plan. Each step can be done again, so a run that was cut short finishes next time.
 
+mod agents;
 mod feasible;
 mod follow;
 pub(crate) mod found;
@@ -8,6 +9,7 @@ mod remove;
 mod restart;
 mod roster;
 pub(crate) mod stage;
+mod upgrade;
 mod wait;
 
 use std::collections::BTreeSet;
@@ -25,11 +27,12 @@ pub use restart::{restart, stopped_machines};
 pub(crate) use wait::STARTUP;
 
 use self::roster::Roster;
+use crate::api::retry;
 use crate::cloud::stock::Stock;
 use crate::plan::{Action, Basis, Plan, Running};
 use crate::site::Record;
 use crate::verify::Verification;
-use crate::{Event, Progress, Site, backup, cloud};
+use crate::{Event, Progress, Site, cloud};
 
 #[derive(Debug, Serialize)]
 pub struct Outcome {
@@ -92,7 +95,7 @@ impl<'a> Approved<'a> {
         if let Some(spec) = spec.filter(|_| is_new) {
             key = Some(found::run(&plan, spec, site, key, progress)?);
             started.extend(plan.machines.iter().map(|machine| machine.name.clone()));
-            plan = crate::api::retry(wait::STARTUP, || Plan::for_spec(spec, site))?;
+            plan = retry(wait::STARTUP, || Plan::for_spec(spec, site))?;
         }
         let Basis::Running(running) = &plan.basis else { bail!("the cluster was not founded") };
         let Running { api, snapshot, .. } = &**running;
@@ -119,22 +122,44 @@ impl<'a> Approved<'a> {
         let roster = spec.map(|spec| Roster { plan: &plan, running, spec, site, fleet, progress });
         let roster = roster.map(Roster::without_lost).transpose()?;
 
-        let release = plan.release + u64::from(plan.publishes);
-        if plan.publishes {
-            let key = key.context("there is no signing key")?;
-            let mut next = plan.next_release(site.name(), &snapshot.ledger, &key)?;
+        // Saving the record gives it today's format, which locks out a kubeplumb that could not read what follows.
+        if let Some(record) = site.record()?.filter(|_| plan.publishes) {
+            site.save_record(&record)?;
+        }
+        agents::replace_directly(&plan, running, site, progress)?;
+        let key = || key.as_ref().context("there is no signing key");
+        let mut after_agents = None;
+        if !plan.agents.by_release.is_empty() {
+            let mut rollout = agents::roll_out(&plan, running, site, key()?, progress)?;
+            if rollout.halt.is_some() {
+                let (verification, problems) = wait::for_proof(&plan, running, spec, started, &mut rollout, progress)?;
+                return Ok(Outcome { release: rollout.release, halt: rollout.halt, problems, verification });
+            }
+            // User data pins the old program, which could not read the next release.
+            if let Some(((tenancy, _), spec)) = fleet.zip(spec) {
+                let _lock = site.lock()?;
+                cloud::build::converge(&plan, spec, site, tenancy, progress)?;
+            }
+            let newest = after_agents.insert(retry(wait::STARTUP, || api.snapshot())?).ledger.trust.sequence;
+            ensure!(newest == rollout.release, "release {newest} has superseded this one");
+        }
+        let release = plan.last_release();
+        if plan.publishes_spec() {
+            let snapshot = after_agents.as_ref().unwrap_or(snapshot);
+            let mut next = plan.spec_release(site.name(), snapshot, key()?)?;
             if let Some(spec) = spec.filter(|_| !plan.upgrades.is_empty()) {
-                back_up_before_upgrade(&plan, site, progress)?;
-                next.programs.extend(stage::programs(&plan, spec, site, progress)?);
+                next.programs.extend(upgrade::prepare(&plan, running, spec, site, progress)?);
                 started.extend(plan.upgrades.kubernetes.iter().cloned());
             }
             progress(Event::Step(&format!("publishing release {release}")));
             for rendered in plan.desired.groups.values() {
                 api.call(async |client| snapshot.ledger.put_bundle(client, &rendered.bundle, &rendered.secrets).await)?;
             }
-            api.call(async |client| snapshot.ledger.publish(client, next, &key, &snapshot.members).await)?;
+            api.call(async |client| snapshot.ledger.publish(client, next, key()?, &snapshot.members).await)?;
         }
-        let mut rollout = follow::rollout(api, release, plan.desired.pace, progress)?;
+        let way_back = || upgrade::way_back(&plan, running, site);
+        let mut rollout = follow::rollout(api, release, plan.desired.pace, progress)
+            .inspect_err(|_| way_back().iter().for_each(|line| progress(Event::Step(line))))?;
         if let Some(record) = site.record()?.filter(|it| rollout.halt.is_none() && it.fixed != plan.desired.fixed) {
             site.save_record(&Record { fixed: plan.desired.fixed.clone(), ..record })?;
         }
@@ -143,7 +168,9 @@ impl<'a> Approved<'a> {
             roster.change(rollout.halt.is_some())?;
             started.extend(plan.machines_to(Action::Create).map(|machine| machine.name.clone()));
         }
-        let (mut verification, problems) = wait::for_proof(&plan, running, spec, started, &mut rollout, progress)?;
+        let (mut verification, mut problems) = wait::for_proof(&plan, running, spec, started, &mut rollout, progress)?;
+        problems.extend(agents::left_behind(&plan, running)?);
+        problems.extend(rollout.halt.as_ref().and_then(|_| way_back()));
         let may_mend = !plan.is_empty() && verification.passed() && problems.is_empty();
         verification.settings.extend(wait::for_add_ons(&plan, api, may_mend, progress)?);
         if let Some(spec) = spec {
@@ -158,39 +185,19 @@ fn load_images_on_members(plan: &Plan, spec: &Spec, site: &Site, progress: Progr
         return Ok(());
     }
     let changes = |name: &str| plan.machines.iter().any(|machine| machine.name == name);
-    in_parallel(site.machines()?.iter().filter(|it| it.running && !changes(&it.name)), |machine| {
-        match join::load_images(site, spec, &machine.name) {
-            // The proof says whether it lacks any.
-            Err(error) if error.is::<Unreachable>() => progress(Event::Step(&format!("warning: {error:#}"))),
-            loaded => loaded?,
-        }
-        Ok(())
-    })
+    // The proof says whether one that is away lacks any.
+    let machines = site.machines()?.into_iter().filter(|it| it.running && !changes(&it.name));
+    on_reachable(machines, progress, |machine| join::load_images(site, spec, &machine.name))
 }
 
 fn uncordon_those_that_stay(plan: &Plan, Running { api, snapshot, .. }: &Running, progress: Progress) -> Result<()> {
     for member in snapshot.members.iter().filter(|member| member.cordoned_to_leave) {
-        if plan.machines_to(Action::Delete).all(|leaving| leaving.name != member.name) {
+        if plan.keeps(&member.name) {
             progress(Event::Step(&format!("uncordoning {}, whose removal was given up", member.name)));
             api.call(async |client| drain::set_leaving(client, member, false).await)?;
         }
     }
     Ok(())
-}
-
-/// An upgrade that is taken up again keeps the backup from before it began.
-fn back_up_before_upgrade(plan: &Plan, site: &Site, progress: Progress) -> Result<()> {
-    let Basis::Running(running) = &plan.basis else { return Ok(()) };
-    let version = plan.desired.version();
-    if plan.upgrades.kubernetes.is_empty() || running.snapshot.members.iter().any(|member| member.runs(version)) {
-        return Ok(());
-    }
-    let path = site.path(&format!("before-{version}-release-{}.age", plan.release + 1));
-    progress(Event::Step(&format!("backing up to {}", path.display())));
-    if path.exists() {
-        fs_err::remove_file(&path)?;
-    }
-    backup::take(site, &path, &[]).map(drop)
 }
 
 pub(crate) fn check_key(key: Option<&SigningKey>, plan: &Plan) -> Result<()> {
@@ -213,6 +220,21 @@ pub(crate) fn check_key(key: Option<&SigningKey>, plan: &Plan) -> Result<()> {
          to revoke it, apply with another signer's key"
     );
     Ok(())
+}
+
+/// As `in_parallel`, with only a warning for a machine that is out of reach.
+fn on_reachable<T: Send>(
+    items: impl IntoIterator<Item = T>,
+    progress: Progress,
+    task: impl Fn(T) -> Result<()> + Sync,
+) -> Result<()> {
+    in_parallel(items, |item| {
+        match task(item) {
+            Err(error) if error.is::<Unreachable>() => progress(Event::Step(&format!("warning: {error:#}"))),
+            done => done?,
+        }
+        Ok(())
+    })
 }
 
 /// Lets every task end, and reports all that failed.

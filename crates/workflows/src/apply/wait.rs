@@ -61,8 +61,13 @@ pub fn for_proof(
         let failing = verification.failing_nodes();
         let (unwell, well): (Vec<&Member>, Vec<&Member>) =
             members.iter().partition(|member| trouble(member).is_some() || failing.contains(&*member.name));
+        let is_control_plane_behind =
+            members.iter().any(|it| it.is_control_plane() && it.report.is_some() && !it.runs(plan.desired.version()));
         let may_mend = |member: &&Member| {
-            let is_stuck = member.state_for(rollout.release).is_some_and(|state| state.reason().is_some());
+            let state = member.state_for(rollout.release);
+            // No worker is upgraded before all of the control plane is.
+            let awaits_upgrade = matches!(state, Some(State::Waiting { .. })) && is_control_plane_behind;
+            let is_stuck = state.is_some_and(|state| state.reason().is_some()) || awaits_upgrade && member.ready;
             let proof = proofs.get(&member.name);
             let is_slow = answered.contains_key(&member.name);
             match started.contains(&member.name) {

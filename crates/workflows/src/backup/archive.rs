@@ -38,7 +38,8 @@ pub struct Contents {
 
 impl Document for Contents {
     const NAME: &'static str = "backup";
-    const FORMAT: u32 = 1;
+    /// The fields are those of format 1, and the snapshot may hold releases that 0.2.0 cannot read.
+    const FORMAT: u32 = 2;
 }
 
 #[allow(deprecated, reason = "signers have SSH keys, and most age keys are not post-quantum")]

@@ -1,17 +1,21 @@
-//! Founds the control plane again, on a snapshot. `apply` then does the rest.
+//! Founds the control plane again, on a snapshot. Nothing is wiped before each machine has rehearsed.
+//! `apply` then does the rest.
 
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use kubeplumb_bundle::paths::{ADMIN_KUBECONFIG, PKI, PROGRAM};
+use kubeplumb_bundle::{Bundle, bare_version};
 use kubeplumb_cluster::names::CONTROL_PLANE;
-use kubeplumb_cluster::{Trust, enrol, join_token, members};
-use kubeplumb_machines::Layout;
+use kubeplumb_cluster::{Member, Release, Trust, enrol, join_token, members};
+use kubeplumb_machines::{Layout, Machine, in_parallel};
 use kubeplumb_node::bootstrap::Role;
+use kubeplumb_node::rehearsal;
+use kubeplumb_node::state::Identity;
 use kubeplumb_render::Rendered;
-use kubeplumb_spec::Spec;
+use kubeplumb_spec::{Spec, etcd_minor_for};
 use tempfile::NamedTempFile;
 
 use super::archive::{self, Contents};
@@ -24,8 +28,8 @@ use crate::{Event, Progress, Site, cloud, version};
 /// A backup that has passed every check.
 pub struct Restoration<'a> {
     pub contents: Contents,
-    /// Whether there is a live control plane, whose newer data would be lost.
-    pub api_answers: bool,
+    /// Whether the API or any machine's etcd still runs, with newer data that would be lost.
+    pub is_live: bool,
     snapshot: NamedTempFile,
     desired: Desired,
     control_plane: Vec<MachineChange>,
@@ -54,8 +58,12 @@ impl<'a> Restoration<'a> {
         );
 
         // An upgrade may have been cut short, so the spec says which version is meant.
+        let kubelets = kubelet_versions(site)?;
         let recorded = [&record.fixed[VERSION], contents.bundle.version().unwrap_or_default()];
-        let version = version::of_spec(spec, site, recorded)?;
+        let version = version::of_spec(spec, site, kubelets.iter().map(|(_, runs)| &**runs).chain(recorded))?;
+        if let Some((worker, runs)) = kubelets.iter().find(|(_, runs)| version::is_newer(runs, &version)) {
+            bail!("{worker} runs Kubernetes {runs}, and no API server may be older: set `kubernetes` to that");
+        }
         let desired = Desired::at_version(
             spec,
             &version,
@@ -71,13 +79,31 @@ impl<'a> Restoration<'a> {
             (0..=1).contains(&version::minor(now).wrapping_sub(version::minor(then))),
             "the backup is of Kubernetes {then}, which the spec's {now} cannot take up"
         );
+        let (stored, given) = (etcd_minor(&contents.bundle), etcd_minor(&desired.groups[CONTROL_PLANE].bundle));
+        ensure!(
+            (stored..=stored + 1).contains(&given),
+            "the backup is of etcd 3.{stored}, which the spec's 3.{given} cannot take up: change `images.etcdTag`"
+        );
+        // The first node starts with the backup's settings, and gets the spec's afterwards.
+        let allows_cgroup_v1 = |bundle: &Bundle| {
+            ["kubelet.failCgroupV1", "kubeletFlags.fail-cgroupv1"]
+                .iter()
+                .any(|name| bundle.settings.contains_key(*name))
+        };
+        ensure!(
+            version::minor(now) < 35
+                || allows_cgroup_v1(&contents.bundle)
+                || version::minor(then) >= 35
+                || !kubeplumb_machines::allows_cgroup_v1(&spec.groups[0]),
+            "the backup's kubelet settings do not allow cgroup v1 with Kubernetes {now}: restore it as {then}, then upgrade"
+        );
         site.provider().preflight(spec)?;
         let mut control_plane = machines::plan(spec, site, &[])?;
         control_plane.retain(|machine| machine.group == CONTROL_PLANE);
         let staying = control_plane.iter().filter(|machine| machine.action == Action::Create);
         site.provider().check_new(spec, now, &staying.map(|machine| machine.name.as_str()).collect::<Vec<_>>())?;
-        let api_answers = site.connect().and_then(|api| api.call(members)).is_ok();
-        Ok(Self { contents, api_answers, snapshot, desired, control_plane, spec, site })
+        let is_live = etcd_listens(site)? || site.connect().and_then(|api| api.call(members)).is_ok();
+        Ok(Self { contents, is_live, snapshot, desired, control_plane, spec, site })
     }
 
     pub fn wipes(&self) -> Vec<&str> {
@@ -92,11 +118,49 @@ impl<'a> Restoration<'a> {
         // Anew, because another host may have taken a lost one's name.
         let staying = self.control_plane.iter().filter(|it| it.action == Action::Create);
         let machines = staying.map(|it| site.provider().create(&it.name, &it.group)).collect::<Result<Vec<_>>>()?;
-        for machine in &machines {
+        let founder = machines.first().context("the spec has no control plane")?;
+        let layout = Layout::of(spec, desired.version());
+        let bundle = kubeplumb_render::at_version_of(&desired.groups[CONTROL_PLANE].bundle, contents.bundle);
+        let trust = Trust { signers: desired.signers.clone().unwrap_or(contents.trust.signers), ..contents.trust };
+        let terms = join::Terms { trust: &trust, pace: desired.pace, layout: &layout };
+        let rendered = (trust.sequence, &Rendered { bundle, secrets: contents.secrets });
+
+        let rehearse = |machine: &Machine| {
+            let name = &machine.name;
             join::start(machine, spec, site, progress)?;
-            progress(Event::Node { name: &machine.name, doing: "wiping" });
-            site.output(&machine.name, &[PROGRAM, "node", "wipe"])?;
-            stage::install_on_bare(site, &machine.name, spec, desired.version(), progress)?;
+            let own = stage::kubeplumb_if_older(site, name)?;
+            let program = own.as_deref().map_or(PROGRAM.into(), stage::on_node);
+            let mut programs = stage::kubernetes_if_other(site, name, spec, desired.version(), progress)?;
+            // A bare machine's containerd has yet to be told of the mirrors and the proxy.
+            if own.is_none() && !join::settle(site, name)? {
+                stage::install(site, name, &std::mem::take(&mut programs))?;
+                join::write_ahead(machine, site, rendered, &terms, progress)?;
+            }
+            progress(Event::Node { name, doing: "pulling images and rehearsing the restore" });
+            let restore = rehearsal::Restore {
+                identity: Identity {
+                    name: name.clone(),
+                    group: CONTROL_PLANE.into(),
+                    address: machine.address.into(),
+                    provider_id: None,
+                },
+                bundle: rendered.1.bundle.clone(),
+                files: contents.files.keys().cloned().collect(),
+                programs: programs.clone(),
+                snapshot: (machine == founder).then(|| stage::file(site, name, self.snapshot.path())).transpose()?,
+            };
+            site.feed(name, &[&program, "node", "rehearse-restore"], &serde_json::to_vec(&restore)?[..])?;
+            anyhow::Ok((own, programs))
+        };
+        // The first goes last, so that another's failure leaves no restored data behind.
+        let rehearsed = machines.iter().rev().map(|machine| Ok((&machine.name, rehearse(machine)?)));
+        for (name, (own, programs)) in rehearsed.collect::<Result<Vec<_>>>().context("nothing was wiped")? {
+            progress(Event::Node { name, doing: "wiping" });
+            if let Some(digest) = own {
+                site.output(name, &[&stage::on_node(&digest), "node", "install", Release::AGENT, &digest])?;
+            }
+            site.output(name, &[PROGRAM, "node", "wipe"])?;
+            stage::install(site, name, &programs)?;
         }
         if let Some(record) = site.record()? {
             site.save_record(&Record { fixed: desired.fixed.clone(), ..record })?;
@@ -106,33 +170,19 @@ impl<'a> Restoration<'a> {
             let _ = site.output(&leaving.name, &[PROGRAM, "node", "wipe"]);
         }
 
-        let founder = machines.first().context("the spec has no control plane")?;
-        let layout = Layout::of(spec, desired.version());
-        let snapshot = stage::file(site, &founder.name, self.snapshot.path())?;
-        let role = Role::Found {
-            documents: layout.kubeadm_documents.clone(),
-            files: contents.files,
-            snapshot: Some(snapshot),
-        };
-        let bundle = kubeplumb_render::at_version_of(&desired.groups[CONTROL_PLANE].bundle, contents.bundle);
-        let trust = Trust { signers: desired.signers.clone().unwrap_or(contents.trust.signers), ..contents.trust };
-        let terms = join::Terms { trust: &trust, pace: desired.pace, layout: &layout };
-        join::bootstrap(
-            founder,
-            site,
-            (trust.sequence, &Rendered { bundle, secrets: contents.secrets }),
-            &terms,
-            role,
-            progress,
-        )?;
+        let role = Role::Found { documents: layout.kubeadm_documents.clone(), files: contents.files, restores: true };
+        join::bootstrap(founder, site, rendered, &terms, role, progress)?;
         site.save(ADMIN, &site.read_file(&founder.name, ADMIN_KUBECONFIG)?)?;
 
         let (api, existing) = (site.connect()?, site.machines()?);
-        let survives =
-            |name: &str| existing.iter().any(|it| it.name == name && (it.group != CONTROL_PLANE || it == founder));
+        let is_worker = |name: &str| existing.iter().any(|it| it.name == name && it.group != CONTROL_PLANE);
         api.persist(async |client| {
-            for gone in members(client).await?.iter().filter(|member| !survives(&member.name)) {
-                enrol::forget(client, &gone.name).await?;
+            for Member { name, .. } in members(client).await?.iter().filter(|member| member.name != founder.name) {
+                if machines.iter().any(|wiped| wiped.name == *name) {
+                    enrol::await_rejoin(client, name).await?;
+                } else if !is_worker(name) {
+                    enrol::forget(client, name).await?;
+                }
             }
             // The snapshot may hold one that has been revoked since. `apply` makes new ones.
             if cloud::fleet(spec, site).is_some() {
@@ -146,4 +196,28 @@ impl<'a> Restoration<'a> {
         apply::await_agents(&all, site, progress)?;
         Ok(all)
     }
+}
+
+/// Of the workers that can be reached, by name.
+fn kubelet_versions(site: &Site) -> Result<Vec<(String, String)>> {
+    let workers = site.machines()?.into_iter().filter(|machine| machine.group != CONTROL_PLANE).collect();
+    let asked = in_parallel(workers, |Machine { name, .. }| {
+        let printed = String::from_utf8(site.output(&name, &["kubelet", "--version"]).ok()?).ok()?;
+        Some((name, bare_version(&printed).to_owned()))
+    });
+    Ok(asked.into_iter().flatten().collect())
+}
+
+/// The API can be out of reach while etcd is well, as when a load balancer is down.
+fn etcd_listens(site: &Site) -> Result<bool> {
+    const PORT_2379: &str = r"^ *[0-9]*: [0-9A-F]*:094B [0-9A-F:]* 0A ";
+    let control_plane = site.machines()?.into_iter().filter(|machine| machine.group == CONTROL_PLANE).collect();
+    let ask =
+        |machine: Machine| site.output(&machine.name, &["grep", "-qs", PORT_2379, "/proc/net/tcp", "/proc/net/tcp6"]);
+    Ok(in_parallel(control_plane, ask).iter().any(Result::is_ok))
+}
+
+fn etcd_minor(bundle: &Bundle) -> u32 {
+    let kubernetes = version::minor(bundle.version().unwrap_or_default());
+    etcd_minor_for(kubernetes.try_into().unwrap_or_default(), bundle.etcd_tag(), true)
 }

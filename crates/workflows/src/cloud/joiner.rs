@@ -155,10 +155,7 @@ impl Ticket {
                 digest.with_context(|| format!("release {} names no {name}; apply again", release.sequence))?;
             let path = format!("/usr/bin/{name}");
             if programs::file_digest(path.as_ref()).ok().as_ref() != Some(digest) {
-                let taken = shelf::take(&self.shelves, digest)?;
-                // Unlike a rename, this gives it the SELinux label of its new place.
-                kubeplumb_node::live::command::output(Command::new("install").arg(&taken).arg(path))?;
-                fs_err::remove_file(taken)?;
+                programs::install(name, &shelf::take(&self.shelves, digest)?)?;
             }
         }
         Ok(())

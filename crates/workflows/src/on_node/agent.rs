@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 use k8s_openapi::api::core::v1::Node;
 use kubeplumb_bundle::{Bundle, Verdict};
-use kubeplumb_cluster::{Annotation, Challenge, Order, Proof, Report, State, Turn, crowd, is_ready};
+use kubeplumb_cluster::{Annotation, Challenge, Order, Proof, ReleaseFormat, Report, State, Turn, crowd, is_ready};
 use kubeplumb_node::live::NodeFeed;
 use tokio::runtime::Handle;
 
@@ -27,12 +27,14 @@ pub struct Agent<H> {
     goal: Option<Goal>,
     report: Report,
     answered: Option<Challenge>,
+    is_on_trial: bool,
 }
 
 impl<H: Host> Agent<H> {
     pub fn new(host: H, runtime: Handle, kubeconfig: &str) -> Self {
         let report = Report { bundle: host.applied().bundle.reference().name(), ..Report::default() };
-        Self { host, reporter: Reporter::new(runtime.clone(), kubeconfig), runtime, goal: None, report, answered: None }
+        let reporter = Reporter::new(runtime.clone(), kubeconfig);
+        Self { host, reporter, runtime, goal: None, report, answered: None, is_on_trial: false }
     }
 
     pub fn run(mut self, mut feed: NodeFeed) -> Result<Infallible> {
@@ -73,6 +75,10 @@ impl<H: Host> Agent<H> {
         let order = Order::on(node);
         let challenge = Challenge::on(node).filter(|challenge| self.answered.as_ref() != Some(challenge));
         let survey = self.host.survey(challenge.is_some())?;
+        // On trial it has not pinned the release that it read.
+        if std::mem::replace(&mut self.is_on_trial, survey.is_on_trial) && !survey.is_on_trial {
+            self.goal = None;
+        }
         // Drift is reported even while a release cannot be fetched.
         let considered = order.map_or(Ok(()), |order| self.consider(order, &survey));
         self.update_report(node, &survey)?;
@@ -102,9 +108,10 @@ impl<H: Host> Agent<H> {
         let bundle = &self.host.applied().bundle;
         let mut own = bundle.settings.iter().filter(|(_, setting)| !setting.probe.is_set_by_controller());
         let running = survey.observations.get(Bundle::VERSION).and_then(|seen| seen.observed.as_str());
-        let posted = Report::on(node).map_or(0, |posted| posted.ended_turn);
+        let posted = Report::on(node).unwrap_or_default();
         self.report = Report {
-            ended_turn: self.report.ended_turn.max(posted).max(survey.ended_turn),
+            ended_turn: self.report.ended_turn.max(posted.ended_turn).max(survey.ended_turn),
+            enveloped: self.goal.as_ref().map_or(posted.enveloped, |goal| goal.format == ReleaseFormat::Enveloped),
             proved: own.all(|(name, _)| survey.observations[name].verdict == Verdict::Holds),
             held: survey.held,
             saw_ready: is_ready(node),
@@ -139,7 +146,7 @@ impl<H: Host> Agent<H> {
     fn fetch(&mut self) -> Result<Result<(), String>> {
         self.goal = None;
         let fetched = self.reporter.call(async |client| goal::fetch(client, &mut self.host).await)?;
-        Ok(fetched.map(|goal| self.goal = Some(goal)))
+        Ok(fetched.map(|goal| self.host.tidy(self.goal.insert(goal))))
     }
 
     /// Returns whether it used the turn. Either way it does not take it up again.

@@ -1,11 +1,11 @@
 //! The newest release as it concerns this node, once its signature and digests have been checked.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result};
 use kube::Client;
-use kubeplumb_bundle::{Bundle, Component, Drift, Reader, Repair, Secrets};
-use kubeplumb_cluster::{Program, State, store};
+use kubeplumb_bundle::{Bundle, Drift, Repair, Secrets};
+use kubeplumb_cluster::{Envelope, Program, ReleaseFormat, State, store};
 use kubeplumb_node::change::Intent;
 use kubeplumb_node::state::Applied;
 use kubeplumb_node::{programs, proof};
@@ -15,7 +15,10 @@ use crate::version;
 
 pub struct Goal {
     pub release: u64,
-    /// A newer kubeplumb comes first, since this one may not understand the bundle.
+    pub format: ReleaseFormat,
+    /// The digests of all the programs that the release names, whether or not this node needs them.
+    pub offered: BTreeSet<String>,
+    /// A newer kubeplumb comes first, since this one may not understand the release or its bundles.
     pub kubeplumb: Option<Program>,
     /// `None` where the node has nothing to do.
     pub owed: Option<Owed>,
@@ -34,24 +37,27 @@ pub struct Owed {
 /// An inner `Err` is a refusal. An outer one may pass.
 pub async fn fetch(client: &Client, host: &mut impl Host) -> Result<Result<Goal, String>> {
     let signed = store::head(client).await?.context("no release has been published")?;
-    let release = match host.accept(&signed)? {
-        Ok(release) => release,
+    let Envelope { sequence, agent, .. } = match host.accept(&signed)? {
+        Ok(envelope) => envelope,
         Err(refusal) => return Ok(Err(refusal)),
     };
     let (identity, applied) = (host.identity(), host.applied());
 
-    let kubeplumb =
-        release.programs.get(version::KUBEPLUMB).filter(|it| version::is_newer(&it.version, version::own()));
-    let mut goal = Goal { release: release.sequence, kubeplumb: kubeplumb.cloned(), owed: None };
-    // A group that has left the spec keeps what it has until its machines go.
-    let Some(reference) = release.groups.get(&identity.group).filter(|_| kubeplumb.is_none()) else {
+    let kubeplumb = agent.filter(|it| version::is_newer(&it.version, version::own()));
+    let mut goal = Goal { release: sequence, format: signed.format(), offered: BTreeSet::new(), kubeplumb, owed: None };
+    if goal.kubeplumb.is_some() {
         return Ok(Ok(goal));
+    }
+    let release = match signed.open() {
+        Ok(release) => release,
+        Err(unreadable) => return Ok(Err(unreadable.to_string())),
     };
+    goal.offered.extend(release.programs.values().flat_map(|program| program.digests.clone()));
+    // A group that has left the spec keeps what it has until its machines go.
+    let Some(reference) = release.groups.get(&identity.group) else { return Ok(Ok(goal)) };
     let repair = release.repairs.get(&identity.name).filter(|_| applied.release != release.sequence);
-    let mut repair = repair.cloned().unwrap_or_default();
-    repair.restart.extend(applied.owes_etcd.then_some(Reader::StaticPod(Component::Etcd)));
-    Reader::add_dependants(&mut repair.restart);
-    if *reference == applied.bundle.reference() && repair == Repair::default() {
+    let repair = repair.cloned().unwrap_or_default();
+    if *reference == applied.bundle.reference() && repair == Repair::default() && !applied.owes_etcd {
         return Ok(Ok(goal));
     }
     let bundle = match store::bundle(client, reference).await? {
@@ -62,7 +68,7 @@ pub async fn fetch(client: &Client, host: &mut impl Host) -> Result<Result<Goal,
     if let Some((path, _)) = bundle.files.iter().find(|(_, file)| secrets.bytes(&file.content).is_none()) {
         return Ok(Err(format!("the secret for {path} is missing, or was altered after it was signed")));
     }
-    let intent = Intent::between(&applied.bundle, &bundle, &repair).with_unwritten(applied);
+    let intent = Intent::between(applied, &bundle, &repair).with_unwritten(applied);
     let program = |name: &str| {
         let offered = release.programs.get(name).filter(|it| Some(it.version.as_str()) == bundle.version());
         (name.to_owned(), offered.cloned().unwrap_or_default())
@@ -73,13 +79,16 @@ pub async fn fetch(client: &Client, host: &mut impl Host) -> Result<Result<Goal,
 }
 
 impl Goal {
+    pub fn needed_programs(&self) -> impl Iterator<Item = &Program> {
+        self.kubeplumb.iter().chain(self.owed.iter().flat_map(|owed| owed.programs.values()))
+    }
+
     /// Whether it could be reached now. Finds what would defeat it before anything restarts.
     pub fn state(&self, applied: &Applied, drift: &[Drift], held: bool) -> State {
-        let mut needed = self.kubeplumb.iter().chain(self.owed.iter().flat_map(|owed| owed.programs.values()));
         match (&self.kubeplumb, &self.owed) {
             (None, None) => State::Current,
             _ if held => State::Held,
-            _ if needed.any(|program| programs::find(&program.digests).is_none()) => {
+            _ if self.needed_programs().any(|program| programs::find(&program.digests).is_none()) => {
                 State::Blocked("the release's programs have not reached it; `kubeplumb apply` brings them".into())
             }
             (_, Some(owed)) => owed.state(applied, drift),

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use kubeplumb_bundle::{Drift, Observation};
-use kubeplumb_cluster::{Release, Report, Signed, State, Turn};
+use kubeplumb_cluster::{Envelope, Report, Signed, State, Turn};
 use kubeplumb_node::change::Failure;
 use kubeplumb_node::state::{Applied, Identity};
 
@@ -36,7 +36,7 @@ pub trait Host {
     /// Adds its signers and its certificates.
     fn describe(&self, report: &mut Report) -> Result<()>;
     /// An inner `Err` is a refusal.
-    fn accept(&mut self, signed: &Signed) -> Result<Result<Release, String>>;
+    fn accept(&mut self, signed: &Signed) -> Result<Result<Envelope, String>>;
     /// Whether the goal could be reached now.
     fn state(&self, goal: &Goal, survey: &Survey) -> State;
     /// With no goal it renews its certificates. Returns whether the turn is over.
@@ -46,6 +46,9 @@ pub trait Host {
     fn maintain(&mut self) -> Result<()> {
         Ok(())
     }
+
+    /// For each release that it has read.
+    fn tidy(&self, _goal: &Goal) {}
 
     /// Ends a trial.
     fn confirm(&self) -> Result<()> {

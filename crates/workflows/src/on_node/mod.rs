@@ -20,7 +20,7 @@ use kubeplumb_node::bootstrap::{self, Seed};
 use kubeplumb_node::disk::{Disk, Tree};
 use kubeplumb_node::live::Live;
 use kubeplumb_node::state::{self, Identity};
-use kubeplumb_node::{adoption, replacement};
+use kubeplumb_node::{adoption, programs, rehearsal, replacement};
 use serde::{Deserialize, Serialize};
 use tokio::runtime::Runtime;
 
@@ -104,6 +104,29 @@ pub fn bootstrap(Enrolment { seed, trust }: &Enrolment, progress: &dyn Fn(&str))
 
 pub fn remove_etcd_member(name: &str, address: IpAddr) -> Result<()> {
     runtime()?.block_on(kubeplumb_node::etcd::remove_member(name, address))
+}
+
+pub fn rehearse_upgrade(upgrade: &rehearsal::Upgrade) -> Result<()> {
+    let _lock = bootstrap::lock()?;
+    without_api(state::load(&Tree::node())?, |live| rehearsal::upgrade(upgrade, live))
+}
+
+pub fn rehearse_restore(restore: &rehearsal::Restore) -> Result<()> {
+    let _lock = bootstrap::lock()?;
+    without_api(restore.identity.clone(), |live| rehearsal::restore(restore, live))
+}
+
+pub fn install(name: &str, digest: &str) -> Result<()> {
+    programs::install(name, &programs::staged_path(digest))
+}
+
+/// For an agent that cannot read the cluster's releases, and so takes no turn.
+pub fn replace(digest: &str) -> Result<()> {
+    let (_lock, disk) = (bootstrap::lock()?, Tree::node());
+    if replacement::is_open(&disk) {
+        return replacement::resume();
+    }
+    replacement::begin(&disk, &programs::staged_path(digest), 0, 0)
 }
 
 pub fn supervise() -> Result<()> {

@@ -7,13 +7,13 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use kubeplumb_bundle::paths::KUBELET_KUBECONFIG;
-use kubeplumb_cluster::{Program, Release, Report, Signed, State, Trust, Turn};
+use kubeplumb_cluster::{Envelope, Program, Report, Signed, State, Trust, Turn};
 use kubeplumb_node::change::{self, Failure, Plan, Target};
 use kubeplumb_node::disk::Tree;
 use kubeplumb_node::live::{Live, LiveHost};
 use kubeplumb_node::replacement::{self, Replacement};
 use kubeplumb_node::state::{self, Applied, Identity};
-use kubeplumb_node::{boot, bootstrap, host, programs, proof, quota, resident};
+use kubeplumb_node::{boot, bootstrap, etcd, host, images, programs, proof, quota, resident};
 
 use super::certificates::Upkeep;
 use super::goal::{Goal, Owed};
@@ -80,12 +80,17 @@ impl Host for ThisNode {
         Ok(())
     }
 
-    fn accept(&mut self, signed: &Signed) -> Result<Result<Release, String>> {
+    fn accept(&mut self, signed: &Signed) -> Result<Result<Envelope, String>> {
         // Root may be replacing the signers.
         let _lock = bootstrap::lock()?;
         let pinned: Trust = state::load(&self.disk)?;
         Ok(pinned.accept(signed).map_err(|refusal| refusal.to_string()).and_then(|(release, trust)| {
-            let saved = if trust == pinned { Ok(()) } else { state::save(&self.disk, &trust) };
+            // On trial it writes no state, because its predecessor may return.
+            let saved = if trust == pinned || replacement::is_open(&self.disk) {
+                Ok(())
+            } else {
+                state::save(&self.disk, &trust)
+            };
             saved.map(|()| release).map_err(|error| format!("the node cannot record the release: {error:#}"))
         }))
     }
@@ -116,8 +121,16 @@ impl Host for ThisNode {
     fn maintain(&mut self) -> Result<()> {
         // Also for a change that was rolled back.
         let quota = quota::maintain(self.applied.bundle.empty_dir_quota());
-        self.certificates.check(&self.applied.bundle, &mut self.live);
+        if !replacement::is_open(&self.disk) {
+            self.certificates.check(&self.applied.bundle, &mut self.live);
+        }
         quota
+    }
+
+    fn tidy(&self, goal: &Goal) {
+        // While it is behind in another way, it may yet be given the release's programs for the next one.
+        let done_with = goal.offered.iter().filter(|_| goal.owed.is_none());
+        programs::sweep(&goal.needed_programs().flat_map(|program| &program.digests).collect(), &done_with.collect());
     }
 
     fn confirm(&self) -> Result<()> {
@@ -144,7 +157,14 @@ impl ThisNode {
         let plan = staged.and_then(|programs| {
             let target =
                 Target { release, bundle, secrets, repair, programs: &programs, timeout_seconds: *timeout_seconds };
-            Plan::new(&self.applied, &target, intent, &self.disk, &self.live.identity)
+            let mut plan = Plan::new(&self.applied, &target, intent, &self.disk, &self.live.identity)?;
+            if intent.upgrades || self.applied.owes_etcd {
+                // The kubelet may have collected one since `apply` had them pulled.
+                images::fetch(plan.images(), &self.live)?;
+            }
+            plan.work.raises_etcd =
+                plan.work.raises_etcd && !self.live.block_on(etcd::has_member_on_minor()).unwrap_or_default();
+            Ok(plan)
         });
         self.failure = match plan {
             Ok(plan) => change::execute(&plan, &self.disk, &mut LiveHost::new(&mut self.live))?,

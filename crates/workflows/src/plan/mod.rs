@@ -1,6 +1,8 @@
 //! Everything that `apply` will do, decided before any of it is done.
 
+pub(crate) mod agents;
 mod changes;
+mod etcd;
 pub(crate) mod machines;
 mod release;
 mod upgrade;
@@ -45,6 +47,8 @@ pub struct Plan {
     #[serde(skip)]
     pub(crate) upgrades: upgrade::Upgrades,
     #[serde(skip)]
+    pub(crate) agents: agents::Agents,
+    #[serde(skip)]
     pub(crate) desired: Desired,
     #[serde(skip)]
     pub(crate) basis: Basis,
@@ -83,8 +87,12 @@ impl Plan {
         }
         let machines = machines::plan(spec, site, &snapshot.members)?;
         let mut plan = Self::for_running(desired, machines, api, &snapshot)?;
-        plan.add_upgrades(site)?;
+        plan.add_upgrades(spec, site)?;
+        plan.check_etcd(spec)?;
         plan.add_cloud(spec, site)?;
+        if !site.is_remote()? {
+            plan.add_agents();
+        }
         Ok(plan)
     }
 
@@ -126,18 +134,35 @@ impl Plan {
             works: None,
             programs: BTreeMap::new(),
             upgrades: Default::default(),
+            agents: Default::default(),
             desired,
             basis: Basis::New(record),
         })
     }
 
     pub fn is_empty(&self) -> bool {
-        !self.publishes && self.machines.is_empty() && self.works.as_ref().is_none_or(|works| !works.is_owed)
+        !self.publishes
+            && self.agents.direct.is_empty()
+            && self.machines.is_empty()
+            && self.works.as_ref().is_none_or(|works| !works.is_owed)
+    }
+
+    /// The release that the cluster ends at. New agents get one of their own, ahead of the spec's.
+    pub fn last_release(&self) -> u64 {
+        self.release + u64::from(!self.agents.by_release.is_empty()) + u64::from(self.publishes_spec())
+    }
+
+    pub(crate) fn publishes_spec(&self) -> bool {
+        self.publishes && !self.agents.are_all_that_changes
     }
 
     /// The new machines that this command must set up. A cloud's workers do that by themselves.
     pub(crate) fn to_join(&self) -> impl Iterator<Item = &MachineChange> {
         self.machines_to(Action::Create).filter(|machine| self.works.is_none() || machine.group == CONTROL_PLANE)
+    }
+
+    pub(crate) fn keeps(&self, node: &str) -> bool {
+        self.machines_to(Action::Delete).all(|leaving| leaving.name != node)
     }
 
     pub fn machines_to(&self, action: Action) -> impl Iterator<Item = &MachineChange> {

@@ -2,13 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use jiff::Timestamp;
 use kubeplumb_bundle::{Bundle, DriftKind, Reader, Repair};
-use kubeplumb_cluster::{Budget, Ledger, Pace, Proof, Release, Signer, SignerChange, SigningKey, add_ons};
+use kubeplumb_cluster::{Budget, Ledger, Pace, Program, Proof, Release, Signer, SignerChange, SigningKey, add_ons};
 use serde::Serialize;
 
-use super::{Action, Basis, Change, MachineChange, Plan, Running, changes};
+use super::{Action, Basis, Change, MachineChange, Plan, Running, agents, changes};
 use crate::api::{Api, Snapshot};
 use crate::desired::Desired;
 
@@ -84,7 +84,9 @@ impl Plan {
         Ok(Self {
             release,
             upgrades: Default::default(),
+            agents: Default::default(),
             publishes: release > ledger.trust.sequence
+                || newest.is_some_and(|newest| newest.format < agents::release_format(&snapshot))
                 || !is_published
                 || was_tampered_with
                 || has_failed
@@ -102,9 +104,9 @@ impl Plan {
         })
     }
 
-    pub(crate) fn next_release(&self, name: &str, ledger: &Ledger, key: &SigningKey) -> Result<Release> {
+    pub(crate) fn spec_release(&self, name: &str, snapshot: &Snapshot, key: &SigningKey) -> Result<Release> {
+        let (ledger, sequence) = (&snapshot.ledger, self.last_release());
         let trust = &ledger.trust;
-        let sequence = self.release + 1;
         let mut signer_changes = ledger.newest().map(|release| release.signer_changes.clone()).unwrap_or_default();
         if let Some(signers) = self.desired.signers.clone().filter(|signers| *signers != trust.signers) {
             signer_changes.push(SignerChange::new(&trust.cluster, sequence, signers, key)?);
@@ -112,13 +114,12 @@ impl Plan {
         // A newer kubeplumb is offered only by its own apply, so that a broken one holds nothing up.
         let mut programs = ledger.newest().map(|release| release.programs.clone()).unwrap_or_default();
         programs.extend(self.programs.clone());
-        programs.remove(crate::version::KUBEPLUMB);
-        let user = ["SUDO_USER", "USER"].into_iter().find_map(|name| std::env::var(name).ok());
+        programs.remove(Release::AGENT);
         Ok(Release {
             cluster: trust.cluster.clone(),
             name: ledger.newest().map_or(name, |release| &release.name).to_owned(),
             sequence,
-            author: format!("{}@{}", user.unwrap_or_else(whoami), nix::unistd::gethostname()?.display()),
+            author: author()?,
             time: Timestamp::now(),
             summary: match &self.basis {
                 Basis::New(_) if self.machines_to(Action::Adopt).next().is_some() => "adopted".into(),
@@ -132,8 +133,30 @@ impl Plan {
             programs,
             signer_changes,
             earlier: Vec::new(),
+            format: agents::release_format(snapshot),
         })
     }
+
+    /// The newest release again, with nothing new in it but the agent.
+    pub(crate) fn agents_release(&self, snapshot: &Snapshot, agent: Program) -> Result<Release> {
+        let mut release = snapshot.ledger.newest().context("the cluster has no genuine release")?.clone();
+        let summary = format!("kubeplumb {}", agent.version);
+        release.programs.insert(Release::AGENT.into(), agent);
+        Ok(Release {
+            sequence: self.release + 1,
+            author: author()?,
+            time: Timestamp::now(),
+            summary,
+            repairs: BTreeMap::new(),
+            format: agents::release_format(snapshot),
+            ..release
+        })
+    }
+}
+
+fn author() -> Result<String> {
+    let user = ["SUDO_USER", "USER"].into_iter().find_map(|name| std::env::var(name).ok());
+    Ok(format!("{}@{}", user.unwrap_or_else(whoami), nix::unistd::gethostname()?.display()))
 }
 
 fn whoami() -> String {

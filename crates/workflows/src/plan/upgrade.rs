@@ -1,4 +1,4 @@
-//! Which nodes get new programs, and whether anything on them would stop the new Kubernetes.
+//! Which nodes get a new Kubernetes or etcd, and whether anything on them would stop that.
 
 use std::collections::BTreeMap;
 use std::process::Stdio;
@@ -7,11 +7,14 @@ use anyhow::{Context, Result, ensure};
 use kubeplumb_bundle::paths::{self, PROGRAM};
 use kubeplumb_bundle::{Bundle, Component};
 use kubeplumb_cluster::Member;
+use kubeplumb_cluster::names::CONTROL_PLANE;
+use kubeplumb_machines::{Layout, allows_cgroup_v1, in_parallel};
+use kubeplumb_spec::Spec;
 use kubeplumb_syntax::Location;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Action, Basis, Change, Plan};
+use super::{Basis, Plan};
 use crate::api::Snapshot;
 use crate::{Site, version};
 
@@ -21,50 +24,59 @@ const KUBEADM_FLAGS: &str = "/var/lib/kubelet/kubeadm-flags.env";
 #[derive(Default)]
 pub struct Upgrades {
     pub kubernetes: Vec<String>,
-    pub kubeplumb: Vec<String>,
+    /// Those that get only another etcd.
+    pub etcd: Vec<String>,
 }
 
 impl Upgrades {
     pub fn is_empty(&self) -> bool {
-        self.kubernetes.is_empty() && self.kubeplumb.is_empty()
+        self.kubernetes.is_empty() && self.etcd.is_empty()
     }
 }
 
 impl Plan {
-    pub(super) fn add_upgrades(&mut self, site: &Site) -> Result<()> {
-        let Basis::Running(running) = &mut self.basis else { return Ok(()) };
+    pub(super) fn add_upgrades(&mut self, spec: &Spec, site: &Site) -> Result<()> {
+        let Basis::Running(running) = &self.basis else { return Ok(()) };
         let Snapshot { members, ledger } = &running.snapshot;
-        let wanted = self.desired.version();
-        let stays =
-            |member: &&Member| self.machines.iter().all(|it| it.action != Action::Delete || it.name != member.name);
-        let mut oldest_agent = version::own();
-        let mut bundles = BTreeMap::new();
-        for member in members.iter().filter(stays) {
+        let (wanted, etcd_tag) = (self.desired.version(), self.desired.groups[CONTROL_PLANE].bundle.etcd_tag());
+        let (mut bundles, mut upgrades, mut reachable) = (BTreeMap::new(), Upgrades::default(), Vec::new());
+        for report in members.iter().flat_map(|member| &member.report) {
+            bundles.entry(&report.bundle).or_insert_with(|| ledger.bundle_named(&report.bundle).unwrap_or_default());
+        }
+        for member in members.iter().filter(|member| self.keeps(&member.name)) {
             let Some(report) = &member.report else { continue };
             // One that was upgraded by hand still has the old bundle.
-            let bundle = bundles
-                .entry(&report.bundle)
-                .or_insert_with(|| ledger.bundle_named(&report.bundle).unwrap_or_default());
+            let bundle = &bundles[&report.bundle];
             if bundle.version().unwrap_or(&report.kubernetes) != wanted {
-                self.upgrades.kubernetes.push(member.name.clone());
-                if !site.is_remote()? && running.proofs.contains_key(&member.name) {
-                    check_node(site, &member.name, bundle, wanted)?;
-                }
-            }
-            if version::is_newer(version::own(), &report.kubeplumb) && !site.is_remote()? {
-                self.upgrades.kubeplumb.push(member.name.clone());
-                if version::is_newer(oldest_agent, &report.kubeplumb) {
-                    oldest_agent = &report.kubeplumb;
-                }
+                upgrades.kubernetes.push(member.name.clone());
+                reachable.extend(running.proofs.contains_key(&member.name).then_some((member, bundle)));
+            } else if bundle.is_control_plane() && bundle.etcd_tag() != etcd_tag {
+                upgrades.etcd.push(member.name.clone());
             }
         }
-        if let Some(change) = Change::of_cluster(version::KUBEPLUMB, oldest_agent, version::own()) {
-            let restarts = ["kubeplumb-agent", "kubeplumb-controller"].map(String::from).into();
-            self.changes.insert(0, Change { restarts, ..change });
+        if !reachable.is_empty() && !site.is_remote()? {
+            let checked = in_parallel(reachable, |(member, bundle)| {
+                check_files(site, &member.name, bundle, wanted).and_then(|()| check_host(spec, site, member))
+            });
+            self.warnings.extend(checked.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten());
         }
-        self.publishes |= !self.upgrades.is_empty();
+        self.publishes |= !upgrades.is_empty();
+        self.upgrades = upgrades;
         Ok(())
     }
+}
+
+/// What the spec's version asks of the machine itself. Returns a warning, if there is one.
+fn check_host(spec: &Spec, site: &Site, Member { name, group, .. }: &Member) -> Result<Option<String>> {
+    let minor = spec.kubernetes.minor;
+    let allows_v1 = Layout::kubelet_fields(spec)["failCgroupV1"] == false
+        || spec.groups.iter().any(|declared| declared.name == *group && allows_cgroup_v1(declared));
+    ensure!(
+        minor < 35 || allows_v1 || site.output(name, &["stat", "-fc%T", "/sys/fs/cgroup"])?.starts_with(b"cgroup2"),
+        "Kubernetes 1.{minor} needs cgroup v2, which {name} lacks, so nothing was changed: \
+         boot it with that, or set `kubelet.failCgroupV1: false`"
+    );
+    version::containerd_warning(spec, site, name)
 }
 
 /// Of doctor's JSON.
@@ -79,7 +91,7 @@ struct Finding {
 }
 
 /// What doctor finds only for the new version, in the files that the upgrade does not write anew.
-fn check_node(site: &Site, node: &str, bundle: &Bundle, wanted: &str) -> Result<()> {
+fn check_files(site: &Site, node: &str, bundle: &Bundle, wanted: &str) -> Result<()> {
     let is_rewritten = |file: &str| {
         bundle.files.contains_key(file) || Component::CONTROL_PLANE.into_iter().any(|pod| paths::manifest(pod) == file)
     };

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::debian::ETCD_PROGRAMS;
 use super::oci::{Archive, Content, Files};
-use crate::local::layout::{ETCD_TAG, IMAGE_REPOSITORY, pause_image};
+use crate::local::layout::{IMAGE_REPOSITORY, etcd_tag, pause_image};
 use crate::run;
 
 const LIBRARIES: &str = "/lib/x86_64-linux-gnu";
@@ -29,7 +29,7 @@ pub fn build(inputs: &Inputs, version: &str, references: &[String], output: &Pat
     let etcd = archive.layer(programs(inputs.etcd, &ETCD_PROGRAMS))?;
     archive.image(&format!("{IMAGE_REPOSITORY}/busybox:1"), &[&busybox], json!({"Cmd": ["sh"]}))?;
     archive.image(&pause_image(version), &[&busybox], json!({"Entrypoint": PAUSE}))?;
-    archive.image(&format!("{IMAGE_REPOSITORY}/etcd:{ETCD_TAG}"), &[&busybox, &libc, &etcd], json!({}))?;
+    archive.image(&format!("{IMAGE_REPOSITORY}/etcd:{}", etcd_tag(version)), &[&busybox, &libc, &etcd], json!({}))?;
 
     for reference in references {
         let name = reference.rsplit(['/', ':']).nth(1).with_context(|| format!("kubeadm named `{reference}`"))?;

@@ -2,6 +2,7 @@
 
 mod conda;
 mod debian;
+mod etcd;
 mod images;
 mod kubernetes;
 mod oci;
@@ -111,7 +112,7 @@ impl Cache {
             let inputs = images::Inputs {
                 debian: &debian::root(&system),
                 kubernetes: &programs.folder,
-                etcd: &debian::etcd(self, &system, progress)?,
+                etcd: &etcd::programs(self, spec, version, &system, progress)?,
                 coredns: &source.coredns(self, &references, progress)?,
             };
             progress(&format!("building the images of Kubernetes {version}"));

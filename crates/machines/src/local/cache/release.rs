@@ -9,10 +9,12 @@ use flate2::read::GzDecoder;
 use ureq::tls::{RootCerts, TlsConfig};
 use ureq::{Agent, Body};
 
+use super::debian::ETCD_PROGRAMS;
 use crate::run;
 
 pub const KUBERNETES: &str = "https://dl.k8s.io";
 pub const COREDNS: &str = "https://github.com/coredns/coredns/releases/download";
+pub const ETCD: &str = "https://github.com/etcd-io/etcd/releases/download";
 
 const MAX_TEXT_BYTES: u64 = 4096;
 const MAX_PROGRAM_BYTES: u64 = 1 << 30;
@@ -34,15 +36,33 @@ pub fn coredns(site: &str, version: &str, folder: &Path) -> Result<()> {
     Ok(fs_err::remove_file(archive)?)
 }
 
+pub fn etcd(site: &str, version: &str, folder: &Path) -> Result<()> {
+    let (name, sums) = (format!("etcd-v{version}-linux-amd64"), format!("{site}/v{version}/SHA256SUMS"));
+    let (file, archive, listing) = (format!("{name}.tar.gz"), folder.join("etcd.tgz"), text(&sums)?);
+    let line = listing.lines().find(|line| line.trim_end().ends_with(&file)).unwrap_or_default();
+    download_checked(&format!("{site}/v{version}/{file}"), &archive, (&sums, line))?;
+    tar::Archive::new(GzDecoder::new(fs_err::File::open(&archive)?)).unpack(folder)?;
+    for program in ETCD_PROGRAMS {
+        fs_err::rename(folder.join(&name).join(program), folder.join(program))?;
+    }
+    fs_err::remove_dir_all(folder.join(name))?;
+    Ok(fs_err::remove_file(archive)?)
+}
+
 fn download(url: &str, path: &Path) -> Result<()> {
-    let listing = text(&format!("{url}.sha256"))?;
-    let expected = listing.split_whitespace().next().unwrap_or_default();
+    let sums = format!("{url}.sha256");
+    download_checked(url, path, (&sums, &text(&sums)?))
+}
+
+/// `line` starts with the digest that the file at `sums` gives.
+fn download_checked(url: &str, path: &Path, (sums, line): (&str, &str)) -> Result<()> {
+    let expected = line.split_whitespace().next().unwrap_or_default();
     let mut body = get(url)?.into_with_config().limit(MAX_PROGRAM_BYTES).reader();
     io::copy(&mut body, &mut fs_err::File::create(path)?).with_context(|| format!("cannot download {url}"))?;
     let found = run::file_digest(path)?;
     ensure!(
         found.eq_ignore_ascii_case(expected),
-        "{url} fails its checksum: its SHA-256 digest is {found}, but {url}.sha256 says `{}`; \
+        "{url} fails its checksum: its SHA-256 digest is {found}, but {sums} says `{}`; \
          try again, or use another mirror",
         expected.escape_debug()
     );
@@ -127,17 +147,34 @@ mod tests {
         }
     }
 
+    /// Each file holds its own path.
+    fn tar_gz(paths: &[String]) -> Vec<u8> {
+        let mut tar = tar::Builder::new(flate2::write::GzEncoder::new(Vec::new(), Default::default()));
+        for path in paths {
+            let mut header = tar::Header::new_gnu();
+            header.set_size(path.len() as u64);
+            header.set_mode(0o755);
+            tar.append_data(&mut header, path, path.as_bytes()).unwrap();
+        }
+        tar.into_inner().unwrap().finish().unwrap()
+    }
+
     #[test]
     fn coredns_is_unpacked_from_its_archive() {
-        let folder = tempfile::tempdir().unwrap();
-        let mut tar = tar::Builder::new(flate2::write::GzEncoder::new(Vec::new(), Default::default()));
-        let mut header = tar::Header::new_gnu();
-        header.set_size(3);
-        header.set_mode(0o755);
-        tar.append_data(&mut header, "coredns", &b"dns"[..]).unwrap();
-        let archive = tar.into_inner().unwrap().finish().unwrap();
+        let (folder, archive) = (tempfile::tempdir().unwrap(), tar_gz(&["coredns".into()]));
         let site = serve_with_digest("/v1.12.1/coredns_1.12.1_linux_amd64.tgz", &archive, sha256(&archive));
         coredns(&site, "1.12.1", folder.path()).unwrap();
-        assert_eq!(fs_err::read(folder.path().join("coredns")).unwrap(), b"dns");
+        assert_eq!(fs_err::read(folder.path().join("coredns")).unwrap(), b"coredns");
+    }
+
+    #[test]
+    fn etcd_is_checked_against_its_own_line_of_the_sums() {
+        const NAME: &str = "etcd-v3.6.13-linux-amd64";
+        let (folder, paths) = (tempfile::tempdir().unwrap(), ETCD_PROGRAMS.map(|program| format!("{NAME}/{program}")));
+        let archive = tar_gz(&paths);
+        let sums = format!("{}  etcd-v3.6.13-linux-arm64.tar.gz\n{}  {NAME}.tar.gz\n", sha256(""), sha256(&archive));
+        let site = serve([("/v3.6.13/SHA256SUMS".into(), sums.into()), (format!("/v3.6.13/{NAME}.tar.gz"), archive)]);
+        etcd(&site, "3.6.13", folder.path()).unwrap();
+        assert_eq!(ETCD_PROGRAMS.map(|program| fs_err::read_to_string(folder.path().join(program)).unwrap()), paths);
     }
 }

@@ -4,7 +4,7 @@ use std::io::{self, BufRead, BufReader, Write};
 use std::net::{TcpListener, TcpStream};
 use std::path::{Path, PathBuf};
 
-use crate::support::hosts::OPERATOR;
+use super::hosts::OPERATOR;
 
 /// Returns the proxy's URL.
 pub fn serve(folder: PathBuf) -> String {

@@ -1,0 +1,52 @@
+//! Which release new nodes get.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use kubeplumb_bundle::BundleRef;
+use kubeplumb_cluster::rollout::{Rollout, World, decide};
+use kubeplumb_cluster::{Member, Pace, Report, State};
+
+fn bundle(group: &str, digest: &str) -> BundleRef {
+    BundleRef { group: group.into(), digest: digest.into() }
+}
+
+/// Release 2 is for 1.34 and has the bundles `new`. Each node is a group, its version, and its bundle.
+fn last_good(nodes: &[(&str, &str, &str)]) -> u64 {
+    let member = |(number, &(group, kubernetes, digest)): (usize, &(&str, &str, &str))| {
+        let state = if digest == "new" { State::Current } else { State::Held };
+        let (kubernetes, bundle) = (kubernetes.into(), bundle(group, digest).name());
+        let report = Some(Report { release: 2, state, kubernetes, bundle, ..Report::default() });
+        let name = format!("{group}-{number}");
+        (name.clone(), Member { name, group: group.into(), ready: true, report, ..Member::default() })
+    };
+    let world = World {
+        release: 2,
+        kubernetes: "1.34",
+        bundles: &["control-plane", "web", "empty"].map(|group| (group.into(), bundle(group, "new"))).into(),
+        pace: Pace::default(),
+        now: 0,
+        nodes: &nodes.iter().enumerate().map(member).collect(),
+        drains: &BTreeMap::new(),
+        serving: &BTreeSet::new(),
+    };
+    let next = decide(&Rollout { release: 1, last_good: 1, ..Rollout::default() }, &world);
+    assert!(next.settled);
+    next.last_good
+}
+
+const UPGRADED: (&str, &str, &str) = ("control-plane", "1.34", "new");
+
+#[test]
+fn one_node_of_each_group_that_has_any_makes_it_good() {
+    assert_eq!(last_good(&[UPGRADED, ("web", "1.34", "new"), ("web", "1.33", "old")]), 2);
+}
+
+#[test]
+fn it_is_not_good_while_a_control_plane_node_has_the_old_version() {
+    assert_eq!(last_good(&[UPGRADED, ("control-plane", "1.33", "old")]), 1);
+}
+
+#[test]
+fn it_is_not_good_while_no_node_of_a_group_has_run_it() {
+    assert_eq!(last_good(&[UPGRADED, ("web", "1.34", "old")]), 1);
+}

@@ -1,0 +1,90 @@
+//! Tries all that an upgrade or a restore could fail on, while the node still runs as it did.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use kubeplumb_bundle::{Bundle, Component, Repair, Secrets};
+use serde::{Deserialize, Serialize};
+
+use crate::change::{Intent, Plan, Target};
+use crate::disk::{Disk, Tree};
+use crate::kubeadm::{self, Kubeadm};
+use crate::live::Live;
+use crate::state::{self, Applied, Identity};
+use crate::{etcd, images, programs};
+
+/// It holds secrets, so it travels only on standard input.
+#[derive(Serialize, Deserialize)]
+pub struct Upgrade {
+    pub bundle: Bundle,
+    pub secrets: Secrets,
+    /// It names the images, also for a worker.
+    pub control_plane: Bundle,
+    /// The digests of those that are staged, by name.
+    pub programs: BTreeMap<String, String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Restore {
+    pub identity: Identity,
+    pub bundle: Bundle,
+    /// The paths of the keys that the backup brings.
+    pub files: Vec<String>,
+    pub programs: BTreeMap<String, String>,
+    /// The digest of the staged snapshot, on the one node that is to restore it.
+    pub snapshot: Option<String>,
+}
+
+pub fn upgrade(Upgrade { bundle, secrets, control_plane, programs }: &Upgrade, live: &Live) -> Result<()> {
+    let (disk, programs) = (Tree::node(), staged(programs));
+    let applied: Applied = state::load(&disk)?;
+    // The rollout of an earlier run may have come here since they were staged.
+    if applied.bundle == *bundle && !applied.owes_etcd {
+        return Ok(());
+    }
+    let intent = Intent::between(&applied, bundle, &Repair::default()).with_unwritten(&applied);
+    let kubeadm = Kubeadm::new(&live.identity).at(programs.get("kubeadm").filter(|_| intent.upgrades));
+    let is_needed = |image: &String| match image.contains("/etcd:") {
+        true => bundle.is_control_plane(),
+        false => intent.upgrades && (bundle.is_control_plane() || image.contains("/kube-proxy:")),
+    };
+    images::fetch(kubeadm.images(control_plane)?.into_iter().filter(is_needed), live)?;
+    images::fetch(bundle.sandbox_image().filter(|&new| applied.bundle.sandbox_image() != Some(new)), live)?;
+    if bundle.is_control_plane() {
+        etcd::raises_minor(&disk, &kubeadm.manifest(Component::Etcd, bundle)?)?;
+    }
+    if intent.upgrades {
+        let repair = &Repair::default();
+        let target = Target { release: 0, bundle, secrets, repair, programs: &programs, timeout_seconds: 0 };
+        Plan::new(&applied, &target, &intent, &disk, &live.identity)?;
+    }
+    Ok(())
+}
+
+/// Leaves the restored data beside etcd's own, for the bootstrap that follows.
+pub fn restore(Restore { bundle, files, programs, snapshot, .. }: &Restore, live: &Live) -> Result<()> {
+    let (disk, programs) = (Tree::node(), staged(programs));
+    let kubeadm = Kubeadm::new(&live.identity).at(programs.get("kubeadm"));
+    let snapshot =
+        snapshot.as_ref().map(|digest| tempfile::TempPath::try_from_path(programs::staged_path(digest))).transpose()?;
+    ensure!(live.cri.status()?.runtime_ready, "containerd is not ready");
+    images::fetch(kubeadm.images(bundle)?, live)?;
+    images::fetch(bundle.sandbox_image(), live)?;
+    for &component in bundle.static_pods.keys() {
+        kubeadm::check_mounted_files(&kubeadm.manifest(component, bundle)?, |path| {
+            let is_made = path.starts_with("/etc/kubernetes/") && path.ends_with(".conf");
+            is_made
+                || bundle.files.contains_key(path)
+                || files.iter().any(|it| it == path)
+                || disk.locate(path).is_file()
+        })?;
+    }
+    etcd::check_room_to_set_aside()?;
+    let image = kubeadm::image_in(&kubeadm.manifest(Component::Etcd, bundle)?)?;
+    snapshot.map_or(Ok(()), |snapshot| etcd::restore_beside(&snapshot, &image, live))
+}
+
+fn staged(digests: &BTreeMap<String, String>) -> BTreeMap<String, PathBuf> {
+    digests.iter().map(|(name, digest)| (name.clone(), programs::staged_path(digest))).collect()
+}
