@@ -8,6 +8,7 @@ mod cloud;
 mod findings;
 mod formats;
 mod mask;
+mod named_file;
 mod placeholder;
 mod recognise;
 mod resolved;
@@ -24,6 +25,7 @@ use std::path::Path;
 use kubeplumb_syntax::{Diagnostic, Location, Severity, yaml};
 
 pub use cloud::*;
+pub use named_file::read_named_file;
 pub use placeholder::PLACEHOLDER;
 pub use recognise::looks_like_spec;
 pub use resolved::*;

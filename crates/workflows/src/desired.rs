@@ -172,7 +172,7 @@ fn offline_facts<'a>(spec: &Spec, version: &str, endpoint: &str) -> Facts<'a> {
 fn read_secret(source: &FileSource) -> Result<Vec<u8>, String> {
     match source {
         FileSource::Bytes(bytes) => Ok(bytes.clone()),
-        FileSource::SecretFile(path) => fs_err::read(path).map_err(|error| error.to_string()),
+        FileSource::SecretFile(path) => kubeplumb_spec::read_named_file(path, 1).map_err(|error| error.to_string()),
         FileSource::SecretEnv(name) => {
             std::env::var_os(name).map(OsStringExt::into_vec).ok_or_else(|| format!("the variable {name} is not set"))
         }

@@ -17,7 +17,7 @@ use kubeplumb_cluster::SigningKey;
 use kubeplumb_cluster::names::CONTROL_PLANE;
 use kubeplumb_machines::{Machine, Provider};
 use kubeplumb_node::certificates;
-use kubeplumb_spec::Spec;
+use kubeplumb_spec::{Spec, read_named_file};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tempfile::NamedTempFile;
@@ -133,7 +133,8 @@ impl Site {
         let Some(path) = self.access.signing_key.as_ref().or(stored.exists().then_some(&stored)) else {
             return Ok(None);
         };
-        let key = SigningKey::parse(&fs_err::read_to_string(path)?, || (self.access.ask_passphrase)(path));
+        let bytes = read_named_file(path, 1)?;
+        let key = SigningKey::parse(&String::from_utf8_lossy(&bytes), || (self.access.ask_passphrase)(path));
         key.with_context(|| format!("cannot sign with {}", path.display())).map(Some)
     }
 
@@ -288,7 +289,7 @@ impl Site {
 
 fn read_kubeconfig(path: &Path) -> Result<Value> {
     // The parser's own message would quote the keys.
-    let document = serde_saphyr::from_slice::<Value>(&fs_err::read(path)?).ok();
+    let document = serde_saphyr::from_slice::<Value>(&read_named_file(path, 16)?).ok();
     let document = document.filter(|document| document["clusters"][0]["cluster"].is_object());
     document.with_context(|| format!("{} is no kubeconfig; `kubeplumb kubeconfig` prints one", path.display()))
 }

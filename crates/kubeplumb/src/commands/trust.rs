@@ -23,7 +23,11 @@ pub fn run(args: &Args, context: &Context) -> Result<Exit> {
 }
 
 fn read_keys(path: &Path) -> Result<BTreeSet<Signer>> {
-    let text = if path == "-" { std::io::read_to_string(std::io::stdin())? } else { fs_err::read_to_string(path)? };
+    let text = if path == "-" {
+        std::io::read_to_string(std::io::stdin())?
+    } else {
+        String::from_utf8_lossy(&kubeplumb_spec::read_named_file(path, 1)?).into_owned()
+    };
     let lines = (1..).zip(text.trim_start_matches('\u{feff}').lines().map(str::trim));
     let keys = lines.filter(|(_, line)| !line.is_empty() && !line.starts_with('#'));
     let parse = |(number, line): (usize, &str)| line.parse().with_context(|| format!("{}:{number}", path.display()));
