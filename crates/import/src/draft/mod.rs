@@ -26,6 +26,8 @@ pub struct Draft {
     settings: Vec<Setting>,
     places: BTreeMap<Vec<String>, usize>,
     group_names: BTreeSet<String>,
+    /// For each stem of a group's name, the last number that was tried after it.
+    group_numbers: BTreeMap<String, usize>,
     findings: Vec<Diagnostic>,
     notes: BTreeMap<Topic, BTreeSet<Origin>>,
     cited: BTreeSet<Origin>,
@@ -74,6 +76,7 @@ impl Draft {
             settings: Vec::new(),
             places: BTreeMap::new(),
             group_names: BTreeSet::from(["control-plane".into()]),
+            group_numbers: BTreeMap::new(),
             findings: Vec::new(),
             notes: BTreeMap::new(),
             cited: BTreeSet::new(),
@@ -158,9 +161,14 @@ impl Draft {
     /// The same for a group that the input does not name.
     pub fn unnamed_group(&mut self, suggestion: &str) -> String {
         let stem = dns_label(suggestion);
-        let numbered = (2..).map(|number| format!("{stem:.35}-{number}"));
-        let free = [stem.clone()].into_iter().chain(numbered).find(|name| self.group_names.insert(name.clone()));
-        format!("nodeGroups.{}", free.unwrap_or_default())
+        let short = format!("{stem:.35}");
+        let number = self.group_numbers.entry(short.clone()).or_insert(1);
+        let mut name = stem;
+        while !self.group_names.insert(name.clone()) {
+            *number += 1;
+            name = format!("{short}-{number}");
+        }
+        format!("nodeGroups.{name}")
     }
 
     fn report_renaming(&mut self, old: &str, new: &str, from: &Origin) {

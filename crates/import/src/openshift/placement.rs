@@ -1,6 +1,6 @@
 //! Puts each host in a group: the one that it names or, as before 3.10, one of hosts with equal settings.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use kubeplumb_catalog::Component;
@@ -16,6 +16,9 @@ use crate::flags;
 
 const GROUP_NAME: &str = "openshift_node_group_name";
 const OLDER: [&str; 2] = ["openshift_node_labels", "openshift_node_kubelet_args"];
+
+/// The inventory's groups, by their hosts.
+type GroupNames<'a> = BTreeMap<BTreeSet<&'a str>, &'a str>;
 
 /// Hosts that have the same settings.
 struct Alike<'a> {
@@ -42,6 +45,7 @@ pub fn translate(
         let message = format!("{} has no usable `{GROUP_NAME}`, so it gets no node group's settings", node.origin);
         draft.warn("unknown-group", &node.origin, message, "move it to the right group in the spec");
     }
+    let names = group_names(&resolver.inventory);
     for definition in definitions {
         let is_it = |alike: &Alike| alike.definition.as_ref().is_some_and(|it| it.name == definition.name);
         let is_spare = of_masters.as_ref() == Some(&definition.name)
@@ -50,10 +54,10 @@ pub fn translate(
         let alike = workers.iter().position(is_it).map(|place| workers.remove(place));
         if alike.is_some() || !is_spare || awaited.contains(&definition.name) {
             let alike = alike.unwrap_or(Alike { definition: Some(definition.clone()), nodes: Vec::new() });
-            place_workers(draft, &resolver.inventory, cluster, &alike);
+            place_workers(draft, &names, cluster, &alike);
         }
     }
-    workers.iter().for_each(|alike| place_workers(draft, &resolver.inventory, cluster, alike));
+    workers.iter().for_each(|alike| place_workers(draft, &names, cluster, alike));
 }
 
 fn sort<'a>(draft: &mut Draft, definitions: &[Definition], nodes: &[&'a Node]) -> Vec<Alike<'a>> {
@@ -140,10 +144,10 @@ fn await_hosts(draft: &mut Draft, resolver: &Arc<Resolver>, definitions: &[Defin
     awaited
 }
 
-fn place_workers(draft: &mut Draft, inventory: &Inventory, cluster: &Scope, Alike { definition, nodes }: &Alike) {
+fn place_workers(draft: &mut Draft, names: &GroupNames, cluster: &Scope, Alike { definition, nodes }: &Alike) {
     let group = match definition {
         Some(definition) => draft.group(&definition.name, &definition.origin),
-        None => draft.unnamed_group(&name_for(inventory, nodes)),
+        None => draft.unnamed_group(&name_for(names, nodes)),
     };
     if nodes.is_empty() {
         draft.fix(&group, "hosts", json!([]));
@@ -152,13 +156,18 @@ fn place_workers(draft: &mut Draft, inventory: &Inventory, cluster: &Scope, Alik
     settings(draft, &group, definition.as_ref(), nodes.first().map_or(cluster, |node| &node.scope));
 }
 
+fn group_names(inventory: &Inventory) -> GroupNames<'_> {
+    let mut names = GroupNames::new();
+    for (name, group) in inventory.groups.iter().filter(|(name, _)| !name.starts_with("glusterfs") && *name != "etcd") {
+        names.entry(group.hosts.iter().map(String::as_str).collect()).or_insert(name);
+    }
+    names
+}
+
 /// After the inventory's group of just these hosts, or else after a label.
-fn name_for(inventory: &Inventory, nodes: &[&Node]) -> String {
-    let has_just_these = |hosts: &[String]| {
-        hosts.len() == nodes.len() && nodes.iter().all(|it| hosts.iter().any(|host| **host == *it.origin.name))
-    };
-    let mut groups = inventory.groups.iter().filter(|(name, _)| !name.starts_with("glusterfs") && *name != "etcd");
-    let group = groups.find(|(_, group)| has_just_these(&group.hosts)).map(|(name, _)| name.clone());
+fn name_for(names: &GroupNames, nodes: &[&Node]) -> String {
+    let hosts: BTreeSet<&str> = nodes.iter().map(|node| &*node.origin.name).collect();
+    let group = names.get(&hosts).map(|&name| name.to_owned());
     let labels = nodes[0].scope.get(OLDER[0]);
     let label = || ["region", "role", "type"].iter().find_map(|key| labels.as_ref()?.get(key)?.text());
     group.or_else(label).unwrap_or_else(|| "nodes".into())
