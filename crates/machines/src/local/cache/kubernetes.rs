@@ -1,7 +1,9 @@
 //! Where Kubernetes's programs, and CoreDNS, come from.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::Mutex;
 
 use anyhow::{Context, Result, ensure};
 use kubeplumb_spec::{Binaries, Provider, Spec, Version};
@@ -14,10 +16,21 @@ use crate::run::{self, version_of};
 const ON_NODES: [&str; 3] = ["kubeadm", "kubelet", "kubectl"];
 const PROGRAMS: [&str; 7] =
     ["kubeadm", "kubelet", "kubectl", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kube-proxy"];
+const NEWEST_IN_CONDA_FORGE: u32 = 34;
+const CONDA_FORGE: Source = Source { place: Place::CondaForge, needed: &PROGRAMS, conda: Conda::Never };
 
 pub struct Source<'a> {
     place: Place<'a>,
     needed: &'static [&'static str],
+    conda: Conda,
+}
+
+/// When conda-forge replaces `place`. Its patches are old, which matters little only on local nodes.
+#[derive(Clone, Copy)]
+enum Conda {
+    Never,
+    Always,
+    AsFallback,
 }
 
 enum Place<'a> {
@@ -34,16 +47,30 @@ pub struct Programs {
 
 impl<'a> Source<'a> {
     pub fn of(spec: &'a Spec) -> Self {
+        Self::new(spec, release::KUBERNETES, conda::is_available())
+    }
+
+    fn new(spec: &'a Spec, site: &'a str, has_micromamba: bool) -> Self {
+        let is_local = matches!(spec.provider, Provider::Local { .. });
         let place = match &spec.binaries {
             Binaries::Folder(folder) => Place::Folder(folder),
             Binaries::CondaForge => Place::CondaForge,
-            Binaries::Automatic if conda::is_available() => Place::CondaForge,
-            Binaries::Automatic | Binaries::Release { mirror: None } => Place::Release(release::KUBERNETES),
+            Binaries::Automatic | Binaries::Release { mirror: None } => Place::Release(site),
             Binaries::Release { mirror: Some(mirror) } => Place::Release(mirror.trim_end_matches('/')),
         };
         // Only local nodes need the programs that others get as images.
-        let needs_all = matches!(spec.provider, Provider::Local { .. }) || matches!(place, Place::CondaForge);
-        Self { place, needed: if needs_all { &PROGRAMS } else { &ON_NODES } }
+        let needs_all = is_local || matches!(place, Place::CondaForge);
+        let conda = match spec.binaries {
+            Binaries::Automatic if has_micromamba && is_local => Conda::Always,
+            Binaries::Automatic if has_micromamba => Conda::AsFallback,
+            _ => Conda::Never,
+        };
+        Self { place, needed: if needs_all { &PROGRAMS } else { &ON_NODES }, conda }
+    }
+
+    /// During an upgrade, the minor that is fetched may not be the spec's.
+    fn conda_for(&self, minor: Option<u32>) -> Conda {
+        if minor.is_some_and(|minor| minor <= NEWEST_IN_CONDA_FORGE) { self.conda } else { Conda::Never }
     }
 
     pub fn check(&self) -> Result<()> {
@@ -62,6 +89,16 @@ impl<'a> Source<'a> {
     }
 
     pub fn resolve(&self, cache: &Cache, wanted: Version) -> Result<String> {
+        match self.conda_for(Some(wanted.minor)) {
+            Conda::Never => self.resolve_here(cache, wanted),
+            Conda::Always => CONDA_FORGE.resolve_here(cache, wanted),
+            Conda::AsFallback => self
+                .resolve_here(cache, wanted)
+                .or_else(|error| CONDA_FORGE.resolve_here(cache, wanted).context(format!("{error:#}"))),
+        }
+    }
+
+    fn resolve_here(&self, cache: &Cache, wanted: Version) -> Result<String> {
         let known = wanted.patch.or_else(|| self.newest_cached_patch(cache, wanted.minor));
         let found = match (&self.place, known) {
             (Place::Folder(folder), _) => self.check().and_then(|()| version_of(&folder.join("kubelet"))),
@@ -92,6 +129,40 @@ impl<'a> Source<'a> {
     }
 
     pub fn fetch(&self, cache: &Cache, version: &str, progress: Progress) -> Result<Programs> {
+        match self.conda_for(version.split('.').nth(1).and_then(|minor| minor.parse().ok())) {
+            Conda::Never => self.fetch_here(cache, version, progress),
+            Conda::Always => CONDA_FORGE.fetch_here(cache, version, progress),
+            Conda::AsFallback => self.fetch_or_fall_back(cache, version, progress),
+        }
+    }
+
+    fn fetch_or_fall_back(&self, cache: &Cache, version: &str, progress: Progress) -> Result<Programs> {
+        // An upgrade fetches once for each node, and one warning is enough.
+        static WARNED: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
+
+        let is_cached = |source: &Source| cache.root().join(source.entry_name(version)).exists();
+        // Staying with a cached fallback gives every node the same programs, and waits for no unreachable site.
+        let (programs, cause) = if !is_cached(self) && is_cached(&CONDA_FORGE) {
+            (CONDA_FORGE.fetch_here(cache, version, progress)?, "the cache has only that build".to_owned())
+        } else {
+            match self.fetch_here(cache, version, progress) {
+                Err(error) => {
+                    let cause = format!("{error:#}");
+                    (CONDA_FORGE.fetch_here(cache, version, progress).context(cause.clone())?, cause)
+                }
+                fetched => return fetched,
+            }
+        };
+        if WARNED.lock().expect("no holder panics").insert(programs.folder.clone()) {
+            progress(&format!(
+                "warning: Kubernetes {version} comes from conda-forge, whose patches are old ({cause}); \
+                 `binaries: release` or a mirror gives the official one"
+            ));
+        }
+        Ok(programs)
+    }
+
+    fn fetch_here(&self, cache: &Cache, version: &str, progress: Progress) -> Result<Programs> {
         let name = self.entry_name(version);
         let download = |get: &dyn Fn(&Path) -> Result<()>| {
             let folder = cache.entry(&name, |folder| {
@@ -168,3 +239,6 @@ impl Programs {
         run::output(Command::new("install").args(["-D", "-t"]).arg(layer.join("usr/bin")).args(programs)).map(drop)
     }
 }
+
+#[cfg(test)]
+mod tests;
