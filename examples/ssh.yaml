@@ -1,7 +1,7 @@
 apiVersion: kubeplumb/v1
 kind: Cluster
 name: rack
-kubernetes: "1.34"
+kubernetes: "1.36"
 provider:
   ssh:                      # ~/.ssh/config, the agent and known_hosts apply
     user: admin

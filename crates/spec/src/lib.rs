@@ -5,6 +5,7 @@
 //! and each section then reads its part and applies the rules that span several keys.
 
 mod cloud;
+mod end_of_life;
 mod findings;
 mod formats;
 mod mask;
@@ -25,6 +26,7 @@ use std::path::Path;
 use kubeplumb_syntax::{Diagnostic, Location, Severity, yaml};
 
 pub use cloud::*;
+pub use end_of_life::end_of_life_warning;
 pub use named_file::read_named_file;
 pub use placeholder::PLACEHOLDER;
 pub use recognise::looks_like_spec;

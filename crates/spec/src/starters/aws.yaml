@@ -3,7 +3,7 @@
 apiVersion: kubeplumb/v1
 kind: Cluster
 name: demo
-kubernetes: "1.34"
+kubernetes: "1.35"
 
 # Credentials come from where the AWS command line finds them.
 provider:

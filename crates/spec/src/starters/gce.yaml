@@ -3,7 +3,7 @@
 apiVersion: kubeplumb/v1
 kind: Cluster
 name: demo
-kubernetes: "1.34"
+kubernetes: "1.35"
 
 # Credentials are the Application Default Credentials.
 provider:

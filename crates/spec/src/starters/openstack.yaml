@@ -3,7 +3,7 @@
 apiVersion: kubeplumb/v1
 kind: Cluster
 name: demo
-kubernetes: "1.34"
+kubernetes: "1.36"
 
 # Credentials come from clouds.yaml or the OS_* variables. Each name may also be an ID.
 provider:

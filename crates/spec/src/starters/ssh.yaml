@@ -3,7 +3,7 @@
 apiVersion: kubeplumb/v1
 kind: Cluster
 name: rack
-kubernetes: "1.34"
+kubernetes: "1.36"
 
 # Your ssh configuration, agent and known hosts apply.
 provider:
