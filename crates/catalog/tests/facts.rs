@@ -120,3 +120,15 @@ fn a_default_is_found_through_structs_and_maps() {
     assert_eq!(default(&["evictionHard", "memory.available"]), Some("100Mi".into()));
     assert_eq!([default(&["authorization"]), default(&["maxPods", "more"]), default(&[])], [None, None, None]);
 }
+
+#[test]
+fn versions_read_from_a_fork_have_upstreams_names_and_defaults() {
+    for catalog in [35, 36].map(catalog) {
+        assert!(catalog.flags(ControllerManager).contains_key("controller-shutdown-timeout"));
+        assert_eq!(catalog.flags(Kubelet)["fail-cgroupv1"].default.as_deref(), Some("true"));
+        assert!(!catalog.flags(ApiServer).contains_key("openshift-config"));
+        assert!(!catalog.flags(Kubelet).contains_key("max-housekeeping-interval"));
+        assert!(!catalog.gates().contains_key("MinimumKubeletVersion"));
+    }
+    assert_eq!([35, 36].map(|minor| catalog(minor).gates()["NodeLogQuery"].default), [false, true]);
+}

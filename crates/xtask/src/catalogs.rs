@@ -10,6 +10,7 @@ macro_rules! pattern {
 }
 
 mod defaults;
+mod fork;
 mod inference;
 mod programs;
 mod source;
@@ -54,6 +55,10 @@ pub struct Args {
     /// Keep the Kubernetes programs in this folder, and reuse those that are there
     #[arg(long, value_name = "DIR")]
     programs: Option<PathBuf>,
+    /// Read a version from this folder of programs of OpenShift's fork, and leave out what the fork changed.
+    /// It can be given several times. Without --source, no other version is read
+    #[arg(long, value_name = "DIR")]
+    fork: Vec<PathBuf>,
     /// Also infer each version that has programs as if it had none, and print the mistakes
     #[arg(long, requires = "source")]
     audit: bool,
@@ -62,28 +67,36 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let (kubernetes, etcd) = match &args.source {
+    let (mut kubernetes, etcd) = match &args.source {
         Some(source) => (every_version(args, source)?, etcd_versions(source)?),
         None => {
+            let catalogs = Catalog::minors().filter_map(Catalog::for_minor);
             let etcd = etcd_minors().filter_map(|minor| Some((minor, etcd_flags(minor)?.clone())));
-            (managed_versions_again(args)?, etcd.collect())
+            (catalogs.map(|catalog| (catalog.minor(), Version::from(catalog))).collect(), etcd.collect())
         }
     };
+    if args.source.is_none() && args.fork.is_empty() {
+        for (minor, patch) in RELEASES.into_iter().filter(|(minor, _)| *minor >= OLDEST_MANAGED) {
+            kubernetes.insert(minor, observe(args, minor, patch, expected(minor, &kubernetes)?)?);
+        }
+    }
+    for folder in &args.fork {
+        let release = Release::in_folder(folder)?;
+        eprintln!("reading the fork of Kubernetes 1.{}", release.minor);
+        let observed = release.observe(expected(release.minor, &kubernetes)?)?;
+        kubernetes.insert(release.minor, fork::without_changes(observed));
+    }
     args.output.finish(version::tables(&kubernetes, &etcd)?)
 }
 
-/// The checked-in catalogs stand in for the source, as the names to try on the programs.
-fn managed_versions_again(args: &Args) -> Result<BTreeMap<u32, Version>> {
-    let catalogs = Catalog::minors().filter_map(Catalog::for_minor);
-    let mut versions: BTreeMap<_, _> = catalogs.map(|catalog| (catalog.minor(), Version::from(catalog))).collect();
-    for (minor, patch) in RELEASES.into_iter().filter(|(minor, _)| *minor >= OLDEST_MANAGED) {
-        let mut expected = versions[&minor].clone();
-        for neighbour in [minor - 1, minor + 1].iter().filter_map(|minor| versions.get(minor)) {
-            expected.gates = neighbour.gates.clone().into_iter().chain(expected.gates).collect();
-        }
-        versions.insert(minor, observe(args, minor, patch, expected)?);
+/// A version's tables and its neighbours' gates stand in for the source, as the names to try on the programs.
+fn expected(minor: u32, versions: &BTreeMap<u32, Version>) -> Result<Version> {
+    let known = versions.get(&minor).with_context(|| format!("1.{minor} has no catalog; add it with --source first"));
+    let mut expected = known?.clone();
+    for neighbour in [minor - 1, minor + 1].iter().filter_map(|minor| versions.get(minor)) {
+        expected.gates = neighbour.gates.clone().into_iter().chain(expected.gates).collect();
     }
-    Ok(versions)
+    Ok(expected)
 }
 
 fn every_version(args: &Args, source: &Path) -> Result<BTreeMap<u32, Version>> {

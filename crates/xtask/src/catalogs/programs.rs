@@ -16,9 +16,11 @@ use super::version::Version;
 
 /// Older kubelets do not log their configuration in a form that can be read back.
 pub const FIRST_TO_LOG_DEFAULTS: u32 = 29;
+/// From this minor on, a kubelet on a cgroup v1 host exits by default before it logs its configuration.
+const FIRST_TO_REFUSE_CGROUP_V1: u32 = 35;
 
 pub struct Release {
-    minor: u32,
+    pub minor: u32,
     bin: PathBuf,
     scratch: TempDir,
 }
@@ -37,8 +39,21 @@ impl Release {
                 .context("cannot run micromamba, which installs the programs")?;
             ensure!(status.success(), "micromamba could not install Kubernetes 1.{minor}.{patch}");
         }
+        Self::new(minor, bin, scratch)
+    }
+
+    pub fn in_folder(folder: &Path) -> Result<Self> {
+        let unknown = Self::new(0, std::path::absolute(folder)?, tempfile::tempdir()?)?;
+        let answer = unknown.run(Component::Kubelet, &["--version"])?;
+        let minor = pattern!(r"Kubernetes v1\.(\d+)\.").captures(&answer);
+        let minor = minor.with_context(|| format!("the kubelet in {} names no version: {answer}", folder.display()))?;
+        Self::new(minor[1].parse()?, unknown.bin, unknown.scratch)
+    }
+
+    fn new(minor: u32, bin: PathBuf, scratch: TempDir) -> Result<Self> {
         let kubelet_config = "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\n";
-        fs_err::write(scratch.path().join("kubelet.yaml"), kubelet_config)?;
+        let exception = if minor >= FIRST_TO_REFUSE_CGROUP_V1 { "failCgroupV1: false\n" } else { "" };
+        fs_err::write(scratch.path().join("kubelet.yaml"), [kubelet_config, exception].concat())?;
         Ok(Self { minor, bin, scratch })
     }
 
@@ -78,6 +93,9 @@ impl Release {
         config["TLSCertFile"].take();
         config["TLSPrivateKeyFile"].take();
         config["Logging"]["vmodule"].take();
+        if self.minor >= FIRST_TO_REFUSE_CGROUP_V1 {
+            config["FailCgroupV1"] = true.into();
+        }
         Ok(config)
     }
 
