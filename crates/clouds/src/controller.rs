@@ -89,9 +89,14 @@ fn pod(spec: &Spec, cloud: &Cloud, secret: &str) -> Value {
         CloudKind::OpenStack(_) => {
             (format!("provider-os/openstack-{CONTROLLER}:v1.{minor}.0"), Some(format!("/bin/openstack-{CONTROLLER}")))
         }
-        CloudKind::Aws(_) => (format!("provider-aws/{CONTROLLER}:v1.{minor}.0"), None),
+        // Not every minor's first version was published as an image.
+        CloudKind::Aws(_) => (format!("provider-aws/{CONTROLLER}:v1.{minor}.{}", u32::from(minor == 36)), None),
         CloudKind::Gce(_) => {
-            let tag = if minor == 33 { "v33.1.1".into() } else { format!("v{minor}.0.0") };
+            let tag = match minor {
+                33 => "v33.1.1".into(),
+                36 => "v36.0.7".into(),
+                _ => format!("v{minor}.0.0"),
+            };
             (format!("cloud-provider-gcp/{CONTROLLER}:{tag}"), Some(format!("/{CONTROLLER}")))
         }
     };

@@ -16,8 +16,10 @@ pub async fn set_leaving(client: &Client, node: &Member, leaving: bool) -> Resul
     }
     let annotations = json!({CORDONED: null, LEAVING: leaving.then_some("true")});
     let patch = json!({"metadata": {"annotations": annotations}, "spec": {"unschedulable": leaving}});
-    Api::<Node>::all(client.clone()).patch(&node.name, &PatchParams::default(), &Patch::Merge(patch)).await?;
-    Ok(())
+    match Api::<Node>::all(client.clone()).patch(&node.name, &PatchParams::default(), &Patch::Merge(patch)).await {
+        Err(kube::Error::Api(status)) if status.is_not_found() => Ok(()),
+        other => Ok(other.map(drop)?),
+    }
 }
 
 /// Asks each pod to leave, once. Returns what is still in the way, or `None` when the node is empty.

@@ -23,3 +23,17 @@ fn each_answer_names_the_next_step() {
         assert!(code == status && said.contains(advice), "{arguments}: {code}: {said}");
     }
 }
+
+#[test]
+fn the_local_starter_has_the_newest_minor_of_its_source() {
+    let folder = tempfile::tempdir().unwrap();
+    let starter = |name: &str| {
+        let mut init = Command::new(env!("CARGO_BIN_EXE_kubeplumb"));
+        init.args(["init", "-f", name]).current_dir(&folder).env("PATH", folder.path()).output().unwrap();
+        assert_eq!(run(folder.path(), &["check", name]).0, 0);
+        std::fs::read_to_string(folder.path().join(name)).unwrap()
+    };
+    assert!(starter("release.yaml").contains("kubernetes: \"1.36\""));
+    std::os::unix::fs::symlink("/bin/true", folder.path().join("micromamba")).unwrap();
+    assert!(starter("conda.yaml").contains("kubernetes: \"1.34\""));
+}

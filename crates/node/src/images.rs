@@ -24,12 +24,12 @@ pub fn fetch(images: impl IntoIterator<Item = impl AsRef<str>>, live: &Live) -> 
 
 /// Those of the longest entry that the image's name starts with.
 fn credentials(logins: &Value, image: &str) -> Option<Credentials> {
-    let covers = |entry: &str| {
+    let coverage = |entry: &str| {
         let place = entry.split_once("://").map_or(entry, |(_, place)| place).trim_end_matches('/');
-        image.strip_prefix(place).is_some_and(|rest| rest.starts_with('/'))
+        image.strip_prefix(place)?.starts_with('/').then_some(place.len())
     };
-    let matching = logins["auths"].as_object()?.iter().filter(|(entry, _)| covers(entry));
-    let (_, login) = matching.max_by_key(|(entry, _)| entry.len())?;
+    let matching = logins["auths"].as_object()?.iter().filter_map(|(entry, login)| Some((coverage(entry)?, login)));
+    let (_, login) = matching.max_by_key(|(length, _)| *length)?;
     let [username, password, auth] =
         ["username", "password", "auth"].map(|key| login[key].as_str().unwrap_or_default().into());
     Some(Credentials { username, password, auth })

@@ -105,10 +105,11 @@ impl<'a> Kubeadm<'a> {
     }
 
     pub fn upgraded_kubelet_files(&self) -> Result<BTreeMap<String, Entry>> {
-        // The phase `kubeconfig` would restart the real kubelet.
-        let arguments = ["upgrade", "node", "--skip-phases=preflight,control-plane,kubeconfig,addon"];
+        let copies = scratch()?;
+        // Only these phases keep to files. `kubeconfig`, for one, would restart the real kubelet.
+        let phase = |name| self.rehearse(&copies, &["upgrade", "node", "phase", name], &["/var/lib/kubelet"]);
         self.name_cri_socket()?;
-        let files = self.rehearse(&scratch()?, &arguments, &["/var/lib/kubelet"]);
+        let files = phase("kubelet-config").and_then(|_| phase("post-upgrade"));
         // From 1.34 it has moved the socket's name from the real Node to a file, of which there is only a copy.
         files.and_then(|files| self.name_cri_socket().map(|()| files))
     }
@@ -157,13 +158,15 @@ impl<'a> Kubeadm<'a> {
         Ok(format!("--config={}", path.display()))
     }
 
-    /// Runs it on copies of its folders, and returns the files in `wanted` that it changed.
+    /// Runs it on copies of its folders, which the first call makes, and returns the files in `wanted` that differ.
     fn rehearse(&self, copies: &TempDir, arguments: &[&str], wanted: &[&str]) -> Result<BTreeMap<String, Entry>> {
         // kubeadm's own upgrades leave copies of etcd's data in `tmp`, which would not fit in memory.
         const SCRIPT: &str = r#"
-            mkdir -p "$0/etc/kubernetes" "$0/var/lib/kubelet"
-            find /etc/kubernetes/ -mindepth 1 -maxdepth 1 ! -name tmp -exec cp -at "$0/etc/kubernetes" {} +
-            find /var/lib/kubelet/ -mindepth 1 -maxdepth 1 \( -type f -o -name pki \) -exec cp -at "$0/var/lib/kubelet" {} +
+            if [ ! -d "$0/etc" ]; then
+                mkdir -p "$0/etc/kubernetes" "$0/var/lib/kubelet"
+                find /etc/kubernetes/ -mindepth 1 -maxdepth 1 ! -name tmp -exec cp -at "$0/etc/kubernetes" {} +
+                find /var/lib/kubelet/ -mindepth 1 -maxdepth 1 \( -type f -o -name pki \) -exec cp -at "$0/var/lib/kubelet" {} +
+            fi
             mount --bind "$0/etc/kubernetes" /etc/kubernetes
             mount --bind "$0/var/lib/kubelet" /var/lib/kubelet
             exec "$@"
@@ -188,11 +191,28 @@ impl<'a> Kubeadm<'a> {
 }
 
 /// Stops the node's pods and removes kubeadm's files, without the API and without touching etcd's data.
-pub fn clean_up_node() -> Result<()> {
+/// It empties the folder `certificates`.
+pub fn clean_up_node(certificates: &Path) -> Result<()> {
     // With this, kubeadm would wait for an API that may be gone.
     Tree::node().remove(ADMIN_KUBECONFIG)?;
     let socket = format!("--cri-socket=unix://{CONTAINERD_SOCKET}");
-    command::output(program().args(["reset", "phase", "cleanup-node", &socket])).map(drop)
+    command::output(program().args(["reset", "phase", "cleanup-node", &socket, "--cert-dir"]).arg(certificates))
+        .map(drop)
+}
+
+/// As `clean_up_node`, but it leaves the files that the operator keeps among kubeadm's certificates.
+pub fn clean_up_own_files() -> Result<()> {
+    clean_up_node(scratch()?.path())?;
+    Ok(own_files().try_for_each(|path| Tree::node().remove(&path))?)
+}
+
+/// The keys, certificates and kubeconfigs that kubeadm makes on a control-plane node.
+fn own_files() -> impl Iterator<Item = String> {
+    const PAIRS: &str = "ca sa front-proxy-ca front-proxy-client apiserver apiserver-kubelet-client \
+        apiserver-etcd-client etcd/ca etcd/server etcd/peer etcd/healthcheck-client";
+    let pairs = PAIRS.split(' ').flat_map(|name| ["crt", "key", "pub"].map(|kind| format!("{PKI}/{name}.{kind}")));
+    let users = ["admin", "super-admin", "kubelet", "controller-manager", "scheduler"];
+    pairs.chain(users.map(|user| format!("/etc/kubernetes/{user}.conf")))
 }
 
 /// In memory, since it may hold keys.
@@ -228,14 +248,24 @@ pub fn image_in(manifest: &str) -> Result<String> {
 /// A pod that lacks one of its files never starts, and says so only in the kubelet's log.
 pub fn check_mounted_files(manifest: &str, will_exist: impl Fn(&str) -> bool) -> Result<()> {
     let pod = parse_manifest(manifest)?;
-    let volumes = pod.spec.and_then(|spec| spec.volumes).unwrap_or_default();
-    for source in volumes.into_iter().filter_map(|volume| volume.host_path) {
-        ensure!(
-            source.type_.as_deref() != Some("File") || will_exist(&source.path),
-            "{} reads {}, which is not on the node: declare it under `files`",
-            pod.metadata.name.as_deref().unwrap_or_default(),
-            source.path
-        );
+    let (name, spec) = (pod.metadata.name.unwrap_or_default(), pod.spec.unwrap_or_default());
+    let sources = spec.volumes.iter().flatten().filter_map(|volume| volume.host_path.as_ref());
+    let mounted = sources.filter(|source| source.type_.as_deref() == Some("File")).map(|source| &*source.path);
+    // kubeadm mounts its certificates' folder whole.
+    let words = spec.containers.iter().flat_map(|container| container.command.iter().flatten());
+    let named = words.filter_map(|word| Some(word.split_once('=')?.1)).filter(|path| Path::new(path).starts_with(PKI));
+    for path in mounted.chain(named.filter(|path| *path != PKI)) {
+        let fix = if Path::new(path).starts_with(PKI) { "copy it there" } else { "declare it under `files`" };
+        let is_there = own_files().any(|made| made == path) || will_exist(path);
+        ensure!(is_there, "{name} reads {path}, which is not on the node: {fix}");
     }
     Ok(())
+}
+
+#[test]
+fn a_file_of_the_operators_among_kubeadms_certificates_must_be_there() {
+    let command = ["--tls-cert-file=/etc/kubernetes/pki/apiserver.crt", "--oidc-ca-file=/etc/kubernetes/pki/oidc.pem"];
+    let manifest = json!({"metadata": {}, "spec": {"containers": [{"name": "a", "command": command}]}}).to_string();
+    assert!(check_mounted_files(&manifest, |_| false).unwrap_err().to_string().contains("oidc.pem, which is not on"));
+    check_mounted_files(&manifest, |path| path.ends_with("oidc.pem")).unwrap();
 }

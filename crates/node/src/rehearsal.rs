@@ -51,8 +51,8 @@ pub fn upgrade(Upgrade { bundle, secrets, control_plane, programs }: &Upgrade, l
     };
     images::fetch(kubeadm.images(control_plane)?.into_iter().filter(is_needed), live)?;
     images::fetch(bundle.sandbox_image().filter(|&new| applied.bundle.sandbox_image() != Some(new)), live)?;
-    if bundle.is_control_plane() {
-        etcd::raises_minor(&disk, &kubeadm.manifest(Component::Etcd, bundle)?)?;
+    if bundle.is_control_plane() && etcd::raises_minor(&disk, &kubeadm.manifest(Component::Etcd, bundle)?)? {
+        live.runtime.block_on(etcd::advance_to_snapshot())?;
     }
     if intent.upgrades {
         let repair = &Repair::default();
@@ -73,11 +73,7 @@ pub fn restore(Restore { bundle, files, programs, snapshot, .. }: &Restore, live
     images::fetch(bundle.sandbox_image(), live)?;
     for &component in bundle.static_pods.keys() {
         kubeadm::check_mounted_files(&kubeadm.manifest(component, bundle)?, |path| {
-            let is_made = path.starts_with("/etc/kubernetes/") && path.ends_with(".conf");
-            is_made
-                || bundle.files.contains_key(path)
-                || files.iter().any(|it| it == path)
-                || disk.locate(path).is_file()
+            bundle.files.contains_key(path) || files.iter().any(|it| it == path) || disk.locate(path).is_file()
         })?;
     }
     etcd::check_room_to_set_aside()?;

@@ -6,12 +6,13 @@ use anyhow::{Context, Result};
 use jiff::Timestamp;
 use kubeplumb_bundle::change::differing;
 use kubeplumb_bundle::{Bundle, BundleRef};
+use kubeplumb_cluster::names::CONTROL_PLANE;
 use kubeplumb_cluster::{Entry, Release, store};
 use kubeplumb_render::Rendered;
 use serde::Serialize;
 
 use crate::desired::Desired;
-use crate::plan::{Basis, Plan};
+use crate::plan::{Basis, Plan, etcd};
 use crate::{Site, cloud, version};
 
 #[derive(Debug, Serialize)]
@@ -49,7 +50,14 @@ pub fn plan_rollback(site: &Site, to: Option<u64>) -> Result<(u64, Plan)> {
     // The newest release's version may be that of an upgrade which reached no node.
     let version = version::newest_running(&snapshot.members).unwrap_or(newest.kubernetes());
     let mut of_version = ledger.releases.iter().map(|entry| &entry.release).filter(|it| it.kubernetes() == version);
-    let present = of_version.next().with_context(|| format!("no release is for Kubernetes {version}; run `apply`"))?;
+    // So may its etcd.
+    let etcds = etcd::running_images(&api, &snapshot.members)?;
+    let has_its_etcd = |release: &&Release| {
+        let bundle = release.groups.get(CONTROL_PLANE).and_then(|reference| ledger.bundle(reference).ok());
+        bundle.is_some_and(|bundle| etcds.values().any(|image| etcd::is_of(&bundle, image)))
+    };
+    let present = (of_version.clone().find(has_its_etcd).or(of_version.next()))
+        .with_context(|| format!("no release is for Kubernetes {version}; run `apply`"))?;
 
     let is_candidate = |release: &&Release| {
         !ledger.rollout.failed.contains(&release.sequence)

@@ -1,4 +1,4 @@
-//! What each command does. Progress is reported as events, and nothing here prints.
+//! What each command does. Progress is reported as events. Only the warning that a request is retried is printed here.
 
 pub mod adoption;
 mod api;

@@ -1,9 +1,10 @@
 //! Which versions a cluster runs, and which it may move to.
 
 use anyhow::{Result, bail};
+use kubeplumb_bundle::Bundle;
 use kubeplumb_cluster::Member;
 use kubeplumb_machines::{Support, containerd_support};
-use kubeplumb_spec::{Provider, Spec};
+use kubeplumb_spec::{Provider, Spec, etcd_minor_for};
 use semver::Version;
 
 use crate::Site;
@@ -21,6 +22,11 @@ pub fn is_newer(version: &str, than: &str) -> bool {
 
 pub fn minor(version: &str) -> u64 {
     Version::parse(version).map_or(0, |version| version.minor)
+}
+
+/// Of etcd 3, in a control plane's bundle.
+pub(crate) fn etcd_minor(bundle: &Bundle) -> u32 {
+    etcd_minor_for(minor(bundle.version().unwrap_or_default()).try_into().unwrap_or_default(), bundle.etcd_tag(), true)
 }
 
 /// The newest Kubernetes that any node runs.

@@ -25,12 +25,24 @@ fn text(name: &str) -> String {
 #[test]
 fn a_release_is_still_accepted_and_its_bundle_keeps_its_digest() {
     let trust: Trust = state::load(&Tree(sample("node"))).unwrap();
-    let (release, _) = trust.accept(&Signed { text: text("release.json"), signature: text("release.sig") }).unwrap();
+    let signed = Signed { text: text("release.json"), signature: text("release.sig"), body: String::new() };
+    let (envelope, release) = (trust.accept(&signed).unwrap().0, signed.open().unwrap());
+    assert_eq!((envelope.sequence, envelope.signer_changes.len(), release.encode()), (2, 1, signed.text));
     let bundle = Bundle::decode(&text("bundle.json")).unwrap();
     assert_eq!(bundle.reference(), release.groups["control-plane"]);
     assert_eq!(bundle.settings["kubelet.maxPods"].declared, 150);
     assert_eq!(Rollout::decode(&text("rollout.json")).unwrap().slots.len(), 2);
     assert_eq!(Report::decode(&text("report.json")).unwrap().trust, trust);
+}
+
+#[test]
+fn a_release_in_an_envelope_is_still_accepted() {
+    let [trust, text, signature, body] =
+        ["trust.json", "release.json", "release.sig", "body.json"].map(|name| text(&format!("../format-2/{name}")));
+    let signed = Signed { text, signature, body };
+    let envelope = Trust::decode(&trust).unwrap().accept(&signed).unwrap().0;
+    assert_eq!((envelope.encode(), envelope.agent.unwrap().version), (signed.text.clone(), "0.3.0".into()));
+    assert_eq!(signed.open().unwrap().encode(), signed.body);
 }
 
 #[test]
@@ -69,7 +81,7 @@ fn a_backup_opens_with_its_key_however_that_was_saved() {
 fn a_later_format_or_an_unknown_part_is_refused_whole() {
     fn check<D: Document>(name: &str) {
         let refusal = |from, to| D::decode(&text(name).replacen(from, to, 1)).err().unwrap().to_string();
-        assert!(refusal("\"format\":1", "\"format\":2").contains("needs a newer kubeplumb"));
+        assert!(refusal("\"format\":1", "\"format\":99").contains("needs a newer kubeplumb"));
         assert!(refusal("{", "{\"later\":true,").contains("unknown field `later`"));
     }
     check::<Bundle>("bundle.json");

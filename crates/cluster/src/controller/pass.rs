@@ -19,7 +19,9 @@ use crate::names::{CONTROL_PLANE, CORDONED, MARKS_LABEL, ROLLOUT};
 use crate::rollout::{Rollout, Step, World, control_plane_runs, decide};
 use crate::slim::SlimNode;
 use crate::store::BadBundle;
-use crate::{Annotation, Member, Order, Release, State, View, access, drain, event, marks, store};
+use crate::{
+    Annotation, Member, Order, Release, ReleaseFormat, Report, State, View, access, drain, event, marks, store,
+};
 
 /// The rest wait for the next pass, so that turns go on while thousands of nodes are told of a release.
 const PATCHES_EACH_PASS: usize = 256;
@@ -102,12 +104,17 @@ impl Controller {
             nodes: &view.nodes,
         };
         let mut next = decide(&self.rollout, &world);
-        if next.last_good != self.rollout.last_good
+        // A held worker keeps a release from being good, and must not keep the add-ons old too.
+        let is_through = next.settled
+            && next.halt.is_none()
+            && next.quorum_warning.is_none()
+            && control_plane_runs(release.kubernetes(), &view.nodes);
+        if (next.last_good != self.rollout.last_good || is_through && next.add_ons != release.kubernetes())
             && let Some(control_plane) = release.groups.get(CONTROL_PLANE)
         {
             store::put_kubeadm_configuration(&self.client, &self.bundles[&control_plane.name()]).await?;
         }
-        if next.last_good == release.sequence && control_plane_runs(release.kubernetes(), &view.nodes) {
+        if is_through && !release.groups.is_empty() {
             self.upgrade_add_ons(release.kubernetes(), &mut next).await?;
         }
         self.record(next).await?;
@@ -243,6 +250,14 @@ impl Controller {
         let order = self.rollout.order_for(&node.name, nodes);
         if node.order.is_none_or(|given| (given.release, given.turn) != (order.release, order.turn)) {
             patch.get_or_insert_default()["metadata"]["annotations"][Order::key()] = order.encode().into();
+        }
+        // kubeplumb 0.2.0 would publish over this release if it could read any control-plane node's report.
+        if let Some(report) = node.report.as_ref().filter(|it| !it.enveloped && it.release < release.sequence)
+            && (node.is_control_plane() && release.format == ReleaseFormat::Enveloped)
+        {
+            let metadata = &mut patch.get_or_insert_default()["metadata"];
+            metadata["resourceVersion"] = json!(node.resource_version);
+            metadata["annotations"][Report::key()] = Report { enveloped: true, ..report.clone() }.encode().into();
         }
         let cordon = self.rollout.slots.get(&node.name).is_some_and(|slot| slot.cordon);
         if if cordon { !node.unschedulable } else { node.cordoned_by_controller } {

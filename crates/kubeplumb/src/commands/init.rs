@@ -15,7 +15,10 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, context: &Context) -> Result<Exit> {
-    let starter = BTreeMap::from(STARTERS)[&*args.provider];
+    let mut starter = BTreeMap::from(STARTERS)[&*args.provider].to_owned();
+    if args.provider == "local" {
+        starter = starter.replacen("\"1.34\"", &format!("\"1.{}\"", kubeplumb_machines::local::newest_minor()), 1);
+    }
     let who = if args.provider == "local" { " as root" } else { "" };
     let path = context.spec_path();
     let mut file = match fs_err::File::create_new(path) {

@@ -1,4 +1,5 @@
 use std::collections::BTreeSet;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, ensure};
@@ -24,7 +25,7 @@ pub fn run(args: &Args, context: &Context) -> Result<Exit> {
 
 fn read_keys(path: &Path) -> Result<BTreeSet<Signer>> {
     let text = if path == "-" {
-        std::io::read_to_string(std::io::stdin())?
+        std::io::read_to_string(std::io::stdin().take(1 << 20))?
     } else {
         String::from_utf8_lossy(&kubeplumb_spec::read_named_file(path, 1)?).into_owned()
     };

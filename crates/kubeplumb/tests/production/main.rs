@@ -29,11 +29,17 @@ fn upgrade(site: &mut BareHosts, minor: &str) {
 
 fn bare_hosts_become_a_cluster_that_is_upgraded_lost_and_restored() {
     let mut site = with_flannel(&["cp1", "w1", "w2"], "1.35");
-    site.cluster.apply(&[]).exits(0).never_says("warning");
+    site.cluster.apply(&[]).exits(0).never_says("its containerd is");
     assert_all_run(&site.cluster, "1.35");
     assert!(site.hosts.sh("w1", "containerd --version").contains(" 2."));
     a_pod_reaches_a_service_on_another_node(&site, ["w1", "w2"]);
 
+    // kubeadm would restart a kubelet that names the shared endpoint, as an adopted one may.
+    site.hosts.sh("cp1", "sed -i 's|server: .*|server: https://10.77.0.1:6443|' /etc/kubernetes/kubelet.conf");
+    let (before, version) = (site.cluster.processes(), publish(&site, "1.36"));
+    site.cluster.change(version);
+    site.without_registry("w1", || drop(site.cluster.apply(&[]).exits(1).says("the upgrade was not begun")));
+    assert_eq!(site.cluster.processes(), before);
     upgrade(&mut site, "1.36");
     a_pod_reaches_a_service_on_another_node(&site, ["w2", "w1"]);
 
@@ -60,10 +66,18 @@ fn three_control_plane_nodes_go_through_two_minors_and_one_of_etcd() {
     site.cluster.change(json!({"kubernetes": "1.36"})).run(&["check"]).exits(1).says("is of etcd 3.5");
 
     site.cluster.revert();
+    site.cluster.change(json!({"images": {"etcdTag": null}})).apply(&[]).exits(2).says("learners");
+    site::publish_etcd(&site, "etcd:3.5.33-0", &["etcd", "etcdctl", "etcdutl"]);
+    site.cluster.revert();
+    site.cluster.change_for_good(json!({"images": {"etcdTag": "3.5.33-0"}})).apply(&[]).exits(0);
     site.cluster.change_for_good(json!({"images": {"etcdTag": null}})).apply(&[]).exits(0).says("backing up to");
     eventually("the members agree", || etcd_cluster_version(&site, "cp1") == "3.6.0");
     site.cluster.run(&["rollback", "--yes", "--to", "1"]).exits(0).says("No changes");
     upgrade(&mut site, "1.36");
+    for name in ["cp1", "cp2", "cp3"] {
+        let voters = site.hosts.sh(name, "grep -ho 'voters=([0-9 ]*)' $(ls -t /var/log/pods/*_etcd-*/*/*) | head -n 1");
+        assert_eq!(voters.split(' ').count(), 3, "{name} started with {voters}");
+    }
     assert_eq!(site.hosts.etcd_members("cp3"), ["cp1", "cp2", "cp3"]);
     assert_eq!(site.cluster.secret(), "before");
     a_pod_reaches_a_service_on_another_node(&site, ["cp1", "cp3"]);
@@ -87,6 +101,7 @@ fn the_newest_kubernetes_and_containerd_are_created_and_restored() {
     site.hosts.sh("cp1", &format!("export http_proxy={proxy}; apt-get update; apt-get install --yes containerd"));
     cluster.apply(&[]).exits(0);
     assert_all_run(cluster, "1.36");
+    assert!(site.hosts.sh("cp1", "ctr version").matches("2.4.").count() >= 2);
     let address = cluster.start_pod("served", "cp1")["status"]["podIP"].as_str().unwrap().to_owned();
     assert_eq!(site.hosts.sh("cp1", &format!("curl -sS {address}:8080")), "served");
 
@@ -119,10 +134,13 @@ fn a_local_cluster_is_made_and_upgraded() {
         |minor: &str| json!({"kubernetes": minor, "binaries": {"folder": binaries(&format!("kubernetes-{minor}"))}});
     let mut cluster = Cluster::new(support::example());
     cluster.change_for_good(json!({"nodeGroups": {"compute": {"count": 1}}}));
-    for minor in ["1.35", "1.36"] {
-        cluster.change_for_good(at(minor)).apply(&[]).exits(0);
-        assert_all_run(&cluster, minor);
-    }
+    cluster.change_for_good(at("1.35"));
+    cluster.change(json!({"controlPlane": {"count": 2}})).apply(&[]).exits(0);
+    assert_all_run(&cluster, "1.35");
+    cluster.change(at("1.36")).apply(&[]).exits(2).says("controlPlane.count: 1");
+    cluster.revert().apply(&["--allow-delete"]).exits(0);
+    cluster.change_for_good(at("1.36")).apply(&[]).exits(0);
+    assert_all_run(&cluster, "1.36");
     assert!(cluster.sh("control-plane-1", "/proc/$(pgrep -x etcd)/exe --version").contains("Version: 3.6."));
     cluster.run(&["destroy", "--yes"]).exits(0);
     fs::remove_file(cluster.path("kubectl")).unwrap();

@@ -61,8 +61,8 @@ pub fn publish(site: &BareHosts, minor: &str) -> Value {
 }
 
 pub fn publish_etcd(site: &BareHosts, image: &str, programs: &[&str]) {
-    let files: Vec<_> =
-        programs.iter().map(|name| (format!("usr/local/bin/{name}"), binaries("kubernetes-1.36").join(name))).collect();
+    let folder = binaries(if image.starts_with("etcd:3.5") { "etcd-3.5" } else { "kubernetes-1.36" });
+    let files: Vec<_> = programs.iter().map(|name| (format!("usr/local/bin/{name}"), folder.join(name))).collect();
     site.registry.derive("busybox:1", image, &Vec::from_iter(files.iter().map(|(path, source)| (&**path, &**source))));
 }
 

@@ -23,6 +23,9 @@ const FIRST_HOST: &str = r#"mkdir -p /etc/containerd /run/systemd/resolve /var/l
 fn running() -> BareHosts {
     let mut site = BareHosts::new(&CONTAINERDS);
     site.hosts.sh("cp1", FIRST_HOST);
+    let imports =
+        r#"mkdir /etc/containerd; printf 'version = 2\nimports = ["/etc/more/*.toml"]\n' >/etc/containerd/config.toml"#;
+    site.hosts.sh("w1", imports);
     site.hosts.sh("cp2", "mkdir /var/lib/etcd/lost+found");
     let version = site.publish(FIRST, None);
     // As in Kubernetes' own images of etcd 3.5.
@@ -48,14 +51,9 @@ fn each_containerd_pulls_through_the_mirror_and_starts_pods(site: &mut BareHosts
 
 fn an_import_that_undoes_containerds_settings_is_named(site: &mut BareHosts) {
     let import = "version = 2\n[plugins.\"io.containerd.grpc.v1.cri\"]\nsandbox_image = \"other.invalid/pause:1\"\n";
-    let cluster = site
-        .cluster
-        .change(json!({"nodeGroups": {"compute": {"containerd": {"config": {"imports": ["/etc/more/*.toml"]}}}}}));
-    cluster.apply(&[]).exits(0);
     site.hosts.command("w1", &["install", "-D", "/dev/stdin", "/etc/more/gpu.toml"]).feed(import.as_bytes()).exits(0);
-    cluster.run(&["verify"]).exits(1).says("/etc/more/gpu.toml");
+    site.cluster.run(&["verify"]).exits(1).says("/etc/more/gpu.toml");
     site.hosts.sh("w1", "rm /etc/more/gpu.toml");
-    site.cluster.revert().apply(&[]).exits(0);
 }
 
 fn main() -> ExitCode {
@@ -68,6 +66,7 @@ fn main() -> ExitCode {
                 an_import_that_undoes_containerds_settings_is_named,
                 upgrading::nothing_is_drained_until_every_node_has_its_images,
                 upgrading::a_host_that_the_next_minor_cannot_run_on_is_found_by_plan,
+                upgrading::an_etcd_that_does_not_start_is_called_off_by_rollback,
                 restoring::nothing_is_wiped_while_something_could_fail,
                 restoring::the_nodes_are_as_they_were,
             ],

@@ -43,6 +43,7 @@ pub fn the_nodes_are_as_they_were(site: &mut BareHosts) {
     site.cluster.kubectl(&["taint", "node", "cp1", "node-role.kubernetes.io/control-plane-"]);
     site.cluster.kubectl(&["label", "node", "cp1", "cp2", "rack=seven"]);
     site.cluster.run(&["backup", "saved.age"]).exits(0);
+    site.hosts.sh("cp1", "touch /etc/kubernetes/pki/oidc.pem");
     let before = site.node_marks();
     for order in [["cp2", "cp1"], CONTROL_PLANE] {
         site.cluster.kubectl(&["delete", "secret", "kept"]);
@@ -53,4 +54,5 @@ pub fn the_nodes_are_as_they_were(site: &mut BareHosts) {
         // Kubernetes takes its own taints off a moment after a node is Ready.
         eventually("the marks are back", || site.node_marks() == before);
     }
+    site.hosts.sh("cp1", "rm /etc/kubernetes/pki/oidc.pem");
 }

@@ -6,7 +6,8 @@ mod support;
 use std::path::Path;
 use std::process::{Command, ExitCode};
 
-use kubeplumb_cluster::ReleaseFormat;
+use kubeplumb_bundle::format::Document;
+use kubeplumb_cluster::{ReleaseFormat, Report};
 use serde_json::json;
 use support::{Cluster, Ran, Run, eventually};
 
@@ -68,6 +69,9 @@ fn an_upgrade_that_is_interrupted_at_each_step_finishes(cluster: &mut Cluster) {
     cluster.run(&["verify"]).exits(0);
     cluster.run(&["plan"]).exits(0).says(&format!("kubeplumb: {OLD} -> {NEW}")).says("and then release 4");
     cluster.sh(HELD, "kubeplumb hold");
+    // Its shell still answers, so only the hold keeps the new kubeplumb from it.
+    cluster.sh(AWAY, "kubeplumb hold");
+    eventually("it says so", || cluster.node_status(AWAY)["held"] == true);
     cluster.sh(AWAY, "systemctl stop kubeplumb-agent kubelet");
     eventually("it is down", || cluster.node_status(AWAY)["state"] == "down");
     let before = cluster.processes();
@@ -78,11 +82,11 @@ fn an_upgrade_that_is_interrupted_at_each_step_finishes(cluster: &mut Cluster) {
     eventually("the rollout goes on by itself", || agent(cluster, CONTROL_PLANE) == NEW);
 
     // An old agent that is up must be able to read each release.
-    let cluster = cluster.change_for_good(json!({"defaults": {"files": {"/etc/motd": {"content": "mixed"}}}}));
+    let cluster = cluster.change_for_good(json!({"defaults": {"files": {"/etc/mixed": {"content": "mixed"}}}}));
     cluster.apply(&[]).exits(1).says(&format!("{HELD}: it still runs kubeplumb {OLD}"));
     assert_eq!(cluster.head().format(), ReleaseFormat::Plain);
     cluster.sh(HELD, "kubeplumb resume");
-    eventually("the old agent takes it", || cluster.sh(HELD, "cat /etc/motd") == "mixed");
+    eventually("the old agent takes it", || cluster.try_sh(HELD, "cat /etc/mixed").stdout == "mixed");
     assert_eq!(agent(cluster, HELD), OLD);
 
     interrupt_at(cluster, &format!("{HELD}: applying"));
@@ -94,11 +98,12 @@ fn an_upgrade_that_is_interrupted_at_each_step_finishes(cluster: &mut Cluster) {
 
     cluster.sh(AWAY, "systemctl start kubeplumb-agent kubelet");
     eventually("it refuses", || cluster.node_status(AWAY)["reason"].to_string().contains("needs a newer kubeplumb"));
+    cluster.sh(AWAY, "kubeplumb resume");
     interrupt_at(cluster, "replacing kubeplumb");
     cluster.apply(&[]).exits(0);
     for node in cluster.nodes() {
         assert_eq!(
-            [agent(cluster, &node), cluster.sh(&node, "cat /etc/motd /etc/token")],
+            [agent(cluster, &node), cluster.sh(&node, "cat /etc/mixed /etc/token")],
             [NEW, &format!("mixed{SECRET}")]
         );
     }
@@ -107,11 +112,22 @@ fn an_upgrade_that_is_interrupted_at_each_step_finishes(cluster: &mut Cluster) {
 fn the_old_program_cannot_erase_the_history_from_any_home(cluster: &mut Cluster) {
     cluster.apply(&[]).exits(0);
     let (head, history) = (cluster.head(), cluster.run(&["history"]).exits(0).stdout);
+    // As if this agent had been silent since before the first envelope.
+    cluster.sh(CONTROL_PLANE, "systemctl stop kubeplumb-agent");
+    let report = || {
+        let node = cluster.get(&["node", CONTROL_PLANE]);
+        Report::decode(node["metadata"]["annotations"]["kubeplumb.io/report"].as_str().unwrap()).unwrap()
+    };
+    let stale = format!("kubeplumb.io/report={}", Report { enveloped: false, release: 1, ..report() }.encode());
+    cluster.kubectl(&["annotate", "--overwrite", "node", CONTROL_PLANE, &stale]);
+    eventually("the controller has stamped it", || report().enveloped);
     for home in ["home", "copy", "empty"] {
         let flags = ["--yes", "--kubeconfig", "kubeconfig", "--signing-key", "copy/clusters/demo/signing-key"];
-        run_released(cluster, home, &[&["apply"], &flags[..]].concat()).exits(2);
-        run_released(cluster, home, &[&["rollback"], &flags[..]].concat()).exits(2);
+        let cause = if home == "home" { "needs a newer kubeplumb" } else { "no control-plane node has a report" };
+        run_released(cluster, home, &[&["apply"], &flags[..]].concat()).exits(2).says(cause);
+        run_released(cluster, home, &[&["rollback"], &flags[..]].concat()).exits(2).says(cause);
     }
+    cluster.sh(CONTROL_PLANE, "systemctl start kubeplumb-agent");
     assert_eq!((cluster.head(), cluster.run(&["history"]).stdout), (head, history));
     cluster.run(&["rollback", "--yes", "--to", "1"]).exits(0);
     cluster.try_sh(HELD, "test -e /etc/token").exits(1);
@@ -136,6 +152,16 @@ fn an_old_backup_is_restored_on_old_agents() {
     restore(&made_by_released());
 }
 
+fn a_halted_cluster_gets_the_new_agents_and_its_mended_spec() {
+    let mut cluster = made_by_released();
+    cluster.program = released();
+    let broken = json!({"nodeGroups": {"compute": {"kubeletFlags": {"tls-min-version": "none"}}}});
+    cluster.change(broken).apply(&[]).exits(1).says("rolled back");
+    cluster.program = support::program();
+    cluster.revert().apply(&[]).exits(0);
+    assert!(cluster.nodes().iter().all(|node| agent(&cluster, node) == NEW));
+}
+
 fn one_apply_upgrades_all_and_restarts_nothing_else() {
     let cluster = made_by_released();
     let before = cluster.processes();
@@ -154,6 +180,10 @@ fn main() -> ExitCode {
             the_old_program_cannot_erase_the_history_from_any_home,
             an_old_backup_is_restored_on_new_agents,
         ],
-        named![an_old_backup_is_restored_on_old_agents, one_apply_upgrades_all_and_restarts_nothing_else],
+        named![
+            an_old_backup_is_restored_on_old_agents,
+            a_halted_cluster_gets_the_new_agents_and_its_mended_spec,
+            one_apply_upgrades_all_and_restarts_nothing_else
+        ],
     )
 }

@@ -44,6 +44,14 @@ impl BareHosts {
         json!({"kubernetes": version, "binaries": {"folder": programs}})
     }
 
+    /// Keeps that host from the registry while `work` runs.
+    pub fn without_registry(&self, name: &str, work: impl FnOnce()) {
+        let chain = format!("type filter hook output priority 0; ip daddr {OPERATOR} tcp dport 5000 reject;");
+        self.hosts.sh(name, &format!("nft 'add table ip cut {{ chain out {{ {chain} }}; }}'"));
+        work();
+        self.hosts.sh(name, "nft delete table ip cut");
+    }
+
     /// The labels, taints and pod range of each Node.
     pub fn node_marks(&self) -> Vec<Value> {
         let marks = |node: &Value| json!([node["metadata"]["labels"], node["spec"]["taints"], node["spec"]["podCIDR"]]);

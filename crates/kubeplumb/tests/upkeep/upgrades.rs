@@ -21,8 +21,10 @@ pub fn what_cannot_work_is_refused_before_it_starts(cluster: &mut Cluster) {
 
 pub fn a_worker_that_is_added_meanwhile_is_no_newer_than_the_api_server(cluster: &mut Cluster) {
     cluster.sh(CONTROL_PLANE, "kubeplumb hold");
-    cluster.change(json!({"kubernetes": "1.34", "nodeGroups": {"web": {"count": 2}, "extra": {"count": 1}}}));
-    cluster.apply(&[]).exits(1).says("extra-1 is not added until the control plane runs 1.34");
+    let groups = json!({"web": {"count": 2}, "extra": {"count": 1}, "batch": {"count": 0}});
+    cluster.change(json!({"kubernetes": "1.34", "nodeGroups": groups}));
+    cluster.apply(&["--allow-delete"]).exits(1).says("extra-1 is not added until the control plane runs 1.34");
+    assert!(cluster.nodes().contains(&WORKERS[0].into()), "it stays until its replacement has come");
     assert!(cluster.kubelet_version("web-2").starts_with("v1.33."));
     cluster.revert().apply(&["--allow-delete"]).exits(0);
     cluster.sh(CONTROL_PLANE, "kubeplumb resume");

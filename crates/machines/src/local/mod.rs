@@ -27,6 +27,7 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use kubeplumb_spec::Spec;
 
+pub use cache::newest_minor;
 pub use helper::helper_main;
 
 use self::cache::Cache;

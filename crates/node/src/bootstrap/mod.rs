@@ -93,7 +93,7 @@ pub fn wipe() -> Result<()> {
     }
     let _lock = lock()?;
     disk.remove(JOINED)?;
-    kubeadm::clean_up_node()?;
+    kubeadm::clean_up_own_files()?;
     etcd::set_aside()?;
     Ok(disk.remove(BEGUN)?)
 }
@@ -174,9 +174,13 @@ fn write_bundle(seed: &Seed, live: &mut Live, disk: &Tree) -> Result<()> {
     };
     let plan = Plan::new(&old, &target, &intent, disk, &seed.identity)?;
     live.carry_out(&plan)?;
+    // The join itself brings these.
+    let to_come = if seed.role.is_none() { shared_paths(bundle) } else { Vec::new() };
     let check = |component| {
         let manifest = Kubeadm::new(&seed.identity).manifest(component, bundle)?;
-        kubeadm::check_mounted_files(&manifest, |path| disk.locate(path).is_file())
+        kubeadm::check_mounted_files(&manifest, |path| {
+            to_come.iter().any(|it| it == path) || disk.locate(path).is_file()
+        })
     };
     std::thread::scope(|scope| {
         let checks: Vec<_> = bundle.static_pods.keys().map(|&pod| scope.spawn(move || check(pod))).collect();

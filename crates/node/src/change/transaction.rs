@@ -88,6 +88,10 @@ pub fn execute(plan: &Plan, disk: &dyn Disk, host: &mut dyn Host) -> Result<Opti
 /// The transaction that a crash left open.
 pub fn interrupted(disk: &dyn Disk) -> Result<Option<Transaction<'_>>> {
     let Some((mut journal, record)) = Journal::find(disk)? else { return Ok(None) };
+    // After a reboot the new etcd starts without a step of the transaction's.
+    if record.work.raises_etcd && journal.phase == Phase::Forward {
+        journal.note_etcd_log()?;
+    }
     match journal.phase {
         Phase::Forward => journal.enter(Phase::Retry)?,
         // The change itself may be what stops the machine.

@@ -1,14 +1,17 @@
 //! etcd's members, through their JSON gateways.
 
 use std::net::IpAddr;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use futures::future::try_join_all;
 use kube::config::KubeConfigOptions;
 use kube::{Client, Config};
 use kubeplumb_bundle::etcd_version;
 use kubeplumb_bundle::paths::PKI;
 use serde_json::{Value, json};
+
+use super::MEMBER;
 
 const OWN: &str = "https://127.0.0.1:2379";
 
@@ -41,6 +44,27 @@ pub async fn has_member_on_minor() -> Result<bool> {
         }
     }
     Ok(false)
+}
+
+/// Has this member write a snapshot, so that the next minor version replays no change of members. etcd 3.6 takes one
+/// in the middle of its first replay, and from its second start lacks the members that joined later in the log.
+pub async fn advance_to_snapshot() -> Result<()> {
+    let client = client(OWN).await?;
+    if call(&client, "cluster/member/list", &json!({})).await?["members"][1].is_null() {
+        return Ok(());
+    }
+    let newest = || {
+        let files = fs_err::read_dir(format!("{MEMBER}/snap")).into_iter().flatten().flatten();
+        files.map(|file| file.path()).filter(|path| path.extension().is_some_and(|it| it == "snap")).max()
+    };
+    let (before, deadline) = (newest(), Instant::now() + Duration::from_secs(600));
+    // Listing alarms adds an entry to the log, and changes nothing.
+    let question = json!({"action": "GET"});
+    while newest() == before {
+        ensure!(Instant::now() < deadline, "etcd wrote no snapshot: first apply a lower `snapshot-count` for it");
+        try_join_all((0..32).map(|_| call(&client, "maintenance/alarm", &question))).await?;
+    }
+    Ok(())
 }
 
 async fn status(server: &str) -> Result<Value> {

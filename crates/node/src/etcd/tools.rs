@@ -23,7 +23,9 @@ pub fn run(image: &str, argv: &[&str]) -> Result<()> {
     // It is removed as an empty folder only, since the node's files are mounted below it.
     let root = tempfile::Builder::new().prefix("kubeplumb-etcd-").tempdir_in("/run")?.keep();
     let mut confined = Command::new("unshare");
-    confined.args(["--mount", "sh", "-ec", SCRIPT, "sh"]).arg(&root).args([image, &[STATE, PKI, DATA].join(" ")]);
+    // From 2.2, containerd mounts the image itself, and that mount must arrive in this namespace.
+    confined.args(["--mount", "--propagation=slave"]).env("CONTAINERD_SUPPRESS_DEPRECATION_WARNINGS", "true");
+    confined.args(["sh", "-ec", SCRIPT, "sh"]).arg(&root).args([image, &[STATE, PKI, DATA].join(" ")]);
     let ran = command::output(confined.args(argv)).with_context(|| format!("{} of {image}", argv[0]));
     ran.and(fs_err::remove_dir(root).map_err(Into::into))
 }

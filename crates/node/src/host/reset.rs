@@ -53,7 +53,7 @@ pub fn reset() -> Result<()> {
 }
 
 fn undo_kubeadm(is_control_plane: bool, disk: &Tree) -> Result<()> {
-    kubeadm::clean_up_node()?;
+    kubeadm::clean_up_node(kubeplumb_bundle::paths::PKI.as_ref())?;
     if is_control_plane {
         remove_tree(etcd::MEMBER)?;
     }

@@ -143,3 +143,16 @@ fn what_cannot_be_published_is_one_error_at_its_file() {
         assert_eq!(errors, [(rule, spec.groups[0].origins["files./b"].at.clone())]);
     }
 }
+
+#[test]
+fn earlier_settings_are_taken_up_with_the_present_etcd() {
+    let bundle = |tag: Option<&str>, max_pods: u32| {
+        let control_plane = json!({"hosts": ["a"], "kubelet": {"maxPods": max_pods}});
+        let mut document = json!({"provider": {"ssh": {}}, "controlPlane": control_plane});
+        tag.into_iter().for_each(|tag| document["images"] = json!({"etcdTag": tag}));
+        try_render(&spec(document)).unwrap().remove("control-plane").unwrap().bundle
+    };
+    for (then, now) in [(Some("3.5.16-0"), Some("3.6.5-0")), (Some("3.5.16-0"), None), (None, Some("3.6.5-0"))] {
+        assert_eq!(kubeplumb_render::at_version_of(&bundle(now, 60), bundle(then, 50)), bundle(now, 50));
+    }
+}

@@ -40,7 +40,7 @@ fn try_render(spec: &Spec) -> Result<BTreeMap<String, Rendered>, Vec<Diagnostic>
         endpoint: "10.77.0.1:6443".into(),
         node_network: Some("10.77.0.0/24".into()),
         image_repository: "kubeplumb.invalid".into(),
-        etcd_tag: Some("3.5.16-0".into()),
+        etcd_tag: spec.etcd_tag.clone().or(spec.groups[0].hosts.is_empty().then(|| "3.5.16-0".into())),
         containerd_base: json!({"version": 2}),
         controller_manager_flags: &[("kube-api-burst", "200")],
         images: spec.image_archives.iter().map(|_| ("example.com/app:1".into(), "digest".into())).collect(),

@@ -3,7 +3,7 @@
 apiVersion: kubeplumb/v1
 kind: Cluster
 name: demo
-kubernetes: "1.35"
+kubernetes: "1.36"
 
 # Credentials come from where the AWS command line finds them.
 provider:

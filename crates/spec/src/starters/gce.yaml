@@ -3,7 +3,7 @@
 apiVersion: kubeplumb/v1
 kind: Cluster
 name: demo
-kubernetes: "1.35"
+kubernetes: "1.36"
 
 # Credentials are the Application Default Credentials.
 provider:
@@ -15,7 +15,7 @@ provider:
 # Every group gets these, the control plane too.
 defaults:
   zones: [us-central1-a, us-central1-b, us-central1-c]
-  machine: {type: e2-standard-2, image: projects/debian-cloud/global/images/family/debian-12}
+  machine: {type: e2-standard-2, image: projects/debian-cloud/global/images/family/debian-13}
 
 controlPlane:
   count: 3

@@ -16,7 +16,7 @@ provider:
 
 # Every group gets these, the control plane too.
 defaults:
-  machine: {type: m1.large, image: debian-12}
+  machine: {type: m1.large, image: debian-13}
 
 controlPlane:
   count: 1 # several need Octavia

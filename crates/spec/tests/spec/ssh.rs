@@ -81,3 +81,14 @@ fn etcds_flags_are_those_of_the_version_that_runs() {
     clean(body);
     assert!(only_error(check(&format!("{body}\nimages: {{etcdTag: 3.5.16-0}}"))).message.ends_with("added in 3.6"));
 }
+
+#[test]
+fn kubernetes_1_36_needs_etcd_3_6() {
+    let spec = |minor, tag| {
+        let header = crate::HEADER.replace("1.34", minor);
+        crate::parse(&format!("{header}images: {{etcdTag: {tag}}}\nprovider: ssh\ncontrolPlane: {{hosts: [a]}}"))
+    };
+    let error = crate::only_error(spec("1.36", "3.5.24-0"));
+    assert_eq!((error.rule, error.at.line), ("conflict", 5), "{}", error.message);
+    assert!(spec("1.35", "3.5.24-0").spec.is_some() && spec("1.36", "v3.6.8").spec.is_some());
+}

@@ -32,8 +32,9 @@ pub fn roll_out(plan: &Plan, running: &Running, site: &Site, key: &SigningKey, p
 
 /// For those that take no turn. Each still goes back by itself if the new program does not work.
 pub fn replace_directly(plan: &Plan, running: &Running, site: &Site, progress: Progress) -> Result<()> {
-    let is_held = |name: &str| running.proofs.get(name).is_some_and(|proof| proof.held);
-    on_reachable(plan.agents.direct.iter().filter(|name| !is_held(name)), progress, |name| {
+    let held = running.snapshot.members.iter().filter(|it| it.report.as_ref().is_some_and(|report| report.held));
+    let held: BTreeSet<_> = held.map(|member| &member.name).collect();
+    on_reachable(plan.agents.direct.iter().filter(|name| !held.contains(name)), progress, |name| {
         progress(Event::Node { name, doing: "replacing kubeplumb" });
         let digest = stage::kubeplumb(site, name)?;
         site.output(name, &[&stage::on_node(&digest), "node", "replace", &digest])?;

@@ -12,7 +12,7 @@ use kubeplumb_bundle::paths::{ADMIN_KUBECONFIG, PKI, PROGRAM};
 use kubeplumb_bundle::{Bundle, SecretValue};
 use kubeplumb_cluster::enrol::{self, Reservation, Token};
 use kubeplumb_cluster::names::CONTROL_PLANE;
-use kubeplumb_cluster::{Member, Overtaken, Pace, Trust, store};
+use kubeplumb_cluster::{Member, Overtaken, Pace, Release, Trust, store};
 use kubeplumb_machines::{Layout, Machine};
 use kubeplumb_node::bootstrap::{Role, Seed, shared_paths};
 use kubeplumb_node::state::Identity;
@@ -33,7 +33,8 @@ pub struct Terms<'a> {
     pub layout: &'a Layout,
 }
 
-pub fn all(plan: &Plan, spec: &Spec, site: &Site, api: &Api, progress: Progress) -> Result<()> {
+/// Returns whether every machine could be added now.
+pub fn all(plan: &Plan, spec: &Spec, site: &Site, api: &Api, progress: Progress) -> Result<bool> {
     let Snapshot { members, ledger } = retry(super::wait::STARTUP, || api.snapshot())?;
     let release = plan.last_release();
     ensure!(ledger.trust.sequence == release, "release {} has superseded this one", ledger.trust.sequence);
@@ -42,7 +43,7 @@ pub fn all(plan: &Plan, spec: &Spec, site: &Site, api: &Api, progress: Progress)
         return Err(Overtaken.into());
     }
     if plan.to_join().next().is_none() {
-        return Ok(());
+        return Ok(true);
     }
     let senior = senior(site, members.iter())?;
     let ca_base64 = BASE64_STANDARD.encode(site.read_file(senior, &format!("{PKI}/ca.crt"))?);
@@ -54,8 +55,13 @@ pub fn all(plan: &Plan, spec: &Spec, site: &Site, api: &Api, progress: Progress)
     let starting_point = |group: &str| {
         let newest = &plan.desired.groups[group];
         // etcd may have moved on with the control plane, and would refuse an older member.
-        let is_shared = group == CONTROL_PLANE && api_servers().all(|it| it.bundle == newest.bundle.reference().name());
-        match last_good.filter(|_| !is_shared).and_then(|good| Some((good, good.groups.get(group)?))) {
+        let is_shared = api_servers().all(|it| it.bundle == newest.bundle.reference().name());
+        let is_outgrown = |good: &Release| {
+            let mut workers = members.iter().filter(|it| !it.is_control_plane()).flat_map(|it| &it.report);
+            is_shared || workers.any(|it| version::is_newer(&it.kubernetes, good.kubernetes()))
+        };
+        let good = last_good.filter(|good| group != CONTROL_PLANE || !is_outgrown(good));
+        match good.and_then(|good| Some((good, good.groups.get(group)?))) {
             Some((good, reference)) => {
                 let bundle = ledger.bundle(reference)?;
                 let secrets = api.persist(async |client| store::secrets(client, &bundle).await)?;
@@ -76,7 +82,8 @@ pub fn all(plan: &Plan, spec: &Spec, site: &Site, api: &Api, progress: Progress)
             machines.push(planned);
         }
     }
-    let Some(first) = machines.first() else { return Ok(()) };
+    let Some(first) = machines.first() else { return Ok(false) };
+    let is_whole = machines.len() == plan.to_join().count();
     let version = starting_points[&first.group].1.bundle.version().unwrap_or(plan.desired.version());
     site.provider().prepare(spec, version, &|step| progress(Event::Step(step)))?;
     let machines = create(machines.into_iter(), site)?;
@@ -105,7 +112,7 @@ pub fn all(plan: &Plan, spec: &Spec, site: &Site, api: &Api, progress: Progress)
     };
     // etcd takes one new member at a time.
     let (control_plane, workers): (Vec<_>, Vec<_>) = machines.iter().partition(|m| m.group == CONTROL_PLANE);
-    control_plane.into_iter().try_for_each(join).and_then(|()| in_parallel(workers, join))
+    control_plane.into_iter().try_for_each(join).and_then(|()| in_parallel(workers, join)).map(|()| is_whole)
 }
 
 /// The controller manager makes this as soon as its controllers have started. No pod can be made before.

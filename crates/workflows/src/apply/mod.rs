@@ -135,11 +135,6 @@ impl<'a> Approved<'a> {
                 let (verification, problems) = wait::for_proof(&plan, running, spec, started, &mut rollout, progress)?;
                 return Ok(Outcome { release: rollout.release, halt: rollout.halt, problems, verification });
             }
-            // User data pins the old program, which could not read the next release.
-            if let Some(((tenancy, _), spec)) = fleet.zip(spec) {
-                let _lock = site.lock()?;
-                cloud::build::converge(&plan, spec, site, tenancy, progress)?;
-            }
             let newest = after_agents.insert(retry(wait::STARTUP, || api.snapshot())?).ledger.trust.sequence;
             ensure!(newest == rollout.release, "release {newest} has superseded this one");
         }
@@ -150,6 +145,13 @@ impl<'a> Approved<'a> {
             if let Some(spec) = spec.filter(|_| !plan.upgrades.is_empty()) {
                 next.programs.extend(upgrade::prepare(&plan, running, spec, site, progress)?);
                 started.extend(plan.upgrades.kubernetes.iter().cloned());
+            }
+            // User data pins the old program, which could not read a new format.
+            if let Some(((tenancy, _), spec)) = fleet.zip(spec)
+                && snapshot.ledger.newest().is_some_and(|newest| newest.format < next.format)
+            {
+                let _lock = site.lock()?;
+                cloud::build::converge(&plan, spec, site, tenancy, progress)?;
             }
             progress(Event::Step(&format!("publishing release {release}")));
             for rendered in plan.desired.groups.values() {

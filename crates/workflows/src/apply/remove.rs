@@ -1,6 +1,6 @@
 //! Drains a node, then takes it out of the cluster.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
 use kubeplumb_bundle::paths::PROGRAM;
@@ -53,15 +53,16 @@ pub fn run(machine: &MachineChange, site: &Site, api: &Api, pace: Pace, progress
 fn empty(node: &Member, api: &Api, pace: Pace, progress: Progress) -> Result<()> {
     let name = &node.name;
     api.persist(async |client| drain::set_leaving(client, node, true).await)?;
-    let drained = retry(Duration::from_secs(pace.timeout_seconds), || {
+    let deadline = Instant::now() + Duration::from_secs(pace.timeout_seconds);
+    let drain = || loop {
         // It may have died too lately for the cluster to have noticed.
-        let Some(node) = api.call(members)?.into_iter().find(|member| member.name == *name) else { return Ok(()) };
-        let Some(obstacle) = api.call(async |client| drain::evict(client, &node).await)? else { return Ok(()) };
+        let Some(node) = api.persist(members)?.into_iter().find(|member| member.name == *name) else { return Ok(()) };
+        let Some(obstacle) = api.persist(async |client| drain::evict(client, &node).await)? else { return Ok(()) };
+        ensure!(Instant::now() < deadline, obstacle);
         progress(Event::Node { name, doing: &format!("draining: {obstacle}") });
         std::thread::sleep(Duration::from_secs(1));
-        bail!(obstacle)
-    });
-    if let Err(obstacle) = drained {
+    };
+    if let Err(obstacle) = drain() {
         api.persist(async |client| drain::set_leaving(client, node, false).await)?;
         bail!("{name} was not drained within {} s, so it stays: {obstacle:#}", pace.timeout_seconds);
     }

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
+use kubeplumb_cluster::{Member, members};
 use kubeplumb_spec::Spec;
 
 use super::{in_parallel, join, wait};
@@ -51,11 +52,12 @@ pub(crate) fn start_machines(stopped: &BTreeSet<String>, spec: &Spec, site: &Sit
 
 pub(crate) fn await_agents(stopped: &BTreeSet<String>, site: &Site, progress: Progress) -> Result<()> {
     progress(Event::Step("waiting for the API and the agents"));
-    let (api, snapshot) = retry(wait::STARTUP, || site.open())?;
-    let back = || snapshot.members.iter().filter(|member| stopped.contains(&member.name) && member.report.is_some());
+    let (api, _) = retry(wait::STARTUP, || site.open())?;
+    let is_back = |member: &&Member| stopped.contains(&member.name) && member.report.is_some();
     // One that stays silent is named by the plan.
     let _ = retry(wait::STARTUP / 3, || {
-        ensure!(api.challenge(back())?.len() == back().count());
+        let members = api.call(members)?;
+        ensure!(api.challenge(members.iter().filter(is_back))?.len() == members.iter().filter(is_back).count());
         Ok(())
     });
     Ok(())

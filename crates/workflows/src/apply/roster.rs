@@ -45,9 +45,9 @@ impl Roster<'_> {
         if let Some((tenancy, _)) = fleet {
             build::add_control_plane(plan, tenancy, progress)?;
         }
-        join::all(plan, spec, site, api, progress)?;
+        let have_joined = join::all(plan, spec, site, api, progress)?;
         // A new group's workers could not join, and those that leave would have nowhere to send their pods.
-        if is_halted {
+        if is_halted || !have_joined {
             return Ok(());
         }
         if let Some((tenancy, stock)) = fleet {

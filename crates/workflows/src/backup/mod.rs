@@ -1,6 +1,7 @@
 //! etcd and the cluster's keys, in one encrypted file.
 
 pub mod archive;
+mod first_settings;
 mod restore;
 
 use std::path::Path;

@@ -6,8 +6,8 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
+use kubeplumb_bundle::bare_version;
 use kubeplumb_bundle::paths::{ADMIN_KUBECONFIG, PKI, PROGRAM};
-use kubeplumb_bundle::{Bundle, bare_version};
 use kubeplumb_cluster::names::CONTROL_PLANE;
 use kubeplumb_cluster::{Member, Release, Trust, enrol, join_token, members};
 use kubeplumb_machines::{Layout, Machine, in_parallel};
@@ -15,10 +15,11 @@ use kubeplumb_node::bootstrap::Role;
 use kubeplumb_node::rehearsal;
 use kubeplumb_node::state::Identity;
 use kubeplumb_render::Rendered;
-use kubeplumb_spec::{Spec, etcd_minor_for};
+use kubeplumb_spec::{Spec, read_named_file};
 use tempfile::NamedTempFile;
 
 use super::archive::{self, Contents};
+use super::first_settings::first_settings;
 use crate::apply::{self, join, stage};
 use crate::desired::{Desired, Private, VERSION};
 use crate::plan::{Action, MachineChange, machines};
@@ -32,6 +33,7 @@ pub struct Restoration<'a> {
     pub is_live: bool,
     snapshot: NamedTempFile,
     desired: Desired,
+    first: Rendered,
     control_plane: Vec<MachineChange>,
     spec: &'a Spec,
     site: &'a Site,
@@ -43,7 +45,8 @@ impl<'a> Restoration<'a> {
         let record = site.record()?.context("the cluster's record is gone")?;
         ensure!(!record.detached, DETACHED);
         let key = site.signing_key()?.context("a release follows the restore: pass --signing-key")?;
-        let identity = identity.map_or_else(|| key.to_openssh(), |path| Ok(fs_err::read_to_string(path)?))?;
+        let identity =
+            identity.map_or_else(|| key.to_openssh(), |path| Ok(String::from_utf8(read_named_file(path, 1)?)?))?;
         let snapshot = site.scratch_file()?;
         let contents = archive::read(path, identity.trim_start_matches('\u{feff}'), &snapshot)?;
         // Anyone can encrypt to a public key, but only this cluster's backup has its authority.
@@ -74,36 +77,15 @@ impl<'a> Restoration<'a> {
             desired.signers.as_ref().unwrap_or(&contents.trust.signers).contains(&key.signer()),
             "the signing key is not among the signers of the spec, or else of the backup: list it under `signers`"
         );
-        let (then, now) = (contents.bundle.version().unwrap_or_default(), desired.version());
-        ensure!(
-            (0..=1).contains(&version::minor(now).wrapping_sub(version::minor(then))),
-            "the backup is of Kubernetes {then}, which the spec's {now} cannot take up"
-        );
-        let (stored, given) = (etcd_minor(&contents.bundle), etcd_minor(&desired.groups[CONTROL_PLANE].bundle));
-        ensure!(
-            (stored..=stored + 1).contains(&given),
-            "the backup is of etcd 3.{stored}, which the spec's 3.{given} cannot take up: change `images.etcdTag`"
-        );
-        // The first node starts with the backup's settings, and gets the spec's afterwards.
-        let allows_cgroup_v1 = |bundle: &Bundle| {
-            ["kubelet.failCgroupV1", "kubeletFlags.fail-cgroupv1"]
-                .iter()
-                .any(|name| bundle.settings.contains_key(*name))
-        };
-        ensure!(
-            version::minor(now) < 35
-                || allows_cgroup_v1(&contents.bundle)
-                || version::minor(then) >= 35
-                || !kubeplumb_machines::allows_cgroup_v1(&spec.groups[0]),
-            "the backup's kubelet settings do not allow cgroup v1 with Kubernetes {now}: restore it as {then}, then upgrade"
-        );
+        let then = Rendered { bundle: contents.bundle.clone(), secrets: contents.secrets.clone() };
+        let first = first_settings(then, &desired.groups[CONTROL_PLANE])?;
         site.provider().preflight(spec)?;
         let mut control_plane = machines::plan(spec, site, &[])?;
         control_plane.retain(|machine| machine.group == CONTROL_PLANE);
         let staying = control_plane.iter().filter(|machine| machine.action == Action::Create);
-        site.provider().check_new(spec, now, &staying.map(|machine| machine.name.as_str()).collect::<Vec<_>>())?;
+        site.provider().check_new(spec, &version, &staying.map(|machine| machine.name.as_str()).collect::<Vec<_>>())?;
         let is_live = etcd_listens(site)? || site.connect().and_then(|api| api.call(members)).is_ok();
-        Ok(Self { contents, is_live, snapshot, desired, control_plane, spec, site })
+        Ok(Self { contents, is_live, snapshot, desired, first, control_plane, spec, site })
     }
 
     pub fn wipes(&self) -> Vec<&str> {
@@ -112,7 +94,7 @@ impl<'a> Restoration<'a> {
 
     /// Returns the nodes that need time to come back.
     pub fn run(self, progress: Progress) -> Result<BTreeSet<String>> {
-        let Self { contents, desired, spec, site, .. } = self;
+        let Self { contents, desired, first, spec, site, .. } = self;
         let lock = site.lock()?;
         site.provider().prepare(spec, desired.version(), &|step| progress(Event::Step(step)))?;
         // Anew, because another host may have taken a lost one's name.
@@ -120,10 +102,9 @@ impl<'a> Restoration<'a> {
         let machines = staying.map(|it| site.provider().create(&it.name, &it.group)).collect::<Result<Vec<_>>>()?;
         let founder = machines.first().context("the spec has no control plane")?;
         let layout = Layout::of(spec, desired.version());
-        let bundle = kubeplumb_render::at_version_of(&desired.groups[CONTROL_PLANE].bundle, contents.bundle);
         let trust = Trust { signers: desired.signers.clone().unwrap_or(contents.trust.signers), ..contents.trust };
         let terms = join::Terms { trust: &trust, pace: desired.pace, layout: &layout };
-        let rendered = (trust.sequence, &Rendered { bundle, secrets: contents.secrets });
+        let rendered = (trust.sequence, &first);
 
         let rehearse = |machine: &Machine| {
             let name = &machine.name;
@@ -215,9 +196,4 @@ fn etcd_listens(site: &Site) -> Result<bool> {
     let ask =
         |machine: Machine| site.output(&machine.name, &["grep", "-qs", PORT_2379, "/proc/net/tcp", "/proc/net/tcp6"]);
     Ok(in_parallel(control_plane, ask).iter().any(Result::is_ok))
-}
-
-fn etcd_minor(bundle: &Bundle) -> u32 {
-    let kubernetes = version::minor(bundle.version().unwrap_or_default());
-    etcd_minor_for(kubernetes.try_into().unwrap_or_default(), bundle.etcd_tag(), true)
 }

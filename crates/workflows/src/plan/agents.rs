@@ -12,7 +12,7 @@ const FIRST_TO_READ_ENVELOPES: &str = "0.3.0";
 #[derive(Default)]
 pub struct Agents {
     pub by_release: Vec<String>,
-    /// These were away while the releases got envelopes, and can read none.
+    /// No release can bring it to these: the newest has failed, or they were away while releases got envelopes.
     pub direct: Vec<String>,
     pub are_all_that_changes: bool,
 }
@@ -43,21 +43,22 @@ impl Plan {
         };
         // The agents' release repeats the newest one's bundles, so those must be what the nodes are meant to run.
         let is_sound = |newest: &&Release| {
-            let has_halted = ledger.rollout.halt.is_some() && !newest.programs.contains_key(Release::AGENT);
+            let refused_the_agent = |node: &String| {
+                newest.programs.contains_key(Release::AGENT) && behind.iter().any(|(it, _)| it.name == *node)
+            };
+            let has_halted = ledger.rollout.halt.as_ref().is_some_and(|halt| !refused_the_agent(&halt.node));
             let is_whole = newest.groups.values().all(|reference| ledger.bundle(reference).is_ok());
             !has_halted && is_whole && self.release == newest.sequence
         };
         let format = release_format(&running.snapshot);
-        let is_locked_out = |member: &Member| format == ReleaseFormat::Enveloped && !reads_envelopes(member);
+        let has_release = ledger.newest().filter(is_sound).is_some();
+        let is_locked_out =
+            |member: &Member| !has_release || format == ReleaseFormat::Enveloped && !reads_envelopes(member);
         let (direct, others): (Vec<&Member>, Vec<&Member>) =
             behind.iter().map(|(member, _)| *member).partition(|member| is_locked_out(member));
         let names = |members: Vec<&Member>| members.iter().map(|member| member.name.clone()).collect();
         self.agents.direct = names(direct);
-        if ledger.newest().filter(is_sound).is_some() {
-            self.agents.by_release = names(others);
-        } else if !others.is_empty() {
-            self.warnings.push(format!("some nodes keep kubeplumb {oldest} until the next apply, after this release"));
-        }
+        self.agents.by_release = names(others);
         if !self.agents.by_release.is_empty() {
             self.agents.are_all_that_changes = !self.publishes && format == ReleaseFormat::Enveloped;
             self.publishes = true;

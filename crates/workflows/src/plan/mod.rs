@@ -2,7 +2,7 @@
 
 pub(crate) mod agents;
 mod changes;
-mod etcd;
+pub(crate) mod etcd;
 pub(crate) mod machines;
 mod release;
 mod upgrade;
@@ -10,10 +10,12 @@ mod upgrade;
 use std::collections::BTreeMap;
 
 use anyhow::{Result, bail, ensure};
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
 use kubeplumb_cluster::names::CONTROL_PLANE;
 use kubeplumb_cluster::{Program, Proof, random_hex};
 use kubeplumb_machines::Layout;
-use kubeplumb_spec::Spec;
+use kubeplumb_spec::{Spec, end_of_life_warning};
 use kubeplumb_syntax::Diagnostic;
 use serde::Serialize;
 
@@ -68,6 +70,13 @@ pub(crate) struct Running {
 
 impl Plan {
     pub fn for_spec(spec: &Spec, site: &Site) -> Result<Self> {
+        let mut plan = Self::for_any_cluster(spec, site)?;
+        let today = Timestamp::now().to_zoned(TimeZone::UTC).date();
+        plan.warnings.extend(end_of_life_warning(spec.kubernetes.minor, today));
+        Ok(plan)
+    }
+
+    fn for_any_cluster(spec: &Spec, site: &Site) -> Result<Self> {
         let record = site.record()?;
         if let Some(tenancy) = site.provider().tenancy().filter(|_| !site.is_remote().unwrap_or(true)) {
             tenancy.refresh()?;

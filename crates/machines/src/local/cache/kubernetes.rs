@@ -17,7 +17,13 @@ const ON_NODES: [&str; 3] = ["kubeadm", "kubelet", "kubectl"];
 const PROGRAMS: [&str; 7] =
     ["kubeadm", "kubelet", "kubectl", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kube-proxy"];
 const NEWEST_IN_CONDA_FORGE: u32 = 34;
+const NEWEST_RELEASE: u32 = 36;
 const CONDA_FORGE: Source = Source { place: Place::CondaForge, needed: &PROGRAMS, conda: Conda::Never };
+
+/// Of the source that local nodes have by default. Of releases, it is the newest that has a catalog.
+pub fn newest_minor() -> u32 {
+    if conda::is_available() { NEWEST_IN_CONDA_FORGE } else { NEWEST_RELEASE }
+}
 
 pub struct Source<'a> {
     place: Place<'a>,

@@ -19,6 +19,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::debian::KEYRING;
 use self::kubernetes::Source;
+pub use self::kubernetes::newest_minor;
 use crate::Progress;
 use crate::run::{self, if_found};
 
