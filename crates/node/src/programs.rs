@@ -32,7 +32,7 @@ pub fn places(name: &str, disk: &dyn Disk) -> Vec<String> {
 /// Puts a staged program in place on a machine that is no node, where nothing has to be rolled back.
 pub fn install(name: &str, staged: &Path) -> Result<()> {
     // One that came from a shelf is not yet executable.
-    fs_err::set_permissions(staged, std::os::unix::fs::PermissionsExt::from_mode(0o755))?;
+    fs_err::set_permissions(staged, Permissions::from_mode(0o755))?;
     let disk = Tree::node();
     for path in if KUBERNETES.contains(&name) { places(name, &disk) } else { vec![PROGRAM.into()] } {
         disk.replace(&path, &Entry::Program(staged.into()))?;
