@@ -52,7 +52,7 @@ pub fn upgrade(Upgrade { bundle, secrets, control_plane, programs }: &Upgrade, l
     images::fetch(kubeadm.images(control_plane)?.into_iter().filter(is_needed), live)?;
     images::fetch(bundle.sandbox_image().filter(|&new| applied.bundle.sandbox_image() != Some(new)), live)?;
     if bundle.is_control_plane() && etcd::raises_minor(&disk, &kubeadm.manifest(Component::Etcd, bundle)?)? {
-        live.runtime.block_on(etcd::advance_to_snapshot())?;
+        live.block_on(etcd::advance_to_snapshot())?;
     }
     if intent.upgrades {
         let repair = &Repair::default();

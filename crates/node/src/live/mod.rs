@@ -36,7 +36,7 @@ pub type NodeFeed = watch::Receiver<Option<Node>>;
 pub struct Live {
     pub identity: Identity,
     pub cri: cri::Cri,
-    pub(crate) runtime: Handle,
+    runtime: Handle,
     feed: NodeFeed,
     processes: BTreeMap<Reader, Running>,
     /// A process's configuration lasts as long as it does, so it is asked once.
