@@ -7,6 +7,7 @@ pub mod compare;
 pub mod containerd;
 mod digest;
 pub mod format;
+mod gates;
 mod observation;
 pub mod paths;
 mod reader;
@@ -16,6 +17,7 @@ mod version;
 
 pub use bundle::{Bundle, BundleRef, Content, File, Taint, base64_text};
 pub use digest::{file_digest, sha256};
+pub use gates::{Gates, Trial, TrialOutcome};
 pub use kubeplumb_catalog::Component;
 pub use observation::{Drift, DriftKind, Observation, Repair, Verdict};
 pub use reader::Reader;

@@ -1,39 +1,61 @@
-//! The little that a node may do beyond what every kubelet may.
+//! kubeplumb's namespace, and the little that a node may do beyond what every kubelet may.
 
 use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
+use futures::future::try_join_all;
 use k8s_openapi::api::core::v1::Node;
 use kube::api::{ApiResource, DeleteParams, DynamicObject, GroupVersionKind};
 use kube::{Api, Client, Resource, ResourceExt};
+use kubeplumb_bundle::plain;
 use serde_json::{Value, json};
 
 use crate::join_token::BEARERS;
 use crate::names::NAMESPACE;
+use crate::{add_ons, trial};
 
 const RBAC: &str = "rbac.authorization.k8s.io";
 const AGENT: &str = "kubeplumb:agent";
 const JOIN: &str = "kubeplumb:join";
 const GROUP: &str = "kubeplumb:group:";
 
-pub async fn install(client: &Client) -> Result<()> {
-    apply(client, None, ("", "Namespace"), json!({"metadata": {"name": NAMESPACE}})).await?;
+fn objects() -> Vec<Value> {
     let nodes = json!([{"kind": "Group", "name": "system:nodes"}]);
-    for (namespace, rule) in [
+    let lease = json!({"apiGroups": ["coordination.k8s.io"], "resources": ["leases"], "resourceNames": ["kube-controller-manager"]});
+    let grants = [
         (Some(NAMESPACE), json!({"apiGroups": [""], "resources": ["configmaps"]})),
         (None, json!({"apiGroups": [""], "resources": ["nodes/configz"]})),
-        (
-            Some("kube-system"),
-            json!({
-                "apiGroups": ["coordination.k8s.io"],
-                "resources": ["leases"],
-                "resourceNames": ["kube-controller-manager"],
+        (Some("kube-system"), lease),
+    ];
+    let roles = grants.into_iter().flat_map(|(namespace, rule)| grant(namespace, json!({"name": AGENT}), rule, &nodes));
+    let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE}});
+    [namespace, trial::priority_class()].into_iter().chain(roles).collect()
+}
+
+pub async fn install(client: &Client) -> Result<()> {
+    let namespace = api_for(client, None, ("", "Namespace")).get_opt(NAMESPACE).await?;
+    let is_going = namespace.is_some_and(|namespace| namespace.metadata.deletion_timestamp.is_some());
+    ensure!(!is_going, "the namespace `{NAMESPACE}` is still being deleted");
+    put_all(client, objects()).await
+}
+
+/// Names what `install` would make or put right. What the caller may not read is passed over.
+pub async fn missing(client: &Client) -> Result<Vec<String>> {
+    let look = async |wanted: Value| {
+        let (api, object) = add_ons::typed(client, &wanted)?;
+        let is_right = match api.get_opt(&object.name_any()).await {
+            Err(kube::Error::Api(status)) if status.code == 403 => true,
+            found => found?.is_some_and(|found| {
+                let first_subject = |object: &Value| object["subjects"][0]["name"].clone();
+                found.metadata.deletion_timestamp.is_none()
+                    && found.data["rules"] == wanted["rules"]
+                    && first_subject(&found.data) == first_subject(&wanted)
             }),
-        ),
-    ] {
-        let_get(client, namespace, json!({"name": AGENT}), rule, &nodes).await?;
-    }
-    Ok(())
+        };
+        let namespace = object.namespace().map(|namespace| format!("{namespace}/")).unwrap_or_default();
+        anyhow::Ok((!is_right).then(|| format!("{} {namespace}{}", plain(&wanted["kind"]), object.name_any())))
+    };
+    Ok(try_join_all(objects().into_iter().map(look)).await?.into_iter().flatten().collect())
 }
 
 /// The namespace takes the releases and the groups' roles with it.
@@ -41,10 +63,12 @@ pub async fn uninstall(client: &Client) -> Result<()> {
     let cluster_wide = [AGENT, JOIN].map(|name| (None, "ClusterRole", name));
     for (namespace, role, name) in cluster_wide.into_iter().chain([(Some("kube-system"), "Role", AGENT)]) {
         for kind in [&format!("{role}Binding"), role] {
-            api_for(client, namespace, (RBAC, kind)).0.delete_opt(name, &DeleteParams::default()).await?;
+            api_for(client, namespace, (RBAC, kind)).delete_opt(name, &DeleteParams::default()).await?;
         }
     }
-    let namespaces = api_for(client, None, ("", "Namespace")).0;
+    let (classes, class) = add_ons::typed(client, &trial::priority_class())?;
+    classes.delete_opt(&class.name_any(), &DeleteParams::default()).await?;
+    let namespaces = api_for(client, None, ("", "Namespace"));
     namespaces.delete_opt(NAMESPACE, &DeleteParams::default()).await?;
     ensure!(namespaces.get_opt(NAMESPACE).await?.is_none(), "the namespace `{NAMESPACE}` is still being deleted");
     Ok(())
@@ -54,7 +78,7 @@ pub async fn uninstall(client: &Client) -> Result<()> {
 pub(crate) async fn share_secret(client: &Client, group: &str, secret: &str, nodes: &BTreeSet<String>) -> Result<()> {
     let users = nodes.iter().map(|node| json!({"kind": "User", "name": format!("system:node:{node}")})).collect();
     let rule = json!({"apiGroups": [""], "resources": ["secrets"], "resourceNames": [secret]});
-    let_get(client, Some(NAMESPACE), json!({"name": format!("{GROUP}{group}")}), rule, &users).await
+    put_all(client, grant(Some(NAMESPACE), json!({"name": format!("{GROUP}{group}")}), rule, &users)).await
 }
 
 /// Lets a machine that is joining read one Secret of its group. The right goes with its Node.
@@ -63,7 +87,7 @@ pub(crate) async fn share_with_newcomer(client: &Client, node: &Node, secret: &s
     let user = json!([{"kind": "User", "name": format!("system:node:{}", node.name_any())}]);
     let metadata =
         json!({"name": format!("kubeplumb:node:{}", node.name_any()), "ownerReferences": [node.owner_ref(&())]});
-    let_get(client, Some(NAMESPACE), metadata, rule, &user).await
+    put_all(client, grant(Some(NAMESPACE), metadata, rule, &user)).await
 }
 
 /// Lets the groups' tokens ask to join, and nothing more.
@@ -73,11 +97,11 @@ pub(crate) async fn let_tokens_ask(client: &Client) -> Result<()> {
         "resources": ["certificatesigningrequests"],
         "verbs": ["create", "get"],
     });
-    grant(client, None, json!({"name": JOIN}), rule, &json!([{"kind": "Group", "name": BEARERS}])).await
+    put_all(client, grant(None, json!({"name": JOIN}), rule, &json!([{"kind": "Group", "name": BEARERS}]))).await
 }
 
 pub(crate) async fn groups_with_a_share(client: &Client) -> Result<Vec<String>> {
-    let bindings = api_for(client, Some(NAMESPACE), (RBAC, "RoleBinding")).0.list(&Default::default()).await?;
+    let bindings = api_for(client, Some(NAMESPACE), (RBAC, "RoleBinding")).list(&Default::default()).await?;
     Ok(bindings
         .into_iter()
         .filter_map(|binding| Some(binding.metadata.name?.strip_prefix(GROUP)?.to_owned()))
@@ -87,45 +111,37 @@ pub(crate) async fn groups_with_a_share(client: &Client) -> Result<Vec<String>> 
 pub(crate) async fn end_share(client: &Client, group: &str) -> Result<()> {
     for kind in ["RoleBinding", "Role"] {
         api_for(client, Some(NAMESPACE), (RBAC, kind))
-            .0
             .delete_opt(&format!("{GROUP}{group}"), &DeleteParams::default())
             .await?;
     }
     Ok(())
 }
 
-async fn let_get(
-    client: &Client,
-    namespace: Option<&str>,
-    metadata: Value,
-    mut rule: Value,
-    who: &Value,
-) -> Result<()> {
-    rule["verbs"] = json!(["get"]);
-    grant(client, namespace, metadata, rule, who).await
-}
-
-async fn grant(client: &Client, namespace: Option<&str>, metadata: Value, rule: Value, who: &Value) -> Result<()> {
-    let role = if namespace.is_some() { "Role" } else { "ClusterRole" };
-    apply(client, namespace, (RBAC, role), json!({"metadata": metadata, "rules": [rule]})).await?;
+/// A role and its binding. A rule that names no verb allows `get`.
+fn grant(namespace: Option<&str>, mut metadata: Value, mut rule: Value, who: &Value) -> [Value; 2] {
+    let (version, role) = (format!("{RBAC}/v1"), if namespace.is_some() { "Role" } else { "ClusterRole" });
+    metadata["namespace"] = namespace.into();
+    if rule["verbs"].is_null() {
+        rule["verbs"] = json!(["get"]);
+    }
     let reference = json!({"apiGroup": RBAC, "kind": role, "name": metadata["name"]});
-    let binding = json!({"metadata": metadata, "roleRef": reference, "subjects": who});
-    apply(client, namespace, (RBAC, &format!("{role}Binding")), binding).await
+    [
+        json!({"apiVersion": version, "kind": role, "metadata": metadata, "rules": [rule]}),
+        json!({"apiVersion": version, "kind": format!("{role}Binding"), "metadata": metadata, "roleRef": reference, "subjects": who}),
+    ]
 }
 
-async fn apply(client: &Client, namespace: Option<&str>, kind: (&str, &str), mut object: Value) -> Result<()> {
-    let resource = api_for(client, namespace, kind).1;
-    object["apiVersion"] = resource.api_version.into();
-    object["kind"] = resource.kind.into();
-    object["metadata"]["namespace"] = namespace.into();
-    crate::add_ons::put(client, &object).await
+async fn put_all(client: &Client, objects: impl IntoIterator<Item = Value>) -> Result<()> {
+    for object in objects.into_iter().collect::<Vec<_>>() {
+        add_ons::put(client, &object).await?;
+    }
+    Ok(())
 }
 
-fn api_for(client: &Client, namespace: Option<&str>, (group, kind): (&str, &str)) -> (Api<DynamicObject>, ApiResource) {
+fn api_for(client: &Client, namespace: Option<&str>, (group, kind): (&str, &str)) -> Api<DynamicObject> {
     let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(group, "v1", kind));
-    let api = match namespace {
+    match namespace {
         Some(namespace) => Api::namespaced_with(client.clone(), namespace, &resource),
         None => Api::all_with(client.clone(), &resource),
-    };
-    (api, resource)
+    }
 }

@@ -18,8 +18,8 @@ use crate::{Annotation, Challenge, Proof, crowd, random_hex};
 pub const PATIENCE: Duration = Duration::from_secs(10);
 
 /// Leaves out the nodes that do not answer in time, and without waiting those whose Node is deleted.
-pub async fn ask(client: &Client, nodes: &BTreeSet<String>) -> Result<BTreeMap<String, Proof>> {
-    let challenge = Challenge { nonce: random_hex(16)? };
+pub async fn ask(client: &Client, nodes: &BTreeSet<String>, trial: bool) -> Result<BTreeMap<String, Proof>> {
+    let challenge = Challenge { nonce: random_hex(16)?, trial };
     let posts = stream::iter(nodes).map(|node| challenge.post(client, node)).buffer_unordered(32);
     let posts = posts.map(|posted| match posted {
         Err(kube::Error::Api(status)) if status.is_not_found() => Ok(()),

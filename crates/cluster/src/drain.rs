@@ -51,5 +51,7 @@ pub async fn evict(client: &Client, node: &Member) -> Result<Option<String>> {
 fn must_leave(pod: &Pod) -> bool {
     let phase = pod.status.as_ref().and_then(|status| status.phase.as_deref());
     let belongs_to_node = pod.owner_references().iter().any(|owner| matches!(&*owner.kind, "DaemonSet" | "Node"));
-    !belongs_to_node && !matches!(phase, Some("Succeeded" | "Failed"))
+    !belongs_to_node
+        && !pod.labels().contains_key(crate::trial::LABEL)
+        && !matches!(phase, Some("Succeeded" | "Failed"))
 }

@@ -10,6 +10,7 @@ pub mod drain;
 pub mod enrol;
 mod envelope;
 pub mod event;
+pub mod health;
 pub mod join_token;
 mod ledger;
 mod marks;
@@ -21,6 +22,7 @@ pub mod rollout;
 mod signing;
 mod slim;
 pub mod store;
+pub mod trial;
 mod trust;
 mod view;
 

@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::Taint;
-use kubeplumb_bundle::Bundle;
+use kubeplumb_bundle::{Bundle, TrialOutcome};
 use serde_json::{Value, json};
 
 use crate::Member;
 use crate::names::{MARKS_LABEL, UNPROVED_TAINT};
+use crate::trial::Awaited;
 
 pub fn taints(bundle: &Bundle) -> impl Iterator<Item = Taint> {
     let taints = bundle.taints.iter().cloned();
@@ -19,8 +20,17 @@ pub fn taints(bundle: &Bundle) -> impl Iterator<Item = Taint> {
     })
 }
 
+/// Whether its startup taint may go. A cluster that has no DNS pod needs nodes for one to run on.
+pub fn is_fit(node: &Member, awaited: Awaited) -> bool {
+    let has_passed = match node.trial() {
+        Some(outcome) => outcome.is_pass() || outcome == TrialOutcome::NoDns || awaited.explains(outcome),
+        None => !node.is_trying(),
+    };
+    has_passed && node.report.as_ref().is_some_and(|report| report.proved)
+}
+
 /// A merge patch, or `None` where the Node is right. `old` is the bundle that its marks came from.
-pub fn patch(node: &Member, old: &Bundle, (name, new): (&str, &Bundle)) -> Option<Value> {
+pub fn patch(node: &Member, old: &Bundle, (name, new): (&str, &Bundle), is_fit: bool) -> Option<Value> {
     let mut labels: BTreeMap<&str, Option<&str>> = old.labels.keys().map(|key| (key.as_str(), None)).collect();
     labels.extend(new.labels.iter().map(|(key, value)| (key.as_str(), Some(value.as_str()))));
     labels.insert(MARKS_LABEL, Some(name));
@@ -28,11 +38,10 @@ pub fn patch(node: &Member, old: &Bundle, (name, new): (&str, &Bundle)) -> Optio
 
     let same_place = |a: &Taint, b: &Taint| a.key == b.key && a.effect == b.effect;
     let same = |a: &Taint, b: &Taint| same_place(a, b) && a.value == b.value;
-    let proved = node.report.as_ref().is_some_and(|report| report.proved);
     let mut wanted = node.taints.clone();
     wanted.retain(|taint| {
         let is_ours = taints(old).chain(taints(new)).any(|ours| same_place(&ours, taint));
-        if is_ours { taints(new).any(|ours| same(&ours, taint)) } else { !(proved && taint.key == UNPROVED_TAINT) }
+        if is_ours { taints(new).any(|ours| same(&ours, taint)) } else { !(is_fit && taint.key == UNPROVED_TAINT) }
     });
     wanted.extend(taints(new).filter(|ours| !node.taints.iter().any(|taint| same(ours, taint))));
 
@@ -57,7 +66,7 @@ mod tests {
         let mut node = Member { taints: taints(&old).chain(taints(&foreign)).collect(), ..Member::default() };
         node.labels.extend(old.labels.clone().into_iter().chain(foreign.labels.clone()));
 
-        let patch = patch(&node, &old, ("b", &new)).unwrap();
+        let patch = patch(&node, &old, ("b", &new), false).unwrap();
         assert_eq!(patch["metadata"]["labels"], json!({"old": null, "new": "x", MARKS_LABEL: "b"}));
         assert_eq!(patch["spec"]["taints"], json!(taints(&foreign).chain(taints(&new)).collect::<Vec<_>>()));
     }
@@ -67,8 +76,25 @@ mod tests {
         let none = Bundle::default();
         let mut node = Member { taints: taints(&bundle("", UNPROVED_TAINT)).collect(), ..Member::default() };
         node.labels.insert(MARKS_LABEL.into(), "b".into());
-        assert_eq!(patch(&node, &none, ("b", &none)), None);
-        node.report = Some(crate::Report { proved: true, ..Default::default() });
-        assert_eq!(patch(&node, &none, ("b", &none)).unwrap()["spec"]["taints"], json!([]));
+        assert_eq!(patch(&node, &none, ("b", &none), false), None);
+        assert_eq!(patch(&node, &none, ("b", &none), true).unwrap()["spec"]["taints"], json!([]));
+    }
+
+    #[test]
+    fn a_failed_trial_keeps_the_taint_unless_the_cluster_needs_the_node_to_pass_one() {
+        use TrialOutcome::*;
+        let node = |outcome: TrialOutcome, proved, is_trying| Member {
+            report: Some(crate::Report { proved, is_trying, trial: Some(outcome.because("")), ..Default::default() }),
+            ..Member::default()
+        };
+        let fit = |network, services| {
+            let outcomes = [NoNetwork, NoPod, NoDns, NoService, Passed];
+            outcomes.map(|outcome| is_fit(&node(outcome, true, false), Awaited { network, services }))
+        };
+        assert_eq!(fit(false, false), [false, false, true, false, true]);
+        assert_eq!(fit(true, true), [true, false, true, true, true]);
+        for unproved in [node(Passed, false, false), node(Passed, true, true)] {
+            assert!(!is_fit(&unproved, Awaited::default()));
+        }
     }
 }

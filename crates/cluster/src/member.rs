@@ -6,10 +6,12 @@ use anyhow::Result;
 use k8s_openapi::api::core::v1::{Node, Taint};
 use kube::api::ListParams;
 use kube::{Api, Client, ResourceExt};
+use kubeplumb_bundle::TrialOutcome;
 
 use crate::names::{CONTROL_PLANE, CORDONED, GROUP_LABEL, LEAVING, MARKS_LABEL};
 use crate::rollout::{Rollout, Step};
 use crate::slim::SlimNode;
+use crate::trial::TrialRequest;
 use crate::{Annotation, Order, Report, State};
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -22,6 +24,7 @@ pub struct Member {
     pub report: Option<Report>,
     /// It has a report, in a later format.
     pub is_too_new: bool,
+    pub trial_request: Option<TrialRequest>,
     pub address: Option<String>,
     pub labels: BTreeMap<String, String>,
     pub taints: Vec<Taint>,
@@ -44,6 +47,7 @@ impl Member {
             order: Order::on(node),
             is_too_new: report.is_none() && Report::is_too_new_on(node),
             report,
+            trial_request: TrialRequest::on(node),
             address: addresses.find(|entry| entry.type_ == "InternalIP").map(|entry| entry.address.clone()),
             labels: node.labels().clone(),
             taints: spec.taints.unwrap_or_default(),
@@ -101,6 +105,15 @@ impl Member {
             _ if matches!(step, Some(Step::Draining(_))) => "draining",
             (_, Some(state)) => state.word(),
         }
+    }
+
+    /// `None` while no trial speaks for the node as it is.
+    pub fn trial(&self) -> Option<TrialOutcome> {
+        Some(self.report.as_ref().filter(|report| !report.is_trying)?.trial.as_ref()?.outcome)
+    }
+
+    pub fn is_trying(&self) -> bool {
+        self.report.as_ref().is_some_and(|report| report.is_trying)
     }
 
     pub fn ended_turn(&self) -> u64 {

@@ -7,12 +7,13 @@ use k8s_openapi::api::core::v1::Node;
 use kube::api::{Patch, PatchParams};
 use kube::{Api, Client, ResourceExt};
 use kubeplumb_bundle::format::{Document, FormatError};
-use kubeplumb_bundle::{Drift, Observation};
+use kubeplumb_bundle::{Drift, Observation, Trial};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::Trust;
 use crate::slim::SlimNode;
+use crate::trial::{TrialAnswer, TrialRequest};
 
 pub trait Annotation: Document + Sync {
     fn key() -> String {
@@ -30,9 +31,17 @@ pub trait Annotation: Document + Sync {
     }
 
     fn post(&self, client: &Client, node: &str) -> impl Future<Output = kube::Result<()>> + Send {
-        let patch = Patch::Merge(json!({"metadata": {"annotations": {Self::key(): self.encode()}}}));
-        async move { Api::<SlimNode>::all(client.clone()).patch(node, &PatchParams::default(), &patch).await.map(drop) }
+        annotate(client, node, Self::key(), Some(self.encode()))
     }
+
+    fn remove(client: &Client, node: &str) -> impl Future<Output = kube::Result<()>> + Send {
+        annotate(client, node, Self::key(), None)
+    }
+}
+
+async fn annotate(client: &Client, node: &str, key: String, text: Option<String>) -> kube::Result<()> {
+    let patch = Patch::Merge(json!({"metadata": {"annotations": {key: text}}}));
+    Api::<SlimNode>::all(client.clone()).patch(node, &PatchParams::default(), &patch).await.map(drop)
 }
 
 macro_rules! annotation {
@@ -49,6 +58,8 @@ macro_rules! annotation {
 annotation!(Order, "order");
 annotation!(Challenge, "challenge");
 annotation!(Proof, "proof");
+annotation!(TrialRequest, "trial-request");
+annotation!(TrialAnswer, "trial-answer");
 
 /// From the controller. It can only say when to take a release that someone else has signed.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -60,12 +71,15 @@ pub struct Order {
     pub nodes: usize,
 }
 
-/// Leave to change the node, once.
+/// Permission for one disruptive task.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Turn {
     /// Counts this node's turns.
     pub number: u64,
     pub release: u64,
+    /// Another node of the group has already come through this release.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub follows: bool,
 }
 
 impl Turn {
@@ -98,6 +112,20 @@ pub struct Report {
     pub trust: Trust,
     /// The cluster's releases have envelopes.
     pub enveloped: bool,
+    /// The last that ended. An agent of 0.2.0 runs none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trial: Option<Trial>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sandbox_image: Option<String>,
+    /// The node has changed or been challenged since that trial, and another is under way.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_trying: bool,
+    /// The release in whose turn trials stopped passing, too late to roll it back.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub broken_by: Option<u64>,
+    /// The soak or check that keeps its turn open.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub awaits: Option<String>,
 }
 
 impl Document for Report {
@@ -154,6 +182,9 @@ impl State {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Challenge {
     pub nonce: String,
+    /// Asks for a new trial pod even if the last one passed and nothing has changed.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub trial: bool,
 }
 
 /// Everything observed afresh, after a challenge was seen.

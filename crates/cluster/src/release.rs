@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 use jiff::Timestamp;
 use kubeplumb_bundle::format::Document;
-use kubeplumb_bundle::{Bundle, BundleRef, Repair};
+use kubeplumb_bundle::{Bundle, BundleRef, Gates, Repair};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -25,6 +25,8 @@ pub struct Release {
     pub fixed: BTreeMap<String, String>,
     pub groups: BTreeMap<String, BundleRef>,
     pub pace: Pace,
+    #[serde(default, skip_serializing_if = "Gates::is_empty")]
+    pub gates: Gates,
     /// By name. Only a node that is behind one of these needs it.
     pub programs: BTreeMap<String, Program>,
     /// By node.

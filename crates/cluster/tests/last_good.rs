@@ -24,6 +24,8 @@ fn last_good(nodes: &[(&str, &str, &str)]) -> u64 {
         kubernetes: "1.34",
         bundles: &["control-plane", "web", "empty"].map(|group| (group.into(), bundle(group, "new"))).into(),
         pace: Pace::default(),
+        gates: &Default::default(),
+        available: &BTreeMap::new(),
         now: 0,
         nodes: &nodes.iter().enumerate().map(member).collect(),
         drains: &BTreeMap::new(),

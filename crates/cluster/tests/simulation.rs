@@ -130,7 +130,18 @@ impl Fleet {
         let drains = slots.map(|name| (name.clone(), self.random.bool().then(|| "a pod".into()))).collect();
         let (release, pace, now) = (self.release, self.pace, self.now);
         let (nodes, bundles, drains) = (&self.cache, &BTreeMap::new(), &drains);
-        let world = World { release, kubernetes: "", bundles, pace, now, nodes, drains, serving: &serving };
+        let world = World {
+            release,
+            kubernetes: "",
+            bundles,
+            pace,
+            now,
+            nodes,
+            drains,
+            serving: &serving,
+            gates: &Default::default(),
+            available: &BTreeMap::new(),
+        };
         let next = decide(&self.rollout, &world);
 
         for name in next.slots.keys().filter(|name| !self.rollout.slots.contains_key(*name)) {

@@ -35,10 +35,14 @@ pub enum Command {
     Apply(commands::apply::Args),
     /// Show groups, nodes, drift and the rollout
     Status,
-    /// Observe every declared setting afresh on every node
+    /// Observe every declared setting afresh, and try a new pod, on every node
     Verify(commands::verify::Args),
     /// Follow one setting from the spec to the file to the process; with no spec, through this machine's files
     Explain(commands::explain::Args),
+    /// Give no more nodes their turns, in this rollout or the next
+    Pause,
+    /// Give nodes their turns again
+    Continue,
     /// List past releases
     History,
     /// Publish an earlier release's settings again
@@ -97,6 +101,8 @@ impl Command {
             Self::Status => commands::status::run(context),
             Self::Verify(args) => commands::verify::run(&args, context),
             Self::Explain(args) => commands::explain::run(&args, context),
+            Self::Pause => commands::pause::run(true, context),
+            Self::Continue => commands::pause::run(false, context),
             Self::History => commands::history::run(context),
             Self::Rollback(args) => commands::rollback::run(&args, context),
             Self::Kubeconfig => commands::kubeconfig::run(context),

@@ -72,10 +72,14 @@ impl Context {
 
     /// For the commands that need only to know which cluster is meant.
     pub fn site(&self) -> Result<Site> {
+        Ok(self.site_and_any_spec()?.1)
+    }
+
+    pub fn site_and_any_spec(&self) -> Result<(Option<Spec>, Site)> {
         if self.kubeconfig.is_some() && !self.has_spec() {
-            return self.foreign_site();
+            return Ok((None, self.foreign_site()?));
         }
-        Ok(self.spec_and_site()?.1)
+        self.spec_and_site().map(|(spec, site)| (Some(spec), site))
     }
 
     /// The cluster behind --kubeconfig, whatever spec lies here.

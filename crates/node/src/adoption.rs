@@ -142,7 +142,7 @@ pub fn adopt(bundle: &Bundle, secrets: &Secrets, live: &mut Live) -> Result<()> 
     if !disk.exists(KUBELET) {
         plan.writes.insert(KUBELET.into(), Some(Entry::Link(KUBELET_BY_HAND.into())));
     }
-    live.carry_out(&plan)?;
+    live.carry_out(plan)?;
     Ok(disk.write(JOINED, &Entry::private([]))?)
 }
 

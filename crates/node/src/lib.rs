@@ -6,6 +6,7 @@ pub mod bootstrap;
 pub mod certificates;
 pub mod change;
 pub mod disk;
+pub mod errand;
 pub mod etcd;
 pub mod host;
 pub mod images;

@@ -16,11 +16,11 @@ pub fn renew_control_plane(bundle: &Bundle, live: &mut Live) -> Result<()> {
     let disk = Tree::node();
     if Expiry::of_control_plane(&disk).leaves.is_none_or(|expiry| expiry > Timestamp::now()) {
         let plan = Plan::renewal(bundle, &disk, &live.identity)?;
-        live.carry_out(&plan)?;
+        live.carry_out(plan)?;
     } else {
         // Nothing can be proved until the other nodes are renewed too, and there is nothing to go back to.
         let plan = Plan::only_files(Kubeadm::new(&live.identity).renewed_certificates(bundle)?);
-        live.carry_out(&plan)?;
+        live.carry_out(plan)?;
         for running in Component::CONTROL_PLANE.into_iter().flat_map(|pod| live.process(&Reader::StaticPod(pod))) {
             let _ = kill(Pid::from_raw(running.pid), Signal::SIGKILL);
         }

@@ -4,6 +4,7 @@ use kubeplumb_syntax::Diagnostic;
 
 use crate::Facts;
 use crate::draft::{Draft, secret_version};
+use crate::mounts::SYSTEM_CERTIFICATES;
 
 pub fn render(draft: &mut Draft, group: &Group, facts: &Facts) -> Vec<Diagnostic> {
     let mut errors = Vec::new();
@@ -50,6 +51,7 @@ fn evident_reader(path: &str) -> Option<Reader> {
             Some(Reader::Kubelet)
         }
         (_, Some("containerd.service.d")) => Some(Reader::Containerd),
+        _ if [SYSTEM_CERTIFICATES, "/etc/containerd/conf.d"].contains(&folder) => Some(Reader::Containerd),
         _ => None,
     }
 }

@@ -12,6 +12,7 @@ mod escape;
 mod files;
 mod kubelet;
 mod mounts;
+mod named_files;
 mod node_object;
 mod quota;
 mod sysctls;

@@ -1,14 +1,17 @@
 //! Makes the paths that a static pod is told of visible inside it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use kubeplumb_bundle::{Component, Probe, Reader, paths, sha256};
+use kubeplumb_bundle::{Bundle, Component, Probe, Reader, paths, sha256};
 use kubeplumb_catalog::{PathUse, overlay};
 use kubeplumb_spec::{ComponentSettings, Volume};
 use serde_json::{Value, json};
 
 use crate::draft::Draft;
+use crate::named_files::named_in;
+
+pub const SYSTEM_CERTIFICATES: &str = "/etc/ssl/certs";
 
 /// Returns the volumes that the pod needs besides kubeadm's.
 pub fn render(draft: &mut Draft, component: Component, settings: &ComponentSettings) -> Vec<Volume> {
@@ -18,19 +21,32 @@ pub fn render(draft: &mut Draft, component: Component, settings: &ComponentSetti
         declare(draft, component, volume);
     }
 
-    let mut needed = BTreeMap::new();
-    for (flag, value) in settings.flags.iter().flat_map(|(flag, values)| values.iter().map(move |value| (flag, value)))
-    {
-        let Some(usage) = overlay::path_use(component, flag).filter(|_| value.starts_with('/')) else { continue };
-        let mounted_from = host_path(&settings.volumes, value);
+    // kubeadm mounts the folder that this flag names.
+    let flags = settings.flags.iter().filter(|(flag, _)| *flag != "flex-volume-plugin-dir");
+    let of_flags = flags.filter_map(|(flag, values)| Some((overlay::path_use(component, flag)?, values)));
+    let mut named: Vec<_> =
+        of_flags.flat_map(|(usage, values)| values.iter().map(move |it| (it.clone(), usage))).collect();
+    let (mut needed, mut followed) = (BTreeMap::new(), BTreeSet::new());
+    while let Some((path, usage)) = named.pop() {
+        // /dev/stdout is the container's own.
+        if !path.starts_with('/') || path.starts_with("/dev/") || !followed.insert(path.clone()) {
+            continue;
+        }
+        let mounted_from = host_path(&settings.volumes, &path);
         if matches!(usage, PathUse::ReadsFile | PathUse::ReadsFolder) {
-            note_reader(draft, mounted_from.as_deref().unwrap_or(value), &reader);
+            let on_node = mounted_from.as_deref().unwrap_or(&path);
+            note_reader(draft, on_node, &reader);
+            let content = draft.bundle.files.get(on_node).and_then(|file| draft.secrets.bytes(&file.content));
+            named.extend(content.into_iter().flat_map(|content| named_in(&path, content)));
         }
-        // kubeadm mounts the folder that this flag names, and /dev/stdout is the container's own.
-        if mounted_from.is_none() && flag != "flex-volume-plugin-dir" && !value.starts_with("/dev/") {
-            let folder = Path::new(value).parent().and_then(Path::to_str).unwrap_or(value);
-            needed.insert(if usage == PathUse::WritesFile { folder } else { value }.to_owned(), usage);
+        if mounted_from.is_none() {
+            let folder = Path::new(&path).parent().and_then(Path::to_str).unwrap_or(&path);
+            needed.insert(if usage == PathUse::WritesFile { folder } else { &path }.to_owned(), usage);
         }
+    }
+    // Go reads the system's certificates once.
+    if kubeadm_mounts(component, SYSTEM_CERTIFICATES) {
+        note_reader(draft, SYSTEM_CERTIFICATES, &reader);
     }
     for (path, file) in &draft.bundle.files {
         let mut sources = volumes.iter().map(|volume| &volume.host_path).chain(needed.keys());
@@ -53,10 +69,8 @@ pub fn render(draft: &mut Draft, component: Component, settings: &ComponentSetti
 fn declare(draft: &mut Draft, component: Component, volume: &Volume) {
     let Volume { name, host_path, mount_path, read_only, .. } = volume.clone();
     let reader = Reader::StaticPod(component);
-    // A pod keeps the old file of a single-file mount until it restarts.
-    if draft.bundle.files.contains_key(&host_path) {
-        note_reader(draft, &host_path, &reader);
-    }
+    // Whatever the pod can see, it may have read.
+    note_reader(draft, &host_path, &reader);
     let access = if read_only { "read-only" } else { "writable" };
     let declared = format!("{host_path} at {mount_path}, {access}").into();
     let probe = Probe::Mount { component, host_path, mount_path, read_only };
@@ -68,8 +82,13 @@ fn declare(draft: &mut Draft, component: Component, volume: &Volume) {
     );
 }
 
+/// Only for the spec's own files: a volume may hold those that kubeplumb generates for other readers.
 fn note_reader(draft: &mut Draft, file_or_folder: &str, reader: &Reader) {
-    for (_, file) in draft.bundle.files.iter_mut().filter(|(path, _)| Path::new(path).starts_with(file_or_folder)) {
+    let Bundle { files, settings, .. } = &mut draft.bundle;
+    let is_declared = |path: &str| path == file_or_folder || settings.contains_key(&format!("files.{path}"));
+    for (_, file) in
+        files.iter_mut().filter(|(path, _)| Path::new(path).starts_with(file_or_folder) && is_declared(path))
+    {
         file.readers.insert(reader.clone());
     }
 }
@@ -85,9 +104,10 @@ fn kubeadm_mounts(component: Component, path: &str) -> bool {
     let folders: &[&str] = match component {
         Component::Scheduler => &[],
         Component::Etcd => &["/etc/kubernetes/pki/etcd", "/var/lib/etcd"],
-        _ => &[paths::PKI, "/etc/ssl/certs"],
+        _ => &[paths::PKI, SYSTEM_CERTIFICATES],
     };
-    folders.iter().any(|folder| Path::new(path).starts_with(folder))
+    let kubeconfig = format!("/etc/kubernetes/{}.conf", component.program().trim_start_matches("kube-"));
+    path == kubeconfig || folders.iter().any(|folder| Path::new(path).starts_with(folder))
 }
 
 /// A strategic merge patch.

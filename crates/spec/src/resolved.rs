@@ -153,10 +153,14 @@ pub enum Binaries {
     },
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Rollout {
     pub max_unavailable: MaxUnavailable,
     pub timeout: Duration,
+    pub soak: Duration,
+    /// Each is `NAMESPACE/KIND/NAME`, with the kind in lower case.
+    pub workloads: Vec<String>,
+    pub urls: Vec<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -124,10 +124,25 @@ impl Api {
     }
 
     pub fn challenge<'a>(&self, nodes: impl IntoIterator<Item = &'a Member>) -> Result<BTreeMap<String, Proof>> {
+        self.challenge_with(nodes, false)
+    }
+
+    /// With `trial`, each agent also begins a new trial before it answers.
+    pub fn challenge_with<'a>(
+        &self,
+        nodes: impl IntoIterator<Item = &'a Member>,
+        trial: bool,
+    ) -> Result<BTreeMap<String, Proof>> {
         let with_agent = nodes.into_iter().filter(|member| member.report.is_some());
         let names: BTreeSet<String> = with_agent.map(|member| member.name.clone()).collect();
-        self.call_within(PATIENCE + crowd::exchange(names.len()), async |client| challenge::ask(client, &names).await)
+        self.call_within(PATIENCE + crowd::exchange(names.len()), async |client| {
+            challenge::ask(client, &names, trial).await
+        })
     }
+}
+
+pub fn is_outage(error: &anyhow::Error) -> bool {
+    Failure::of(error) == Failure::Outage
 }
 
 /// kube prints a refusal as its whole Status object.

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::ffi::OsStringExt;
 
 use anyhow::{Context, Result};
+use kubeplumb_bundle::Gates;
 use kubeplumb_clouds::Found;
 use kubeplumb_cluster::{Budget, Pace, Signer, store};
 use kubeplumb_machines::{Layout, NO_ENDPOINT_YET, archive_images};
@@ -27,6 +28,7 @@ pub(crate) struct Desired {
     pub groups: BTreeMap<String, Rendered>,
     pub fixed: BTreeMap<String, String>,
     pub pace: Pace,
+    pub gates: Gates,
     /// `None` keeps the present ones.
     pub signers: Option<BTreeSet<Signer>>,
     /// The cloud config names something that the cloud has yet to make.
@@ -63,6 +65,11 @@ impl Desired {
             groups: kubeplumb_render::render(spec, &facts).map_err(InvalidSpec)?,
             fixed: fixed(spec, version, endpoint),
             pace: Pace { max_unavailable, timeout_seconds: spec.rollout.timeout.as_secs() },
+            gates: Gates {
+                soak_seconds: spec.rollout.soak.as_secs(),
+                workloads: spec.rollout.workloads.clone(),
+                urls: spec.rollout.urls.clone(),
+            },
             signers: spec.signers.as_ref().map(|keys| keys.iter().map(|key| key.parse()).collect()).transpose()?,
             awaits_cloud,
         })
@@ -114,6 +121,11 @@ impl Desired {
         } else {
             Err(InvalidSpec(refusals).into())
         }
+    }
+
+    /// The longest that one node's turn may take.
+    pub fn turn_seconds(&self) -> u64 {
+        self.pace.timeout_seconds + self.gates.soak_seconds
     }
 
     pub fn version(&self) -> &str {

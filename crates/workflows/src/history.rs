@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result};
 use jiff::Timestamp;
 use kubeplumb_bundle::change::differing;
-use kubeplumb_bundle::{Bundle, BundleRef};
+use kubeplumb_bundle::{Bundle, BundleRef, Gates};
 use kubeplumb_cluster::names::CONTROL_PLANE;
 use kubeplumb_cluster::{Entry, Release, store};
 use kubeplumb_render::Rendered;
@@ -83,8 +83,15 @@ pub fn plan_rollback(site: &Site, to: Option<u64>) -> Result<(u64, Plan)> {
         groups.insert(group.clone(), Rendered { bundle, secrets });
     }
     let sequence = target.sequence;
-    let desired =
-        Desired { groups, fixed: present.fixed.clone(), pace: newest.pace, signers: None, awaits_cloud: false };
+    // The way back must not wait for a soak, or for a check that is failing.
+    let desired = Desired {
+        groups,
+        fixed: present.fixed.clone(),
+        pace: newest.pace,
+        gates: Gates::default(),
+        signers: None,
+        awaits_cloud: false,
+    };
     let mut plan = Plan::for_running(desired, Vec::new(), api, &snapshot)?;
     plan.programs.clone_from(&present.programs);
     if let Basis::Running(running) = &mut plan.basis {

@@ -9,6 +9,7 @@ pub mod desired;
 pub mod explain;
 pub mod history;
 pub mod on_node;
+pub mod pause;
 pub mod plan;
 mod progress;
 mod remote;
@@ -17,6 +18,7 @@ mod site;
 pub mod status;
 pub mod verify;
 pub mod version;
+mod workloads;
 
 pub use progress::{Event, Progress};
 pub use site::{Access, Site};

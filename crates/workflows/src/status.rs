@@ -4,13 +4,15 @@ use std::collections::BTreeSet;
 
 use anyhow::{Context, Result};
 use jiff::Timestamp;
+use kubeplumb_cluster::health::{self, Parts};
 use kubeplumb_cluster::names::CONTROL_PLANE;
 use kubeplumb_cluster::rollout::{Halt, Rollout, Step};
 use kubeplumb_cluster::{Member, State};
+use kubeplumb_spec::Spec;
 use serde::Serialize;
 
-use crate::Site;
 use crate::api::Snapshot;
+use crate::{Site, verify};
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -21,6 +23,8 @@ pub struct Status {
     pub rollout: RolloutStatus,
     /// Objects in the API that are not as they were signed.
     pub refused: Vec<String>,
+    /// The parts of the cluster that do not work, each with its cause.
+    pub faults: Vec<String>,
     /// The first to expire of the control plane's.
     pub certificates_expire: Option<Timestamp>,
     pub groups: Vec<Group>,
@@ -33,6 +37,7 @@ pub struct RolloutStatus {
     pub last_good: u64,
     pub halt: Option<Halt>,
     pub warning: Option<String>,
+    pub paused_by: Option<String>,
 }
 
 #[derive(Debug, Serialize)]
@@ -42,7 +47,7 @@ pub struct Group {
     pub nodes: Vec<Node>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Node {
     pub name: String,
@@ -55,6 +60,8 @@ pub struct Node {
     pub renewal_failure: Option<String>,
     pub reason: Option<String>,
     pub drift: Vec<String>,
+    /// Why its last trial pod failed.
+    pub trial_failure: Option<String>,
 }
 
 impl Status {
@@ -64,31 +71,51 @@ impl Status {
                 && (node.ready || node.state == "applying")
                 && node.drift.is_empty()
                 && node.renewal_failure.is_none()
+                && node.trial_failure.is_none()
         };
         self.rollout.halt.is_none()
             && self.refused.is_empty()
+            && self.faults.is_empty()
             && self.groups.iter().flat_map(|group| &group.nodes).all(is_well)
     }
 }
 
-pub fn run(site: &Site) -> Result<Status> {
-    let (_, Snapshot { members, ledger }) = site.open()?;
+/// Without a spec it cannot tell that a node is missing.
+pub fn run(spec: Option<&Spec>, site: &Site) -> Result<Status> {
+    let (api, Snapshot { members, ledger }) = site.open()?;
     let release = ledger.newest().context("the cluster has no genuine release; `kubeplumb apply` publishes one")?;
     let rollout = Some(ledger.rollout.clone()).filter(|rollout| rollout.release == release.sequence);
     let rollout = rollout.unwrap_or_else(|| Rollout { release: release.sequence, ..Rollout::default() });
+    let mut absent = spec.map(|spec| verify::too_few(spec, &members)).unwrap_or_default();
+    if let Some(spec) = spec.filter(|_| !absent.is_empty()) {
+        // Only the hosts or the cloud know the names, and either may be out of reach.
+        absent = verify::absent(spec, site, &members).ok().filter(|named| !named.is_empty()).unwrap_or(absent);
+    }
 
     let mut refused = BTreeSet::from_iter(ledger.refusal.iter().chain(&ledger.rollout.refusal).cloned());
     refused.extend(release.groups.values().filter_map(|bundle| Some(ledger.bundle(bundle).err()?.to_string())));
-    let names = BTreeSet::from_iter(release.groups.keys().chain(members.iter().map(|member| &member.group)));
+    let names = BTreeSet::from_iter(
+        release
+            .groups
+            .keys()
+            .chain(members.iter().map(|member| &member.group))
+            .chain(absent.iter().map(|(_, group)| group)),
+    );
     let group = |name: &String| Group {
         name: name.clone(),
         bundle: release.groups.get(name).map(|bundle| bundle.name()),
-        nodes: members.iter().filter(|member| member.group == *name).map(|member| node(member, &rollout)).collect(),
+        nodes: members
+            .iter()
+            .filter(|member| member.group == *name)
+            .map(|member| node(member, &rollout))
+            .chain(absent.iter().filter(|(_, group)| group == name).map(|(name, _)| missing(name)))
+            .collect(),
     };
     let mut groups: Vec<Group> = names.into_iter().map(group).collect();
     groups.sort_by_key(|group| group.name != CONTROL_PLANE);
     let state = match &rollout {
         Rollout { halt: Some(_), .. } => "halted",
+        _ if ledger.rollout.paused_by.is_some() => "paused",
         Rollout { settled: true, .. } => "finished",
         _ => "rolling",
     };
@@ -97,6 +124,7 @@ pub fn run(site: &Site) -> Result<Status> {
         kubernetes: release.kubernetes().into(),
         release: release.sequence,
         refused: refused.into_iter().collect(),
+        faults: api.call(async |client| health::faults(client, Parts::of(&release.fixed)).await)?,
         certificates_expire: members.iter().filter_map(|member| member.report.as_ref()?.certificates_expire).min(),
         groups,
         rollout: RolloutStatus {
@@ -104,8 +132,14 @@ pub fn run(site: &Site) -> Result<Status> {
             last_good: ledger.rollout.last_good,
             halt: rollout.halt,
             warning: rollout.quorum_warning.or(rollout.add_on_failure),
+            paused_by: ledger.rollout.paused_by.clone(),
         },
     })
+}
+
+fn missing(name: &str) -> Node {
+    let reason = Some("the spec declares it, and it has no Node; `kubeplumb apply` adds it".into());
+    Node { name: name.into(), state: "missing", reason, ..Node::default() }
 }
 
 fn node(member: &Member, rollout: &Rollout) -> Node {
@@ -113,6 +147,7 @@ fn node(member: &Member, rollout: &Rollout) -> Node {
     let state = member.standing(rollout);
     let reason = match rollout.slots.get(&member.name).map(|slot| &slot.step) {
         Some(Step::Draining(obstacle)) if state == "draining" => Some(obstacle.clone()),
+        _ if state == "applying" => report.and_then(|it| Some(format!("it waits for {}", it.awaits.as_ref()?))),
         _ => member.answer_to(rollout.release).and_then(State::reason).map(String::from),
     };
     Node {
@@ -126,5 +161,6 @@ fn node(member: &Member, rollout: &Rollout) -> Node {
         renewal_failure: report.and_then(|report| report.renewal_failure.clone()),
         reason,
         drift: report.iter().flat_map(|report| &report.drift).map(|item| item.message.clone()).collect(),
+        trial_failure: report.and_then(|it| it.trial.clone()).filter(|it| !it.outcome.is_pass()).map(|it| it.detail),
     }
 }

@@ -5,14 +5,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 use kubeplumb_bundle::compare::equivalent;
 use kubeplumb_bundle::{Bundle, Drift, Observation, Verdict};
-use kubeplumb_cluster::{Member, Proof, challenge, members};
-use kubeplumb_spec::Spec;
+use kubeplumb_cluster::health::{self, Parts};
+use kubeplumb_cluster::trial::Awaited;
+use kubeplumb_cluster::{Member, Proof, challenge};
+use kubeplumb_spec::{Group, Spec};
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::api::Api;
 use crate::desired::Desired;
-use crate::{Site, cloud};
+use crate::{Site, cloud, workloads};
 
 /// Stands for the node in a row about the cloud or its add-ons.
 pub const NO_NODE: &str = "(cloud)";
@@ -21,6 +22,8 @@ pub const NO_NODE: &str = "(cloud)";
 pub struct Verification {
     pub settings: Vec<Row>,
     pub drift: Vec<NodeDrift>,
+    /// The parts of the cluster that do not work, each with its cause.
+    pub faults: Vec<String>,
 }
 
 #[derive(Debug, Serialize)]
@@ -30,6 +33,9 @@ pub struct Row {
     pub setting: String,
     #[serde(flatten)]
     pub seen: Observation,
+    /// It cannot hold until the operator brings a part of the network, so it fails no `apply`.
+    #[serde(skip)]
+    pub is_excused: bool,
 }
 
 #[derive(Debug, Serialize)]
@@ -42,56 +48,59 @@ pub struct NodeDrift {
 pub fn run(spec: &Spec, site: &Site) -> Result<Verification> {
     let (api, snapshot) = site.open()?;
     let desired = Desired::for_cluster(spec, site, &api, &snapshot)?;
-    let proofs = api.challenge(&snapshot.members)?;
-    let members = without_deleted(snapshot.members, &proofs, &api)?;
-    let listed = if site.is_remote()? { None } else { site.provider().listed(spec, &[])? };
-    let counted = Some(spec).filter(|_| listed.is_none());
-    let mut verification = Verification::new(&desired, counted, &members, &proofs);
-    let present: BTreeSet<_> = members.iter().map(|member| (&member.name, &member.group)).collect();
-    for host in listed.unwrap_or_default() {
-        if host.is_bare || !present.contains(&(&host.name, &host.group)) {
-            // A cloud may still hold machines of a group that has left the spec.
-            desired.groups.get(&host.group).inspect(|group| verification.add(&host.name, &group.bundle, &missing));
-        }
-    }
+    let proofs = api.challenge_with(&snapshot.members, true)?;
+    // Nodes may have come and gone meanwhile, as by an autoscaler.
+    let asked: BTreeSet<&String> = snapshot.members.iter().map(|member| &member.name).collect();
+    let mut members = workloads::await_trials(&api, &proofs)?;
+    members.retain(|member| asked.contains(&member.name));
+    let mut verification = Verification::new(&desired, &members, &proofs, Awaited::default());
+    verification.add_absent(&desired, absent(spec, site, &members)?);
+    verification.faults = api.persist(async |client| health::faults(client, Parts::of(&desired.fixed)).await)?;
     verification.settings.extend(cloud::proof::of_add_ons(&desired, &api)?);
     verification.settings.extend(cloud::proof::of_machines(spec, site)?);
     Ok(verification)
 }
 
-/// A node that gave no proof may have been deleted meanwhile, as by an autoscaler.
-fn without_deleted(mut asked: Vec<Member>, proofs: &BTreeMap<String, Proof>, api: &Api) -> Result<Vec<Member>> {
-    if proofs.len() < asked.len() {
-        let present: BTreeSet<String> = api.persist(members)?.into_iter().map(|member| member.name).collect();
-        asked.retain(|member| present.contains(&member.name));
-    }
-    Ok(asked)
+/// The declared nodes that the cluster lacks, each with its group.
+pub(crate) fn absent(spec: &Spec, site: &Site, members: &[Member]) -> Result<Vec<(String, String)>> {
+    let Some(listed) = (if site.is_remote()? { None } else { site.provider().listed(spec, &[])? }) else {
+        return Ok(too_few(spec, members));
+    };
+    let present: BTreeSet<_> = members.iter().map(|member| (&member.name, &member.group)).collect();
+    let absent = listed.into_iter().filter(|host| host.is_bare || !present.contains(&(&host.name, &host.group)));
+    Ok(absent.map(|host| (host.name, host.group)).collect())
 }
 
-fn missing(_setting: &str, declared: &Value) -> Observation {
-    Observation::unknown(declared, "the node does not exist")
+/// As `absent`, by counting alone. The names are those that new machines would get.
+pub(crate) fn too_few(spec: &Spec, members: &[Member]) -> Vec<(String, String)> {
+    let of_group = |group: &Group| {
+        let taken: BTreeSet<&String> = members.iter().filter(|it| it.group == group.name).map(|it| &it.name).collect();
+        let free = (1..).map(|n| format!("{}-{n}", group.name)).filter(|name| !taken.contains(name));
+        let lacking = (group.fewest() as usize).saturating_sub(taken.len());
+        free.take(lacking).map(|name| (name, group.name.clone())).collect::<Vec<_>>()
+    };
+    spec.groups.iter().flat_map(of_group).collect()
 }
 
 impl Verification {
     pub(crate) fn new(
         desired: &Desired,
-        spec: Option<&Spec>,
         members: &[Member],
         proofs: &BTreeMap<String, Proof>,
+        awaited: Awaited,
     ) -> Self {
         let mut verification = Self::default();
         for (group, rendered) in &desired.groups {
-            let nodes: Vec<&Member> = members.iter().filter(|member| member.group == *group).collect();
-            for node in &nodes {
-                verification.add(&node.name, &rendered.bundle, &|setting, declared| {
-                    judge(setting, declared, proofs.get(&node.name))
-                });
-            }
-            let count = spec.and_then(|spec| spec.groups.iter().find(|declared| declared.name == *group));
-            let taken: BTreeSet<&String> = nodes.iter().map(|node| &node.name).collect();
-            let free = (1..).map(|n| format!("{group}-{n}")).filter(|name| !taken.contains(name));
-            for name in free.take(count.map_or(0, |group| group.fewest() as usize).saturating_sub(nodes.len())) {
-                verification.add(&name, &rendered.bundle, &missing);
+            for node in members.iter().filter(|member| member.group == *group) {
+                let proof = proofs.get(&node.name);
+                verification.add(&node.name, &rendered.bundle, &|setting, declared| judge(setting, declared, proof));
+                verification.settings.extend(workloads::observation(node, proof.is_some()).map(|seen| Row {
+                    node: node.name.clone(),
+                    group: group.clone(),
+                    setting: workloads::SETTING.into(),
+                    seen,
+                    is_excused: proof.and(node.trial()).is_some_and(|outcome| awaited.explains(outcome)),
+                }));
             }
         }
         let present: BTreeSet<&String> = members.iter().map(|member| &member.name).collect();
@@ -101,21 +110,33 @@ impl Verification {
         verification
     }
 
+    pub(crate) fn add_absent(&mut self, desired: &Desired, absent: Vec<(String, String)>) {
+        for (node, group) in absent {
+            // A cloud may still hold machines of a group that has left the spec.
+            if let Some(rendered) = desired.groups.get(&group) {
+                self.add(&node, &rendered.bundle, &|_, declared| {
+                    Observation::unknown(declared, "the node does not exist")
+                });
+            }
+        }
+    }
+
     fn add(&mut self, node: &str, bundle: &Bundle, look: &dyn Fn(&str, &Value) -> Observation) {
         self.settings.extend(bundle.settings.iter().map(|(name, setting)| Row {
             node: node.into(),
             group: bundle.group.clone(),
             setting: name.clone(),
             seen: look(name, &setting.declared),
+            is_excused: false,
         }));
     }
 
     pub fn failing(&self) -> impl Iterator<Item = &Row> {
-        self.settings.iter().filter(|row| row.seen.verdict != Verdict::Holds)
+        self.settings.iter().filter(|row| row.seen.verdict != Verdict::Holds && !row.is_excused)
     }
 
     pub fn passed(&self) -> bool {
-        self.failing().next().is_none() && self.drift.is_empty()
+        self.failing().next().is_none() && self.drift.is_empty() && self.faults.is_empty()
     }
 
     pub(crate) fn failing_nodes(&self) -> BTreeSet<&str> {

@@ -14,7 +14,7 @@ use tokio::time::{Instant, sleep, timeout};
 use crate::names::NAMESPACE;
 use crate::store;
 
-const NAME: &str = "kubeplumb-controller";
+pub const LEASE: &str = "kubeplumb-controller";
 const LASTS: Duration = Duration::from_secs(12);
 const RENEW: Duration = Duration::from_secs(3);
 
@@ -55,8 +55,8 @@ impl Lease {
             renew_time: Some(MicroTime(Timestamp::now())),
             ..LeaseSpec::default()
         });
-        let Some(v1::Lease { metadata, spec: held }) = self.api.get_opt(NAME).await? else {
-            self.api.create(&PostParams::default(), &v1::Lease { metadata: store::named(NAME), spec }).await?;
+        let Some(v1::Lease { metadata, spec: held }) = self.api.get_opt(LEASE).await? else {
+            self.api.create(&PostParams::default(), &v1::Lease { metadata: store::named(LEASE), spec }).await?;
             return Ok(true);
         };
         if self.unchanged.0 != metadata.resource_version {
@@ -66,7 +66,7 @@ impl Lease {
         if !is_ours && self.unchanged.1.elapsed() < LASTS {
             return Ok(false);
         }
-        self.api.replace(NAME, &PostParams::default(), &v1::Lease { metadata, spec }).await?;
+        self.api.replace(LEASE, &PostParams::default(), &v1::Lease { metadata, spec }).await?;
         Ok(true)
     }
 }

@@ -4,6 +4,7 @@ mod cloud;
 mod leader;
 mod metrics;
 mod pass;
+mod trials;
 
 use std::convert::Infallible;
 use std::time::Duration;
@@ -12,10 +13,11 @@ use anyhow::Result;
 use kube::{Client, Config};
 use tokio::time::timeout;
 
+pub(crate) use leader::LEASE;
 pub use metrics::Metrics;
 
 use crate::names::HEAD;
-use crate::{Trust, View};
+use crate::{Member, Trust, View};
 
 const FIRST_RETRY: Duration = Duration::from_millis(50);
 
@@ -46,10 +48,12 @@ pub async fn run(config: Config, name: &str, home: Home, metrics: &Metrics) -> R
 
 async fn lead(client: Client, config: Config, name: &str, home: Home, metrics: &Metrics) -> Result<Infallible> {
     // The rollout is read first, so that no Node is seen as it was before the rollout was written.
-    let mut controller = pass::Controller::resume(client.clone(), config, name, home).await?;
+    let mut controller = pass::Controller::resume(client.clone(), config.clone(), name, home).await?;
     let mut view = View::list(&client, HEAD).await?;
+    let mut trials = trials::Trials::resume(client, config, &view).await?;
     let mut retry = FIRST_RETRY;
     loop {
+        trials.serve(&view, controller.rollout());
         let patched = timeout(Duration::from_secs(120), controller.pass(&view)).await??;
         // Without them the next pass could send the same patches again.
         patched.nodes.iter().for_each(|node| _ = view.put(node));
@@ -64,4 +68,11 @@ async fn lead(client: Client, config: Config, name: &str, home: Home, metrics: &
         // It grows, in case the watch has stalled.
         retry = if patched.was_overtaken { (retry * 2).min(Duration::from_secs(1)) } else { FIRST_RETRY };
     }
+}
+
+/// A client of that control-plane node's own API server.
+fn api_server_of(node: &Member, config: &Config) -> Option<Client> {
+    let mut config = config.clone();
+    config.cluster_url = format!("https://{}:6443", node.address.as_ref()?).parse().ok()?;
+    Client::try_from(config).ok()
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use futures::future::join_all;
 use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
@@ -16,9 +16,10 @@ use serde_json::{Value, json};
 
 use super::Home;
 use crate::names::{CONTROL_PLANE, CORDONED, MARKS_LABEL, ROLLOUT};
-use crate::rollout::{Rollout, Step, World, control_plane_runs, decide};
+use crate::rollout::{Rollout, Step, World, control_plane_runs, decide, workloads};
 use crate::slim::SlimNode;
 use crate::store::BadBundle;
+use crate::trial::Awaited;
 use crate::{
     Annotation, Member, Order, Release, ReleaseFormat, Report, State, View, access, drain, event, marks, store,
 };
@@ -44,25 +45,25 @@ pub struct Controller {
     rollout_version: Option<String>,
     /// By name.
     bundles: BTreeMap<String, Bundle>,
-    /// For each group, the Secret that was last shared and with whom.
-    shared: BTreeMap<String, (String, BTreeSet<String>)>,
+    /// For each group, the release whose Secret was last shared, and with whom.
+    shared: BTreeMap<String, (u64, BTreeSet<String>)>,
 }
 
 impl Controller {
     pub async fn resume(client: Client, config: Config, name: &str, home: Home) -> Result<Self> {
-        let map = store::config_maps(&client).get_opt(ROLLOUT).await?;
         let shared = access::groups_with_a_share(&client).await?.into_iter().map(|group| (group, Default::default()));
-        Ok(Self {
+        let mut controller = Self {
             client,
             config,
             name: name.into(),
             home,
             add_ons_tried: None,
-            rollout: Rollout::in_map(map.as_ref()),
-            rollout_version: map.and_then(|map| map.metadata.resource_version),
+            rollout: Rollout::default(),
+            rollout_version: None,
             bundles: BTreeMap::new(),
             shared: shared.collect(),
-        })
+        };
+        controller.read_rollout().await.map(|()| controller)
     }
 
     pub fn is_busy(&self) -> bool {
@@ -75,6 +76,9 @@ impl Controller {
 
     pub async fn pass(&mut self, view: &View) -> Result<Patched> {
         let Some(head) = &view.map else { return Ok(Patched::default()) };
+        if self.rollout.paused_by.is_some() {
+            self.read_rollout_after_pause().await?;
+        }
         let signed = store::signed_in(head).unwrap_or_default();
         let envelope = match (self.home.trust)()?.accept(&signed) {
             Ok((envelope, _)) => envelope,
@@ -98,6 +102,8 @@ impl Controller {
             kubernetes: release.kubernetes(),
             bundles: &release.groups,
             pace: release.pace,
+            gates: &release.gates,
+            available: &self.available(&release, view).await?,
             drains: &self.drain(&release, view).await?,
             serving: &self.serving(&release, view).await,
             now: Timestamp::now().as_second(),
@@ -117,11 +123,15 @@ impl Controller {
         if is_through && !release.groups.is_empty() {
             self.upgrade_add_ons(release.kubernetes(), &mut next).await?;
         }
-        self.record(next).await?;
+        if !self.record(next).await? {
+            return Ok(Patched { was_overtaken: true, ..Patched::default() });
+        }
 
+        let awaited = Awaited::in_cluster(&release.fixed, view.nodes.values());
         let is_urgent = |node: &&Member| node.is_control_plane() || self.rollout.slots.contains_key(&node.name);
         let nodes = view.nodes.values().filter(is_urgent).chain(view.nodes.values().filter(|node| !is_urgent(node)));
-        let patches = nodes.filter_map(|node| Some((&node.name, self.patch_for(node, &release, view.nodes.len())?)));
+        let patches =
+            nodes.filter_map(|node| Some((&node.name, self.patch_for(node, &release, view.nodes.len(), awaited)?)));
         let sent = stream::iter(patches.take(PATCHES_EACH_PASS)).map(|(node, patch)| self.patch_node(node, patch));
         let patched: Vec<Option<Node>> = sent.buffer_unordered(16).try_collect().await?;
         let was_overtaken = patched.iter().any(Option::is_none);
@@ -149,23 +159,53 @@ impl Controller {
             tracing::warn!("{reason}");
             event::warn(&self.client, &self.name, "ReleaseRefused", &reason).await?;
         }
-        self.record(Rollout { refusal: Some(reason), ..self.rollout.clone() }).await
+        self.record(Rollout { refusal: Some(reason), ..self.rollout.clone() }).await.map(drop)
     }
 
-    async fn record(&mut self, next: Rollout) -> Result<()> {
+    async fn read_rollout(&mut self) -> Result<()> {
+        let map = store::config_maps(&self.client).get_opt(ROLLOUT).await?;
+        self.rollout = Rollout::in_map(map.as_ref());
+        self.rollout_version = map.and_then(|map| map.metadata.resource_version);
+        Ok(())
+    }
+
+    /// Returns false where `pause` or `continue` has written the rollout first.
+    async fn record(&mut self, next: Rollout) -> Result<bool> {
         if next == self.rollout {
-            return Ok(());
+            return Ok(true);
         }
         let api = store::config_maps(&self.client);
         let mut map = next.to_map();
         map.metadata.resource_version = self.rollout_version.take();
         let written = match map.metadata.resource_version {
-            Some(_) => api.replace(ROLLOUT, &PostParams::default(), &map).await?,
-            None => api.create(&PostParams::default(), &map).await?,
+            Some(_) => api.replace(ROLLOUT, &PostParams::default(), &map).await,
+            None => api.create(&PostParams::default(), &map).await,
+        };
+        let written = match written {
+            Err(kube::Error::Api(status)) if status.is_conflict() => return self.read_rollout_after_pause().await,
+            other => other?,
         };
         tracing::info!(release = next.release, slots = ?next.slots.keys(), halt = ?next.halt, settled = next.settled);
         (self.rollout, self.rollout_version) = (next, written.metadata.resource_version);
-        Ok(())
+        Ok(true)
+    }
+
+    /// Any other change is another leader's, which the Nodes as last seen may be older than.
+    async fn read_rollout_after_pause(&mut self) -> Result<bool> {
+        let known = self.rollout.clone();
+        self.read_rollout().await?;
+        let expected = Rollout { paused_by: self.rollout.paused_by.clone(), ..known };
+        ensure!(self.rollout == expected, "another controller has written the rollout");
+        Ok(false)
+    }
+
+    async fn available(&self, release: &Release, view: &View) -> Result<BTreeMap<String, u64>> {
+        let waits = |node: &Member| matches!(node.state_for(release.sequence), Some(State::Waiting { .. }));
+        if !view.nodes.values().any(waits) {
+            return Ok(BTreeMap::new());
+        }
+        let found = workloads::read(&self.client, release.gates.workloads.iter()).await?;
+        Ok(found.into_iter().map(|(name, workload)| (name, workload.available)).collect())
     }
 
     /// The release's bundles, and those that Nodes have their labels from.
@@ -201,9 +241,9 @@ impl Controller {
         self.shared.retain(|group, _| has_secrets(group));
         for (group, reference) in release.groups.iter().filter(|(group, _)| has_secrets(group)) {
             let nodes = view.nodes.values().filter(|node| node.group == *group).map(|node| node.name.clone());
-            let wanted = (reference.name(), nodes.collect());
+            let wanted = (release.sequence, nodes.collect());
             if self.shared.get(group) != Some(&wanted) {
-                access::share_secret(&self.client, group, &wanted.0, &wanted.1).await?;
+                access::share_secret(&self.client, group, &reference.name(), &wanted.1).await?;
                 self.shared.insert(group.clone(), wanted);
             }
         }
@@ -229,23 +269,22 @@ impl Controller {
             return BTreeSet::new();
         }
         let ask = async |node: &Member| {
-            let mut config = self.config.clone();
-            config.cluster_url = format!("https://{}:6443", node.address.as_ref()?).parse().ok()?;
-            let client = Client::try_from(config).ok()?;
+            let client = super::api_server_of(node, &self.config)?;
             let answer = client.request_text(http::Request::get("/readyz").body(Vec::new()).ok()?);
             tokio::time::timeout(Duration::from_secs(3), answer).await.ok()?.ok().map(|_| node.name.clone())
         };
         join_all(control_plane().map(ask)).await.into_iter().flatten().collect()
     }
 
-    fn patch_for(&self, node: &Member, release: &Release, nodes: usize) -> Option<Value> {
-        // A node's own word moves its labels only to the bundle that the release has for its group.
+    fn patch_for(&self, node: &Member, release: &Release, nodes: usize, awaited: Awaited) -> Option<Value> {
+        // Nodes can lie, so labels come only from the group's signed bundle.
         let runs = |name: &String| node.report.as_ref().is_some_and(|report| report.bundle == *name);
         let marked = node.labels.get(MARKS_LABEL);
         let wanted = release.groups.get(&node.group).map(|bundle| bundle.name()).filter(runs).or(marked.cloned());
         let none = Bundle::default();
         let old = marked.and_then(|name| self.bundles.get(name)).unwrap_or(&none);
-        let mut patch = wanted.and_then(|name| marks::patch(node, old, (&name, self.bundles.get(&name)?)));
+        let is_fit = marks::is_fit(node, awaited);
+        let mut patch = wanted.and_then(|name| marks::patch(node, old, (&name, self.bundles.get(&name)?), is_fit));
 
         let order = self.rollout.order_for(&node.name, nodes);
         if node.order.is_none_or(|given| (given.release, given.turn) != (order.release, order.turn)) {
@@ -259,7 +298,9 @@ impl Controller {
             metadata["resourceVersion"] = json!(node.resource_version);
             metadata["annotations"][Report::key()] = Report { enveloped: true, ..report.clone() }.encode().into();
         }
-        let cordon = self.rollout.slots.get(&node.name).is_some_and(|slot| slot.cordon);
+        // A soak and the checks judge the node with its workloads back.
+        let is_at_gates = node.report.as_ref().is_some_and(|report| report.awaits.is_some());
+        let cordon = self.rollout.slots.get(&node.name).is_some_and(|slot| slot.cordon && !is_at_gates);
         if if cordon { !node.unschedulable } else { node.cordoned_by_controller } {
             let patch = patch.get_or_insert_default();
             patch["metadata"]["resourceVersion"] = json!(node.resource_version);

@@ -2,20 +2,22 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use kubeplumb_bundle::BundleRef;
+use kubeplumb_bundle::{BundleRef, Gates, TrialOutcome};
 
 use super::{Halt, Rollout, Slot, Step};
 use crate::ledger::KEPT_RELEASES;
 use crate::names::CONTROL_PLANE;
 use crate::{Member, Pace, State, Turn, crowd};
 
-/// With these two, a rollout always fits in its ConfigMap.
+/// With these two, a rollout always fits in its ConfigMap. A slot also holds the names of the checked workloads.
 const MOST_SLOTS: usize = 500;
 const OBSTACLE_BYTES: usize = 700;
 /// How long the other control-plane nodes have to recover from one's turn.
 const QUORUM_SECONDS: i64 = 45;
 /// After an outage of the API, a kube-proxy can take this long to notice again that a pod is leaving.
 const RECONNECT_SECONDS: i64 = 60;
+/// A node whose pods were broken already says nothing of a release. After this many, it is the cluster that is broken.
+const MOST_FIRST_NODES: u8 = 3;
 const NO_QUORUM: &str = "too few control-plane nodes are healthy to restart another";
 
 pub struct World<'a> {
@@ -24,6 +26,9 @@ pub struct World<'a> {
     /// By group.
     pub bundles: &'a BTreeMap<String, BundleRef>,
     pub pace: Pace,
+    pub gates: &'a Gates,
+    /// The available pods of each checked workload that exists. It is read while a node waits.
+    pub available: &'a BTreeMap<String, u64>,
     pub now: i64,
     pub nodes: &'a BTreeMap<String, Member>,
     /// For each node that is being drained: what is in the way, or `None` once it is empty.
@@ -42,7 +47,7 @@ impl World<'_> {
 pub fn decide(previous: &Rollout, world: &World) -> Rollout {
     let mut next = Rollout { quorum_warning: None, refusal: None, ..previous.clone() };
     if next.release != world.release {
-        let Rollout { last_good, slots, mut failed, add_ons, outage, .. } = next;
+        let Rollout { last_good, slots, mut failed, add_ons, outage, paused_by, .. } = next;
         failed.retain(|release| release.abs_diff(world.release) <= KEPT_RELEASES as u64);
         next = Rollout {
             release: world.release,
@@ -52,6 +57,7 @@ pub fn decide(previous: &Rollout, world: &World) -> Rollout {
             slots,
             add_ons,
             outage,
+            paused_by,
             ..Rollout::default()
         };
         (next.began, next.moved) = (world.now, world.now);
@@ -64,6 +70,12 @@ pub fn decide(previous: &Rollout, world: &World) -> Rollout {
         }
     }
     grant_renewal(&mut next, world);
+    if let Some(node) = world.nodes.values().find(|node| is_waiting(node, world))
+        && let Some(missing) = world.gates.workloads.iter().find(|name| !world.available.contains_key(*name))
+    {
+        let reason = format!("`rollout.checks` names {missing}, which does not exist; nothing was changed");
+        next.halt.get_or_insert(Halt { node: node.name.clone(), reason });
+    }
     if let Some(halt) = &next.halt {
         next.failed.insert(world.release);
         next.last_good = next.good_before;
@@ -74,11 +86,11 @@ pub fn decide(previous: &Rollout, world: &World) -> Rollout {
         return next;
     }
 
-    let awaits_calm = grant(&mut next, world);
+    let has_put_off = grant(&mut next, world);
     let quiet_for = world.now - next.moved;
     let awaits_answers = world.nodes.values().any(|node| is_unheard(node, world)) && quiet_for < world.answer_seconds();
     let awaits_quorum = next.quorum_warning.is_some() && quiet_for < QUORUM_SECONDS;
-    next.settled = next.slots.is_empty() && !awaits_calm && !awaits_answers && !awaits_quorum;
+    next.settled = next.slots.is_empty() && !has_put_off && !awaits_answers && !awaits_quorum;
     if next.settled && next.quorum_warning.is_none() && next.last_good != world.release && is_proved(world) {
         next.last_good = world.release;
     }
@@ -106,6 +118,12 @@ fn note_failures(next: &mut Rollout, world: &World) {
         {
             next.halt = Some(Halt { node: node.name.clone(), reason: reason.clone() });
         }
+        if let Some(report) = node.report.as_ref().filter(|report| report.broken_by == Some(world.release))
+            && let Some(trial) = report.trial.as_ref().filter(|_| !next.inconclusive.contains_key(&node.group))
+        {
+            let reason = format!("{}; the node keeps the change, and `kubeplumb rollback` undoes it", trial.detail);
+            next.halt.get_or_insert(Halt { node: node.name.clone(), reason });
+        }
     }
 }
 
@@ -118,7 +136,8 @@ fn follow(slot: Slot, node: &Member, next: &mut Rollout, world: &World) -> Optio
         next.halt.get_or_insert(Halt { node: node.name.clone(), reason });
     };
     match &slot.step {
-        Step::Draining(_) if superseded || next.halt.is_some() || !matches!(state, Some(State::Waiting { .. })) => None,
+        Step::Draining(_) if superseded || next.halt.is_some() || next.paused_by.is_some() => None,
+        Step::Draining(_) if !matches!(state, Some(State::Waiting { .. })) => None,
         Step::Draining(known) => match world.drains.get(&node.name) {
             Some(None) => Some(Slot { since: world.now, step: Step::Turn(node.ended_turn() + 1), ..slot }),
             _ if is_overdue(&slot, world) => {
@@ -135,12 +154,12 @@ fn follow(slot: Slot, node: &Member, next: &mut Rollout, world: &World) -> Optio
             if node.is_control_plane() && control_plane_size(world) < 3 {
                 next.outage = Some(world.now);
             }
-            if !superseded && state == Some(&State::Current) {
-                next.tried.insert(node.group.clone());
+            if !superseded && state == Some(&State::Current) && !slot.follows {
+                note_first_node(node, next);
             }
             None
         }
-        // To the newer release it is a node that was already down.
+        // An older release's overdue slot is freed, so that it cannot block this one.
         Step::Turn(_) if superseded && is_overdue(&slot, world) => None,
         Step::Turn(_) => {
             if is_overdue(&slot, world) {
@@ -151,7 +170,20 @@ fn follow(slot: Slot, node: &Member, next: &mut Rollout, world: &World) -> Optio
     }
 }
 
-/// A halted rollout must not let certificates expire.
+fn note_first_node(node: &Member, next: &mut Rollout) {
+    if node.is_trying() || node.trial().is_some_and(|outcome| outcome != TrialOutcome::Passed) {
+        let count = next.inconclusive.entry(node.group.clone()).or_default();
+        *count += 1;
+        if *count < MOST_FIRST_NODES {
+            return;
+        }
+    } else {
+        next.inconclusive.remove(&node.group);
+    }
+    next.tried.insert(node.group.clone());
+}
+
+/// A halted or paused rollout must not let certificates expire.
 fn grant_renewal(next: &mut Rollout, world: &World) {
     let is_due =
         |node: &&Member| node.is_control_plane() && node.wants_renewal() && !next.slots.contains_key(&node.name);
@@ -159,23 +191,26 @@ fn grant_renewal(next: &mut Rollout, world: &World) {
     match due.iter().find(|node| keeps_quorum(node, world)) {
         Some(node) if next.slots.values().all(|slot| next.halt.is_some() && is_overdue(slot, world)) => {
             let step = Step::Turn(node.ended_turn() + 1);
+            let (release, since, available) = (Turn::RENEWAL, world.now, BTreeMap::new());
             next.slots
-                .insert(node.name.clone(), Slot { release: Turn::RENEWAL, since: world.now, cordon: false, step });
+                .insert(node.name.clone(), Slot { release, since, cordon: false, step, follows: true, available });
         }
         None if !due.is_empty() => next.quorum_warning = Some(NO_QUORUM.into()),
         _ => {}
     }
 }
 
-/// Returns whether it has put a drain off.
+fn is_waiting(node: &Member, world: &World) -> bool {
+    matches!(node.state_for(world.release), Some(State::Waiting { .. })) && !node.is_down()
+}
+
+/// Returns whether it has put a turn off.
 fn grant(next: &mut Rollout, world: &World) -> bool {
-    let is_waiting = |node: &&Member| {
-        matches!(node.state_for(world.release), Some(State::Waiting { .. }))
-            && !node.is_down()
-            && !next.slots.contains_key(&node.name)
-    };
-    let (control_plane, mut workers): (Vec<_>, Vec<_>) =
-        world.nodes.values().filter(is_waiting).partition(|node| node.is_control_plane());
+    let waiting = world.nodes.values().filter(|node| is_waiting(node, world) && !next.slots.contains_key(&node.name));
+    let (control_plane, mut workers): (Vec<_>, Vec<_>) = waiting.partition(|node| node.is_control_plane());
+    if next.paused_by.is_some() {
+        return !control_plane.is_empty() || !workers.is_empty();
+    }
 
     // No kubelet may be newer than an API server.
     if !control_plane_runs(world.kubernetes, world.nodes) {
@@ -184,7 +219,7 @@ fn grant(next: &mut Rollout, world: &World) -> bool {
 
     let waiting = workers.len();
     if next.outage.is_some_and(|ended| (0..RECONNECT_SECONDS).contains(&(world.now - ended))) {
-        workers.retain(|node| !slot_for(node, world).cordon);
+        workers.retain(|node| !must_drain(node, world));
     }
     let has_put_off = workers.len() < waiting;
     grant_among(&control_plane, workers, next, world);
@@ -205,9 +240,10 @@ fn grant_among(control_plane: &[&Member], workers: Vec<&Member>, next: &mut Roll
 
     // A control-plane node, and the first of each group, change while no other node does.
     let goes_alone = |node: &Member| node.is_control_plane() || !next.tried.contains(&node.group);
-    if let Some(node) = safe.or(workers.iter().find(|node| goes_alone(node))) {
+    let firsts = workers.iter().filter(|node| goes_alone(node));
+    if let Some(node) = safe.or(firsts.min_by_key(|node| node.trial().is_some_and(|it| it != TrialOutcome::Passed))) {
         if next.slots.is_empty() {
-            next.slots.insert(node.name.clone(), slot_for(node, world));
+            give_slot(node, next, world);
         }
         return;
     }
@@ -225,9 +261,9 @@ fn grant_among(control_plane: &[&Member], workers: Vec<&Member>, next: &mut Roll
     for name in next.slots.keys() {
         take(&world.nodes[name]);
     }
-    let free = MOST_SLOTS.saturating_sub(next.slots.len());
+    let free = (MOST_SLOTS / (1 + world.available.len() / 3)).saturating_sub(next.slots.len());
     for node in workers.into_iter().filter(|node| take(node)).take(free) {
-        next.slots.insert(node.name.clone(), slot_for(node, world));
+        give_slot(node, next, world);
     }
 }
 
@@ -235,10 +271,16 @@ pub fn control_plane_runs(version: &str, nodes: &BTreeMap<String, Member>) -> bo
     nodes.values().filter(|node| node.is_control_plane() && node.report.is_some()).all(|node| node.runs(version))
 }
 
-fn slot_for(node: &Member, world: &World) -> Slot {
-    let cordon = node.state_for(world.release) == Some(&State::Waiting { drain: true });
+fn must_drain(node: &Member, world: &World) -> bool {
+    node.state_for(world.release) == Some(&State::Waiting { drain: true })
+}
+
+fn give_slot(node: &Member, next: &mut Rollout, world: &World) {
+    let (cordon, follows) = (must_drain(node, world), next.tried.contains(&node.group));
     let step = if cordon { Step::Draining("it is being cordoned".into()) } else { Step::Turn(node.ended_turn() + 1) };
-    Slot { release: world.release, since: world.now, cordon, step }
+    let slot =
+        Slot { release: world.release, since: world.now, cordon, step, follows, available: world.available.clone() };
+    next.slots.insert(node.name.clone(), slot);
 }
 
 /// With one or two members no restart keeps quorum, and the most to ask is that all others are well.
@@ -257,5 +299,6 @@ fn is_unheard(node: &Member, world: &World) -> bool {
 }
 
 fn is_overdue(slot: &Slot, world: &World) -> bool {
-    world.now.abs_diff(slot.since) > world.pace.timeout_seconds
+    let soaks = matches!(slot.step, Step::Turn(_)) && !slot.follows && slot.release == world.release;
+    world.now.abs_diff(slot.since) > world.pace.timeout_seconds + if soaks { world.gates.soak_seconds } else { 0 }
 }

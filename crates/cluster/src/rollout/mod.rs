@@ -1,11 +1,14 @@
 //! Where a rollout stands. It lives in a ConfigMap, so any leader can take it up.
 
 mod decide;
+pub mod workloads;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use anyhow::{Context, Result};
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::Client;
+use kube::api::PostParams;
 use kubeplumb_bundle::format::Document;
 use serde::{Deserialize, Serialize};
 
@@ -36,6 +39,12 @@ pub struct Rollout {
     pub slots: BTreeMap<String, Slot>,
     /// The groups in which a first node has come through.
     pub tried: BTreeSet<String>,
+    /// For each group, how many first nodes have come through without a trial pod that passed.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub inconclusive: BTreeMap<String, u8>,
+    /// Who ran `kubeplumb pause`. It outlasts the release.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub paused_by: Option<String>,
     /// Only a newer release lifts it.
     pub halt: Option<Halt>,
     /// Nothing is under way, and no more will be until a skipped node returns.
@@ -60,6 +69,12 @@ pub struct Slot {
     pub since: i64,
     pub cordon: bool,
     pub step: Step,
+    /// Another node of the group had come through when it began.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub follows: bool,
+    /// The available pods of each checked workload when it began.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub available: BTreeMap<String, u64>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -86,13 +101,28 @@ impl Rollout {
         map.and_then(|map| Self::decode(store::entry(map, KEY)?).ok()).unwrap_or_default()
     }
 
+    /// Pauses with a name, and continues without. The controller records each turn in the same ConfigMap before it
+    /// gives it, so none is given once this has returned.
+    pub async fn set_paused(client: &Client, by: Option<&str>) -> Result<Self> {
+        let api = store::config_maps(client);
+        loop {
+            let present = api.get_opt(ROLLOUT).await?.context("the controller has recorded no rollout yet")?;
+            let rollout = Self { paused_by: by.map(String::from), ..Self::in_map(Some(&present)) };
+            let map = ConfigMap { metadata: present.metadata, ..rollout.to_map() };
+            match api.replace(ROLLOUT, &PostParams::default(), &map).await {
+                Err(kube::Error::Api(status)) if status.is_conflict() => {}
+                written => return Ok(written.map(|_| rollout)?),
+            }
+        }
+    }
+
     pub(crate) fn to_map(&self) -> ConfigMap {
         store::config_map(ROLLOUT, [(KEY, self.encode())])
     }
 
     pub fn order_for(&self, node: &str, nodes: usize) -> Order {
         let turn = self.slots.get(node).and_then(|slot| match slot.step {
-            Step::Turn(number) => Some(Turn { number, release: slot.release }),
+            Step::Turn(number) => Some(Turn { number, release: slot.release, follows: slot.follows }),
             Step::Draining(_) => None,
         });
         Order { release: self.release, turn, nodes }

@@ -45,6 +45,7 @@ impl Baseline {
     /// A plain host has sshd, and an archive of the images that it needs.
     fn make_plain(&self, node: &str) {
         self.hosts.equip(node);
+        self.hosts.leave_corefile_alone(node);
         let wanted = if node == "cp1" { "." } else { "pause|proxy|coredns|busybox" };
         let script = format!(
             "ctr -n k8s.io images export /var/tmp/images.tar $(ctr -n k8s.io images list -q | grep -v ^sha256 | grep -E '{wanted}')

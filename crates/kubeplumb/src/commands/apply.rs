@@ -5,7 +5,7 @@ use kubeplumb_cluster::Overtaken;
 use kubeplumb_spec::Spec;
 use kubeplumb_workflows::Site;
 use kubeplumb_workflows::adoption::{Adoption, Refused};
-use kubeplumb_workflows::apply::{self, Approved};
+use kubeplumb_workflows::apply::{self, Approved, Rescue};
 use kubeplumb_workflows::plan::{Action, MachineChange, Plan};
 
 use super::{Consent, Exit};
@@ -83,9 +83,24 @@ pub fn run(Args { permissions, expected, adopt }: &Args, context: &Context) -> R
             return Ok(Exit::Wrong);
         }
     }
-    let has_started = stopped.is_some();
-    match permissions.plan_and_carry_out((&site, &spec), expected, stopped.unwrap_or_default(), context) {
-        Err(error) if has_started => Ok(Exit::of(Err(error))),
+    let mut has_changed = stopped.is_some();
+    let mut planned = Plan::for_spec(&spec, &site);
+    if let Err(error) = planned {
+        planned = match Rescue::after(error, &spec, &site) {
+            Ok(rescue) => {
+                anstream::eprintln!("The API is down:{}", rescue.reasons);
+                permissions.terms.check_overwrites(&rescue.overwrites)?;
+                permissions.terms.consent.ask("Give the control plane this spec's settings directly?")?;
+                has_changed = true;
+                let display = Display::new();
+                rescue.run(&|event| display.show(event)).and_then(|()| Plan::for_spec(&spec, &site))
+            }
+            Err(error) => Err(error),
+        };
+    }
+    let started = stopped.unwrap_or_default();
+    match planned.and_then(|plan| permissions.carry_out(plan, (&site, &spec), expected, started, context)) {
+        Err(error) if has_changed => Ok(Exit::of(Err(error))),
         other => other,
     }
 }
@@ -105,7 +120,17 @@ impl Permissions {
         started: BTreeSet<String>,
         context: &Context,
     ) -> Result<Exit> {
-        let plan = Plan::for_spec(spec, site)?;
+        self.carry_out(Plan::for_spec(spec, site)?, (site, spec), expected, started, context)
+    }
+
+    fn carry_out(
+        &self,
+        plan: Plan,
+        (site, spec): (&Site, &Spec),
+        expected: &Expected,
+        started: BTreeSet<String>,
+        context: &Context,
+    ) -> Result<Exit> {
         show(&plan, context);
         self.check_deletions(plan.machines_to(Action::Delete))?;
         expected.check(&plan)?;
@@ -120,6 +145,15 @@ impl Permissions {
 }
 
 impl Terms {
+    fn check_overwrites(&self, edits: &[String]) -> Result<()> {
+        ensure!(
+            edits.is_empty() || self.overwrite_drift,
+            "this would replace hand edits ({}): pass --overwrite-drift, or run `kubeplumb hold` on the node to keep them",
+            edits.join(", ")
+        );
+        Ok(())
+    }
+
     pub fn carry_out(
         &self,
         plan: Plan,
@@ -129,12 +163,7 @@ impl Terms {
     ) -> Result<Exit> {
         let edits =
             plan.repairs.iter().flat_map(|on| on.overwrites.iter().map(|edit| format!("{edit} on {}", on.node)));
-        let edits: Vec<String> = edits.chain(plan.overwrites.clone()).collect();
-        ensure!(
-            edits.is_empty() || self.overwrite_drift,
-            "this would replace hand edits ({}): pass --overwrite-drift, or run `kubeplumb hold` on the node to keep them",
-            edits.join(", ")
-        );
+        self.check_overwrites(&edits.chain(plan.overwrites.clone()).collect::<Vec<_>>())?;
         let asks = !plan.is_empty();
         let approved = Approved::new(plan, site, spec)?;
         if asks {

@@ -18,6 +18,7 @@ pub mod init;
 pub mod kubeconfig;
 pub mod manual;
 pub mod node;
+pub mod pause;
 pub mod plan;
 pub mod render;
 pub mod renew;

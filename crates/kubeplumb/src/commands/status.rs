@@ -9,7 +9,8 @@ use crate::context::Context;
 use crate::output::{alike, table};
 
 pub fn run(context: &Context) -> Result<Exit> {
-    let status = status::run(&context.site()?)?;
+    let (spec, site) = context.site_and_any_spec()?;
+    let status = status::run(spec.as_ref(), &site)?;
     context.print(&status, describe)?;
     Ok(Exit::well_if(status.is_well()))
 }
@@ -29,6 +30,8 @@ fn describe(status: &Status) -> String {
         note("halted", format!("at {}; new nodes get release {}: {}", halt.node, rollout.last_good, halt.reason));
     }
     rollout.warning.iter().for_each(|warning| note("waiting", warning.clone()));
+    rollout.paused_by.iter().for_each(|by| note("paused", format!("by {by}; `kubeplumb continue` goes on")));
+    status.faults.iter().for_each(|fault| note("fault", fault.clone()));
     status.refused.iter().for_each(|reason| note("refused", reason.clone()));
     let mut remarks: BTreeMap<&str, Vec<String>> = BTreeMap::new();
     for node in status.groups.iter().flat_map(|group| &group.nodes) {
@@ -39,6 +42,7 @@ fn describe(status: &Status) -> String {
             remark("version", &format!("it runs Kubernetes {runs}, which differs from the release's {kubernetes}"));
         }
         node.renewal_failure.iter().for_each(|cause| remark("not renewed", cause));
+        node.trial_failure.iter().for_each(|cause| remark("workloads", cause));
         node.drift.iter().for_each(|drift| remark("drift", drift));
     }
     for (kind, texts) in remarks {

@@ -28,6 +28,10 @@ pub fn describe(plan: &Plan) -> String {
             lines.push(format!("  {} {}", style("restarts").yellow(), repair.restarts.join(", ")));
         }
     }
+    if !plan.reinstalls.is_empty() {
+        lines.push(style("kubeplumb's own objects").bold().to_string());
+    }
+    lines.extend(plan.reinstalls.iter().map(|object| format!("  {} {object}", style("+").green())));
     if !plan.machines.is_empty() {
         lines.push(style("machines").bold().to_string());
     }
@@ -50,7 +54,7 @@ pub fn describe(plan: &Plan) -> String {
             )
         }
         Plan { publishes: true, .. } => format!("This publishes release {}.\n", plan.release + 1),
-        _ if plan.machines.is_empty() && plan.changes.is_empty() => {
+        _ if plan.machines.is_empty() && plan.changes.is_empty() && plan.reinstalls.is_empty() => {
             format!("No changes to release {}.\n", plan.release)
         }
         _ => format!("The cluster stays at release {}.\n", plan.release),

@@ -22,7 +22,11 @@ pub fn describe(verification: &Verification, all: bool) -> String {
         let verdict = verdict(seen.verdict).to_string();
         [alike::nodes(node, others), setting.clone(), short(&seen.declared), observed, verdict, seen.evidence.clone()]
     };
-    let rows: Vec<&Row> = if all { verification.settings.iter().collect() } else { verification.failing().collect() };
+    let rows: Vec<&Row> = if all {
+        verification.settings.iter().collect()
+    } else {
+        verification.settings.iter().filter(|row| row.seen.verdict != Verdict::Holds).collect()
+    };
     let outcome = |row: &&Row| {
         [&row.group, &row.setting, &row.seen.verdict.to_string(), &plain(&row.seen.observed)].map(String::clone)
     };
@@ -34,14 +38,20 @@ pub fn describe(verification: &Verification, all: bool) -> String {
     for line in alike::lines(verification.drift.iter().map(|item| format!("{}: {}", item.node, item.drift.message))) {
         text.push_str(&format!("{} {line}\n", style("drift:").red().bold()));
     }
+    for fault in &verification.faults {
+        text.push_str(&format!("{} {fault}\n", style("fault:").red().bold()));
+    }
     text + &tally(verification)
 }
 
 fn tally(verification: &Verification) -> String {
     let nodes = verification.settings.iter().map(|row| &row.node).filter(|node| *node != NO_NODE);
     let nodes = count(BTreeSet::from_iter(nodes).len(), "node");
-    let settings = count(verification.settings.len(), "setting");
+    let settings = count(verification.settings.iter().filter(|row| !row.is_excused).count(), "setting");
     match verification.failing().count() {
+        0 if !verification.faults.is_empty() => {
+            format!("All {settings} on {nodes} hold, and the cluster does not work.\n")
+        }
         0 => format!("Proved all {settings} on {nodes}.\n"),
         failing => format!("{failing} of {settings} on {nodes} not proved.\n"),
     }
@@ -51,7 +61,9 @@ pub fn describe_outcome(outcome: &Outcome) -> String {
     match outcome.halt {
         // That the other nodes lack the settings follows from the halt.
         Some(_) => tally(&outcome.verification),
-        None if outcome.is_success() => format!("Release {}. {}", outcome.release, tally(&outcome.verification)),
+        None if outcome.is_success() && !outcome.verification.settings.iter().any(|row| row.is_excused) => {
+            format!("Release {}. {}", outcome.release, tally(&outcome.verification))
+        }
         None => describe(&outcome.verification, false),
     }
 }

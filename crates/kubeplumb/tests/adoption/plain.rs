@@ -41,8 +41,6 @@ impl Plain {
             documents,
             json!({"localAPIEndpoint": {"advertiseAddress": plain.hosts.address("cp1")}}),
         );
-        // The hosts' CoreDNS rejects kubeadm's Corefile, and would fail again and again.
-        plain.kubectl("-n kube-system scale deployment/coredns --replicas=0");
 
         let token = plain.hosts.sh("cp1", "kubeadm token create");
         let discovery =

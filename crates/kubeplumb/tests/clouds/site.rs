@@ -59,7 +59,7 @@ impl Site {
 
     /// Runs `apply`, and boots the machines as the cloud comes to report them.
     pub fn apply(&mut self, cluster: &Cluster, flags: &[&str], instances: impl Fn() -> Vec<Reported>) -> Ran {
-        let (is_new, log) = (self.booted.is_empty(), File::create(cluster.path("apply.log")).unwrap());
+        let log = File::create(cluster.path("apply.log")).unwrap();
         let mut command = cluster.command(&["apply", "--yes"]);
         command.args(flags).stdin(Stdio::null()).stdout(log.try_clone().unwrap()).stderr(log);
         let mut apply = command.spawn().unwrap();
@@ -70,10 +70,6 @@ impl Site {
             self.boot_new(cluster, &instances());
             sleep(Duration::from_secs(2));
         };
-        if is_new && status.success() {
-            // The hosts' CoreDNS rejects kubeadm's Corefile, and would fail again and again.
-            cluster.kubectl(&["-n", "kube-system", "scale", "deployment/coredns", "--replicas=0"]);
-        }
         Ran { code: status.code(), stdout: cluster.apply_log(), stderr: String::new() }
     }
 

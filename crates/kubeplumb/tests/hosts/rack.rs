@@ -51,15 +51,9 @@ impl Rack {
     }
 
     pub fn apply_nodes(&mut self, names: &[&str]) -> Ran {
-        let is_new = self.nodes.is_empty();
         self.list(names);
         self.nodes = names.iter().map(|&name| name.into()).collect();
-        let applied = self.cluster.apply(&["--allow-delete"]);
-        if is_new && applied.code == Some(0) {
-            // The hosts' CoreDNS rejects kubeadm's Corefile, and would fail again and again.
-            self.cluster.kubectl(&["-n", "kube-system", "scale", "deployment/coredns", "--replicas=0"]);
-        }
-        applied
+        self.cluster.apply(&["--allow-delete"])
     }
 
     /// Only writes the spec.

@@ -37,6 +37,7 @@ pub fn with_flannel(names: &[&str], minor: &str) -> BareHosts {
 
 /// Takes away the host's own pod network, and names a resolver, which CoreDNS insists on. Nothing listens there.
 pub fn for_flannel(site: &BareHosts, name: &str) {
+    site.hosts.leave_corefile_alone(name);
     site.hosts.sh(name, &format!("rm -r /etc/cni/net.d; echo 'nameserver {OPERATOR}' >/run/resolv.conf"));
 }
 

@@ -32,8 +32,6 @@ fn running() -> BareHosts {
     site.registry.derive("etcd:3.5.16-0", "etcd:3.5.16-1", &[("usr/local/bin/.wh.etcdutl", "/dev/null".as_ref())]);
     site.cluster.change_for_good(json!({"images": {"etcdTag": "3.5.16-1"}}));
     site.cluster.change_for_good(version).apply(&[]).exits(0).says("warning: w1: its containerd is 1.6");
-    // The hosts' CoreDNS rejects kubeadm's Corefile, and would fail again and again.
-    site.cluster.kubectl(&["-n", "kube-system", "scale", "deployment/coredns", "--replicas=0"]);
     site
 }
 

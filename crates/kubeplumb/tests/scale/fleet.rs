@@ -8,14 +8,15 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, stream};
+use k8s_openapi::api::apps::v1::DaemonSet;
 use k8s_openapi::api::core::v1::{ConfigMap, Node};
-use kube::api::PostParams;
+use kube::api::{Patch, PostParams};
 use kube::{Api, Client};
 use kubeplumb_bundle::Bundle;
 use kubeplumb_bundle::paths::ADMIN_KUBECONFIG;
 use kubeplumb_cluster::names::CONTROL_PLANE;
 use kubeplumb_cluster::rollout::Rollout;
-use kubeplumb_cluster::{Ledger, Release, SigningKey, Trust, access, store};
+use kubeplumb_cluster::{Ledger, Release, SigningKey, Trust, access, add_ons, store};
 use kubeplumb_node::disk::Tree;
 use kubeplumb_node::live::api_client;
 use kubeplumb_node::state::{self, Applied, Identity};
@@ -68,6 +69,7 @@ impl Fleet {
                 },
                 applied: Applied { release: 1, bundle, ..Applied::default() },
                 trust: trust.clone(),
+                api: None,
             }
         };
         let hosts: Vec<MadeUp> = names.iter().map(host).collect();
@@ -84,14 +86,15 @@ impl Fleet {
         fleet
     }
 
-    fn start_agent(&mut self, host: MadeUp) {
+    fn start_agent(&mut self, mut host: MadeUp) {
         let name = &host.identity.name;
         let kubeconfig = self.server.kubeconfig(name, &self.cluster.path(&format!("agents/{name}")));
-        let mut feed = feed::start(self.feeds.as_ref().unwrap().handle(), &host.identity, &kubeconfig);
+        let mut feed = feed::start(self.feeds.as_ref().unwrap().handle(), &host.identity, &kubeconfig).subscribe();
         // Real machines do not all boot in the same instant either.
         if self.agents.len().is_multiple_of(16) {
             self.runtime.block_on(feed.wait_for(Option::is_some)).unwrap();
         }
+        host.api = Some((self.runtime.handle().clone(), kubeconfig.clone(), feed.clone()));
         let agent = Agent::new(host, self.runtime.handle().clone(), &kubeconfig);
         self.agents.push(thread::spawn(move || drop(agent.run(feed))));
     }
@@ -110,7 +113,7 @@ impl Fleet {
     pub fn requests(&self) -> u64 {
         let metrics = self.runtime.block_on(server::get(&self.client, "/metrics")).unwrap();
         let of_kind = |kind| server::total(&metrics, "apiserver_request_total", &[&format!(",resource=\"{kind}\"")]);
-        ["nodes", "configmaps", "secrets", "events", "pods"].map(of_kind).iter().sum()
+        ["nodes", "configmaps", "secrets", "events", "pods", "endpointslices"].map(of_kind).iter().sum()
     }
 
     pub fn command(&self, arguments: &[&str]) -> Command {
@@ -151,6 +154,7 @@ async fn publish_first(cluster: &Cluster, client: &Client) -> anyhow::Result<(Tr
     fs::write(cluster.path("key"), key.to_openssh()?)?;
     access::install(client).await?;
     store::put_salt(client, "salt").await?;
+    make_up_system_objects(client).await?;
     let kubeadm: ConfigMap = serde_json::from_value(json!({"metadata": {"name": "kubeadm-config"}}))?;
     Api::namespaced(client.clone(), "kube-system").create(&PostParams::default(), &kubeadm).await?;
 
@@ -169,6 +173,40 @@ async fn publish_first(cluster: &Cluster, client: &Client) -> anyhow::Result<(Tr
     };
     let trust = ledger.publish(client, release, &key, &[]).await?;
     Ok((trust, groups.into_values().map(|group| group.bundle).collect()))
+}
+
+/// What the controller manager and the add-ons would have made, as far as kubeplumb looks at it.
+async fn make_up_system_objects(client: &Client) -> anyhow::Result<()> {
+    let object = |version: &str, kind: &str, name: &str, rest: Value| {
+        let mut object =
+            json!({"apiVersion": version, "kind": kind, "metadata": {"name": name, "namespace": "kube-system"}});
+        json_patch::merge(&mut object, &rest);
+        object
+    };
+    let dns = json!({
+        "metadata": {"labels": {"k8s-app": "kube-dns", "kubernetes.io/service-name": "kube-dns"}},
+        "addressType": "IPv4",
+        "ports": [{"port": 53, "protocol": "UDP"}],
+        "endpoints": [{"addresses": ["192.0.2.2"], "nodeName": "control-plane-1"}],
+    });
+    let unelected = ["kube-controller-manager", "kube-scheduler"];
+    let containers = unelected.map(|name| json!({"name": name, "image": name, "command": ["--leader-elect=false"]}));
+    let pod = json!({"metadata": {"labels": {"tier": "control-plane"}}, "spec": {"containers": containers}});
+    let proxy = json!({"spec": {"selector": {"matchLabels": pod["metadata"]["labels"]}, "template": pod}});
+    for object in [
+        object("v1", "ServiceAccount", "default", json!({})),
+        object("v1", "ServiceAccount", "default", json!({"metadata": {"namespace": "kubeplumb"}})),
+        object("discovery.k8s.io/v1", "EndpointSlice", "kube-dns", dns),
+        object("v1", "Pod", "control-plane", pod),
+        object("apps/v1", "DaemonSet", "kube-proxy", proxy),
+    ] {
+        add_ons::put(client, &object).await?;
+    }
+    let ready = Patch::Merge(json!({"status": {"numberReady": 1}}));
+    Api::<DaemonSet>::namespaced(client.clone(), "kube-system")
+        .patch_status("kube-proxy", &Default::default(), &ready)
+        .await?;
+    Ok(())
 }
 
 /// In a root folder with the little that it reads of a node.

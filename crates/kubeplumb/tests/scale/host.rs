@@ -5,18 +5,23 @@ use std::time::Duration;
 use anyhow::Result;
 use k8s_openapi::api::core::v1::Node;
 use kubeplumb_bundle::format::Document;
-use kubeplumb_bundle::{Observation, Setting, Verdict};
+use kubeplumb_bundle::{Observation, Setting, TrialOutcome, Verdict};
 use kubeplumb_cluster::names::{DRIFT_CONDITION, GROUP_LABEL, MARKS_LABEL};
-use kubeplumb_cluster::{Annotation, Envelope, Order, Report, Signed, State, Trust, Turn};
+use kubeplumb_cluster::trial::{Stage, TrialAnswer, TrialRequest};
+use kubeplumb_cluster::{Annotation, Challenge, Envelope, Order, Report, Signed, State, Trust, Turn, random_hex};
 use kubeplumb_node::change::Failure;
+use kubeplumb_node::live::{NodeFeed, api_client};
 use kubeplumb_node::state::{Applied, Identity};
 use kubeplumb_workflows::on_node::{Goal, Host, Survey};
 use serde_json::{Value, json};
+use tokio::runtime::Handle;
 
 pub struct MadeUp {
     pub identity: Identity,
     pub applied: Applied,
     pub trust: Trust,
+    /// With it, it asks for trial pods, which nothing runs.
+    pub api: Option<(Handle, String, NodeFeed)>,
 }
 
 impl Host for MadeUp {
@@ -34,7 +39,10 @@ impl Host for MadeUp {
         None
     }
 
-    fn survey(&mut self, _afresh: bool) -> Result<Survey> {
+    fn survey(&mut self, challenge: Option<&Challenge>) -> Result<Survey> {
+        if challenge.is_some_and(|challenge| challenge.trial) {
+            self.ask_for_trial_pod()?;
+        }
         let holds = |Setting { declared, .. }: &Setting| Observation {
             declared: declared.clone(),
             observed: declared.clone(),
@@ -47,6 +55,7 @@ impl Host for MadeUp {
 
     fn describe(&self, report: &mut Report) -> Result<()> {
         report.trust.clone_from(&self.trust);
+        report.trial = Some(TrialOutcome::Passed.because("made up"));
         Ok(())
     }
 
@@ -63,12 +72,30 @@ impl Host for MadeUp {
     fn take(&mut self, turn: Turn, goal: Option<Goal>) -> Result<bool> {
         if let Some(owed) = goal.and_then(|goal| goal.owed) {
             (self.applied.release, self.applied.bundle) = (turn.release, owed.bundle);
+            self.ask_for_trial_pod()?;
         }
         Ok(true)
     }
 }
 
 impl MadeUp {
+    /// A control-plane node's would need a controller manager.
+    fn ask_for_trial_pod(&mut self) -> Result<()> {
+        let Some((runtime, kubeconfig, feed)) = self.api.as_mut().filter(|_| !self.applied.bundle.is_control_plane())
+        else {
+            return Ok(());
+        };
+        let (request, name) = (TrialRequest { nonce: random_hex(8)?, image: "pause".into() }, &self.identity.name);
+        runtime.block_on(async {
+            let client = api_client(kubeconfig).await?;
+            request.post(&client, name).await?;
+            let answer = |node: &Option<Node>| TrialAnswer::on(node.as_ref()?).filter(|it| it.nonce == request.nonce);
+            let stage = answer(&*feed.wait_for(|node| answer(node).is_some()).await?).unwrap().stage;
+            assert!(matches!(stage, Stage::Made(_)), "{stage:?}");
+            Ok(TrialRequest::remove(&client, name).await?)
+        })
+    }
+
     /// As it would be after joining a cluster of that size, and as large as a real one.
     pub fn node(&self, nodes: usize) -> Node {
         let (Identity { name, group, address, .. }, Applied { release, bundle, .. }) = (&self.identity, &self.applied);
@@ -81,6 +108,7 @@ impl MadeUp {
             kubeplumb: kubeplumb_workflows::version::own().into(),
             trust: self.trust.clone(),
             enveloped: true,
+            trial: Some(TrialOutcome::Passed.because("made up")),
             ..Report::default()
         };
         let order = Order { release: *release, turn: None, nodes };

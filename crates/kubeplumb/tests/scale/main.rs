@@ -26,7 +26,7 @@ fn two_hundred_nodes() {
 
 fn requests_and_output_stay_in_bounds(nodes: usize) {
     let mut fleet = Fleet::new(nodes);
-    run(&fleet, &["verify"], 3).exits(0).says(&format!("on {nodes} nodes"));
+    run(&fleet, &["verify"], 10).exits(0).says(&format!("on {nodes} nodes"));
     run(&fleet, &["status"], 0).exits(0).says(&format!("compute-1 and {} more", nodes - 2));
 
     let before = fleet.requests();
@@ -34,9 +34,9 @@ fn requests_and_output_stay_in_bounds(nodes: usize) {
     assert_eq!(fleet.requests(), before, "idle agents or an idle controller made requests");
 
     fleet.set_max_pods(99);
-    run(&fleet, &["verify"], 2).exits(1).says(&format!("compute-1 and {} more  kubelet.maxPods", nodes - 2));
-    // About 16, and 2 more each time that agents are too slow for the controller and are asked directly.
-    run(&fleet, &["apply", "--yes"], 25).exits(0).says(&format!("{nodes} of {nodes} nodes are at release 2"));
+    run(&fleet, &["verify"], 10).exits(1).says(&format!("compute-1 and {} more  kubelet.maxPods", nodes - 2));
+    // About 22, and 2 more each time that agents are too slow for the controller and are asked directly.
+    run(&fleet, &["apply", "--yes"], 32).exits(0).says(&format!("{nodes} of {nodes} nodes are at release 2"));
 
     fleet.server.kill();
     fleet.server.start();

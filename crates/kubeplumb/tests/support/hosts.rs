@@ -125,6 +125,16 @@ impl Hosts {
         self.sh(name, "rm /usr/local/bin/kubeplumb; ln -sf /bin/true /usr/local/sbin/node-refresh");
         self.add_sshd(name, self.address(name), self.command(name, &["sh", "-c"]));
         self.sh(name, "systemctl start ssh.service");
+        let corefile = json!({"data": {"Corefile": layout::corefile(false)}});
+        self.command(name, &["tee", "/etc/corefile.json"]).feed(corefile.to_string().as_bytes()).exits(0);
+        let script = include_bytes!("hosts/mend-corefile");
+        self.command(name, &["tee", "/usr/sbin/mend-corefile"]).feed(script).exits(0);
+        self.command(name, &["systemd-run", "--unit=mend-corefile", "sh", "/usr/sbin/mend-corefile"]).ran().exits(0);
+    }
+
+    /// For a host that gets another CoreDNS, or none.
+    pub fn leave_corefile_alone(&self, name: &str) {
+        self.sh(name, "systemctl stop mend-corefile");
     }
 
     /// Leaves a plain Debian with no images. Its only repository is behind `mirror`, and has that containerd.

@@ -173,7 +173,7 @@ fn write_bundle(seed: &Seed, live: &mut Live, disk: &Tree) -> Result<()> {
         timeout_seconds: *timeout_seconds,
     };
     let plan = Plan::new(&old, &target, &intent, disk, &seed.identity)?;
-    live.carry_out(&plan)?;
+    live.carry_out(plan)?;
     // The join itself brings these.
     let to_come = if seed.role.is_none() { shared_paths(bundle) } else { Vec::new() };
     let check = |component| {

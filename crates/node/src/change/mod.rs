@@ -1,5 +1,6 @@
 //! Takes a node from one bundle to another: intent, then plan, then transaction.
 
+mod diagnosis;
 mod encryption;
 mod intent;
 mod journal;

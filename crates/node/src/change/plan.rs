@@ -6,13 +6,13 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow};
 use kubeplumb_bundle::format::Document;
 use kubeplumb_bundle::paths::{self, CONTAINERD_CONFIG, STATE};
-use kubeplumb_bundle::{Bundle, Component, Reader, Repair, Secrets, containerd};
+use kubeplumb_bundle::{Bundle, Component, Gates, Reader, Repair, Secrets, containerd};
 use serde::{Deserialize, Serialize};
 
 use super::{Intent, encryption};
 use crate::disk::{Disk, Entry};
 use crate::kubeadm::{self, Kubeadm};
-use crate::live::sysctl;
+use crate::live::{Baseline, sysctl};
 use crate::state::{self, Applied, Identity};
 use crate::{etcd, programs};
 
@@ -48,6 +48,13 @@ pub struct Work {
     pub raises_etcd: bool,
     pub renews: bool,
     pub timeout_seconds: u64,
+    #[serde(default, skip_serializing_if = "Baseline::is_empty")]
+    pub before: Baseline,
+    #[serde(default, skip_serializing_if = "Gates::is_empty")]
+    pub gates: Gates,
+    /// It is the first of its group to take the release, so it is watched for longer.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_first: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -188,6 +195,7 @@ impl Plan {
                 raises_etcd,
                 renews,
                 timeout_seconds,
+                ..Work::default()
             },
         })
     }

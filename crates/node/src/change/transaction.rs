@@ -29,6 +29,10 @@ pub trait Host {
     fn await_bystanders(&mut self, _work: &Work) -> Result<()> {
         Ok(())
     }
+    /// The trial pod, and the spec's soak and checks.
+    fn pass_gates(&mut self, _work: &Work) -> Result<()> {
+        Ok(())
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -193,7 +197,8 @@ impl Transaction<'_> {
             }
         }
         host.prove(work)?;
-        host.await_bystanders(work)
+        host.await_bystanders(work)?;
+        host.pass_gates(work)
     }
 
     /// Returns what went wrong on the way. One broken reader must not keep the others broken.

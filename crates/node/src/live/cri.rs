@@ -13,9 +13,10 @@ use tokio::net::UnixStream;
 use tokio::runtime::Handle;
 
 use super::cri_messages as wire;
-pub use super::cri_messages::{Container, Credentials};
+pub use super::cri_messages::{Container, Credentials, ExecReply};
 use super::error_line;
 
+#[derive(Clone)]
 pub struct Cri {
     runtime: Handle,
 }
@@ -80,7 +81,11 @@ impl Cri {
     }
 
     pub fn system_containers(&self, label: &str, value: &str) -> Result<Vec<Container>> {
-        let labels = [("io.kubernetes.pod.namespace", "kube-system"), (label, value)];
+        self.containers(&[("io.kubernetes.pod.namespace", "kube-system"), (label, value)])
+    }
+
+    /// The newest first.
+    pub fn containers(&self, labels: &[(&str, &str)]) -> Result<Vec<Container>> {
         let labels: HashMap<_, _> = labels.iter().map(|&(key, value)| (key.into(), value.into())).collect();
         let request = wire::ListRequest { filter: Some(wire::Filter { labels }) };
         let mut reply: wire::ListReply = self.call("RuntimeService/ListContainers", &request)?;
@@ -116,6 +121,11 @@ impl Cri {
     pub fn pull(&self, name: &str, credentials: Option<Credentials>) -> Result<()> {
         let request = wire::PullRequest { image: Some(wire::Image { name: name.into() }), credentials };
         self.call_within(Duration::from_mins(20), "ImageService/PullImage", &request)
+    }
+
+    pub fn exec(&self, container: &Container, command: Vec<String>) -> Result<ExecReply> {
+        let request = wire::ExecRequest { id: container.id.clone(), command, timeout_seconds: 20 };
+        self.call_within(Duration::from_secs(25), "RuntimeService/ExecSync", &request)
     }
 
     pub fn stop(&self, container: &Container) -> Result<()> {

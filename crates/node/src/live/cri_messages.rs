@@ -135,3 +135,23 @@ pub struct StopRequest {
     #[prost(int64, tag = "2")]
     pub grace_seconds: i64,
 }
+
+#[derive(Message)]
+pub struct ExecRequest {
+    #[prost(string, tag = "1")]
+    pub id: String,
+    #[prost(string, repeated, tag = "2")]
+    pub command: Vec<String>,
+    #[prost(int64, tag = "3")]
+    pub timeout_seconds: i64,
+}
+
+#[derive(Message)]
+pub struct ExecReply {
+    #[prost(bytes, tag = "1")]
+    pub stdout: Vec<u8>,
+    #[prost(bytes, tag = "2")]
+    pub stderr: Vec<u8>,
+    #[prost(int32, tag = "3")]
+    pub status: i32,
+}

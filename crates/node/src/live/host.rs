@@ -1,6 +1,6 @@
 //! Carries out a transaction's restarts on the real node, and judges them.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::thread::sleep;
 use std::time::{Duration, Instant, SystemTime};
@@ -18,16 +18,16 @@ use crate::{certificates, programs, proof, quota};
 
 const POLL: Duration = Duration::from_millis(40);
 
+/// Judges a change by what runs on the node, once its settings hold.
+pub trait Gatekeeper {
+    fn admit(&mut self, host: &mut LiveHost, work: &Work) -> Result<()>;
+}
+
 pub struct LiveHost<'a> {
-    live: &'a mut Live,
+    pub live: &'a mut Live,
     /// Each of these must stay the same process until the change commits.
     restarted: BTreeMap<Reader, Running>,
-    /// What was wrong before is not the change's fault.
-    earlier_complaints: BTreeSet<String>,
-    had_network: bool,
-    had_api: bool,
-    /// Those that must be running afterwards.
-    bystanders: Vec<Component>,
+    gatekeeper: Option<&'a mut dyn Gatekeeper>,
     pod_exited: SystemTime,
     /// A kubelet that has never reached the API stops no pod, and an upgrade restarts it while the API may be away.
     kubelet_is_new: bool,
@@ -39,15 +39,8 @@ pub struct LiveHost<'a> {
 
 impl<'a> LiveHost<'a> {
     pub fn new(live: &'a mut Live) -> Self {
-        let node = live.node().unwrap_or_default();
         Self {
-            bystanders: bystanders::ALL
-                .into_iter()
-                .filter(|&pod| live.process(&Reader::StaticPod(pod)).is_ok())
-                .collect(),
-            earlier_complaints: health::complaints(&node).map(|condition| condition.type_.clone()).collect(),
-            had_network: live.cri.status().is_ok_and(|status| status.network_ready),
-            had_api: live.node().is_ok() && health::api_takes_writes(live, false).is_ok(),
+            gatekeeper: None,
             restarted: BTreeMap::new(),
             pod_exited: SystemTime::now(),
             kubelet_is_new: false,
@@ -57,9 +50,19 @@ impl<'a> LiveHost<'a> {
         }
     }
 
-    /// For a change that was interrupted, which may itself be why a bystander is not running.
+    /// For a change that was interrupted.
     pub fn resuming(live: &'a mut Live) -> Self {
-        Self { bystanders: bystanders::ALL.into(), kubelet_is_new: true, ..Self::new(live) }
+        Self { kubelet_is_new: true, ..Self::new(live) }
+    }
+
+    pub fn gated_by(self, gatekeeper: &'a mut dyn Gatekeeper) -> Self {
+        Self { gatekeeper: Some(gatekeeper), ..self }
+    }
+
+    /// Fails unless each restarted process still runs, each setting holds, and the Node has no new condition.
+    pub fn stays_well(&mut self, work: &Work) -> Result<()> {
+        let applied: Applied = state::load(&Tree::node())?;
+        self.wait(work, "the change was not proved", |host| host.all_is_well(&applied, work))
     }
 
     /// Polls `sign` until it passes. An inner `Err` means not yet, and an outer one never.
@@ -114,7 +117,7 @@ impl<'a> LiveHost<'a> {
         Ok(Ok(()))
     }
 
-    fn node_is_well(&mut self) -> Result<Result<()>> {
+    fn node_is_well(&mut self, work: &Work) -> Result<Result<()>> {
         let node = match self.live.node() {
             Ok(node) => node,
             Err(unread) => return Ok(Err(unread)),
@@ -125,7 +128,7 @@ impl<'a> LiveHost<'a> {
             return Ok(Err(silent));
         }
         let mut complaints = health::complaints(&node);
-        let Some(new) = complaints.find(|condition| !self.earlier_complaints.contains(&condition.type_)) else {
+        let Some(new) = complaints.find(|condition| !work.before.conditions.contains(&condition.type_)) else {
             return Ok(Ok(()));
         };
         let complaint =
@@ -149,7 +152,7 @@ impl<'a> LiveHost<'a> {
         {
             return Ok(Err(missing));
         }
-        if self.restarted.contains_key(&Reader::Kubelet) { self.node_is_well() } else { Ok(Ok(())) }
+        if self.restarted.contains_key(&Reader::Kubelet) { self.node_is_well(work) } else { Ok(Ok(())) }
     }
 }
 
@@ -205,7 +208,7 @@ impl Host for LiveHost<'_> {
             host.ensure_alive(reader, running)?;
             Ok(match reader {
                 Reader::Kubelet => health::kubelet_started(running),
-                Reader::Containerd => health::containerd_started(host.live, host.had_network),
+                Reader::Containerd => health::containerd_started(host.live, work.before.had_network),
                 _ => Ok(()),
             })
         });
@@ -272,11 +275,15 @@ impl Host for LiveHost<'_> {
 
     fn await_bystanders(&mut self, work: &Work) -> Result<()> {
         let Some(&api_server) = self.restarted.get(&Reader::StaticPod(Component::ApiServer)) else { return Ok(()) };
-        for pod in self.bystanders.clone() {
+        for pod in work.before.elected.clone() {
             let what = format!("{} did not come back after the API server", pod.program());
             self.wait(work, &what, |host| Ok(bystanders::came_through(host.live, pod, api_server)))?;
         }
         Ok(())
+    }
+
+    fn pass_gates(&mut self, work: &Work) -> Result<()> {
+        self.gatekeeper.take().map_or(Ok(()), |gatekeeper| gatekeeper.admit(self, work))
     }
 
     fn prove(&mut self, work: &Work) -> Result<()> {
@@ -287,8 +294,8 @@ impl Host for LiveHost<'_> {
             unchanged_or_gone => quota::maintain(unchanged_or_gone)?,
         }
         let what = "the change was not proved";
-        self.wait(work, what, |host| host.all_is_well(&applied, work))?;
-        if self.had_api && !(self.restarted.is_empty() && work.sysctls.is_empty()) {
+        self.stays_well(work)?;
+        if work.before.had_api && !(self.restarted.is_empty() && work.sysctls.is_empty()) {
             let own_server = self.restarted.keys().any(|reader| matches!(reader, Reader::StaticPod(_)));
             self.wait(work, what, |host| Ok(health::api_takes_writes(host.live, own_server)))?;
         }
@@ -310,7 +317,7 @@ impl Host for LiveHost<'_> {
         loop {
             sleep(until.saturating_duration_since(Instant::now()).min(Duration::from_millis(200)));
             let is_last = Instant::now() >= until;
-            self.wait(work, what, |host| host.all_is_well(&applied, work))?;
+            self.stays_well(work)?;
             if is_last {
                 return Ok(());
             }
@@ -318,8 +325,17 @@ impl Host for LiveHost<'_> {
     }
 }
 
+/// Why a static pod does not serve, in its own words if it has exited.
+pub fn trouble_with(live: &mut Live, component: Component) -> Option<String> {
+    let (reader, unready) = (Reader::StaticPod(component), health::static_pod_ready(live, component).err()?);
+    Some(match live.process(&reader) {
+        Ok(_) => format!("{reader} is not ready: {unready}"),
+        Err(_) => LiveHost::new(live).death(&reader, SystemTime::now()).to_string(),
+    })
+}
+
 /// For one wait. The rest of the node's time is for its other readers, and for going back.
-fn patience(work: &Work) -> Duration {
+pub fn patience(work: &Work) -> Duration {
     Duration::from_secs((work.timeout_seconds / 3).max(45))
 }
 

@@ -1,9 +1,9 @@
 //! HTTP to the processes on this node, and to the API as this node.
 
-use std::net::{SocketAddr, TcpStream};
+use std::net::{IpAddr, SocketAddr, TcpStream};
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use k8s_openapi::api::authorization::v1::SelfSubjectAccessReview;
 use kube::api::PostParams;
 use kube::client::ConfigExt;
@@ -49,6 +49,21 @@ pub async fn get_anonymously(origin: &str, path: &str) -> Result<String> {
     config.root_cert = Some(Vec::new());
     config.default_retry = false;
     get(config, path).await
+}
+
+/// Asks that address. Like a kubelet's probe, it does not check the certificate.
+pub fn status_of(url: &http::Uri, address: IpAddr) -> Result<http::StatusCode> {
+    let (scheme, authority) = url.scheme_str().zip(url.authority()).context("it is no URL")?;
+    let port = url.port_u16().unwrap_or(if scheme == "https" { 443 } else { 80 });
+    let mut config = Config::new(format!("{scheme}://{}", SocketAddr::new(address, port)).parse()?);
+    (config.root_cert, config.accept_invalid_certs, config.default_retry) = (Some(Vec::new()), true, false);
+    config.tls_server_name = Some(authority.host().into());
+    let path = url.path_and_query().map_or("/", |path| path.as_str());
+    let request = http::Request::get(path).header("host", authority.as_str()).body(Vec::new().into())?;
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
+        let answer = timeout(PATIENCE, Client::try_from(config)?.send(request)).await.context("it did not answer")?;
+        Ok(answer.map_err(|error| anyhow::anyhow!("{}", anyhow::Error::from(error).root_cause()))?.status())
+    })
 }
 
 /// In DER. It is only looked at, and nothing is sent.

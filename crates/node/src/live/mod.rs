@@ -1,5 +1,6 @@
 //! The running node: its processes, and what they say of themselves.
 
+mod baseline;
 pub(crate) mod bystanders;
 pub mod command;
 pub mod cri;
@@ -16,13 +17,14 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, bail, ensure};
 use k8s_openapi::api::core::v1::Node;
-use kubeplumb_bundle::{Reader, bare_version};
+use kubeplumb_bundle::{Reader, bare_version, containerd};
 use serde_json::Value;
 use tokio::runtime::Handle;
 use tokio::sync::watch;
 
-pub use host::{LiveHost, mask_secrets, without_secrets};
-pub use http::{api_client, api_config, served_certificate};
+pub use baseline::{Baseline, pod_capacity};
+pub use host::{Gatekeeper, LiveHost, mask_secrets, patience, trouble_with, without_secrets};
+pub use http::{api_client, api_config, served_certificate, status_of};
 pub use process::Running;
 
 use crate::change::{self, Plan};
@@ -36,8 +38,8 @@ pub type NodeFeed = watch::Receiver<Option<Node>>;
 pub struct Live {
     pub identity: Identity,
     pub cri: cri::Cri,
-    runtime: Handle,
-    feed: NodeFeed,
+    pub runtime: Handle,
+    pub feed: NodeFeed,
     processes: BTreeMap<Reader, Running>,
     /// A process's configuration lasts as long as it does, so it is asked once.
     answers: BTreeMap<(Reader, &'static str), Value>,
@@ -67,14 +69,15 @@ impl Live {
     }
 
     /// A change that was undone is an error too.
-    pub(crate) fn carry_out(&mut self, plan: &Plan) -> Result<()> {
-        match change::execute(plan, &Tree::node(), &mut LiveHost::new(self))? {
+    pub fn carry_out(&mut self, mut plan: Plan) -> Result<()> {
+        plan.work.before = Baseline::measure(self);
+        match change::execute(&plan, &Tree::node(), &mut LiveHost::new(self))? {
             Some(failure) => bail!(failure.reason),
             None => Ok(()),
         }
     }
 
-    pub(crate) fn finish_interrupted_change(&mut self) -> Result<()> {
+    pub fn finish_interrupted_change(&mut self) -> Result<()> {
         let disk = Tree::node();
         if let Some(transaction) = change::interrupted(&disk)? {
             transaction.finish(&mut LiveHost::resuming(self))?;
@@ -153,6 +156,12 @@ impl Live {
         self.ask(Reader::Containerd, "dump", |_, _| {
             Ok(toml::from_str(&command::output(std::process::Command::new("containerd").args(["config", "dump"]))?)?)
         })
+    }
+
+    /// The image of every pod's sandbox.
+    pub fn sandbox_image(&mut self) -> Result<String> {
+        let image = containerd::setting(self.containerd_config()?, &["plugins", containerd::CRI, "sandbox_image"]);
+        Ok(image.as_str().context("containerd names no sandbox image")?.into())
     }
 
     fn ask(

@@ -8,8 +8,7 @@ mod probes;
 mod quota;
 pub mod shadow;
 
-pub(crate) use drift::edited_files;
-pub use drift::survey;
+pub use drift::{edited_files, survey};
 pub use probes::observe;
 
 use kubeplumb_bundle::{Observation, Verdict};

@@ -1,5 +1,6 @@
 mod bundles;
 mod escaping;
+mod named_files;
 mod schema;
 
 use std::collections::BTreeMap;

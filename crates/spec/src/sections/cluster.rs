@@ -38,7 +38,7 @@ pub fn shape(target: Target) -> Shape {
         .described("proxy", proxy::shape(), "The HTTP proxy through which containerd pulls images.")
         .described("images", images::shape(), "Images for the nodes.")
         .described("binaries", binaries::shape(), "Where the Kubernetes binaries come from.")
-        .described("rollout", rollout::shape(), "How fast a change spreads.")
+        .described("rollout", rollout::shape(), "How fast a change spreads, and what it must pass.")
         .described("signers", signers::shape(), "The OpenSSH public keys that may publish releases.")
         .described("defaults", group.clone().defined_as("group"), "Settings for every group and the control plane.")
         .described("controlPlane", control_plane::shape(group.clone(), target), "The group named control-plane.")
@@ -93,7 +93,7 @@ pub fn read(document: &Node, folder: &Path, findings: &mut Findings) -> Option<S
         cloud_controller_image: outside.find(&["images", "cloudController"]).and_then(Item::text).map(String::from),
         cloud_config: cloud_config::read(&outside),
         binaries: binaries::read(outside.get("binaries"), folder),
-        rollout: rollout::read(outside.get("rollout")),
+        rollout: rollout::read(outside.get("rollout"), findings),
         signers,
         endpoint,
         cert_sans,

@@ -50,7 +50,8 @@ network: {podCIDR: 172.16.0.0/20, plugin: none, kubeProxy: false}
 proxy: {https: 'http://proxy:3128', noProxy: '.a.example, b.example'}
 images: {archives: [app.tar, /srv/b.tar]}
 binaries: {folder: bin}
-rollout: {maxUnavailable: 25%, timeout: 1m30s}",
+rollout: {maxUnavailable: 25%, timeout: 1m30s, soak: 2m,
+  checks: [{workload: shop/Deployment/web.v1}, {http: 'https://web.shop:8443/up?deep=1'}]}",
     );
     assert_eq!(spec.provider, Provider::Local { egress: true });
     assert_eq!((spec.network.plugin, spec.network.kube_proxy), (Plugin::None, false));
@@ -60,6 +61,11 @@ rollout: {maxUnavailable: 25%, timeout: 1m30s}",
     assert_eq!(spec.binaries, Binaries::Folder("/specs/bin".into()));
     assert_eq!(spec.rollout.max_unavailable, MaxUnavailable::Percent(25));
     assert_eq!(spec.rollout.timeout, Duration::from_secs(90));
+    assert_eq!(spec.rollout.soak, Duration::from_secs(120));
+    assert_eq!(
+        [spec.rollout.workloads, spec.rollout.urls],
+        [["shop/deployment/web.v1"], ["https://web.shop:8443/up?deep=1"]]
+    );
     assert_eq!(spec.declared["network.podCIDR"].line, 6);
     assert!(!spec.declared.contains_key("network.serviceCIDR"));
     assert_eq!(clean("provider: local\nbinaries: conda-forge").binaries, Binaries::CondaForge);

@@ -24,10 +24,10 @@ pub fn roll_out(plan: &Plan, running: &Running, site: &Site, key: &SigningKey, p
     })?;
     let release =
         plan.agents_release(snapshot, Program { version: version::own().into(), digests: digests.into_inner()? })?;
-    let (sequence, pace) = (release.sequence, release.pace);
+    let (sequence, turn_seconds) = (release.sequence, release.pace.timeout_seconds);
     progress(Event::Step(&format!("publishing release {sequence}, which has only the new kubeplumb")));
     api.call(async |client| snapshot.ledger.publish(client, release, key, &snapshot.members).await)?;
-    follow::rollout(api, sequence, pace, progress)
+    follow::rollout(api, site, sequence, turn_seconds, progress)
 }
 
 /// For those that take no turn. Each still goes back by itself if the new program does not work.

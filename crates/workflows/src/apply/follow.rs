@@ -7,16 +7,19 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail, ensure};
 use kubeplumb_cluster::names::ROLLOUT;
 use kubeplumb_cluster::rollout::{Rollout, Step};
-use kubeplumb_cluster::{Member, Pace, State, View, crowd, members};
+use kubeplumb_cluster::{Member, State, View, crowd, members};
 
+use super::rescue;
 use super::wait::STARTUP;
 use crate::api::Api;
-use crate::{Event, Progress};
+use crate::{Event, Progress, Site};
 
 /// With more nodes than this, only those in trouble are named.
 pub const NAMED: usize = 20;
+/// Longer than an API server takes to restart. After it, the control plane is asked directly.
+const OUTAGE: Duration = Duration::from_secs(15);
 
-pub fn rollout(api: &Api, release: u64, pace: Pace, progress: Progress) -> Result<Rollout> {
+pub fn rollout(api: &Api, site: &Site, release: u64, turn_seconds: u64, progress: Progress) -> Result<Rollout> {
     let mut last = Rollout::default();
     let mut changed = Instant::now();
     let mut narrator = Narrator { progress, busy: BTreeSet::new(), tenths: 0 };
@@ -28,7 +31,7 @@ pub fn rollout(api: &Api, release: u64, pace: Pace, progress: Progress) -> Resul
     {
         return Ok(rollout);
     }
-    let mut nodes = 0;
+    let (mut nodes, mut heard) = (0, Instant::now());
     loop {
         // The release may be restarting the only API server.
         let seen = api.call(async |client| {
@@ -53,7 +56,14 @@ pub fn rollout(api: &Api, release: u64, pace: Pace, progress: Progress) -> Resul
                         return Ok(ended);
                     }
                 }
-                if rollout != last {
+                if rollout.paused_by != last.paused_by {
+                    rollout
+                        .paused_by
+                        .iter()
+                        .for_each(|by| progress(Event::Step(&format!("paused by {by}, until `kubeplumb continue`"))));
+                }
+                heard = Instant::now();
+                if rollout != last || rollout.paused_by.is_some() && rollout.release == release && !rollout.settled {
                     (last, changed) = (rollout, Instant::now());
                 }
                 nodes = current.nodes.len();
@@ -62,10 +72,14 @@ pub fn rollout(api: &Api, release: u64, pace: Pace, progress: Progress) -> Resul
             }
             Err(error) => {
                 sleep(Duration::from_millis(150));
+                if heard.elapsed() > OUTAGE {
+                    rescue::ensure_api_may_return(site, release, progress)?;
+                    heard = Instant::now();
+                }
                 Some(error)
             }
         };
-        let turn = if last.release == release || failure.is_some() { pace.timeout_seconds } else { 0 };
+        let turn = if last.release == release || failure.is_some() { turn_seconds } else { 0 };
         if changed.elapsed() > STARTUP / 2 + Duration::from_secs(turn) + crowd::exchange(nodes) {
             failure
                 .map_or(Ok(()), Err)
@@ -115,10 +129,11 @@ impl Narrator<'_> {
 
     /// Says nothing of a node that had nothing to do.
     fn tell_of(&mut self, member: &Member, rollout: &Rollout) {
-        let name = &member.name;
+        let (name, awaits) = (&member.name, member.report.as_ref().and_then(|report| report.awaits.as_deref()));
         let doing = match (member.state_for(rollout.release), rollout.slots.get(name).map(|slot| &slot.step)) {
             (Some(State::Waiting { .. }), Some(Step::Draining(obstacle))) => &format!("draining: {obstacle}"),
             (Some(State::Waiting { .. }), None) => "waiting for its turn",
+            (Some(State::Applying), _) if awaits.is_some() => &format!("waiting for {}", awaits.unwrap_or_default()),
             (Some(State::Waiting { .. } | State::Applying), _) => "applying",
             (Some(state), _) => {
                 if self.busy.remove(name) {

@@ -116,7 +116,7 @@ pub fn all(plan: &Plan, spec: &Spec, site: &Site, api: &Api, progress: Progress)
 }
 
 /// The controller manager makes this as soon as its controllers have started. No pod can be made before.
-pub(super) async fn controllers_run(client: &kube::Client) -> Result<()> {
+async fn controllers_run(client: &kube::Client) -> Result<()> {
     kube::Api::<ServiceAccount>::namespaced(client.clone(), "default").get("default").await?;
     Ok(())
 }

@@ -6,6 +6,7 @@ mod follow;
 pub(crate) mod found;
 pub(crate) mod join;
 mod remove;
+mod rescue;
 mod restart;
 mod roster;
 pub(crate) mod stage;
@@ -16,12 +17,13 @@ use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use kubeplumb_cluster::rollout::Halt;
-use kubeplumb_cluster::{SigningKey, drain};
+use kubeplumb_cluster::{SigningKey, access, drain, store};
 use kubeplumb_machines::Unreachable;
 use kubeplumb_spec::Spec;
 use serde::Serialize;
 
 pub(crate) use join::senior;
+pub use rescue::Rescue;
 pub(crate) use restart::{await_agents, start_machines};
 pub use restart::{restart, stopped_machines};
 pub(crate) use wait::STARTUP;
@@ -99,6 +101,14 @@ impl<'a> Approved<'a> {
         }
         let Basis::Running(running) = &plan.basis else { bail!("the cluster was not founded") };
         let Running { api, snapshot, .. } = &**running;
+        if !plan.reinstalls.is_empty() {
+            progress(Event::Step("putting kubeplumb's own objects in place"));
+            api.persist(access::install)?;
+        }
+        // It went with the namespace, if that was deleted.
+        if let Some(record) = site.record()?.filter(|_| snapshot.ledger.newest().is_none()) {
+            api.persist(async |client| store::put_salt(client, &record.salt).await)?;
+        }
         if let Some(spec) = spec {
             load_images_on_members(&plan, spec, site, progress)?;
             uncordon_those_that_stay(&plan, running, progress)?;
@@ -112,7 +122,7 @@ impl<'a> Approved<'a> {
         }
         if let Some(stock) = &stock {
             match stock.deliver(site, &plan.to_join().map(|machine| &*machine.name).collect::<Vec<_>>(), progress) {
-                // It would only have filled a shelf that was away before.
+                // With an empty plan, this upload only catches up an offline node, so failure is a warning.
                 Err(error) if plan.is_empty() => progress(Event::Step(&format!("warning: {error:#}"))),
                 delivered => delivered?,
             }
@@ -132,7 +142,8 @@ impl<'a> Approved<'a> {
         if !plan.agents.by_release.is_empty() {
             let mut rollout = agents::roll_out(&plan, running, site, key()?, progress)?;
             if rollout.halt.is_some() {
-                let (verification, problems) = wait::for_proof(&plan, running, spec, started, &mut rollout, progress)?;
+                let (verification, problems) =
+                    wait::for_proof(&plan, running, (site, spec), started, &mut rollout, progress)?;
                 return Ok(Outcome { release: rollout.release, halt: rollout.halt, problems, verification });
             }
             let newest = after_agents.insert(retry(wait::STARTUP, || api.snapshot())?).ledger.trust.sequence;
@@ -160,7 +171,7 @@ impl<'a> Approved<'a> {
             api.call(async |client| snapshot.ledger.publish(client, next, key()?, &snapshot.members).await)?;
         }
         let way_back = || upgrade::way_back(&plan, running, site);
-        let mut rollout = follow::rollout(api, release, plan.desired.pace, progress)
+        let mut rollout = follow::rollout(api, site, release, plan.desired.turn_seconds(), progress)
             .inspect_err(|_| way_back().iter().for_each(|line| progress(Event::Step(line))))?;
         if let Some(record) = site.record()?.filter(|it| rollout.halt.is_none() && it.fixed != plan.desired.fixed) {
             site.save_record(&Record { fixed: plan.desired.fixed.clone(), ..record })?;
@@ -170,7 +181,8 @@ impl<'a> Approved<'a> {
             roster.change(rollout.halt.is_some())?;
             started.extend(plan.machines_to(Action::Create).map(|machine| machine.name.clone()));
         }
-        let (mut verification, mut problems) = wait::for_proof(&plan, running, spec, started, &mut rollout, progress)?;
+        let (mut verification, mut problems) =
+            wait::for_proof(&plan, running, (site, spec), started, &mut rollout, progress)?;
         problems.extend(agents::left_behind(&plan, running)?);
         problems.extend(rollout.halt.as_ref().and_then(|_| way_back()));
         let may_mend = !plan.is_empty() && verification.passed() && problems.is_empty();

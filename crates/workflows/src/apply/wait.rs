@@ -5,19 +5,19 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use k8s_openapi::api::apps::v1::{DaemonSet, Deployment};
-use kube::Client;
 use kubeplumb_bundle::Verdict;
+use kubeplumb_cluster::health::{self, Parts};
 use kubeplumb_cluster::names::{UNINITIALIZED_TAINT, UNPROVED_TAINT};
 use kubeplumb_cluster::rollout::Rollout;
+use kubeplumb_cluster::trial::Awaited;
 use kubeplumb_cluster::{Member, State, members};
 use kubeplumb_spec::{Plugin, Spec};
 
 use super::follow::{self, NAMED};
 use crate::api::{Api, pause, retry};
 use crate::plan::{Plan, Running};
-use crate::verify::{Row, Verification};
-use crate::{Event, Progress, cloud};
+use crate::verify::{self, Row, Verification};
+use crate::{Event, Progress, Site, cloud, workloads};
 
 /// For a machine that has only just booted or joined.
 pub const STARTUP: Duration = Duration::from_secs(180);
@@ -25,8 +25,8 @@ pub const STARTUP: Duration = Duration::from_secs(180);
 /// Returns the last verification, and what else is wrong with the nodes.
 pub fn for_proof(
     plan: &Plan,
-    Running { api, snapshot, proofs, .. }: &Running,
-    spec: Option<&Spec>,
+    Running { api, snapshot, proofs, faults, .. }: &Running,
+    (site, spec): (&Site, Option<&Spec>),
     mut started: BTreeSet<String>,
     rollout: &mut Rollout,
     progress: Progress,
@@ -34,11 +34,12 @@ pub fn for_proof(
     let has_network = spec.is_some_and(|spec| spec.network.plugin != Plugin::None);
     let answered = proofs;
     // With nothing done, the plan's own challenge is the proof.
-    let mut seen = (plan.is_empty() && snapshot.ledger.rollout == *rollout && started.is_empty())
+    let is_idle = plan.is_empty() && snapshot.ledger.rollout == *rollout && started.is_empty();
+    let mut seen = (is_idle && !snapshot.members.iter().any(Member::is_trying))
         .then(|| (snapshot.members.clone(), proofs.clone()));
     // While some are waited for, the others are left alone. The verdict rests on asking all at once.
     let mut left_alone = BTreeMap::new();
-    let mut mending_since = None;
+    let since = Instant::now();
     let veterans: BTreeSet<_> = snapshot.members.iter().filter(|it| it.report.is_some()).map(|it| &it.name).collect();
     loop {
         let (members, mut proofs) = match seen.take() {
@@ -46,7 +47,7 @@ pub fn for_proof(
             None => retry(STARTUP, || {
                 let proofs =
                     api.challenge(api.call(members)?.iter().filter(|it| !left_alone.contains_key(&it.name)))?;
-                Ok((api.call(members)?, proofs))
+                Ok((workloads::await_trials(api, &proofs)?, proofs))
             })?,
         };
         // A cloud's workers come by themselves, also when its autoscaler starts them.
@@ -54,9 +55,10 @@ pub fn for_proof(
         started.extend(newcomers.map(|member| member.name.clone()));
         let asked_all = left_alone.is_empty();
         proofs.append(&mut left_alone);
-        let since = *mending_since.get_or_insert_with(Instant::now);
         let waited = since.elapsed();
-        let verification = Verification::new(&plan.desired, spec, &members, &proofs);
+        let awaited = Awaited::in_cluster(&plan.desired.fixed, members.iter());
+        let mut verification = Verification::new(&plan.desired, &members, &proofs, awaited);
+        verification.add_absent(&plan.desired, spec.map(|spec| verify::too_few(spec, &members)).unwrap_or_default());
         let trouble = |member: &Member| trouble(member, rollout, has_network);
         let failing = verification.failing_nodes();
         let (unwell, well): (Vec<&Member>, Vec<&Member>) =
@@ -80,7 +82,7 @@ pub fn for_proof(
             unwell.iter().take(NAMED).for_each(|it| progress(Event::Node { name: &it.name, doing: "proving" }));
             left_alone = well.iter().filter_map(|member| proofs.remove_entry(&member.name)).collect();
             sleep(pause(since));
-            *rollout = follow::rollout(api, rollout.release, plan.desired.pace, progress)?;
+            *rollout = follow::rollout(api, site, rollout.release, plan.desired.turn_seconds(), progress)?;
             continue;
         }
         if !asked_all {
@@ -102,12 +104,11 @@ pub fn for_proof(
             });
             problems.extend(upgraded.err().map(|cause| format!("kube-proxy and CoreDNS are not upgraded: {cause:#}")));
         }
-        if unwell.is_empty() && !started.is_empty() && has_network && spec.is_some_and(|spec| spec.network.kube_proxy) {
-            progress(Event::Step("waiting for kube-proxy and cluster DNS"));
-            // They are not declared settings, and a spec's taints may leave them no node.
-            if let Err(missing) = retry(STARTUP / 2, || api.call(add_ons_run)) {
-                progress(Event::Step(&format!("warning: {missing:#}")));
-            }
+        if !is_idle || !faults.is_empty() {
+            let parts = Parts { dns: !awaited.network && !awaited.services, ..Parts::of(&plan.desired.fixed) };
+            let may_mend = unwell.is_empty() && rollout.halt.is_none();
+            let patience = if is_idle { STARTUP / 12 } else { STARTUP / 2 };
+            verification.faults = for_parts(api, parts, if may_mend { patience } else { Duration::ZERO }, progress)?;
         }
         return Ok((verification, problems));
     }
@@ -149,17 +150,19 @@ fn trouble(member: &Member, rollout: &Rollout, has_network: bool) -> Option<Stri
     }
 }
 
-async fn add_ons_run(client: &Client) -> Result<()> {
-    let proxy = kube::Api::<DaemonSet>::namespaced(client.clone(), "kube-system").get("kube-proxy").await?;
-    let (generation, proxy) = (proxy.metadata.generation, proxy.status.unwrap_or_default());
-    let ready = proxy.number_ready.min(proxy.updated_number_scheduled.unwrap_or_default());
-    ensure!(
-        proxy.observed_generation == generation && ready >= proxy.desired_number_scheduled.max(1),
-        "kube-proxy is not ready on every node"
-    );
-    let dns = kube::Api::<Deployment>::namespaced(client.clone(), "kube-system").get("coredns").await?;
-    ensure!(dns.status.and_then(|status| status.ready_replicas) > Some(0), "no CoreDNS pod is ready");
-    super::join::controllers_run(client).await
+/// Returns the faults that remain.
+fn for_parts(api: &Api, parts: Parts, timeout: Duration, progress: Progress) -> Result<Vec<String>> {
+    let (began, mut said) = (Instant::now(), false);
+    loop {
+        let faults = api.persist(async |client| health::faults(client, parts).await)?;
+        match faults.first().filter(|_| began.elapsed() < timeout) {
+            None => return Ok(faults),
+            Some(fault) if began.elapsed().as_secs() > 2 && !std::mem::replace(&mut said, true) => {
+                progress(Event::Step(&format!("waiting, since {fault}")));
+            }
+            Some(_) => sleep(pause(began)),
+        }
+    }
 }
 
 #[cfg(test)]

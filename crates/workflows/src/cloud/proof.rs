@@ -48,5 +48,5 @@ pub(crate) fn of_add_ons(desired: &Desired, api: &Api) -> Result<Vec<Row>> {
 fn row(Comparison { group, setting, wanted, found }: Comparison, evidence: &str) -> Row {
     let verdict = if wanted == found { Verdict::Holds } else { Verdict::Differs };
     let seen = Observation { declared: wanted.into(), observed: found.into(), verdict, evidence: evidence.into() };
-    Row { node: NO_NODE.into(), group, setting, seen }
+    Row { node: NO_NODE.into(), group, setting, seen, is_excused: false }
 }

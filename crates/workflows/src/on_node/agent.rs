@@ -15,7 +15,7 @@ use super::reporter::Reporter;
 use super::{Host, Survey, log_once};
 use crate::version;
 
-/// While it waits for a trial to end, and at least after an error.
+/// While it waits for its probation to end, and at least after an error.
 const SOON: Duration = Duration::from_millis(500);
 /// In quiet rounds.
 const REST_EVERY: u8 = 16;
@@ -27,14 +27,14 @@ pub struct Agent<H> {
     goal: Option<Goal>,
     report: Report,
     answered: Option<Challenge>,
-    is_on_trial: bool,
+    is_on_probation: bool,
 }
 
 impl<H: Host> Agent<H> {
     pub fn new(host: H, runtime: Handle, kubeconfig: &str) -> Self {
         let report = Report { bundle: host.applied().bundle.reference().name(), ..Report::default() };
         let reporter = Reporter::new(runtime.clone(), kubeconfig);
-        Self { host, reporter, runtime, goal: None, report, answered: None, is_on_trial: false }
+        Self { host, reporter, runtime, goal: None, report, answered: None, is_on_probation: false }
     }
 
     pub fn run(mut self, mut feed: NodeFeed) -> Result<Infallible> {
@@ -74,9 +74,9 @@ impl<H: Host> Agent<H> {
     fn round(&mut self, node: &Node) -> Result<bool> {
         let order = Order::on(node);
         let challenge = Challenge::on(node).filter(|challenge| self.answered.as_ref() != Some(challenge));
-        let survey = self.host.survey(challenge.is_some())?;
-        // On trial it has not pinned the release that it read.
-        if std::mem::replace(&mut self.is_on_trial, survey.is_on_trial) && !survey.is_on_trial {
+        let survey = self.host.survey(challenge.as_ref())?;
+        // On probation it has not pinned the release that it read.
+        if std::mem::replace(&mut self.is_on_probation, survey.is_on_probation) && !survey.is_on_probation {
             self.goal = None;
         }
         // Drift is reported even while a release cannot be fetched.
@@ -84,14 +84,14 @@ impl<H: Host> Agent<H> {
         self.update_report(node, &survey)?;
 
         let turn = order.and_then(|order| order.turn).filter(|turn| turn.number > self.report.ended_turn);
-        if let Some(turn) = turn.filter(|_| considered.is_ok() && !survey.is_on_trial)
+        if let Some(turn) = turn.filter(|_| considered.is_ok() && !survey.is_on_probation)
             && self.take(turn, node)?
         {
             return Ok(true);
         }
 
         self.reporter.post(node, &self.report)?;
-        if survey.is_on_trial && self.goal.is_some() {
+        if survey.is_on_probation && self.goal.is_some() {
             self.host.confirm()?;
         }
         if let Some(challenge) = challenge {
@@ -120,7 +120,7 @@ impl<H: Host> Agent<H> {
             drift: survey.drift.clone(),
             ..std::mem::take(&mut self.report)
         };
-        if survey.is_on_trial {
+        if survey.is_on_probation {
             self.report.state = State::Applying;
         }
         self.host.describe(&mut self.report)

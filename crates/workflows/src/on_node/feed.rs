@@ -11,16 +11,18 @@ use kube::Api;
 use kube::api::{ListParams, WatchEvent, WatchParams};
 use kubeplumb_cluster::names::CONTROL_PLANE;
 use kubeplumb_cluster::{Annotation, Order, crowd};
-use kubeplumb_node::live::{NodeFeed, api_client};
+use kubeplumb_node::live::api_client;
 use kubeplumb_node::state::Identity;
 use tokio::runtime::Handle;
-use tokio::sync::watch::{Sender, channel};
+use tokio::sync::watch::Sender;
 use tokio::time::{Instant, sleep, timeout};
 
 const PATIENCE: Duration = Duration::from_secs(30);
 
-pub fn start(runtime: &Handle, identity: &Identity, kubeconfig: &str) -> NodeFeed {
-    let (sender, feed) = channel(None);
+/// Subscribe to read it.
+pub fn start(runtime: &Handle, identity: &Identity, kubeconfig: &str) -> Sender<Option<Node>> {
+    let feed = Sender::new(None);
+    let sender = feed.clone();
     let (Identity { name, group, .. }, kubeconfig) = (identity.clone(), kubeconfig.to_owned());
     runtime.spawn(async move {
         let mut last_error = String::new();

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result};
 use kube::Client;
-use kubeplumb_bundle::{Bundle, Drift, Repair, Secrets};
+use kubeplumb_bundle::{Bundle, Drift, Gates, Repair, Secrets};
 use kubeplumb_cluster::{Envelope, Program, ReleaseFormat, State, store};
 use kubeplumb_node::change::Intent;
 use kubeplumb_node::state::Applied;
@@ -32,6 +32,7 @@ pub struct Owed {
     /// Kubernetes' own, for an upgrade.
     pub programs: BTreeMap<String, Program>,
     pub timeout_seconds: u64,
+    pub gates: Gates,
 }
 
 /// An inner `Err` is a refusal. An outer one may pass.
@@ -53,6 +54,10 @@ pub async fn fetch(client: &Client, host: &mut impl Host) -> Result<Result<Goal,
         Err(unreadable) => return Ok(Err(unreadable.to_string())),
     };
     goal.offered.extend(release.programs.values().flat_map(|program| program.digests.clone()));
+    // While the API was down, `apply` delivered the bundle of a release that it has yet to publish.
+    if applied.release > release.sequence {
+        return Ok(Ok(goal));
+    }
     // A group that has left the spec keeps what it has until its machines go.
     let Some(reference) = release.groups.get(&identity.group) else { return Ok(Ok(goal)) };
     let repair = release.repairs.get(&identity.name).filter(|_| applied.release != release.sequence);
@@ -74,7 +79,8 @@ pub async fn fetch(client: &Client, host: &mut impl Host) -> Result<Result<Goal,
         (name.to_owned(), offered.cloned().unwrap_or_default())
     };
     let programs = programs::KUBERNETES.into_iter().filter(|_| intent.upgrades).map(program).collect();
-    goal.owed = Some(Owed { bundle, secrets, repair, intent, programs, timeout_seconds: release.pace.timeout_seconds });
+    let (timeout_seconds, gates) = (release.pace.timeout_seconds, release.gates.clone());
+    goal.owed = Some(Owed { bundle, secrets, repair, intent, programs, timeout_seconds, gates });
     Ok(Ok(goal))
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use kubeplumb_bundle::{Drift, Observation};
-use kubeplumb_cluster::{Envelope, Report, Signed, State, Turn};
+use kubeplumb_cluster::{Challenge, Envelope, Report, Signed, State, Turn};
 use kubeplumb_node::change::Failure;
 use kubeplumb_node::state::{Applied, Identity};
 
@@ -17,7 +17,7 @@ pub struct Survey {
     pub drift: Vec<Drift>,
     pub held: bool,
     /// This program has replaced another, and has yet to show that it works.
-    pub is_on_trial: bool,
+    pub is_on_probation: bool,
     /// The last turn that the machine has a record of.
     pub ended_turn: u64,
     /// These two are looked at only afresh.
@@ -32,8 +32,9 @@ pub trait Host {
     fn identity(&self) -> &Identity;
     fn applied(&self) -> &Applied;
     fn failure(&self) -> Option<&Failure>;
-    fn survey(&mut self, afresh: bool) -> Result<Survey>;
-    /// Adds its signers and its certificates.
+    /// With a challenge, nothing that it remembers counts.
+    fn survey(&mut self, challenge: Option<&Challenge>) -> Result<Survey>;
+    /// Adds its signers, its certificates and its last trial.
     fn describe(&self, report: &mut Report) -> Result<()>;
     /// An inner `Err` is a refusal.
     fn accept(&mut self, signed: &Signed) -> Result<Result<Envelope, String>>;
@@ -50,7 +51,7 @@ pub trait Host {
     /// For each release that it has read.
     fn tidy(&self, _goal: &Goal) {}
 
-    /// Ends a trial.
+    /// Ends its probation.
     fn confirm(&self) -> Result<()> {
         Ok(())
     }

@@ -7,17 +7,20 @@ pub mod feed;
 mod goal;
 mod host;
 mod reporter;
+pub(crate) mod rescue;
 mod this_node;
+mod trial;
 
 use std::collections::BTreeSet;
 use std::net::IpAddr;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use kube::runtime::watcher;
 use kubeplumb_bundle::{Bundle, Secrets};
 use kubeplumb_cluster::{Signer, Trust};
 use kubeplumb_node::bootstrap::{self, Seed};
 use kubeplumb_node::disk::{Disk, Tree};
+use kubeplumb_node::errand::{Errand, Resolver};
 use kubeplumb_node::live::Live;
 use kubeplumb_node::state::{self, Identity};
 use kubeplumb_node::{adoption, programs, rehearsal, replacement};
@@ -36,6 +39,7 @@ pub use kubeplumb_node::host::{prepare, reset};
 pub use kubeplumb_node::programs::{shelve, stage};
 pub use kubeplumb_node::quota::before_container;
 pub use kubeplumb_node::renewal::install_kubelet_client;
+pub use rescue::{account, deliver};
 pub use this_node::run_agent as agent;
 
 pub const JOINED: &str = "joined";
@@ -127,6 +131,14 @@ pub fn replace(digest: &str) -> Result<()> {
         return replacement::resume();
     }
     replacement::begin(&disk, &programs::staged_path(digest), 0, 0)
+}
+
+/// Returns what went wrong, if anything.
+pub fn errand(errand: &str) -> Result<Option<String>> {
+    const TOKEN: &str = "/var/run/secrets/kubernetes.io/serviceaccount/token";
+    fs_err::read(TOKEN).context("it lacks its service account's token")?;
+    let outcome = serde_json::from_str::<Errand>(errand)?.run(&Resolver::of_this_pod()?);
+    Ok(outcome.err().map(|error| format!("{error:#}")))
 }
 
 pub fn supervise() -> Result<()> {

@@ -6,8 +6,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use kubeplumb_bundle::TrialOutcome;
 use kubeplumb_bundle::paths::KUBELET_KUBECONFIG;
-use kubeplumb_cluster::{Envelope, Program, Report, Signed, State, Trust, Turn};
+use kubeplumb_cluster::{Challenge, Envelope, Program, Report, Signed, State, Trust, Turn};
 use kubeplumb_node::change::{self, Failure, Plan, Target};
 use kubeplumb_node::disk::Tree;
 use kubeplumb_node::live::{Live, LiveHost};
@@ -17,7 +18,9 @@ use kubeplumb_node::{boot, bootstrap, etcd, host, images, programs, proof, quota
 
 use super::certificates::Upkeep;
 use super::goal::{Goal, Owed};
+use super::trial::Trials;
 use super::{Agent, Host, Survey, feed};
+use crate::version;
 
 struct ThisNode {
     disk: Tree,
@@ -25,10 +28,13 @@ struct ThisNode {
     applied: Applied,
     failure: Option<Failure>,
     certificates: Upkeep,
+    trials: Trials,
 }
 
 pub fn run_agent() -> Result<Infallible> {
     let disk = Tree::node();
+    // `apply` may be mending the node directly.
+    let lock = change::is_open(&disk).then(bootstrap::lock).transpose()?;
     let interrupted = change::interrupted(&disk)?;
     boot::prepare(&disk, interrupted.as_ref())?;
     sd_notify::notify(&[sd_notify::NotifyState::Ready])?;
@@ -36,14 +42,18 @@ pub fn run_agent() -> Result<Infallible> {
     let runtime = super::runtime()?;
     let identity: Identity = state::load(&disk)?;
     let feed = feed::start(runtime.handle(), &identity, KUBELET_KUBECONFIG);
-    let mut live = Live::new(identity, runtime.handle().clone(), feed.clone());
+    let mut live = Live::new(identity, runtime.handle().clone(), feed.subscribe());
+    let mut trials = Trials::new(feed.clone());
     if let Some(transaction) = interrupted {
         tracing::info!("finishing an interrupted change");
-        transaction.finish(&mut LiveHost::resuming(&mut live))?;
+        let failure = transaction.finish(&mut LiveHost::resuming(&mut live).gated_by(&mut trials))?;
+        failure.iter().for_each(|failure| tracing::error!("release {} failed: {}", failure.release, failure.reason));
+        trials.note_turn(None, false);
     }
+    drop(lock);
     let (applied, failure) = (state::load(&disk)?, change::last_failure(&disk)?);
-    let host = ThisNode { disk, live, applied, failure, certificates: Upkeep::default() };
-    Agent::new(host, runtime.handle().clone(), KUBELET_KUBECONFIG).run(feed)
+    let host = ThisNode { disk, live, applied, failure, certificates: Upkeep::default(), trials };
+    Agent::new(host, runtime.handle().clone(), KUBELET_KUBECONFIG).run(feed.subscribe())
 }
 
 impl Host for ThisNode {
@@ -62,13 +72,14 @@ impl Host for ThisNode {
         self.failure.as_ref()
     }
 
-    fn survey(&mut self, afresh: bool) -> Result<Survey> {
+    fn survey(&mut self, challenge: Option<&Challenge>) -> Result<Survey> {
         let mut survey = Survey { held: state::is_held(&self.disk), ..Survey::default() };
-        if afresh {
+        if challenge.is_some() {
             self.live.forget();
             (survey.quota_obstacle, survey.data_volume) = (quota::obstacle(), host::data_volume());
         }
         (survey.observations, survey.drift) = proof::survey(&mut self.live, &self.applied);
+        self.trials.follow(&mut self.live, &survey.drift, challenge);
         self.follow_replacement(&mut survey).map(|()| survey)
     }
 
@@ -76,6 +87,7 @@ impl Host for ThisNode {
         report.certificates_expire = self.certificates.first_expiry();
         report.renewal_due = self.certificates.is_due();
         report.renewal_failure = self.certificates.failure();
+        self.trials.describe(report);
         report.trust = state::load(&self.disk)?;
         Ok(())
     }
@@ -85,7 +97,7 @@ impl Host for ThisNode {
         let _lock = bootstrap::lock()?;
         let pinned: Trust = state::load(&self.disk)?;
         Ok(pinned.accept(signed).map_err(|refusal| refusal.to_string()).and_then(|(release, trust)| {
-            // On trial it writes no state, because its predecessor may return.
+            // On probation it writes no state, because its predecessor may return.
             let saved = if trust == pinned || replacement::is_open(&self.disk) {
                 Ok(())
             } else {
@@ -111,7 +123,7 @@ impl Host for ThisNode {
                     Err(error) => self.failure = Some(not_begun(release, &error)),
                 }
             }
-            Some(Goal { release, owed: Some(owed), .. }) => self.apply(release, &owed)?,
+            Some(Goal { release, owed: Some(owed), .. }) => self.apply(release, &owed, turn)?,
             Some(Goal { owed: None, .. }) => {}
         }
         self.live.forget();
@@ -148,16 +160,20 @@ impl Host for ThisNode {
 }
 
 impl ThisNode {
-    fn apply(&mut self, release: u64, owed: &Owed) -> Result<()> {
+    fn apply(&mut self, release: u64, owed: &Owed, turn: Turn) -> Result<()> {
         tracing::info!("applying release {release}");
         let _lock = bootstrap::lock()?;
-        let Owed { bundle, secrets, repair, intent, programs, timeout_seconds } = owed;
+        let Owed { bundle, secrets, repair, intent, programs, timeout_seconds, gates } = owed;
         let staged: Result<BTreeMap<_, _>> =
             programs.iter().map(|(name, it)| Ok((name.clone(), verified(it)?))).collect();
         let plan = staged.and_then(|programs| {
             let target =
                 Target { release, bundle, secrets, repair, programs: &programs, timeout_seconds: *timeout_seconds };
             let mut plan = Plan::new(&self.applied, &target, intent, &self.disk, &self.live.identity)?;
+            // `plan` has had doctor judge the node's files for another version.
+            if !intent.upgrades {
+                plan.diagnose(&self.disk, version::minor(bundle.version().unwrap_or_default()).try_into()?)?;
+            }
             if intent.upgrades || self.applied.owes_etcd {
                 // The kubelet may have collected one since `apply` had them pulled.
                 images::fetch(plan.images(), &self.live)?;
@@ -167,7 +183,22 @@ impl ThisNode {
             Ok(plan)
         });
         self.failure = match plan {
-            Ok(plan) => change::execute(&plan, &self.disk, &mut LiveHost::new(&mut self.live))?,
+            Ok(mut plan) => {
+                // Any file can be one that pods depend on.
+                let touches_pods =
+                    !(intent.files.is_empty() && intent.sysctls.is_empty() && intent.restarts.is_empty());
+                let goes_alone = !turn.follows || bundle.is_control_plane();
+                let is_tried = touches_pods && (goes_alone || gates.has_checks());
+                (plan.work.gates, plan.work.is_first) = (gates.clone(), !turn.follows);
+                plan.work.before = self.trials.baseline(&mut self.live, &plan.work, is_tried);
+                let mut host = LiveHost::new(&mut self.live).gated_by(&mut self.trials);
+                let failure = change::execute(&plan, &self.disk, &mut host)?;
+                if touches_pods {
+                    let was_tried = plan.work.before.trial > Some(TrialOutcome::NoPod);
+                    self.trials.note_turn(failure.is_none().then_some(release), was_tried);
+                }
+                failure
+            }
             Err(error) => Some(not_begun(release, &error)),
         };
         match &self.failure {
@@ -181,10 +212,10 @@ impl ThisNode {
         Ok(())
     }
 
-    /// The turn that began a replacement ends with its trial.
+    /// The turn that began a replacement ends with its probation.
     fn follow_replacement(&mut self, survey: &mut Survey) -> Result<()> {
         if replacement::is_open(&self.disk) {
-            return replacement::resume().map(|()| survey.is_on_trial = true);
+            return replacement::resume().map(|()| survey.is_on_probation = true);
         }
         if let Some(Replacement { release, turn, failure }) = replacement::latest(&self.disk) {
             survey.ended_turn = turn;

@@ -22,6 +22,7 @@ use serde::Serialize;
 pub use changes::Change;
 pub use machines::{Action, MachineChange};
 pub use release::NodeRepair;
+pub(crate) use release::author;
 
 use crate::api::{Api, Snapshot};
 use crate::desired::{Desired, InvalidSpec, Private, VERSION};
@@ -39,6 +40,8 @@ pub struct Plan {
     pub repairs: Vec<NodeRepair>,
     /// Objects of the cloud's add-ons that were edited by hand, and are put back.
     pub overwrites: Vec<String>,
+    /// kubeplumb's own objects in the API that are missing or changed, and are put back.
+    pub reinstalls: Vec<String>,
     pub warnings: Vec<String>,
     /// `None` unless a cloud makes the machines.
     #[serde(skip)]
@@ -66,6 +69,8 @@ pub(crate) struct Running {
     pub snapshot: Snapshot,
     pub proofs: BTreeMap<String, Proof>,
     pub summary: String,
+    /// The parts of the cluster that did not work.
+    pub faults: Vec<String>,
 }
 
 impl Plan {
@@ -139,6 +144,7 @@ impl Plan {
             machines: machines::plan(spec, site, &[])?,
             repairs: Vec::new(),
             overwrites: Vec::new(),
+            reinstalls: Vec::new(),
             warnings: Vec::new(),
             works: None,
             programs: BTreeMap::new(),
@@ -153,6 +159,7 @@ impl Plan {
         !self.publishes
             && self.agents.direct.is_empty()
             && self.machines.is_empty()
+            && self.reinstalls.is_empty()
             && self.works.as_ref().is_none_or(|works| !works.is_owed)
     }
 

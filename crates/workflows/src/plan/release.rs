@@ -4,8 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result};
 use jiff::Timestamp;
-use kubeplumb_bundle::{Bundle, DriftKind, Reader, Repair};
-use kubeplumb_cluster::{Budget, Ledger, Pace, Program, Proof, Release, Signer, SignerChange, SigningKey, add_ons};
+use kubeplumb_bundle::{Bundle, DriftKind, Gates, Reader, Repair};
+use kubeplumb_cluster::health::{self, Parts};
+use kubeplumb_cluster::{
+    Budget, Ledger, Pace, Program, Proof, Release, Signer, SignerChange, SigningKey, access, add_ons,
+};
 use serde::Serialize;
 
 use super::{Action, Basis, Change, MachineChange, Plan, Running, agents, changes};
@@ -31,7 +34,15 @@ impl Plan {
         earlier: &Snapshot,
     ) -> Result<Self> {
         let is_leaving = |name: &str| machines.iter().any(|it| it.action == Action::Delete && it.name == name);
-        let proofs = api.challenge(earlier.members.iter().filter(|member| !is_leaving(&member.name)))?;
+        let look = async |client: &kube::Client| {
+            tokio::try_join!(access::missing(client), health::faults(client, Parts::of(&desired.fixed)))
+        };
+        let (proofs, looked) = std::thread::scope(|scope| {
+            let looking = scope.spawn(|| api.call(look));
+            let proofs = api.challenge(earlier.members.iter().filter(|member| !is_leaving(&member.name)));
+            (proofs, looking.join().expect("reading does not panic"))
+        });
+        let (proofs, (reinstalls, faults)) = (proofs?, looked?);
         // An agent brings its report up to date before it answers.
         let snapshot = api.snapshot()?;
         let Snapshot { members, ledger } = &snapshot;
@@ -66,6 +77,10 @@ impl Plan {
             warnings
                 .extend(obstacles(proofs.get(&member.name)).into_iter().map(|why| format!("{}: {why}", member.name)));
         }
+        let paused = ledger.rollout.paused_by.iter();
+        warnings.extend(
+            paused.map(|by| format!("{by} has paused rollouts, so no node changes until `kubeplumb continue`")),
+        );
         let repairs: Vec<_> = proofs.iter().filter_map(|(node, proof)| repair(node, proof)).collect();
         let has_add_ons = desired.groups.values().any(|group| group.bundle.platform().is_some());
         let overwrites =
@@ -74,7 +89,7 @@ impl Plan {
             .extend(overwrites.iter().map(|object| format!("{object} was edited or deleted by hand; it is put back")));
         let is_published = newest.is_some_and(|release| {
             release.groups == references(&desired)
-                && release.pace == desired.pace
+                && (release.pace, &release.gates) == (desired.pace, &desired.gates)
                 && desired.signers.as_ref().is_none_or(|signers| *signers == ledger.trust.signers)
         });
         // After a restore the nodes have seen releases that etcd has not. A node could lie, so there is a limit.
@@ -92,11 +107,18 @@ impl Plan {
                 || has_failed
                 || !overwrites.is_empty()
                 || !repairs.is_empty(),
-            basis: Basis::Running(Box::new(Running { summary: summary(&changes, &repairs), api, snapshot, proofs })),
+            basis: Basis::Running(Box::new(Running {
+                summary: summary(&changes, &repairs),
+                api,
+                snapshot,
+                proofs,
+                faults,
+            })),
             changes,
             machines,
             repairs,
             overwrites,
+            reinstalls,
             warnings,
             works: None,
             programs: BTreeMap::new(),
@@ -129,6 +151,7 @@ impl Plan {
             fixed: self.desired.fixed.clone(),
             groups: references(&self.desired),
             pace: self.desired.pace,
+            gates: self.desired.gates.clone(),
             repairs: self.repairs.iter().map(|planned| (planned.node.clone(), planned.repair.clone())).collect(),
             programs,
             signer_changes,
@@ -154,7 +177,7 @@ impl Plan {
     }
 }
 
-fn author() -> Result<String> {
+pub fn author() -> Result<String> {
     let user = ["SUDO_USER", "USER"].into_iter().find_map(|name| std::env::var(name).ok());
     Ok(format!("{}@{}", user.unwrap_or_else(whoami), nix::unistd::gethostname()?.display()))
 }
@@ -175,6 +198,8 @@ fn cluster_changes(ledger: &Ledger, desired: &Desired) -> Vec<Change> {
         Budget::Percent(percent) => format!("{percent}%"),
     };
     let timeout = |pace: Pace| format!("{}s", pace.timeout_seconds);
+    let soak = |gates: &Gates| format!("{}s", gates.soak_seconds);
+    let checks = |gates: &Gates| [&gates.workloads[..], &gates.urls].concat();
     let prints = |signers: &BTreeSet<Signer>| signers.iter().map(Signer::fingerprint).collect::<Vec<_>>();
     let signers = desired.signers.as_ref().unwrap_or(&ledger.trust.signers);
     let removed = newest.groups.keys().filter(|group| !desired.groups.contains_key(*group));
@@ -182,6 +207,8 @@ fn cluster_changes(ledger: &Ledger, desired: &Desired) -> Vec<Change> {
     [
         Change::of_cluster("rollout.maxUnavailable", budget(newest.pace), budget(desired.pace)),
         Change::of_cluster("rollout.timeout", timeout(newest.pace), timeout(desired.pace)),
+        Change::of_cluster("rollout.soak", soak(&newest.gates), soak(&desired.gates)),
+        Change::of_cluster("rollout.checks", checks(&newest.gates), checks(&desired.gates)),
         Change::of_cluster("signers", prints(&ledger.trust.signers), prints(signers)),
     ]
     .into_iter()

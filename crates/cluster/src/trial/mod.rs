@@ -1,0 +1,89 @@
+//! A node may make no pod, so its agent asks the controller for a trial pod, and then runs the trial in it.
+
+pub(crate) mod maker;
+mod objects;
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+
+use kubeplumb_bundle::{TrialOutcome, sha256};
+use serde::{Deserialize, Serialize};
+
+pub(crate) use objects::{LABEL, priority_class};
+
+use crate::Member;
+use crate::health::Parts;
+
+/// The pod lasts until the agent takes this back.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TrialRequest {
+    pub nonce: String,
+    /// The node's sandbox image, which is the only one that it is sure to have.
+    pub image: String,
+}
+
+impl TrialRequest {
+    /// Of the container, and of the pod or its Deployment.
+    pub fn name(&self, node: &str) -> String {
+        format!("trial-{:.16}", sha256(format!("{node}/{}", self.nonce)))
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TrialAnswer {
+    pub nonce: String,
+    pub stage: Stage,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Stage {
+    /// What the control plane has yet to do.
+    Pending(String),
+    Refused(String),
+    Made(Surroundings),
+}
+
+/// What the trial needs to know of the cluster, and a node may not read.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Surroundings {
+    /// `None` where the scheduler found that the node has no room for another pod.
+    pub pod: Option<String>,
+    /// The DNS Service as `NAME.NAMESPACE`, if it has a pod that is ready.
+    pub service: Option<String>,
+    /// Pods on other nodes, of which one must be reached.
+    pub peers: Vec<SocketAddr>,
+    /// The peer is another trial pod, which can only refuse the connection.
+    pub peers_refuse: bool,
+    /// A checked workload that is less available than before the node's turn.
+    pub shortfall: Option<String>,
+    /// How long the checked workloads' probes can take to notice a fault.
+    pub reaction_seconds: u64,
+}
+
+/// What the operator is to bring, and has yet to: a pod network, or a stand-in for kube-proxy.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Awaited {
+    pub network: bool,
+    pub services: bool,
+}
+
+impl Awaited {
+    pub fn in_cluster<'a>(fixed: &BTreeMap<String, String>, nodes: impl Iterator<Item = &'a Member>) -> Self {
+        let best = nodes.filter_map(|node| Some(node.report.as_ref()?.trial.as_ref()?.outcome)).max();
+        Self {
+            network: fixed.get("network.plugin").is_some_and(|it| it == "none")
+                && best <= Some(TrialOutcome::NoNetwork),
+            services: !Parts::of(fixed).kube_proxy && !best.is_some_and(TrialOutcome::is_pass),
+        }
+    }
+
+    pub fn explains(self, outcome: TrialOutcome) -> bool {
+        match outcome {
+            TrialOutcome::NoNetwork => self.network,
+            TrialOutcome::NoDns | TrialOutcome::NoService => self.services,
+            _ => false,
+        }
+    }
+}

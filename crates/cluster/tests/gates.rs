@@ -1,0 +1,92 @@
+//! How trials, a soak and a pause bear on who changes next.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use kubeplumb_bundle::Gates;
+use kubeplumb_bundle::TrialOutcome::{self, NoService, Passed};
+use kubeplumb_cluster::rollout::{Rollout, World, decide};
+use kubeplumb_cluster::{Budget, Member, Pace, Report, State};
+
+/// Six workers of one group that wait for release 2, and may all change at once.
+struct Group {
+    nodes: BTreeMap<String, Member>,
+    gates: Gates,
+    rollout: Rollout,
+}
+
+impl Group {
+    fn new() -> Self {
+        let report = Report { release: 2, state: State::Waiting { drain: false }, ..Report::default() };
+        let node =
+            |n| Member { name: format!("w{n}"), group: "w".into(), report: Some(report.clone()), ..Member::default() };
+        let nodes = (1..=6).map(node).map(|node| (node.name.clone(), node)).collect();
+        Self { nodes, gates: Gates::default(), rollout: Rollout::default() }
+    }
+
+    /// Returns how many nodes have a slot.
+    fn decide(&mut self, now: i64) -> usize {
+        let world = World {
+            release: 2,
+            kubernetes: "",
+            bundles: &BTreeMap::new(),
+            pace: Pace { max_unavailable: Budget::Percent(100), timeout_seconds: 60 },
+            gates: &self.gates,
+            available: &BTreeMap::new(),
+            now,
+            nodes: &self.nodes,
+            drains: &BTreeMap::new(),
+            serving: &BTreeSet::new(),
+        };
+        self.rollout = decide(&self.rollout, &world);
+        self.rollout.slots.len()
+    }
+
+    fn finish(&mut self, outcome: TrialOutcome) -> &mut Report {
+        let report = self.nodes.get_mut(self.rollout.slots.keys().next().unwrap()).unwrap().report.as_mut().unwrap();
+        (report.state, report.ended_turn, report.trial) = (State::Current, 1, Some(outcome.because("the cause")));
+        report
+    }
+}
+
+#[test]
+fn a_group_follows_a_node_whose_trial_passed_or_three_whose_trials_could_not() {
+    for (outcomes, followers) in [(&[Passed][..], 5), (&[NoService, Passed], 4), (&[NoService; 3], 3)] {
+        let mut group = Group::new();
+        for &outcome in outcomes {
+            assert_eq!(group.decide(0), 1);
+            group.finish(outcome);
+        }
+        assert_eq!(group.decide(0), followers);
+        assert!(group.rollout.slots.values().all(|slot| slot.follows));
+    }
+}
+
+#[test]
+fn a_later_node_that_breaks_halts_the_rest() {
+    let mut group = Group::new();
+    group.decide(0);
+    group.finish(Passed);
+    group.decide(0);
+    group.finish(NoService).broken_by = Some(2);
+    group.decide(0);
+    assert!(group.rollout.halt.unwrap().reason.starts_with("the cause; the node keeps the change"));
+}
+
+#[test]
+fn a_soak_adds_to_the_first_nodes_time() {
+    let mut group = Group::new();
+    group.gates.soak_seconds = 100;
+    for (now, is_overdue) in [(0, false), (160, false), (161, true)] {
+        group.decide(now);
+        assert_eq!(group.rollout.halt.is_some(), is_overdue);
+    }
+}
+
+#[test]
+fn a_pause_outlasts_its_release_and_keeps_the_rollout_open() {
+    let mut group = Group::new();
+    group.rollout = Rollout { release: 1, paused_by: Some("someone".into()), ..Rollout::default() };
+    assert_eq!((group.decide(0), group.decide(1000), group.rollout.settled), (0, 0, false));
+    group.rollout.paused_by = None;
+    assert_eq!(group.decide(1000), 1);
+}

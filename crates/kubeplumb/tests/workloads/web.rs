@@ -1,0 +1,80 @@
+//! Tells whether pods work, without kubeplumb's own trial, and crashes agents.
+
+use serde_json::{Value, json};
+
+use crate::support::{Cluster, eventually, example, pod_spec};
+
+pub const CONTROL_PLANE: &str = "control-plane-1";
+pub const FIRST: &str = "compute-1";
+pub const SECOND: &str = "compute-2";
+
+pub fn compute(settings: Value) -> Value {
+    json!({"nodeGroups": {"compute": settings}})
+}
+
+pub fn cri(settings: Value) -> Value {
+    compute(json!({"containerd": {"config": {"plugins": {"io.containerd.grpc.v1.cri": settings}}}}))
+}
+
+pub fn api_server(flags: Value) -> Value {
+    json!({"controlPlane": {"apiServer": {"flags": flags}}})
+}
+
+/// With a Service `web`, whose pod is on the second worker.
+pub fn create() -> Cluster {
+    let mut cluster = Cluster::new(example());
+    cluster.change_for_good(json!({"rollout": {"timeout": "10m"}})).apply(&[]).exits(0);
+    cluster.start_pod("web", SECOND);
+    cluster.kubectl(&["expose", "pod", "web", "--port=80", "--target-port=8080"]);
+    cluster
+}
+
+pub fn reset(cluster: &mut Cluster) {
+    cluster.revert().apply(&[]).exits(0);
+    assert_eq!(cluster.kubectl(&["-n", "kubeplumb", "get", "pods,deployments,services", "-o", "name"]), "");
+}
+
+/// A scheduled pod on that node must get the page of `web`, by name.
+pub fn assert_pods_work(cluster: &Cluster, node: &str) {
+    let mut spec = pod_spec("");
+    spec["containers"][0]["command"][2] = "until wget -qO- http://web | grep web; do sleep 0.2; done".into();
+    let placement = json!({"nodeSelector": {"kubernetes.io/hostname": node}, "tolerations": [{"operator": "Exists"}]});
+    json_patch::merge(&mut spec, &placement);
+    spec["restartPolicy"] = "Never".into();
+    cluster.create(&json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "client"}, "spec": spec}));
+    let has_page = || cluster.get(&["pod", "client"])["status"]["phase"] == "Succeeded";
+    eventually(&format!("a pod on {node} reaches the Service"), has_page);
+    cluster.kubectl(&["delete", "pod", "client", "--force"]);
+}
+
+/// When the agent is killed: once the journal is in that phase, and that many seconds later.
+pub type Crash = (&'static str, &'static str);
+
+/// The change must be refused on its first node or undone there, and reach no other. Returns what `apply` said.
+pub fn assert_halts(cluster: &mut Cluster, change: Value, crash: Option<Crash>) -> String {
+    let group: &[&str] = if change["controlPlane"].is_null() { &[FIRST, SECOND] } else { &[CONTROL_PLANE] };
+    let applied = |cluster: &Cluster| {
+        [CONTROL_PLANE, FIRST, SECOND].map(|node| cluster.sh(node, "jq -c .bundle /var/lib/kubeplumb/applied.json"))
+    };
+    let before = applied(cluster);
+    if let Some((phase, delay)) = crash {
+        let strike = format!(
+            "until test -e /var/lib/kubeplumb/journal/{phase}.json; do sleep 0.01; done; sleep {delay}; \
+             systemctl kill -s KILL kubeplumb-agent"
+        );
+        for node in group {
+            cluster.run(&["exec", node, "--", "systemd-run", "--unit=strike", "sh", "-c", &strike]).exits(0);
+        }
+    }
+    let said = cluster.change(change).apply(&[]).exits(1).all();
+    let node = *group.iter().find(|node| said.contains(&format!("halted at {node}"))).expect(&said);
+    for other in group.iter().filter(|_| crash.is_some()) {
+        let is_still_waiting = cluster.try_sh(other, "systemctl stop strike").code == Some(0);
+        assert_eq!(is_still_waiting, *other != node || said.contains("nothing was changed"), "{other}: {said}");
+    }
+    assert!(group.iter().all(|other| *other == node || !said.contains(&format!("{other}: applying"))), "{said}");
+    assert_eq!(applied(cluster), before, "{said}");
+    assert_pods_work(cluster, node);
+    cluster.revert();
+    said.lines().find(|line| line.contains("halted at") && line.starts_with("error")).unwrap().to_owned()
+}

@@ -1,0 +1,135 @@
+//! Keeps a change open until a trial pod, the spec's checks and its soak have passed.
+
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+use jiff::Timestamp;
+use kubeplumb_bundle::{Reader, TrialOutcome};
+use kubeplumb_cluster::{Annotation, Order, Report, State};
+use kubeplumb_node::change::Work;
+use kubeplumb_node::errand::Errand;
+use kubeplumb_node::live::{Baseline, Gatekeeper, Live, LiveHost, patience, pod_capacity};
+
+use super::Trials;
+use super::pod::{Bench, TrialPod};
+use super::run::{Terms, run};
+use crate::api::retry;
+
+/// After an outage of the API, its clients' informers can back off for over a minute.
+const START: Duration = Duration::from_secs(100);
+/// The kubelet and the workload's controller need about this long to report a pod that has failed.
+const STATUS_DELAY: Duration = Duration::from_secs(3);
+/// How long a check that has passed may fail.
+const BLIP: Duration = Duration::from_secs(5);
+
+/// The same before and after, so that a slow node is not taken for one that was broken already.
+fn terms(work: &Work, goal: TrialOutcome) -> Terms {
+    let restarts_control_plane = work.restarts.iter().any(|reader| matches!(reader, Reader::StaticPod(_)));
+    let grace = match work.upgrades {
+        true => patience(work),
+        false => Duration::from_secs(if restarts_control_plane { 25 } else { 10 }),
+    };
+    Terms { goal, grace, timeout: START, awaits_network: work.before.had_network }
+}
+
+impl Trials {
+    /// How well the node is, with a trial if the change is to wait for one.
+    pub fn baseline(&mut self, live: &mut Live, work: &Work, with_trial: bool) -> Baseline {
+        self.call_off();
+        let before = Baseline::measure(live);
+        let terms = Terms { awaits_network: false, ..terms(work, TrialOutcome::Full) };
+        // A node whose kubelet or API is down starts no pod, and its repair must not wait to see that.
+        let can_start_pods = before.had_api && live.process(&Reader::Kubelet).is_ok();
+        let trial = with_trial.then(|| match Bench::of(live) {
+            Ok(bench) if can_start_pods => run(&bench, terms),
+            _ => TrialOutcome::NoPod.because("a new pod could not be tried, since the kubelet or the API was away"),
+        });
+        let outcome = trial.map(|trial| self.last.insert(trial).outcome);
+        Baseline { trial: outcome, ..before }
+    }
+
+    fn try_pod(&mut self, host: &mut LiveHost, bench: &Bench, work: &Work) -> Result<()> {
+        let goal = work.before.trial.map(TrialOutcome::owed_afterwards);
+        let Some(goal) = goal.filter(|goal| *goal > TrialOutcome::NoNetwork) else { return Ok(()) };
+        let trial = run(bench, terms(work, goal));
+        ensure!(trial.outcome >= goal, trial.detail);
+        let capacity = host.live.node().as_ref().map_or(u32::MAX, pod_capacity);
+        let has_filled = trial.outcome == TrialOutcome::Full && work.before.trial != Some(TrialOutcome::Full);
+        ensure!(
+            !has_filled || capacity >= work.before.pod_capacity,
+            "a new pod did not start: the kubelet now takes only {capacity} pods, and has them already"
+        );
+        self.is_current = trial.outcome.is_pass();
+        self.last = Some(trial);
+        // Starting a pod can undo a setting: CNI plugins set sysctls.
+        host.stays_well(work).context("once a new pod had started")
+    }
+}
+
+impl Gatekeeper for Trials {
+    fn admit(&mut self, host: &mut LiveHost, work: &Work) -> Result<()> {
+        if work.before.trial.is_none() && work.gates.is_empty() {
+            return Ok(());
+        }
+        let bench = &Bench::of(host.live).context("a new pod could not be tried")?;
+        self.try_pod(host, bench, work)?;
+        let soak = Duration::from_secs(if work.is_first { work.gates.soak_seconds } else { 0 });
+        let mut watch = soak;
+        if work.gates.has_checks() {
+            announce(bench, "`rollout.checks` to pass".into());
+            let reaction = check(bench, work, patience(work))?;
+            if !work.gates.workloads.is_empty() {
+                watch = watch.max(STATUS_DELAY + if work.is_first { reaction } else { Duration::ZERO });
+            }
+        }
+        if !soak.is_zero() {
+            announce(bench, format!("its soak, until {}", (Timestamp::now() + watch).strftime("%F %T UTC")));
+        }
+
+        let (end, interval) =
+            (Instant::now() + watch, (watch / 10).clamp(Duration::from_secs(3), Duration::from_secs(30)));
+        while Instant::now() < end {
+            let next = end.min(Instant::now() + interval);
+            while Instant::now() < next {
+                let newer = bench.annotation::<Order>().map(|order| order.release).filter(|it| *it > work.release);
+                newer.map_or(Ok(()), |newer| Err(anyhow::anyhow!("release {newer} came before its soak had ended")))?;
+                sleep(Duration::from_millis(200));
+            }
+            host.stays_well(work)?;
+            if !soak.is_zero() {
+                self.try_pod(host, bench, work).context("during its soak")?;
+            }
+            if work.gates.has_checks() {
+                check(bench, work, BLIP)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// `status` shows it, and the controller lifts the node's cordon.
+fn announce(bench: &Bench, awaited: String) {
+    let _ = retry(Duration::from_secs(10), || {
+        let posted: Report = bench.annotation().context("the Node has no report")?;
+        let report = Report { state: State::Applying, awaits: Some(awaited.clone()), ..posted };
+        bench.call(async |client| report.post(client, &bench.node).await)
+    });
+}
+
+/// Returns how long the workloads' probes can take to notice a fault.
+fn check(bench: &Bench, work: &Work, grace: Duration) -> Result<Duration> {
+    let once = || {
+        let pod = TrialPod::start(bench, START).context("a check failed, since a new pod did not start")?;
+        if let Some(shortfall) = &pod.surroundings.shortfall {
+            bail!("a check failed: {shortfall}");
+        }
+        for url in &work.gates.urls {
+            pod.run(&Errand::Get { url: url.clone() })
+                .flatten()
+                .with_context(|| format!("the check of {url} failed"))?;
+        }
+        Ok(Duration::from_secs(pod.surroundings.reaction_seconds))
+    };
+    once().or_else(|_| retry(grace, || once().inspect_err(|_| sleep(Duration::from_secs(1)))))
+}

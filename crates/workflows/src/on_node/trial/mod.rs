@@ -1,0 +1,181 @@
+//! Keeps the node's last trial true, by running another beside the agent's loop whenever it may not be.
+
+mod gates;
+mod pod;
+mod run;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{Receiver, channel};
+use std::time::{Duration, Instant};
+
+use k8s_openapi::api::core::v1::Node;
+use kubeplumb_bundle::{Drift, Reader, Trial, TrialOutcome};
+use kubeplumb_cluster::{Annotation, Challenge, Order, Report, crowd, is_ready};
+use kubeplumb_node::errand::Resolver;
+use kubeplumb_node::live::{Live, sysctl};
+use tokio::sync::watch::Sender;
+
+use self::pod::Bench;
+use self::run::Terms;
+
+/// Outside a turn nothing is rolled back, so a verdict can come sooner.
+const TERMS: Terms = Terms {
+    goal: TrialOutcome::Full,
+    grace: Duration::from_secs(4),
+    timeout: Duration::from_secs(45),
+    awaits_network: false,
+};
+const RETRY: Duration = Duration::from_secs(5);
+const LOOK: Duration = Duration::from_secs(3);
+
+/// What is cheap to look at, and differs once pods may have started or stopped working.
+#[derive(PartialEq)]
+struct Signs {
+    /// Of the kubelet and containerd.
+    pids: [Option<i32>; 2],
+    is_ready: bool,
+    has_network: bool,
+    forwarding: Option<String>,
+    /// The newest container's ID, and whether it runs.
+    kube_proxy: Option<(String, bool)>,
+    drift: Vec<Drift>,
+}
+
+pub struct Trials {
+    last: Option<Trial>,
+    /// Neither a change nor a challenge has come since the last one began.
+    is_current: bool,
+    running: Option<(Receiver<Trial>, Arc<AtomicBool>)>,
+    ended: Instant,
+    /// How long a failed one stands before the next. It grows while they fail.
+    rest: Duration,
+    /// `None` where they are to be taken as they next are.
+    signs: Option<Signs>,
+    dns_answers: bool,
+    looked: Instant,
+    image: Option<String>,
+    /// The release whose turn has ended without a trial, after one that passed.
+    suspect: Option<u64>,
+    wakes_agent: Sender<Option<Node>>,
+}
+
+impl Trials {
+    pub fn new(wakes_agent: Sender<Option<Node>>) -> Self {
+        let now = Instant::now();
+        Self {
+            last: None,
+            is_current: false,
+            running: None,
+            ended: now,
+            rest: RETRY,
+            signs: None,
+            dns_answers: false,
+            looked: now,
+            image: None,
+            suspect: None,
+            wakes_agent,
+        }
+    }
+
+    /// For each round of the agent's.
+    pub fn follow(&mut self, live: &mut Live, drift: &[Drift], challenge: Option<&Challenge>) {
+        if let Some(trial) = self.running.as_ref().and_then(|(result, _)| result.try_recv().ok()) {
+            self.rest = if self.is_current { (self.rest * 2).min(Duration::from_mins(5)) } else { RETRY };
+            if trial.outcome.is_pass() {
+                // Whatever changed while it ran has not stopped it.
+                (self.suspect, self.signs) = (None, None);
+            }
+            (self.last, self.is_current, self.running, self.ended) = (Some(trial), true, None, Instant::now());
+        }
+        let Ok(node) = live.node() else { return };
+        let spread = crowd::spread(Order::on(&node).unwrap_or_default().nodes);
+        let signs = Signs::of(live, &node, drift);
+        // A node on which something restarts again and again must still come to a verdict, so a trial is let end.
+        let has_changed = self.running.is_none() && self.signs.as_ref().is_some_and(|known| *known != signs);
+        let is_asked = challenge.is_some_and(|it| it.trial || !self.has_passed() && self.is_current);
+        if is_asked || has_changed {
+            self.call_off();
+            self.is_current = false;
+        }
+        if self.running.is_none() {
+            self.signs = Some(signs);
+        }
+        let mut is_due = !self.is_current || !self.has_passed() && self.ended.elapsed() > self.rest + spread * 10;
+        if self.running.is_none() && self.looked.elapsed() > LOOK.max(spread) {
+            let resolver = live.kubelet_config().map(Resolver::of_kubelet).unwrap_or_default();
+            let answers = resolver.resolve("kubernetes.default", Duration::from_millis(300)).is_ok();
+            is_due |= std::mem::replace(&mut self.dns_answers, answers) != answers && answers != self.has_passed();
+            self.looked = Instant::now();
+        }
+        if is_due && self.running.is_none() {
+            self.begin(live);
+        }
+    }
+
+    pub fn describe(&self, report: &mut Report) {
+        report.trial.clone_from(&self.last);
+        report.is_trying = !self.is_current;
+        report.sandbox_image.clone_from(&self.image);
+        report.broken_by = self.suspect.filter(|_| self.is_current);
+    }
+
+    /// For when a turn has ended that may have touched pods. `was_tried` if it came through a trial.
+    pub fn note_turn(&mut self, kept: Option<u64>, was_tried: bool) {
+        self.suspect = kept.filter(|_| !was_tried && self.has_passed());
+        self.is_current &= was_tried && kept.is_some();
+        self.signs = None;
+    }
+
+    fn has_passed(&self) -> bool {
+        self.last.as_ref().is_some_and(|trial| trial.outcome.is_pass())
+    }
+
+    fn begin(&mut self, live: &mut Live) {
+        let bench = Bench::of(live).and_then(|bench| live.process(&Reader::Kubelet).map(|_| bench));
+        let bench = match bench {
+            Ok(bench) => bench,
+            Err(error) => {
+                self.last = Some(TrialOutcome::NoPod.because(format!("a new pod could not be tried: {error:#}")));
+                (self.is_current, self.ended) = (true, Instant::now());
+                return;
+            }
+        };
+        let ((sender, result), wakes_agent) = (channel(), self.wakes_agent.clone());
+        // The verdict may halt a rollout.
+        let terms = if self.suspect.is_some() {
+            Terms { grace: TERMS.grace * 5, timeout: TERMS.timeout * 2, ..TERMS }
+        } else {
+            TERMS
+        };
+        (self.running, self.image) = (Some((result, bench.cancelled.clone())), Some(bench.image.clone()));
+        std::thread::spawn(move || {
+            let trial = run::run(&bench, terms);
+            bench.await_removal();
+            let _ = sender.send(trial);
+            wakes_agent.send_modify(|_| {});
+        });
+    }
+
+    /// Waits for its thread, since a node has one request at a time.
+    fn call_off(&mut self) {
+        if let Some((result, cancelled)) = self.running.take() {
+            cancelled.store(true, Ordering::Relaxed);
+            let _ = result.recv();
+        }
+    }
+}
+
+impl Signs {
+    fn of(live: &mut Live, node: &Node, drift: &[Drift]) -> Self {
+        let kube_proxy = live.cri.system_containers("io.kubernetes.container.name", "kube-proxy").unwrap_or_default();
+        Self {
+            pids: [Reader::Kubelet, Reader::Containerd].map(|reader| Some(live.process(&reader).ok()?.pid)),
+            is_ready: is_ready(node),
+            has_network: live.cri.status().is_ok_and(|status| status.network_ready),
+            forwarding: sysctl::read("net.ipv4.ip_forward").ok(),
+            kube_proxy: kube_proxy.first().map(|container| (container.id.clone(), container.is_running())),
+            drift: drift.to_vec(),
+        }
+    }
+}

@@ -1,0 +1,221 @@
+//! One trial pod, from the request for it until that is taken back.
+
+use std::fs::File;
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread::sleep;
+use std::time::{Duration, Instant, SystemTime};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use k8s_openapi::api::core::v1::Pod;
+use kube::{Api, Client};
+use kubeplumb_bundle::paths::KUBELET_KUBECONFIG;
+use kubeplumb_cluster::names::NAMESPACE;
+use kubeplumb_cluster::trial::{Stage, Surroundings, TrialAnswer, TrialRequest};
+use kubeplumb_cluster::{Annotation, random_hex};
+use kubeplumb_node::errand::{Errand, Resolver};
+use kubeplumb_node::live::cri::{Container, Cri};
+use kubeplumb_node::live::{Live, NodeFeed, api_client, systemd};
+use nix::sched::{CloneFlags, setns};
+
+use crate::api::readable;
+
+const POLL: Duration = Duration::from_millis(20);
+const CONTAINER_NAME: &str = "io.kubernetes.container.name";
+const PROGRAM: &str = "kubeplumb";
+
+/// What a trial needs of the node. It goes to the trial's own thread.
+#[derive(Clone)]
+pub struct Bench {
+    pub node: String,
+    pub cri: Cri,
+    pub image: String,
+    /// For a node that is full, where no new pod shows what the kubelet gives it.
+    resolver: Resolver,
+    /// containerd mounts each container's root below it.
+    tasks: PathBuf,
+    runtime: tokio::runtime::Handle,
+    feed: NodeFeed,
+    pub cancelled: Arc<AtomicBool>,
+}
+
+impl Bench {
+    pub fn of(live: &mut Live) -> Result<Self> {
+        let state = live.containerd_config()?["state"].as_str().context("containerd names no state folder")?;
+        Ok(Self {
+            tasks: PathBuf::from(state).join("io.containerd.runtime.v2.task/k8s.io"),
+            node: live.identity.name.clone(),
+            cri: live.cri.clone(),
+            image: live.sandbox_image()?,
+            resolver: live.kubelet_config().map(Resolver::of_kubelet).unwrap_or_default(),
+            runtime: live.runtime.clone(),
+            feed: live.feed.clone(),
+            cancelled: Arc::default(),
+        })
+    }
+
+    pub fn is_cancelled(&self) -> bool {
+        self.cancelled.load(Ordering::Relaxed)
+    }
+
+    pub fn call<T>(&self, request: impl AsyncFnOnce(&Client) -> kube::Result<T>) -> Result<T> {
+        self.runtime.block_on(async {
+            let client = api_client(KUBELET_KUBECONFIG).await?;
+            let answer = tokio::time::timeout(Duration::from_secs(10), request(&client)).await;
+            answer.context("the API did not answer")?.map_err(|error| readable(error.into()))
+        })
+    }
+
+    pub fn annotation<A: Annotation>(&self) -> Option<A> {
+        A::on(self.feed.borrow().as_ref()?)
+    }
+
+    /// Waits a moment for the controller to say that the last pod is gone.
+    pub fn await_removal(&self) {
+        let began = Instant::now();
+        while self.annotation::<TrialAnswer>().is_some() && began.elapsed().as_secs() < 3 && !self.is_cancelled() {
+            sleep(POLL);
+        }
+    }
+}
+
+/// Nothing went wrong, and nothing happened either. Another pod would only wait as long again.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Stalled(String);
+
+pub struct TrialPod<'a> {
+    bench: &'a Bench,
+    request: TrialRequest,
+    pub surroundings: Surroundings,
+    /// `None` on a node that is full.
+    container: Option<Container>,
+}
+
+impl<'a> TrialPod<'a> {
+    /// An error completes "a new pod did not start".
+    pub fn start(bench: &'a Bench, timeout: Duration) -> Result<Self> {
+        let request = TrialRequest { nonce: random_hex(8)?, image: bench.image.clone() };
+        let mut pod = Self { bench, request, surroundings: Surroundings::default(), container: None };
+        bench.call(async |client| pod.request.post(client, &bench.node).await)?;
+        let name = pod.request.name(&bench.node);
+        let (began, since, mut next_look) = (Instant::now(), SystemTime::now(), Duration::from_millis(1500));
+        loop {
+            ensure!(!bench.is_cancelled(), "the trial was called off");
+            let answer = bench.annotation::<TrialAnswer>().filter(|answer| answer.nonce == pod.request.nonce);
+            let awaited = match answer.map(|answer| answer.stage) {
+                None => "kubeplumb-controller did not make it".to_owned(),
+                Some(Stage::Pending(step)) => step,
+                Some(Stage::Refused(reason)) => bail!("the API did not admit it: {reason}"),
+                Some(Stage::Made(surroundings)) => {
+                    pod.surroundings = surroundings;
+                    let Some(in_api) = pod.surroundings.pod.clone() else { return Ok(pod) };
+                    match bench.cri.containers(&[(CONTAINER_NAME, &name)])?.into_iter().next() {
+                        Some(container) if container.is_running() => return pod.enter(container),
+                        Some(container) if container.has_exited() => {
+                            bail!("its container exited: {}", bench.cri.details(&container)?.error_line())
+                        }
+                        _ if began.elapsed() > next_look => {
+                            next_look = began.elapsed().mul_f32(1.4);
+                            if has_no_room(bench, &in_api)? {
+                                return Ok(pod);
+                            }
+                            let failure = kubelet_error(&in_api, since, "Error syncing pod");
+                            failure.map_or(Ok(()), |line| Err(anyhow!("the kubelet says: {line}")))?;
+                        }
+                        _ => {}
+                    }
+                    match (began.elapsed() > timeout).then(|| kubelet_error(&in_api, since, "")).flatten() {
+                        Some(line) => format!("the kubelet says: {line}"),
+                        None => "the kubelet did not start it".into(),
+                    }
+                }
+            };
+            ensure!(began.elapsed() <= timeout, Stalled(format!("after {} s, {awaited}", timeout.as_secs())));
+            sleep((began.elapsed() / 30).clamp(POLL, POLL * 10));
+        }
+    }
+
+    /// The sandbox image has no program that could run an errand, and a volume from the host is not `restricted`.
+    fn enter(mut self, container: Container) -> Result<Self> {
+        let copy = self.bench.tasks.join(&container.id).join("rootfs").join(PROGRAM);
+        let mut file = fs_err::File::create_new(copy).context("cannot put the trial's program in it")?;
+        std::io::copy(&mut File::open("/proc/self/exe")?, file.file_mut())?;
+        file.set_permissions(std::os::unix::fs::PermissionsExt::from_mode(0o555))?;
+        self.container = Some(container);
+        Ok(self)
+    }
+
+    pub fn is_borrowed(&self) -> bool {
+        self.container.is_none()
+    }
+
+    /// The inner error is the errand's own. The outer one means that it could not be run.
+    pub fn run(&self, errand: &Errand) -> Result<Result<()>> {
+        let Some(container) = &self.container else { return self.run_in_other_pods(errand) };
+        let command = [&format!("/{PROGRAM}"), "node", "errand", &serde_json::to_string(errand)?].map(String::from);
+        let reply = self.bench.cri.exec(container, command.into())?;
+        let [output, errors] = [&reply.stdout, &reply.stderr].map(|bytes| String::from_utf8_lossy(bytes.trim_ascii()));
+        ensure!(reply.status == 0, "it ended with status {}: {errors}", reply.status);
+        Ok(if output.is_empty() { Ok(()) } else { Err(anyhow!("{output}")) })
+    }
+
+    /// A NetworkPolicy may confine one of them, so a few are tried.
+    fn run_in_other_pods(&self, errand: &Errand) -> Result<Result<()>> {
+        let Bench { cri, resolver, .. } = self.bench;
+        let own = fs_err::metadata("/proc/self/ns/net")?.ino();
+        let running = cri.containers(&[])?.into_iter().filter(Container::is_running);
+        let networks = running.filter_map(|it| File::open(format!("/proc/{}/ns/net", cri.details(&it).ok()?.pid)).ok());
+        let mut outcome = Err(anyhow!("the kubelet has no room for it, since it runs its `maxPods`"));
+        for network in networks.filter(|network| network.metadata().is_ok_and(|it| it.ino() != own)).take(5) {
+            let visit = || Ok(setns(&network, CloneFlags::CLONE_NEWNET).map(|()| errand.run(resolver))?);
+            outcome = std::thread::scope(|scope| scope.spawn(visit).join().expect("an errand does not panic"));
+            if matches!(outcome, Ok(Ok(()))) {
+                break;
+            }
+        }
+        outcome
+    }
+}
+
+impl Drop for TrialPod<'_> {
+    fn drop(&mut self) {
+        // The next request replaces one that stays, and the controller does not keep its pod for ever.
+        let _ = self.bench.call(async |client| TrialRequest::remove(client, &self.bench.node).await);
+    }
+}
+
+/// Any other refusal of the kubelet's is an error.
+fn has_no_room(bench: &Bench, pod: &str) -> Result<bool> {
+    let found = bench.call(async |client| Api::<Pod>::namespaced(client.clone(), NAMESPACE).get(pod).await);
+    let status = found.ok().and_then(|pod| pod.status).filter(|status| status.phase.as_deref() == Some("Failed"));
+    let Some(status) = status else { return Ok(false) };
+    ensure!(status.reason.as_deref() == Some("OutOfpods"), "the kubelet says: {}", status.message.unwrap_or_default());
+    Ok(true)
+}
+
+/// The last error about that pod whose line has `sign`.
+fn kubelet_error(pod: &str, since: SystemTime, sign: &str) -> Option<String> {
+    let log = systemd::log_since("kubelet.service", since);
+    let is_error = |line: &&str| line.starts_with('E') || line.contains("\"err\":");
+    log.lines().filter(is_error).rfind(|line| line.contains(pod) && line.contains(sign)).map(cause_in)
+}
+
+/// The kubelet wraps a cause in several layers that each repeat the pod's name.
+fn cause_in(line: &str) -> String {
+    let inner = ["desc = ", "Error: \\\"", "err=\""]
+        .iter()
+        .find_map(|mark| line.rsplit_once(mark))
+        .map_or(line, |(_, rest)| rest);
+    let inner = inner.rsplit_once("\" pod=").map_or(inner, |(cause, _)| cause).replace('\\', "");
+    let is_id = |word: &str| word.chars().filter(char::is_ascii_hexdigit).count() >= 64;
+    inner.trim_end_matches('"').split(' ').filter(|word| !is_id(word)).collect::<Vec<_>>().join(" ")
+}
+
+#[test]
+fn the_kubelets_innermost_cause_is_quoted() {
+    let line = r#"E0101 1 pod_workers.go:1] "Error syncing pod, skipping" err="failed to \"CreatePodSandbox\" for \"trial-1_kubeplumb(u)\" with CreatePodSandboxError: \"Failed to create sandbox: rpc error: code = Unknown desc = open /no/resolv.conf: no such file\"" pod="kubeplumb/trial-1" podUID="u""#;
+    assert_eq!(cause_in(line), "open /no/resolv.conf: no such file");
+}

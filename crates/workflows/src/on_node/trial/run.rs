@@ -1,0 +1,87 @@
+//! A trial: new pods, one after another, until one passes or their failures have lasted long enough to be believed.
+
+use std::thread::sleep;
+use std::time::{Duration, Instant, SystemTime};
+
+use anyhow::{Result, bail, ensure};
+use kubeplumb_bundle::Trial;
+use kubeplumb_bundle::TrialOutcome::{self, Full, NoDns, NoNetwork, NoPod, NoService, Passed};
+use kubeplumb_cluster::trial::Surroundings;
+use kubeplumb_node::errand::Errand;
+use kubeplumb_node::live::without_secrets;
+
+use super::pod::{Bench, Stalled, TrialPod};
+
+#[derive(Clone, Copy)]
+pub struct Terms {
+    /// The outcome that is good enough.
+    pub goal: TrialOutcome,
+    /// How long failures must last.
+    pub grace: Duration,
+    /// How long one pod may take to start while nothing reports an error.
+    pub timeout: Duration,
+    /// The node has had a pod network, so one that is missing may be about to return.
+    pub awaits_network: bool,
+}
+
+pub fn run(bench: &Bench, terms: Terms) -> Trial {
+    let mut first_failure = None;
+    loop {
+        let (trial, is_final) = attempt(bench, terms);
+        // One pod's bad luck is never enough, however slow the machine.
+        let has_lasted = first_failure.is_some_and(|first: Instant| first.elapsed() > terms.grace);
+        if trial.outcome >= terms.goal || is_final || has_lasted || bench.is_cancelled() {
+            return Trial { detail: without_secrets(trial.detail), ..trial };
+        }
+        let pause = Instant::now()
+            + (first_failure.get_or_insert_with(Instant::now).elapsed() / 4).max(Duration::from_millis(300));
+        while Instant::now() < pause && !bench.is_cancelled() {
+            sleep(Duration::from_millis(50));
+        }
+    }
+}
+
+/// Also returns whether another pod would be pointless.
+fn attempt(bench: &Bench, terms: Terms) -> (Trial, bool) {
+    if bench.cri.status().is_ok_and(|status| !status.network_ready) {
+        return (NoNetwork.because("the node has no pod network yet, so no pod was tried"), !terms.awaits_network);
+    }
+    let pod = match TrialPod::start(bench, terms.timeout) {
+        Ok(pod) => pod,
+        Err(error) => return (NoPod.because(format!("a new pod did not start: {error:#}")), error.is::<Stalled>()),
+    };
+    let Surroundings { service, peers, peers_refuse, .. } = pod.surroundings.clone();
+    let Some(service) = service else {
+        return (NoDns.because("a new pod started, and cluster DNS has no pod that is ready"), false);
+    };
+    let errand = Errand::Reach { service: service.clone(), peers: peers.clone(), peers_refuse };
+    let began = Instant::now();
+    loop {
+        match pod.run(&errand).map(|reached| reached.and_then(|()| kube_proxy_runs(bench))) {
+            Err(error) => return (NoPod.because(format!("a new pod did not run a program: {error:#}")), false),
+            Ok(Ok(())) => break,
+            Ok(Err(error)) if began.elapsed().as_secs() >= 3 || terms.goal < Full || bench.is_cancelled() => {
+                return (NoService.because(format!("a new pod started, and Services do not work: {error:#}")), false);
+            }
+            Ok(Err(_)) => sleep(Duration::from_millis(200)),
+        }
+    }
+    let reached =
+        format!("resolved and reached {service}{}", if peers.is_empty() { "" } else { ", and a pod on another node" });
+    match pod.is_borrowed() {
+        true => (Full.because(format!("the node runs its `maxPods`, so the network of one of those {reached}")), true),
+        false => (Passed.because(format!("a new pod {reached}")), true),
+    }
+}
+
+/// Its old rules keep old Services working long after it has stopped.
+fn kube_proxy_runs(bench: &Bench) -> Result<()> {
+    let containers = bench.cri.system_containers("io.kubernetes.container.name", "kube-proxy")?;
+    let Some(newest) = containers.first() else { return Ok(()) };
+    if newest.has_exited() {
+        bail!("kube-proxy exited: {}", bench.cri.details(newest)?.error_line());
+    }
+    let has_lasted = newest.attempt() == 0 || newest.created() + Duration::from_secs(2) < SystemTime::now();
+    ensure!(newest.is_running() && has_lasted, "kube-proxy is starting again");
+    Ok(())
+}

@@ -1,0 +1,56 @@
+//! The `workloads` row of a proof, which is each node's last trial.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use kubeplumb_bundle::{Observation, TrialOutcome, Verdict};
+use kubeplumb_cluster::names::ROLLOUT;
+use kubeplumb_cluster::{Member, Proof, View, crowd, members};
+use serde_json::Value;
+
+use crate::api::Api;
+
+pub const SETTING: &str = "workloads";
+/// Longer than an agent gives a trial.
+const TIMEOUT: Duration = Duration::from_secs(120);
+
+pub fn declared() -> Value {
+    "run".into()
+}
+
+/// The nodes, once the trials of those that gave a proof have ended.
+pub fn await_trials(api: &Api, proofs: &BTreeMap<String, Proof>) -> Result<Vec<Member>> {
+    let is_awaited = |member: &Member| member.is_trying() && proofs.contains_key(&member.name);
+    let listed = api.persist(members)?;
+    if !listed.iter().any(is_awaited) {
+        return Ok(listed);
+    }
+    let deadline = Instant::now() + TIMEOUT + crowd::exchange(listed.len()) * 4;
+    let mut view = api.call(async |client| View::list(client, ROLLOUT).await)?;
+    while view.nodes.values().any(is_awaited) && Instant::now() < deadline {
+        api.call(async |_| view.follow(Duration::from_secs(1)).await)?;
+    }
+    Ok(view.nodes.into_values().collect())
+}
+
+/// `None` for an agent of 0.2.0, which runs no trial.
+pub fn observation(member: &Member, has_answered: bool) -> Option<Observation> {
+    let unknown = |why| Some(Observation::unknown(&declared(), why));
+    let Some(report) = member.report.as_ref().filter(|_| has_answered) else {
+        return unknown("the node's agent did not answer");
+    };
+    if report.is_trying {
+        return unknown("its trial pod has not come to an end");
+    }
+    let trial = report.trial.as_ref()?;
+    let (observed, verdict) = match trial.outcome {
+        TrialOutcome::NoNetwork => ("no pod network".into(), Verdict::Unknown),
+        TrialOutcome::NoPod => ("no new pods".into(), Verdict::Differs),
+        TrialOutcome::NoDns => ("no cluster DNS".into(), Verdict::Differs),
+        TrialOutcome::NoService => ("no Services".into(), Verdict::Differs),
+        TrialOutcome::Full | TrialOutcome::Passed => (declared(), Verdict::Holds),
+    };
+    let grade = if verdict == Verdict::Holds { "enforced: " } else { "" };
+    Some(Observation { declared: declared(), observed, verdict, evidence: format!("{grade}{}", trial.detail) })
+}
