@@ -31,3 +31,4 @@ nodeGroups:
     emptyDirQuota: {perFSGroup: 1Gi}
 rollout:
   maxUnavailable: 25%
+  # soak: 2m  # for which each group's first changed node must stay well

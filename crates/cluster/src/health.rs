@@ -17,6 +17,8 @@ use crate::names::NAMESPACE;
 
 const SYSTEM: &str = "kube-system";
 const DNS_LABEL: &str = "k8s-app=kube-dns";
+/// The second is in clusters that 0.2.0 made.
+const FLANNEL: [&str; 2] = ["kube-flannel-ds", "flannel"];
 /// A leader renews its lease every 2 s, and its successor waits 15 s.
 const LEASE_LAPSE_SECONDS: i64 = 25;
 
@@ -70,8 +72,8 @@ impl Dns {
 pub async fn faults(client: &Client, parts: Parts) -> Result<Vec<String>> {
     let (dns, kube_proxy, flannel, control_plane) = tokio::try_join!(
         when(parts.dns, dns(client)),
-        when(parts.kube_proxy, daemon_set(client, "kube-proxy", SYSTEM, "kube-proxy")),
-        when(parts.flannel, daemon_set(client, "the pod network", "kube-flannel", "kube-flannel-ds")),
+        when(parts.kube_proxy, daemon_set(client, "kube-proxy", SYSTEM, &["kube-proxy"])),
+        when(parts.flannel, daemon_set(client, "the pod network", "kube-flannel", &FLANNEL)),
         control_plane(client),
     )?;
     Ok([dns, kube_proxy, flannel].into_iter().flatten().chain(control_plane).collect())
@@ -101,11 +103,12 @@ async fn dns(client: &Client) -> Result<Option<String>> {
     Ok(Some(format!("cluster DNS does not work: {cause}")))
 }
 
-async fn daemon_set(client: &Client, part: &str, namespace: &str, name: &str) -> Result<Option<String>> {
-    let Some(set) = Api::<DaemonSet>::namespaced(client.clone(), namespace).get_opt(name).await? else {
-        return Ok(Some(format!("{part} does not work: the DaemonSet {namespace}/{name} is missing")));
+async fn daemon_set(client: &Client, part: &str, namespace: &str, names: &[&str]) -> Result<Option<String>> {
+    let sets = Api::<DaemonSet>::namespaced(client.clone(), namespace).list(&ListParams::default()).await?;
+    let Some(set) = sets.into_iter().find(|set| names.contains(&&*set.name_any())) else {
+        return Ok(Some(format!("{part} does not work: the DaemonSet {namespace}/{} is missing", names[0])));
     };
-    let status = set.status.unwrap_or_default();
+    let (name, status) = (set.name_any(), set.status.unwrap_or_default());
     let (ready, desired) = (status.number_ready, status.desired_number_scheduled);
     if ready >= desired.max(1) {
         return Ok(None);
