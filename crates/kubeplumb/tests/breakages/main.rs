@@ -1,5 +1,7 @@
 //! Many ways to break pods through the spec while the node stays Ready, and many changes that break nothing.
 
+mod checks;
+mod health;
 #[path = "../support/mod.rs"]
 mod support;
 mod ways;
@@ -11,14 +13,14 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde_json::json;
 use support::Cluster;
-use web::{Crash, FIRST, api_server, assert_halts, compute, cri};
+use web::{Crash, FIRST, api_server, assert_halts, compute, cri, motd};
 
 /// As the first file moves, while readers restart or the trial runs, and while it goes back.
 const CRASHES: [Crash; 4] = [("forward", "0"), ("forward", "0.4"), ("forward", "1"), ("back", "0")];
 
 fn each_halts(cluster: &mut Cluster, ways: Vec<ways::Way>, crashes: impl Fn(usize) -> Option<Crash>) {
     for (number, (name, change)) in ways.into_iter().enumerate() {
-        cluster.change(json!({"rollout": {"timeout": "3m"}}));
+        cluster.change(json!({"rollout": {"timeout": "150s"}}));
         println!("{name}: {}", assert_halts(cluster, change, crashes(number)));
     }
 }
@@ -58,7 +60,7 @@ fn fifty_harmless_changes_on_a_busy_machine_all_stay(cluster: &mut Cluster) {
                 0 => compute(json!({"kubelet": {"maxPods": 60 + n}})),
                 1 => compute(json!({"sysctls": {"net.core.somaxconn": 5000 + n}})),
                 2 => cri(json!({"max_concurrent_downloads": 2 + n})),
-                _ => compute(json!({"files": {"/etc/motd": {"content": n.to_string()}}})),
+                _ => motd(&n.to_string()),
             };
             cluster.change(change).apply(&[]).exits(0);
         }
@@ -71,6 +73,8 @@ fn main() -> ExitCode {
         web::create,
         web::reset,
         named![
+            checks::a_failed_check_rolls_the_node_back,
+            health::what_does_not_work_is_named,
             on_workers,
             on_workers_whose_agent_crashes,
             on_the_control_plane,

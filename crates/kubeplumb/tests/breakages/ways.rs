@@ -57,6 +57,7 @@ pub fn on_workers() -> Vec<Way> {
         kubelet("resolvConf", "/no/resolv.conf".into()),
         ("sandbox_image", cri(json!({"sandbox_image": "kubeplumb.invalid/pause:0"}))),
         ("bin_dir", cri(json!({"cni": {"bin_dir": "/no/cni"}}))),
+        ("conf_dir", cri(json!({"cni": {"conf_dir": "/etc/cni/typo.d"}}))),
         ("snapshotter", cri(json!({"containerd": {"snapshotter": "zfs"}}))),
         runc("BinaryName", json!({"options": {"BinaryName": "/usr/bin/crun"}})),
         runc("Root", json!({"options": {"Root": "/proc/runc"}})),
@@ -100,6 +101,7 @@ pub fn on_the_control_plane() -> Vec<Way> {
     vec![
         ("AlwaysDeny", api_server(json!({"enable-admission-plugins": "AlwaysDeny"}))),
         ("AlwaysPullImages", api_server(json!({"enable-admission-plugins": "AlwaysPullImages"}))),
+        ("no ServiceAccount", api_server(json!({"disable-admission-plugins": "ServiceAccount"}))),
         controllers("-endpointslice-controller"),
         ("another scheduler's name", json!({"controlPlane": scheduler})),
     ]

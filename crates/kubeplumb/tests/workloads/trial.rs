@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 
 use crate::support::{Cluster, eventually};
-use crate::web::{CONTROL_PLANE, FIRST, SECOND, api_server, assert_halts, assert_pods_work, compute, cri};
+use crate::web::{CONTROL_PLANE, FIRST, SECOND, assert_halts, assert_pods_work, compute, cri};
 
 const NO_FORWARDING: &str = "echo 0 >/proc/sys/net/ipv4/conf/eth0/forwarding";
 
@@ -34,15 +34,6 @@ pub fn a_crash_does_not_turn_rollback_off(cluster: &mut Cluster) {
         Some(("forward", "1")),
     );
     assert_has(&said, &["Services do not work: cannot resolve kube-dns", "rolled back"]);
-    cluster.change(json!({"rollout": {"timeout": "135s"}}));
-    let said = assert_halts(cluster, cri(json!({"cni": {"conf_dir": "/etc/cni/typo.d"}})), Some(("forward", "1")));
-    assert_has(&said, &["pod network is not ready", "rolled back"]);
-    let said = assert_halts(
-        cluster,
-        api_server(json!({"disable-admission-plugins": "ServiceAccount"})),
-        Some(("forward", "4")),
-    );
-    assert_has(&said, &["service account's token", "rolled back"]);
 }
 
 pub fn it_runs_on_cordoned_tainted_and_full_nodes_and_evicts_nothing(cluster: &mut Cluster) {

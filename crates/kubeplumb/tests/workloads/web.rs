@@ -12,6 +12,10 @@ pub fn compute(settings: Value) -> Value {
     json!({"nodeGroups": {"compute": settings}})
 }
 
+pub fn motd(text: &str) -> Value {
+    compute(json!({"files": {"/etc/motd": {"content": text}}}))
+}
+
 pub fn cri(settings: Value) -> Value {
     compute(json!({"containerd": {"config": {"plugins": {"io.containerd.grpc.v1.cri": settings}}}}))
 }
@@ -31,7 +35,10 @@ pub fn create() -> Cluster {
 
 pub fn reset(cluster: &mut Cluster) {
     cluster.revert().apply(&[]).exits(0);
-    assert_eq!(cluster.kubectl(&["-n", "kubeplumb", "get", "pods,deployments,services", "-o", "name"]), "");
+    let kinds = "pods,replicasets,deployments,services,endpointslices";
+    eventually("no trial has left anything", || {
+        cluster.kubectl(&["-n", "kubeplumb", "get", kinds, "-o", "name"]).is_empty()
+    });
 }
 
 /// A scheduled pod on that node must get the page of `web`, by name.
@@ -50,7 +57,7 @@ pub fn assert_pods_work(cluster: &Cluster, node: &str) {
 /// When the agent is killed: once the journal is in that phase, and that many seconds later.
 pub type Crash = (&'static str, &'static str);
 
-/// The change must be refused on its first node or undone there, and reach no other. Returns what `apply` said.
+/// The change must be refused on its first node or undone there, and reach no other. Returns the halt's reason.
 pub fn assert_halts(cluster: &mut Cluster, change: Value, crash: Option<Crash>) -> String {
     let group: &[&str] = if change["controlPlane"].is_null() { &[FIRST, SECOND] } else { &[CONTROL_PLANE] };
     let applied = |cluster: &Cluster| {
@@ -67,14 +74,15 @@ pub fn assert_halts(cluster: &mut Cluster, change: Value, crash: Option<Crash>) 
         }
     }
     let said = cluster.change(change).apply(&[]).exits(1).all();
-    let node = *group.iter().find(|node| said.contains(&format!("halted at {node}"))).expect(&said);
+    let halt = said.lines().find(|line| line.starts_with("error: release")).expect(&said);
+    let node = *group.iter().find(|node| halt.contains(&format!("halted at {node}"))).expect(&said);
     for other in group.iter().filter(|_| crash.is_some()) {
         let is_still_waiting = cluster.try_sh(other, "systemctl stop strike").code == Some(0);
-        assert_eq!(is_still_waiting, *other != node || said.contains("nothing was changed"), "{other}: {said}");
+        assert_eq!(is_still_waiting, *other != node || halt.contains("nothing was changed"), "{other}: {said}");
     }
     assert!(group.iter().all(|other| *other == node || !said.contains(&format!("{other}: applying"))), "{said}");
     assert_eq!(applied(cluster), before, "{said}");
     assert_pods_work(cluster, node);
     cluster.revert();
-    said.lines().find(|line| line.contains("halted at") && line.starts_with("error")).unwrap().to_owned()
+    halt.to_owned()
 }

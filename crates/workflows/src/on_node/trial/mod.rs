@@ -52,7 +52,8 @@ pub struct Trials {
     rest: Duration,
     /// `None` where they are to be taken as they next are.
     signs: Option<Signs>,
-    dns_answers: bool,
+    /// How many queries in a row cluster DNS has not answered.
+    dns_misses: u8,
     looked: Instant,
     image: Option<String>,
     /// The release whose turn has ended without a trial, after one that passed.
@@ -70,7 +71,7 @@ impl Trials {
             ended: now,
             rest: RETRY,
             signs: None,
-            dns_answers: false,
+            dns_misses: 0,
             looked: now,
             image: None,
             suspect: None,
@@ -105,7 +106,9 @@ impl Trials {
         if self.running.is_none() && self.looked.elapsed() > LOOK.max(spread) {
             let resolver = live.kubelet_config().map(Resolver::of_kubelet).unwrap_or_default();
             let answers = resolver.resolve("kubernetes.default", Duration::from_millis(300)).is_ok();
-            is_due |= std::mem::replace(&mut self.dns_answers, answers) != answers && answers != self.has_passed();
+            // One miss is common while a DNS pod's kubelet restarts.
+            is_due |= if self.has_passed() { !answers && self.dns_misses == 1 } else { answers && self.dns_misses > 0 };
+            self.dns_misses = if answers { 0 } else { self.dns_misses.saturating_add(1) };
             self.looked = Instant::now();
         }
         if is_due && self.running.is_none() {
