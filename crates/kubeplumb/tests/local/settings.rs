@@ -33,7 +33,7 @@ pub fn every_value_of_the_example_is_live(cluster: &mut Cluster) {
     assert!(cluster.has_argument(CONTROL_PLANE, "kube-controller-manager", "--terminated-pod-gc-threshold=500"));
 
     let rows = cluster.run(&["verify", "-o", "json"]).exits(0).json()["settings"].take();
-    assert_eq!(rows.as_array().unwrap().iter().filter(|row| row["verdict"] == "holds").count(), 22);
+    assert_eq!(rows.as_array().unwrap().iter().filter(|row| row["verdict"] == "holds").count(), 25);
 }
 
 pub fn pods_reach_services_by_name_across_nodes(cluster: &mut Cluster) {

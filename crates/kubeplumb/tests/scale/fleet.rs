@@ -142,6 +142,7 @@ fn spec(names: &[&str]) -> Value {
         "kubernetes": VERSION,
         "provider": {"local": null, "ssh": {"user": "root"}},
         "rollout": {"maxUnavailable": "10%"},
+        "network": {"plugin": "none"},
         "controlPlane": {"count": null, "endpoint": "api.invalid:6443", "hosts": hosts[..1]},
         "nodeGroups": {"compute": {"count": null, "hosts": hosts[1..]}, "infra": null},
     });

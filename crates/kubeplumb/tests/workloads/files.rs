@@ -41,7 +41,7 @@ pub fn a_control_plane_that_is_down_is_heard_and_mended(cluster: &mut Cluster) {
     // A rollback cannot help with a file that is not kubeplumb's, and was spoilt while the API server ran.
     cluster.sh(
         CONTROL_PLANE,
-        "echo '{apiVersion: audit.k8s.io/v1, kind: Policy, rules: [{level: None}]}' >/etc/audit.yaml",
+        "printf 'apiVersion: audit.k8s.io/v1\nkind: Policy\nrules: [{level: None}]' >/etc/audit.yaml",
     );
     cluster.change(api_server(json!({"audit-policy-file": "/etc/audit.yaml"}))).apply(&[]).exits(0);
     cluster.sh(CONTROL_PLANE, "echo spoilt >/etc/audit.yaml");
