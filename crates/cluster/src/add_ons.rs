@@ -11,6 +11,7 @@ use kubeplumb_bundle::{Bundle, plain};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use crate::health::time_at_the_api;
 use crate::names::CONTROL_PLANE;
 use crate::{Ledger, Release, store};
 
@@ -108,13 +109,6 @@ pub async fn standings(client: &Client, bundle: &Bundle) -> Result<Vec<Standing>
         standings.push(Standing { object: format!("{}/{}", plain(&listed["kind"]), object.name_any()), wanted, found });
     }
     Ok(standings)
-}
-
-/// This machine's clock may be wrong. Nothing is stored.
-async fn time_at_the_api(client: &Client) -> Result<Timestamp> {
-    let trial = PostParams { dry_run: true, ..PostParams::default() };
-    let made = store::config_maps(client).create(&trial, &store::config_map("clock", [])).await?;
-    Ok(made.metadata.creation_timestamp.context("the API gives no time")?.0)
 }
 
 /// A leader renews it every few seconds.

@@ -1,9 +1,9 @@
 //! Whether the parts that all pods depend on work, as far as the API can tell. It only reads.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::{IpAddr, SocketAddr};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use jiff::Timestamp;
 use k8s_openapi::api::apps::v1::DaemonSet;
 use k8s_openapi::api::coordination::v1::Lease;
@@ -12,8 +12,9 @@ use k8s_openapi::api::discovery::v1::EndpointSlice;
 use kube::api::ListParams;
 use kube::{Api, Client, ResourceExt};
 
+use crate::Member;
 use crate::controller::LEASE;
-use crate::names::NAMESPACE;
+use crate::names::{NAMESPACE, UNPROVED_TAINT};
 
 const SYSTEM: &str = "kube-system";
 const DNS_LABEL: &str = "k8s-app=kube-dns";
@@ -69,11 +70,14 @@ impl Dns {
 }
 
 /// Each names a part that does not work, and why.
-pub async fn faults(client: &Client, parts: Parts) -> Result<Vec<String>> {
+pub async fn faults(client: &Client, parts: Parts, members: &[Member]) -> Result<Vec<String>> {
+    // A node that is joining or down speaks for itself, and one that is not kubeplumb's does not count.
+    let is_settled = |node: &&Member| node.ready && node.taints.iter().all(|taint| taint.key != UNPROVED_TAINT);
+    let nodes = &members.iter().filter(is_settled).map(|node| &node.name).collect();
     let (dns, kube_proxy, flannel, control_plane) = tokio::try_join!(
         when(parts.dns, dns(client)),
-        when(parts.kube_proxy, daemon_set(client, "kube-proxy", SYSTEM, &["kube-proxy"])),
-        when(parts.flannel, daemon_set(client, "the pod network", "kube-flannel", &FLANNEL)),
+        when(parts.kube_proxy, daemon_set(client, "kube-proxy", SYSTEM, &["kube-proxy"], nodes)),
+        when(parts.flannel, daemon_set(client, "the pod network", "kube-flannel", &FLANNEL, nodes)),
         control_plane(client),
     )?;
     Ok([dns, kube_proxy, flannel].into_iter().flatten().chain(control_plane).collect())
@@ -103,7 +107,13 @@ async fn dns(client: &Client) -> Result<Option<String>> {
     Ok(Some(format!("cluster DNS does not work: {cause}")))
 }
 
-async fn daemon_set(client: &Client, part: &str, namespace: &str, names: &[&str]) -> Result<Option<String>> {
+async fn daemon_set(
+    client: &Client,
+    part: &str,
+    namespace: &str,
+    names: &[&str],
+    nodes: &BTreeSet<&String>,
+) -> Result<Option<String>> {
     let sets = Api::<DaemonSet>::namespaced(client.clone(), namespace).list(&ListParams::default()).await?;
     let Some(set) = sets.into_iter().find(|set| names.contains(&&*set.name_any())) else {
         return Ok(Some(format!("{part} does not work: the DaemonSet {namespace}/{} is missing", names[0])));
@@ -115,9 +125,19 @@ async fn daemon_set(client: &Client, part: &str, namespace: &str, names: &[&str]
     }
     let labels = set.spec.and_then(|spec| spec.selector.match_labels).unwrap_or_default();
     let selector: Vec<String> = labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
-    let cause = pods(client, namespace, &selector.join(",")).await?.iter().find_map(unreadiness);
-    let cause = cause.unwrap_or_else(|| format!("see the DaemonSet {namespace}/{name}"));
-    Ok(Some(format!("{part} does not work on every node, with {ready} of {desired} pods ready: {cause}")))
+    let mut pods = pods(client, namespace, &selector.join(",")).await?;
+    pods.retain(|pod| pod.spec.as_ref().and_then(|spec| spec.node_name.as_ref()).is_some_and(|it| nodes.contains(it)));
+    let has_too_few = pods.len() < nodes.len().min(desired.max(1).try_into()?);
+    let cause =
+        pods.iter().find_map(unreadiness).or(has_too_few.then(|| format!("see the DaemonSet {namespace}/{name}")));
+    Ok(cause.map(|cause| format!("{part} does not work on every node, with {ready} of {desired} pods ready: {cause}")))
+}
+
+/// This machine's clock may be wrong.
+pub(crate) async fn time_at_the_api(client: &Client) -> Result<Timestamp> {
+    let answer = client.send(http::Request::get("/version").body(Vec::new().into())?).await?;
+    let date = answer.headers().get(http::header::DATE).context("the API gives no time")?;
+    Ok(jiff::fmt::rfc2822::parse(date.to_str()?)?.timestamp())
 }
 
 async fn control_plane(client: &Client) -> Result<Vec<String>> {
@@ -127,7 +147,8 @@ async fn control_plane(client: &Client) -> Result<Vec<String>> {
             lease.map(|lease| Some(lease.and_then(|it| it.spec?.renew_time).map(|time| time.0))).map_err(Into::into),
         )
     };
-    let (pods, own, manager, scheduler) = tokio::try_join!(
+    let (now, pods, own, manager, scheduler) = tokio::try_join!(
+        time_at_the_api(client),
         async { unless_forbidden(pods(client, SYSTEM, "tier=control-plane").await) },
         renewed(NAMESPACE, LEASE),
         renewed(SYSTEM, "kube-controller-manager"),
@@ -135,8 +156,6 @@ async fn control_plane(client: &Client) -> Result<Vec<String>> {
     )?;
     let crashes = pods.iter().filter_map(crash).map(|cause| format!("the control plane does not work: {cause}"));
     let mut faults: Vec<String> = crashes.collect();
-    // This machine's clock may be wrong, so each lease is held against the newest.
-    let now = [own, manager, scheduler].into_iter().flatten().flatten().max().unwrap_or(Timestamp::MIN);
     for (name, renewed) in
         [("kubeplumb-controller", own), ("kube-controller-manager", manager), ("kube-scheduler", scheduler)]
     {
@@ -149,6 +168,7 @@ async fn control_plane(client: &Client) -> Result<Vec<String>> {
     Ok(faults)
 }
 
+/// Its configuration file may turn the election off too. The node's trial pod shows whether it works.
 fn has_own_election(pod: &Pod, program: &str) -> bool {
     let containers = pod.spec.iter().flat_map(|spec| &spec.containers).filter(|container| container.name == program);
     let mut words = containers.flat_map(|container| container.command.iter().flatten());

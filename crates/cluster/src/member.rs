@@ -67,6 +67,10 @@ impl Member {
         self.report.as_ref().filter(|report| report.release == release).map(|report| &report.state)
     }
 
+    pub fn waits_for(&self, release: u64) -> bool {
+        matches!(self.state_for(release), Some(State::Waiting { .. }))
+    }
+
     /// A node whose kubelet alone has stopped is not down: its agent can still repair it.
     pub fn is_down(&self) -> bool {
         self.report.as_ref().is_none_or(|report| report.saw_ready && !self.ready)

@@ -120,7 +120,7 @@ pub struct Report {
     /// The node has changed or been challenged since that trial, and another is under way.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_trying: bool,
-    /// The release in whose turn trials stopped passing, too late to roll it back.
+    /// The release in whose turn trials stopped passing, too late to roll it back. While it is trying, that is only a doubt.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub broken_by: Option<u64>,
     /// The soak or check that keeps its turn open.

@@ -62,12 +62,17 @@ fn a_group_follows_a_node_whose_trial_passed_or_three_whose_trials_could_not() {
 }
 
 #[test]
-fn a_later_node_that_breaks_halts_the_rest() {
+fn a_later_node_in_doubt_holds_the_rest_up_and_then_halts_them() {
     let mut group = Group::new();
     group.decide(0);
     group.finish(Passed);
     group.decide(0);
-    group.finish(NoService).broken_by = Some(2);
+    let name = group.rollout.slots.keys().next().unwrap().clone();
+    let report = group.finish(NoService);
+    (report.broken_by, report.is_trying) = (Some(2), true);
+    group.rollout.slots.clear();
+    assert_eq!((group.decide(0), group.rollout.settled, group.rollout.halt.is_some()), (0, false, false));
+    group.nodes.get_mut(&name).unwrap().report.as_mut().unwrap().is_trying = false;
     group.decide(0);
     assert!(group.rollout.halt.unwrap().reason.starts_with("the cause; the node keeps the change"));
 }
@@ -76,8 +81,10 @@ fn a_later_node_that_breaks_halts_the_rest() {
 fn a_soak_adds_to_the_first_nodes_time() {
     let mut group = Group::new();
     group.gates.soak_seconds = 100;
-    for (now, is_overdue) in [(0, false), (160, false), (161, true)] {
+    for (now, is_overdue) in [(0, false), (260, false), (261, true)] {
         group.decide(now);
+        // The slot keeps its soak, as it must when a release without one supersedes it.
+        group.gates.soak_seconds = 0;
         assert_eq!(group.rollout.halt.is_some(), is_overdue);
     }
 }

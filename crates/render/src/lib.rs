@@ -76,6 +76,7 @@ pub fn render(spec: &Spec, facts: &Facts) -> Result<BTreeMap<String, Rendered>, 
         if group.name == CONTROL_PLANE_GROUP {
             control_plane::render(&mut draft, spec, facts);
         }
+        named_files::follow_for_units(&mut draft);
         let rendered = draft.finish();
         found.extend(check_size(&rendered, group, spec).or_else(|| check_proof_size(&rendered.bundle, group)));
         // An error under `defaults` turns up in every group.

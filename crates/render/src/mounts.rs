@@ -37,7 +37,10 @@ pub fn render(draft: &mut Draft, component: Component, settings: &ComponentSetti
             let on_node = mounted_from.as_deref().unwrap_or(&path);
             note_reader(draft, on_node, &reader);
             let content = draft.bundle.files.get(on_node).and_then(|file| draft.secrets.bytes(&file.content));
-            named.extend(content.into_iter().flat_map(|content| named_in(&path, content)));
+            let is_declared = |inside: &str| {
+                draft.bundle.files.contains_key(host_path(&settings.volumes, inside).as_deref().unwrap_or(inside))
+            };
+            named.extend(content.into_iter().flat_map(|content| named_in(&path, content, is_declared)));
         }
         if mounted_from.is_none() {
             let folder = Path::new(&path).parent().and_then(Path::to_str).unwrap_or(&path);

@@ -125,7 +125,7 @@ impl Desired {
 
     /// The longest that one node's turn may take.
     pub fn turn_seconds(&self) -> u64 {
-        self.pace.timeout_seconds + self.gates.soak_seconds
+        self.pace.timeout_seconds + 2 * self.gates.soak_seconds
     }
 
     pub fn version(&self) -> &str {

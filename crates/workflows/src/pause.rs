@@ -1,6 +1,7 @@
 //! `pause` and `continue`.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
+use kubeplumb_cluster::ReleaseFormat;
 use kubeplumb_cluster::rollout::Rollout;
 use serde::Serialize;
 
@@ -16,6 +17,11 @@ pub struct Paused {
 
 pub fn set(site: &Site, paused: bool) -> Result<Paused> {
     let by = paused.then(author).transpose()?;
-    let rollout = site.open()?.0.persist(async |client| Rollout::set_paused(client, by.as_deref()).await)?;
+    let (api, snapshot) = site.open()?;
+    ensure!(
+        snapshot.ledger.newest().is_some_and(|release| release.format > ReleaseFormat::Plain),
+        "the cluster's controller is of kubeplumb 0.2.0, which cannot pause; `kubeplumb apply` upgrades it"
+    );
+    let rollout = api.persist(async |client| Rollout::set_paused(client, by.as_deref()).await)?;
     Ok(Paused { paused, changing: rollout.slots.into_keys().collect() })
 }

@@ -124,7 +124,7 @@ pub fn run(spec: Option<&Spec>, site: &Site) -> Result<Status> {
         kubernetes: release.kubernetes().into(),
         release: release.sequence,
         refused: refused.into_iter().collect(),
-        faults: api.call(async |client| health::faults(client, Parts::of(&release.fixed)).await)?,
+        faults: api.call(async |client| health::faults(client, Parts::of(&release.fixed), &members).await)?,
         certificates_expire: members.iter().filter_map(|member| member.report.as_ref()?.certificates_expire).min(),
         groups,
         rollout: RolloutStatus {

@@ -55,7 +55,8 @@ pub fn run(spec: &Spec, site: &Site) -> Result<Verification> {
     members.retain(|member| asked.contains(&member.name));
     let mut verification = Verification::new(&desired, &members, &proofs, Awaited::default());
     verification.add_absent(&desired, absent(spec, site, &members)?);
-    verification.faults = api.persist(async |client| health::faults(client, Parts::of(&desired.fixed)).await)?;
+    verification.faults =
+        api.persist(async |client| health::faults(client, Parts::of(&desired.fixed), &members).await)?;
     verification.settings.extend(cloud::proof::of_add_ons(&desired, &api)?);
     verification.settings.extend(cloud::proof::of_machines(spec, site)?);
     Ok(verification)

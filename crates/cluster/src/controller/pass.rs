@@ -127,7 +127,7 @@ impl Controller {
             return Ok(Patched { was_overtaken: true, ..Patched::default() });
         }
 
-        let awaited = Awaited::in_cluster(&release.fixed, view.nodes.values());
+        let awaited = Awaited::in_cluster(&release.fixed, self.rollout.best_trial);
         let is_urgent = |node: &&Member| node.is_control_plane() || self.rollout.slots.contains_key(&node.name);
         let nodes = view.nodes.values().filter(is_urgent).chain(view.nodes.values().filter(|node| !is_urgent(node)));
         let patches =
@@ -200,8 +200,7 @@ impl Controller {
     }
 
     async fn available(&self, release: &Release, view: &View) -> Result<BTreeMap<String, u64>> {
-        let waits = |node: &Member| matches!(node.state_for(release.sequence), Some(State::Waiting { .. }));
-        if !view.nodes.values().any(waits) {
+        if !view.nodes.values().any(|node| node.waits_for(release.sequence)) {
             return Ok(BTreeMap::new());
         }
         let found = workloads::read(&self.client, release.gates.workloads.iter()).await?;
@@ -264,8 +263,7 @@ impl Controller {
     /// A Node stays Ready for most of a minute after it dies, so each API server is asked. Its /readyz covers its etcd.
     async fn serving(&self, release: &Release, view: &View) -> BTreeSet<String> {
         let control_plane = || view.nodes.values().filter(|node| node.is_control_plane());
-        let waits = |node: &Member| matches!(node.state_for(release.sequence), Some(State::Waiting { .. }));
-        if !control_plane().any(|node| waits(node) || node.wants_renewal()) {
+        if !control_plane().any(|node| node.waits_for(release.sequence) || node.wants_renewal()) {
             return BTreeSet::new();
         }
         let ask = async |node: &Member| {

@@ -62,6 +62,7 @@ pub fn decide(previous: &Rollout, world: &World) -> Rollout {
         };
         (next.began, next.moved) = (world.now, world.now);
     }
+    next.best_trial = previous.best_trial_with(world.nodes.values());
     note_failures(&mut next, world);
     for (name, slot) in std::mem::take(&mut next.slots) {
         match world.nodes.get(&name).and_then(|node| follow(slot, node, &mut next, world)) {
@@ -118,10 +119,11 @@ fn note_failures(next: &mut Rollout, world: &World) {
         {
             next.halt = Some(Halt { node: node.name.clone(), reason: reason.clone() });
         }
-        if let Some(report) = node.report.as_ref().filter(|report| report.broken_by == Some(world.release))
+        if let Some(report) =
+            node.report.as_ref().filter(|report| report.broken_by == Some(world.release) && !report.is_trying)
             && let Some(trial) = report.trial.as_ref().filter(|_| !next.inconclusive.contains_key(&node.group))
         {
-            let reason = format!("{}; the node keeps the change, and `kubeplumb rollback` undoes it", trial.detail);
+            let reason = format!("{}; the node keeps the change", trial.detail);
             next.halt.get_or_insert(Halt { node: node.name.clone(), reason });
         }
     }
@@ -137,7 +139,7 @@ fn follow(slot: Slot, node: &Member, next: &mut Rollout, world: &World) -> Optio
     };
     match &slot.step {
         Step::Draining(_) if superseded || next.halt.is_some() || next.paused_by.is_some() => None,
-        Step::Draining(_) if !matches!(state, Some(State::Waiting { .. })) => None,
+        Step::Draining(_) if !node.waits_for(world.release) => None,
         Step::Draining(known) => match world.drains.get(&node.name) {
             Some(None) => Some(Slot { since: world.now, step: Step::Turn(node.ended_turn() + 1), ..slot }),
             _ if is_overdue(&slot, world) => {
@@ -192,8 +194,10 @@ fn grant_renewal(next: &mut Rollout, world: &World) {
         Some(node) if next.slots.values().all(|slot| next.halt.is_some() && is_overdue(slot, world)) => {
             let step = Step::Turn(node.ended_turn() + 1);
             let (release, since, available) = (Turn::RENEWAL, world.now, BTreeMap::new());
-            next.slots
-                .insert(node.name.clone(), Slot { release, since, cordon: false, step, follows: true, available });
+            next.slots.insert(
+                node.name.clone(),
+                Slot { release, since, cordon: false, step, follows: true, soak_seconds: None, available },
+            );
         }
         None if !due.is_empty() => next.quorum_warning = Some(NO_QUORUM.into()),
         _ => {}
@@ -201,14 +205,18 @@ fn grant_renewal(next: &mut Rollout, world: &World) {
 }
 
 fn is_waiting(node: &Member, world: &World) -> bool {
-    matches!(node.state_for(world.release), Some(State::Waiting { .. })) && !node.is_down()
+    node.waits_for(world.release) && !node.is_down()
 }
 
 /// Returns whether it has put a turn off.
 fn grant(next: &mut Rollout, world: &World) -> bool {
     let waiting = world.nodes.values().filter(|node| is_waiting(node, world) && !next.slots.contains_key(&node.name));
     let (control_plane, mut workers): (Vec<_>, Vec<_>) = waiting.partition(|node| node.is_control_plane());
-    if next.paused_by.is_some() {
+    let doubts =
+        |node: &Member| node.is_trying() && node.report.as_ref().is_some_and(|it| it.broken_by == Some(world.release));
+    let awaits_verdict =
+        world.now.abs_diff(next.moved) < world.pace.timeout_seconds && world.nodes.values().any(doubts);
+    if next.paused_by.is_some() || awaits_verdict {
         return !control_plane.is_empty() || !workers.is_empty();
     }
 
@@ -278,8 +286,16 @@ fn must_drain(node: &Member, world: &World) -> bool {
 fn give_slot(node: &Member, next: &mut Rollout, world: &World) {
     let (cordon, follows) = (must_drain(node, world), next.tried.contains(&node.group));
     let step = if cordon { Step::Draining("it is being cordoned".into()) } else { Step::Turn(node.ended_turn() + 1) };
-    let slot =
-        Slot { release: world.release, since: world.now, cordon, step, follows, available: world.available.clone() };
+    let soak_seconds = Some(world.gates.soak_seconds).filter(|soak| *soak > 0 && !follows);
+    let slot = Slot {
+        release: world.release,
+        since: world.now,
+        cordon,
+        step,
+        follows,
+        soak_seconds,
+        available: world.available.clone(),
+    };
     next.slots.insert(node.name.clone(), slot);
 }
 
@@ -299,6 +315,7 @@ fn is_unheard(node: &Member, world: &World) -> bool {
 }
 
 fn is_overdue(slot: &Slot, world: &World) -> bool {
-    let soaks = matches!(slot.step, Step::Turn(_)) && !slot.follows && slot.release == world.release;
-    world.now.abs_diff(slot.since) > world.pace.timeout_seconds + if soaks { world.gates.soak_seconds } else { 0 }
+    // A soak that a crash interrupts begins again, once.
+    let soak = slot.soak_seconds.filter(|_| matches!(slot.step, Step::Turn(_))).unwrap_or(0);
+    world.now.abs_diff(slot.since) > world.pace.timeout_seconds + 2 * soak
 }

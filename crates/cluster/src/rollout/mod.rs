@@ -9,13 +9,14 @@ use anyhow::{Context, Result};
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::Client;
 use kube::api::PostParams;
+use kubeplumb_bundle::TrialOutcome;
 use kubeplumb_bundle::format::Document;
 use serde::{Deserialize, Serialize};
 
 pub use decide::{World, control_plane_runs, decide};
 
 use crate::names::ROLLOUT;
-use crate::{Order, Turn, store};
+use crate::{Member, Order, Turn, store};
 
 const KEY: &str = "rollout.json";
 
@@ -42,6 +43,9 @@ pub struct Rollout {
     /// For each group, how many first nodes have come through without a trial pod that passed.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub inconclusive: BTreeMap<String, u8>,
+    /// The furthest that a trial in the cluster has ever got.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub best_trial: Option<TrialOutcome>,
     /// Who ran `kubeplumb pause`. It outlasts the release.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub paused_by: Option<String>,
@@ -72,6 +76,8 @@ pub struct Slot {
     /// Another node of the group had come through when it began.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub follows: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub soak_seconds: Option<u64>,
     /// The available pods of each checked workload when it began.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub available: BTreeMap<String, u64>,
@@ -114,6 +120,10 @@ impl Rollout {
                 written => return Ok(written.map(|_| rollout)?),
             }
         }
+    }
+
+    pub fn best_trial_with<'a>(&self, nodes: impl Iterator<Item = &'a Member>) -> Option<TrialOutcome> {
+        nodes.filter_map(Member::trial).max().max(self.best_trial)
     }
 
     pub(crate) fn to_map(&self) -> ConfigMap {

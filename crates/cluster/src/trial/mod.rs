@@ -11,7 +11,6 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use objects::{LABEL, priority_class};
 
-use crate::Member;
 use crate::health::Parts;
 
 /// The pod lasts until the agent takes this back.
@@ -52,6 +51,8 @@ pub struct Surroundings {
     pub pod: Option<String>,
     /// The DNS Service as `NAME.NAMESPACE`, if it has a pod that is ready.
     pub service: Option<String>,
+    /// The trial's own, on a control-plane node.
+    pub new_service: Option<String>,
     /// Pods on other nodes, of which one must be reached.
     pub peers: Vec<SocketAddr>,
     /// The peer is another trial pod, which can only refuse the connection.
@@ -70,8 +71,8 @@ pub struct Awaited {
 }
 
 impl Awaited {
-    pub fn in_cluster<'a>(fixed: &BTreeMap<String, String>, nodes: impl Iterator<Item = &'a Member>) -> Self {
-        let best = nodes.filter_map(|node| Some(node.report.as_ref()?.trial.as_ref()?.outcome)).max();
+    /// `best` is the furthest that any trial in the cluster has ever got.
+    pub fn in_cluster(fixed: &BTreeMap<String, String>, best: Option<TrialOutcome>) -> Self {
         Self {
             network: fixed.get("network.plugin").is_some_and(|it| it == "none")
                 && best <= Some(TrialOutcome::NoNetwork),

@@ -51,9 +51,9 @@ pub struct Expected {
 }
 
 impl Expected {
-    pub fn check(&self, plan: &Plan) -> Result<()> {
+    pub fn check(&self, release: u64) -> Result<()> {
         if let Some(expected) = self.expect_release {
-            ensure!(plan.release == expected, "the cluster is at release {}, not {expected}", plan.release);
+            ensure!(release == expected, "the cluster is at release {release}, not {expected}");
         }
         Ok(())
     }
@@ -63,7 +63,7 @@ pub fn run(Args { permissions, expected, adopt }: &Args, context: &Context) -> R
     let (spec, site) = context.spec_and_site()?;
     if let Some(adoption) = adopt.then(|| Adoption::new(&spec, &site)).transpose()?.flatten() {
         show(&adoption.plan, context);
-        expected.check(&adoption.plan)?;
+        expected.check(adoption.plan.release)?;
         permissions.terms.consent.ask("Go ahead?")?;
         let display = Display::new();
         let adopted = adoption.run(&|event| display.show(event));
@@ -89,6 +89,7 @@ pub fn run(Args { permissions, expected, adopt }: &Args, context: &Context) -> R
         planned = match Rescue::after(error, &spec, &site) {
             Ok(rescue) => {
                 anstream::eprintln!("The API is down:{}", rescue.reasons);
+                expected.check(rescue.release)?;
                 permissions.terms.check_overwrites(&rescue.overwrites)?;
                 permissions.terms.consent.ask("Give the control plane this spec's settings directly?")?;
                 has_changed = true;
@@ -133,7 +134,7 @@ impl Permissions {
     ) -> Result<Exit> {
         show(&plan, context);
         self.check_deletions(plan.machines_to(Action::Delete))?;
-        expected.check(&plan)?;
+        expected.check(plan.release)?;
         self.terms.carry_out(plan, (site, Some(spec)), started, context)
     }
 

@@ -25,6 +25,6 @@ pub fn run(args: &Args, context: &Context) -> Result<Exit> {
         "Going back to the settings of release {target}. Change the spec too, or `apply` undoes this.\n"
     );
     show(&plan, context);
-    args.expected.check(&plan)?;
+    args.expected.check(plan.release)?;
     args.terms.carry_out(plan, (&site, None), BTreeSet::new(), context)
 }

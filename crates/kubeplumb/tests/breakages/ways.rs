@@ -102,6 +102,7 @@ pub fn on_the_control_plane() -> Vec<Way> {
         ("AlwaysDeny", api_server(json!({"enable-admission-plugins": "AlwaysDeny"}))),
         ("AlwaysPullImages", api_server(json!({"enable-admission-plugins": "AlwaysPullImages"}))),
         ("no ServiceAccount", api_server(json!({"disable-admission-plugins": "ServiceAccount"}))),
+        ("api-audiences", api_server(json!({"api-audiences": "other"}))),
         controllers("-endpointslice-controller"),
         ("another scheduler's name", json!({"controlPlane": scheduler})),
     ]

@@ -49,7 +49,7 @@ pub fn a_second_apply_restarts_nothing(cluster: &mut Cluster) {
     let (before, release) = (cluster.processes(), cluster.release());
     let plan = cluster.run(&["plan", "-o", "json"]).exits(0).json();
     assert_eq!((&plan["changes"], &plan["machines"]), (&json!([]), &json!([])));
-    cluster.run(&["apply"]).exits(0).says("No changes").says("Proved all 22 settings on 3 nodes");
+    cluster.run(&["apply"]).exits(0).says("No changes").says("Proved all 25 settings on 3 nodes");
     cluster.apply(&["--expect-release", "99"]).exits(2).says("not 99");
     cluster.change(compute(json!({"labels": {"unasked": "yes"}}))).run(&["apply"]).exits(2).says("--yes");
     cluster.change(json!({"network": {"podCIDR": "10.200.0.0/16"}})).apply(&[]).exits(2).says("cannot change");

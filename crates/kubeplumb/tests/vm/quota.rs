@@ -20,7 +20,8 @@ pub fn it_is_enforced_and_survives_a_power_cut() {
     json_patch::merge(&mut spec, &settings);
     let cluster = &mut Cluster::running(spec);
     // Every pod that the VM is spared saves the test some seconds.
-    cluster.kubectl(&["-n", "kube-system", "delete", "daemonset/kube-proxy", "deployment/coredns"]);
+    let on_cp1 = json!({"spec": {"template": {"spec": {"nodeSelector": {"kubernetes.io/hostname": "cp1"}}}}});
+    cluster.kubectl(&["-n", "kube-system", "patch", "daemonset/kube-proxy", "-p", &on_cp1.to_string()]);
     joins_with_its_data_volume(cluster, &vm);
     pods_of_one_group_share_the_limit(cluster, &vm);
     config_maps_outlive_a_full_quota(cluster);

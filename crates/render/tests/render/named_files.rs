@@ -30,7 +30,7 @@ fn names_are_followed_to_the_end_however_the_file_is_saved() {
             ("/srv/ca.crt", "-----BEGIN CERTIFICATE-----"),
             (
                 "/srv/images/hook.conf",
-                "clusters: [{cluster: {certificate-authority: ../ca.crt}}]\nkubeconfig: hook.conf",
+                "clusters: [{cluster: {certificate-authority: ../ca.crt}}]\nkubeconfig: hook.conf\nclient-key: c2VjcmV0",
             ),
             ("/srv/images/policy.json", "{\n\t\"imagePolicy\": {\"kubeConfigFile\": \"/srv/images/hook.conf\"}\n}"),
             ("/srv/unread", "x"),
@@ -60,4 +60,19 @@ fn whatever_a_pod_can_see_restarts_it() {
     let volumes = json!([{"name": "own", "hostPath": "/srv", "mountPath": "/own"}]);
     let files = [("/etc/ssl/certs/corp.pem", "x"), ("/opt/unread", "x"), ("/srv/deep/file", "x")];
     assert_eq!(read_by_api_server(&rendered(json!({"volumes": volumes}), &files)), [files[0].0, files[2].0]);
+}
+
+#[test]
+fn a_unit_is_restarted_for_what_its_files_name() {
+    let files = [
+        ("/etc/proxy.d/a.env", "X=1"),
+        ("/etc/systemd/system/containerd.service.d/own.conf", "[Service]\r\nEnvironmentFile=-/etc/x.env\r\n"),
+        ("/etc/x.env", "MORE='/etc/proxy.d/*.env'"),
+        ("/etc/x.env.old", "X=2"),
+    ];
+    let bundle = rendered(json!({}), &files);
+    assert_eq!(
+        files.map(|(path, _)| bundle.files[path].readers.contains(&Reader::Containerd)),
+        [true, true, true, false]
+    );
 }

@@ -54,6 +54,8 @@ pub fn ensure_api_may_return(site: &Site, release: u64, progress: Progress) -> R
 
 pub struct Rescue<'a> {
     site: &'a Site,
+    /// The newest that the control plane has seen.
+    pub release: u64,
     /// Why the API is down, a line for each cause.
     pub reasons: String,
     /// Each as `PATH on NODE`.
@@ -78,7 +80,7 @@ impl<'a> Rescue<'a> {
         let signer = site.signing_key()?.context("a release must be signed: pass --signing-key")?.signer();
         let newest = accounts.iter().map(|(_, account)| account.trust.sequence).max().unwrap_or_default();
 
-        let mut rescue = Self { site, reasons, overwrites: Vec::new(), deliveries: Vec::new() };
+        let mut rescue = Self { site, release: newest, reasons, overwrites: Vec::new(), deliveries: Vec::new() };
         for (name, Account { trust, bundle, edits, is_held, .. }) in accounts {
             ensure!(
                 trust.signers.contains(&signer),

@@ -10,7 +10,7 @@ use kubeplumb_cluster::health::{self, Parts};
 use kubeplumb_cluster::names::{UNINITIALIZED_TAINT, UNPROVED_TAINT};
 use kubeplumb_cluster::rollout::Rollout;
 use kubeplumb_cluster::trial::Awaited;
-use kubeplumb_cluster::{Member, State, members};
+use kubeplumb_cluster::{Member, State, crowd, members};
 use kubeplumb_spec::{Plugin, Spec};
 
 use super::follow::{self, NAMED};
@@ -56,7 +56,7 @@ pub fn for_proof(
         let asked_all = left_alone.is_empty();
         proofs.append(&mut left_alone);
         let waited = since.elapsed();
-        let awaited = Awaited::in_cluster(&plan.desired.fixed, members.iter());
+        let awaited = Awaited::in_cluster(&plan.desired.fixed, rollout.best_trial_with(members.iter()));
         let mut verification = Verification::new(&plan.desired, &members, &proofs, awaited);
         verification.add_absent(&plan.desired, spec.map(|spec| verify::too_few(spec, &members)).unwrap_or_default());
         let trouble = |member: &Member| trouble(member, rollout, has_network);
@@ -95,6 +95,17 @@ pub fn for_proof(
         let problems = unwell.iter().filter_map(|member| Some(format!("{}: {}", member.name, trouble(member)?)));
         let mut problems: Vec<String> = problems.collect();
         problems.extend(rollout.quorum_warning.clone());
+        if rollout.halt.is_some() {
+            let had: BTreeMap<_, _> =
+                snapshot.members.iter().filter_map(|it| Some((&it.name, &it.report.as_ref()?.bundle))).collect();
+            let has_changed = |member: &&Member| {
+                member.report.as_ref().zip(had.get(&member.name)).is_some_and(|(now, had)| now.bundle != **had)
+            };
+            let keepers = members.iter().filter(has_changed);
+            problems.extend(
+                keepers.map(|it| format!("{}: it keeps this release; `kubeplumb rollback` undoes that", it.name)),
+            );
+        }
         if unwell.is_empty() && rollout.halt.is_none() && rollout.add_ons != plan.desired.version() {
             progress(Event::Step("upgrading kube-proxy and CoreDNS"));
             let upgraded = retry(STARTUP, || {
@@ -108,7 +119,8 @@ pub fn for_proof(
             let parts = Parts { dns: !awaited.network && !awaited.services, ..Parts::of(&plan.desired.fixed) };
             let may_mend = unwell.is_empty() && rollout.halt.is_none();
             let patience = if is_idle { STARTUP / 12 } else { STARTUP / 2 };
-            verification.faults = for_parts(api, parts, if may_mend { patience } else { Duration::ZERO }, progress)?;
+            verification.faults =
+                for_parts(api, parts, &members, if may_mend { patience } else { Duration::ZERO }, progress)?;
         }
         return Ok((verification, problems));
     }
@@ -151,16 +163,22 @@ fn trouble(member: &Member, rollout: &Rollout, has_network: bool) -> Option<Stri
 }
 
 /// Returns the faults that remain.
-fn for_parts(api: &Api, parts: Parts, timeout: Duration, progress: Progress) -> Result<Vec<String>> {
+fn for_parts(
+    api: &Api,
+    parts: Parts,
+    members: &[Member],
+    timeout: Duration,
+    progress: Progress,
+) -> Result<Vec<String>> {
     let (began, mut said) = (Instant::now(), false);
     loop {
-        let faults = api.persist(async |client| health::faults(client, parts).await)?;
+        let faults = api.persist(async |client| health::faults(client, parts, members).await)?;
         match faults.first().filter(|_| began.elapsed() < timeout) {
             None => return Ok(faults),
             Some(fault) if began.elapsed().as_secs() > 2 && !std::mem::replace(&mut said, true) => {
                 progress(Event::Step(&format!("waiting, since {fault}")));
             }
-            Some(_) => sleep(pause(began)),
+            Some(_) => sleep(pause(began).max(crowd::spread(members.len()))),
         }
     }
 }

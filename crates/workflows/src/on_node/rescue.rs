@@ -14,6 +14,7 @@ use kubeplumb_node::{bootstrap, proof};
 use serde::{Deserialize, Serialize};
 
 use super::feed;
+use crate::version;
 
 /// What the agent would report if it could.
 #[derive(Serialize, Deserialize)]
@@ -71,6 +72,7 @@ pub fn deliver(Delivery { release, bundle, secrets, mut repair, timeout_seconds 
     let programs = &BTreeMap::new();
     let target = Target { release, bundle: &bundle, secrets: &secrets, repair: &repair, programs, timeout_seconds };
     let plan = Plan::new(&applied, &target, &intent, &disk, &live.identity)?;
+    plan.diagnose(&disk, version::minor(bundle.version().unwrap_or_default()).try_into()?)?;
     let outcome = live.carry_out(plan);
     // The agent remembers the bundle that it last applied itself.
     systemd::systemctl(&["restart", "--no-block", "kubeplumb-agent.service"])?;

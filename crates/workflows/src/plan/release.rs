@@ -35,7 +35,10 @@ impl Plan {
     ) -> Result<Self> {
         let is_leaving = |name: &str| machines.iter().any(|it| it.action == Action::Delete && it.name == name);
         let look = async |client: &kube::Client| {
-            tokio::try_join!(access::missing(client), health::faults(client, Parts::of(&desired.fixed)))
+            tokio::try_join!(
+                access::missing(client),
+                health::faults(client, Parts::of(&desired.fixed), &earlier.members)
+            )
         };
         let (proofs, looked) = std::thread::scope(|scope| {
             let looking = scope.spawn(|| api.call(look));
@@ -171,6 +174,8 @@ impl Plan {
             time: Timestamp::now(),
             summary,
             repairs: BTreeMap::new(),
+            // A check that the spec is about to drop must not halt this.
+            gates: self.desired.gates.clone(),
             format: agents::release_format(snapshot),
             ..release
         })

@@ -3,13 +3,13 @@
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use jiff::Timestamp;
 use kubeplumb_bundle::{Reader, TrialOutcome};
 use kubeplumb_cluster::{Annotation, Order, Report, State};
 use kubeplumb_node::change::Work;
 use kubeplumb_node::errand::Errand;
-use kubeplumb_node::live::{Baseline, Gatekeeper, Live, LiveHost, patience, pod_capacity};
+use kubeplumb_node::live::{Baseline, Gatekeeper, Live, LiveHost, patience, pod_capacity, without_secrets};
 
 use super::Trials;
 use super::pod::{Bench, TrialPod};
@@ -18,41 +18,45 @@ use crate::api::retry;
 
 /// After an outage of the API, its clients' informers can back off for over a minute.
 const START: Duration = Duration::from_secs(100);
+/// How long new pods must fail before the change is blamed.
+const GRACE: Duration = Duration::from_secs(10);
 /// The kubelet and the workload's controller need about this long to report a pod that has failed.
 const STATUS_DELAY: Duration = Duration::from_secs(3);
 /// How long a check that has passed may fail.
 const BLIP: Duration = Duration::from_secs(5);
 
-/// The same before and after, so that a slow node is not taken for one that was broken already.
-fn terms(work: &Work, goal: TrialOutcome) -> Terms {
-    let restarts_control_plane = work.restarts.iter().any(|reader| matches!(reader, Reader::StaticPod(_)));
-    let grace = match work.upgrades {
-        true => patience(work),
-        false => Duration::from_secs(if restarts_control_plane { 25 } else { 10 }),
-    };
-    Terms { goal, grace, timeout: START, awaits_network: work.before.had_network }
-}
-
 impl Trials {
+    fn terms(&self, work: &Work, goal: TrialOutcome) -> Terms {
+        // kube-proxy, cluster DNS and the pod network may first have to come back, or find the API again.
+        let restarts_control_plane = work.restarts.iter().any(|reader| matches!(reader, Reader::StaticPod(_)));
+        let grace = if restarts_control_plane || work.upgrades || self.is_resuming { patience(work) } else { GRACE };
+        Terms { goal, grace, timeout: START, awaits_network: work.before.had_network }
+    }
+
     /// How well the node is, with a trial if the change is to wait for one.
     pub fn baseline(&mut self, live: &mut Live, work: &Work, with_trial: bool) -> Baseline {
         self.call_off();
-        let before = Baseline::measure(live);
-        let terms = Terms { awaits_network: false, ..terms(work, TrialOutcome::Full) };
-        // A node whose kubelet or API is down starts no pod, and its repair must not wait to see that.
-        let can_start_pods = before.had_api && live.process(&Reader::Kubelet).is_ok();
-        let trial = with_trial.then(|| match Bench::of(live) {
-            Ok(bench) if can_start_pods => run(&bench, terms),
-            _ => TrialOutcome::NoPod.because("a new pod could not be tried, since the kubelet or the API was away"),
-        });
-        let outcome = trial.map(|trial| self.last.insert(trial).outcome);
-        Baseline { trial: outcome, ..before }
+        // One lost request must not excuse the change from everything.
+        let measured = retry(GRACE, || Some(Baseline::measure(live)).filter(|it| it.had_api).context("no API"));
+        let before = measured.unwrap_or_else(|_| Baseline::measure(live));
+        if !with_trial {
+            return before;
+        }
+        // A repair must not wait long to see again that the node is broken.
+        let patience = if self.last.is_none() || self.has_passed() { patience(work).min(START) } else { GRACE * 2 };
+        let terms = Terms { goal: TrialOutcome::Full, grace: patience / 3, timeout: patience, awaits_network: false };
+        let trial = match Bench::of(live) {
+            Ok(bench) if before.had_api => run(&bench, terms),
+            Ok(_) => TrialOutcome::NoPod.because("a new pod could not be tried, since the API refuses the node"),
+            Err(error) => TrialOutcome::NoPod.because(format!("{error:#}")),
+        };
+        Baseline { trial: Some(self.last.insert(trial).outcome), ..before }
     }
 
     fn try_pod(&mut self, host: &mut LiveHost, bench: &Bench, work: &Work) -> Result<()> {
         let goal = work.before.trial.map(TrialOutcome::owed_afterwards);
         let Some(goal) = goal.filter(|goal| *goal > TrialOutcome::NoNetwork) else { return Ok(()) };
-        let trial = run(bench, terms(work, goal));
+        let trial = run(bench, self.terms(work, goal));
         ensure!(trial.outcome >= goal, trial.detail);
         let capacity = host.live.node().as_ref().map_or(u32::MAX, pod_capacity);
         let has_filled = trial.outcome == TrialOutcome::Full && work.before.trial != Some(TrialOutcome::Full);
@@ -72,7 +76,7 @@ impl Gatekeeper for Trials {
         if work.before.trial.is_none() && work.gates.is_empty() {
             return Ok(());
         }
-        let bench = &Bench::of(host.live).context("a new pod could not be tried")?;
+        let bench = &Bench::of(host.live)?;
         self.try_pod(host, bench, work)?;
         let soak = Duration::from_secs(if work.is_first { work.gates.soak_seconds } else { 0 });
         let mut watch = soak;
@@ -93,7 +97,7 @@ impl Gatekeeper for Trials {
             let next = end.min(Instant::now() + interval);
             while Instant::now() < next {
                 let newer = bench.annotation::<Order>().map(|order| order.release).filter(|it| *it > work.release);
-                newer.map_or(Ok(()), |newer| Err(anyhow::anyhow!("release {newer} came before its soak had ended")))?;
+                newer.map_or(Ok(()), |newer| Err(anyhow!("release {newer} came before its soak had ended")))?;
                 sleep(Duration::from_millis(200));
             }
             host.stays_well(work)?;
@@ -101,7 +105,8 @@ impl Gatekeeper for Trials {
                 self.try_pod(host, bench, work).context("during its soak")?;
             }
             if work.gates.has_checks() {
-                check(bench, work, BLIP)?;
+                // Beside a later node, another's drain may be what takes a pod away.
+                check(bench, work, if work.is_first { BLIP } else { patience(work) })?;
             }
         }
         Ok(())
@@ -131,5 +136,6 @@ fn check(bench: &Bench, work: &Work, grace: Duration) -> Result<Duration> {
         }
         Ok(Duration::from_secs(pod.surroundings.reaction_seconds))
     };
-    once().or_else(|_| retry(grace, || once().inspect_err(|_| sleep(Duration::from_secs(1)))))
+    let passed = once().or_else(|_| retry(grace, || once().inspect_err(|_| sleep(Duration::from_secs(1)))));
+    passed.map_err(|error| anyhow!(without_secrets(format!("{error:#}"))))
 }

@@ -4,8 +4,7 @@ mod gates;
 mod pod;
 mod run;
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 use std::sync::mpsc::{Receiver, channel};
 use std::time::{Duration, Instant};
 
@@ -46,7 +45,7 @@ pub struct Trials {
     last: Option<Trial>,
     /// Neither a change nor a challenge has come since the last one began.
     is_current: bool,
-    running: Option<(Receiver<Trial>, Arc<AtomicBool>)>,
+    running: Option<(Receiver<Trial>, Bench)>,
     ended: Instant,
     /// How long a failed one stands before the next. It grows while they fail.
     rest: Duration,
@@ -58,6 +57,8 @@ pub struct Trials {
     image: Option<String>,
     /// The release whose turn has ended without a trial, after one that passed.
     suspect: Option<u64>,
+    /// The agent has only just started, perhaps with the machine.
+    is_resuming: bool,
     wakes_agent: Sender<Option<Node>>,
 }
 
@@ -75,6 +76,7 @@ impl Trials {
             looked: now,
             image: None,
             suspect: None,
+            is_resuming: true,
             wakes_agent,
         }
     }
@@ -85,12 +87,18 @@ impl Trials {
             self.rest = if self.is_current { (self.rest * 2).min(Duration::from_mins(5)) } else { RETRY };
             if trial.outcome.is_pass() {
                 // Whatever changed while it ran has not stopped it.
-                (self.suspect, self.signs) = (None, None);
+                self.signs = None;
             }
+            // The DNS pods may be moving from a node that is being drained.
+            self.suspect = self.suspect.filter(|_| !trial.outcome.is_pass() && trial.outcome != TrialOutcome::NoDns);
             (self.last, self.is_current, self.running, self.ended) = (Some(trial), true, None, Instant::now());
         }
         let Ok(node) = live.node() else { return };
-        let spread = crowd::spread(Order::on(&node).unwrap_or_default().nodes);
+        if std::mem::take(&mut self.is_resuming) {
+            self.suspect = Report::on(&node).and_then(|report| report.broken_by);
+        }
+        let nodes = Order::on(&node).unwrap_or_default().nodes;
+        let spread = crowd::spread(nodes);
         let signs = Signs::of(live, &node, drift);
         // A node on which something restarts again and again must still come to a verdict, so a trial is let end.
         let has_changed = self.running.is_none() && self.signs.as_ref().is_some_and(|known| *known != signs);
@@ -112,7 +120,7 @@ impl Trials {
             self.looked = Instant::now();
         }
         if is_due && self.running.is_none() {
-            self.begin(live);
+            self.begin(live, nodes);
         }
     }
 
@@ -120,7 +128,8 @@ impl Trials {
         report.trial.clone_from(&self.last);
         report.is_trying = !self.is_current;
         report.sandbox_image.clone_from(&self.image);
-        report.broken_by = self.suspect.filter(|_| self.is_current);
+        let has_doubts = self.running.as_ref().is_some_and(|(_, bench)| bench.has_doubts.load(Ordering::Relaxed));
+        report.broken_by = self.suspect.filter(|_| self.is_current || has_doubts);
     }
 
     /// For when a turn has ended that may have touched pods. `was_tried` if it came through a trial.
@@ -134,12 +143,11 @@ impl Trials {
         self.last.as_ref().is_some_and(|trial| trial.outcome.is_pass())
     }
 
-    fn begin(&mut self, live: &mut Live) {
-        let bench = Bench::of(live).and_then(|bench| live.process(&Reader::Kubelet).map(|_| bench));
-        let bench = match bench {
+    fn begin(&mut self, live: &mut Live, nodes: usize) {
+        let bench = match Bench::of(live) {
             Ok(bench) => bench,
             Err(error) => {
-                self.last = Some(TrialOutcome::NoPod.because(format!("a new pod could not be tried: {error:#}")));
+                self.last = Some(TrialOutcome::NoPod.because(format!("{error:#}")));
                 (self.is_current, self.ended) = (true, Instant::now());
                 return;
             }
@@ -151,7 +159,9 @@ impl Trials {
         } else {
             TERMS
         };
-        (self.running, self.image) = (Some((result, bench.cancelled.clone())), Some(bench.image.clone()));
+        // Every node may be asking for a pod at once.
+        let terms = Terms { timeout: terms.timeout + crowd::exchange(nodes) * 3, ..terms };
+        (self.running, self.image) = (Some((result, bench.clone())), Some(bench.image.clone()));
         std::thread::spawn(move || {
             let trial = run::run(&bench, terms);
             bench.await_removal();
@@ -162,8 +172,8 @@ impl Trials {
 
     /// Waits for its thread, since a node has one request at a time.
     fn call_off(&mut self) {
-        if let Some((result, cancelled)) = self.running.take() {
-            cancelled.store(true, Ordering::Relaxed);
+        if let Some((result, bench)) = self.running.take() {
+            bench.cancelled.store(true, Ordering::Relaxed);
             let _ = result.recv();
         }
     }

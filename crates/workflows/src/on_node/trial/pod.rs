@@ -11,6 +11,7 @@ use std::time::{Duration, Instant, SystemTime};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use k8s_openapi::api::core::v1::Pod;
 use kube::{Api, Client};
+use kubeplumb_bundle::Reader;
 use kubeplumb_bundle::paths::KUBELET_KUBECONFIG;
 use kubeplumb_cluster::names::NAMESPACE;
 use kubeplumb_cluster::trial::{Stage, Surroundings, TrialAnswer, TrialRequest};
@@ -39,10 +40,17 @@ pub struct Bench {
     runtime: tokio::runtime::Handle,
     feed: NodeFeed,
     pub cancelled: Arc<AtomicBool>,
+    /// A first pod has failed, which is not yet a verdict.
+    pub has_doubts: Arc<AtomicBool>,
 }
 
 impl Bench {
     pub fn of(live: &mut Live) -> Result<Self> {
+        Self::read(live).context("a new pod could not be tried")
+    }
+
+    fn read(live: &mut Live) -> Result<Self> {
+        live.process(&Reader::Kubelet)?;
         let state = live.containerd_config()?["state"].as_str().context("containerd names no state folder")?;
         Ok(Self {
             tasks: PathBuf::from(state).join("io.containerd.runtime.v2.task/k8s.io"),
@@ -53,6 +61,7 @@ impl Bench {
             runtime: live.runtime.clone(),
             feed: live.feed.clone(),
             cancelled: Arc::default(),
+            has_doubts: Arc::default(),
         })
     }
 

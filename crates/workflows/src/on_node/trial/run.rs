@@ -1,5 +1,6 @@
 //! A trial: new pods, one after another, until one passes or their failures have lasted long enough to be believed.
 
+use std::sync::atomic::Ordering;
 use std::thread::sleep;
 use std::time::{Duration, Instant, SystemTime};
 
@@ -28,11 +29,12 @@ pub fn run(bench: &Bench, terms: Terms) -> Trial {
     let mut first_failure = None;
     loop {
         let (trial, is_final) = attempt(bench, terms);
-        // One pod's bad luck is never enough, however slow the machine.
+        // The grace begins with the first failure, so that one pod's error is never enough.
         let has_lasted = first_failure.is_some_and(|first: Instant| first.elapsed() > terms.grace);
         if trial.outcome >= terms.goal || is_final || has_lasted || bench.is_cancelled() {
             return Trial { detail: without_secrets(trial.detail), ..trial };
         }
+        bench.has_doubts.store(true, Ordering::Relaxed);
         let pause = Instant::now()
             + (first_failure.get_or_insert_with(Instant::now).elapsed() / 4).max(Duration::from_millis(300));
         while Instant::now() < pause && !bench.is_cancelled() {
@@ -50,11 +52,11 @@ fn attempt(bench: &Bench, terms: Terms) -> (Trial, bool) {
         Ok(pod) => pod,
         Err(error) => return (NoPod.because(format!("a new pod did not start: {error:#}")), error.is::<Stalled>()),
     };
-    let Surroundings { service, peers, peers_refuse, .. } = pod.surroundings.clone();
+    let Surroundings { service, new_service, peers, peers_refuse, .. } = pod.surroundings.clone();
     let Some(service) = service else {
         return (NoDns.because("a new pod started, and cluster DNS has no pod that is ready"), false);
     };
-    let errand = Errand::Reach { service: service.clone(), peers: peers.clone(), peers_refuse };
+    let errand = Errand::Reach { service: service.clone(), new_service, peers: peers.clone(), peers_refuse };
     let began = Instant::now();
     loop {
         match pod.run(&errand).map(|reached| reached.and_then(|()| kube_proxy_runs(bench))) {
