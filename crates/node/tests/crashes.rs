@@ -7,9 +7,10 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use kubeplumb_bundle::{Component, Reader, paths};
+use kubeplumb_bundle::{Component, Reader, TrialOutcome, paths};
 use kubeplumb_node::change::{self, Host, Plan, SysctlChange, Work};
 use kubeplumb_node::disk::{Disk, Entry, Tree};
+use kubeplumb_node::live::Baseline;
 use tempfile::TempDir;
 
 const POD: Reader = Reader::StaticPod(Component::ApiServer);
@@ -27,6 +28,7 @@ struct Node {
     _folder: TempDir,
     live: RefCell<BTreeMap<&'static str, Option<String>>>,
     new_is_bad: bool,
+    breaks_only_pods: bool,
     upgrades: bool,
     fault: Cell<Option<(Fault, usize)>>,
     steps: Cell<usize>,
@@ -55,7 +57,16 @@ impl Node {
             .filter_map(|(path, entry)| Some((path, entry.as_ref()?)))
             .for_each(|(path, entry)| tree.write(path, entry).unwrap());
         let live = RefCell::new(["kubelet", "pod", "sysctl"].map(|what| (what, Some(name.to_owned()))).into());
-        Self { tree, _folder: folder, live, new_is_bad, upgrades: false, fault: Cell::new(None), steps: Cell::new(0) }
+        Self {
+            tree,
+            _folder: folder,
+            live,
+            new_is_bad,
+            breaks_only_pods: false,
+            upgrades: false,
+            fault: Cell::new(None),
+            steps: Cell::new(0),
+        }
     }
 
     /// Returns whether the disk is full by now.
@@ -86,6 +97,7 @@ impl Node {
             sysctls,
             upgrades: self.upgrades,
             restarts: [Reader::Kubelet, POD].into(),
+            before: Baseline { trial: Some(TrialOutcome::Passed), ..Baseline::default() },
             ..Work::default()
         };
         let failure = change::execute(&Plan { writes: side("new"), work }, self, &mut &*self).unwrap();
@@ -201,20 +213,32 @@ impl Host for &Node {
 
     fn prove(&mut self, _: &Work) -> Result<()> {
         self.step();
-        ensure!(!self.new_is_bad, "it differs");
+        ensure!(!self.new_is_bad || self.breaks_only_pods, "it differs");
+        Ok(())
+    }
+
+    /// As on a real node, it owes only what it had before the change.
+    fn pass_gates(&mut self, work: &Work) -> Result<()> {
+        self.step();
+        ensure!(!self.new_is_bad || work.before.trial != Some(TrialOutcome::Passed), "a new pod did not start");
         Ok(())
     }
 }
 
 #[test]
 fn a_crash_at_any_step_and_another_in_recovery_leave_the_node_whole() {
-    for (new_is_bad, after_boot, upgrades) in
-        [(false, false, false), (false, true, true), (true, false, true), (true, true, false)]
-    {
+    for (new_is_bad, breaks_only_pods, after_boot, upgrades) in [
+        (false, false, false, false),
+        (false, false, true, true),
+        (true, false, false, true),
+        (true, false, true, false),
+        (true, true, false, false),
+        (true, true, true, true),
+    ] {
         let mut cases = 0;
         'first: for first in 0.. {
             for second in 0.. {
-                let node = Node { upgrades, ..Node::at("old", new_is_bad) };
+                let node = Node { breaks_only_pods, upgrades, ..Node::at("old", new_is_bad) };
                 if !node.suffering(Fault::Crash, first, || node.change()) {
                     break 'first;
                 }

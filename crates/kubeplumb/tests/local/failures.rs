@@ -39,7 +39,9 @@ pub fn a_setting_that_a_process_ignores_is_rolled_back(cluster: &mut Cluster) {
     }
 
     cluster.revert();
-    cluster.change(compute(json!({"kubeletFlags": {"image-credential-provider-config": "/no/such/file"}})));
+    let flags =
+        json!({"image-credential-provider-config": "/etc/hostname", "image-credential-provider-bin-dir": "/usr/bin"});
+    cluster.change(compute(json!({"kubeletFlags": flags})));
     cluster.apply(&[]).exits(1).says("kubelet exited").says("rolled back");
 }
 

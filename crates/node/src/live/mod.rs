@@ -6,6 +6,7 @@ pub mod command;
 pub mod cri;
 mod cri_messages;
 pub(crate) mod error_line;
+pub mod guest;
 mod health;
 mod host;
 mod http;

@@ -1,7 +1,5 @@
 //! One trial pod, from the request for it until that is taken back.
 
-use std::fs::File;
-use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -18,14 +16,12 @@ use kubeplumb_cluster::trial::{Stage, Surroundings, TrialAnswer, TrialRequest};
 use kubeplumb_cluster::{Annotation, random_hex};
 use kubeplumb_node::errand::{Errand, Resolver};
 use kubeplumb_node::live::cri::{Container, Cri};
-use kubeplumb_node::live::{Live, NodeFeed, api_client, systemd};
-use nix::sched::{CloneFlags, setns};
+use kubeplumb_node::live::{Live, NodeFeed, api_client, guest, systemd};
 
 use crate::api::readable;
 
 const POLL: Duration = Duration::from_millis(20);
 const CONTAINER_NAME: &str = "io.kubernetes.container.name";
-const PROGRAM: &str = "kubeplumb";
 
 /// What a trial needs of the node. It goes to the trial's own thread.
 #[derive(Clone)]
@@ -149,10 +145,9 @@ impl<'a> TrialPod<'a> {
 
     /// The sandbox image has no program that could run an errand, and a volume from the host is not `restricted`.
     fn enter(mut self, container: Container) -> Result<Self> {
-        let copy = self.bench.tasks.join(&container.id).join("rootfs").join(PROGRAM);
-        let mut file = fs_err::File::create_new(copy).context("cannot put the trial's program in it")?;
-        std::io::copy(&mut File::open("/proc/self/exe")?, file.file_mut())?;
-        file.set_permissions(std::os::unix::fs::PermissionsExt::from_mode(0o555))?;
+        let root = self.bench.tasks.join(&container.id).join("rootfs");
+        guest::lend_program(self.bench.cri.details(&container)?.pid, &root)
+            .context("cannot give it the trial's program")?;
         self.container = Some(container);
         Ok(self)
     }
@@ -164,7 +159,7 @@ impl<'a> TrialPod<'a> {
     /// The inner error is the errand's own. The outer one means that it could not be run.
     pub fn run(&self, errand: &Errand) -> Result<Result<()>> {
         let Some(container) = &self.container else { return self.run_in_other_pods(errand) };
-        let command = [&format!("/{PROGRAM}"), "node", "errand", &serde_json::to_string(errand)?].map(String::from);
+        let command = [guest::PROGRAM, "node", "errand", &serde_json::to_string(errand)?].map(String::from);
         let reply = self.bench.cri.exec(container, command.into())?;
         let [output, errors] = [&reply.stdout, &reply.stderr].map(|bytes| String::from_utf8_lossy(bytes.trim_ascii()));
         ensure!(reply.status == 0, "it ended with status {}: {errors}", reply.status);
@@ -174,18 +169,17 @@ impl<'a> TrialPod<'a> {
     /// A NetworkPolicy may confine one of them, so a few are tried.
     fn run_in_other_pods(&self, errand: &Errand) -> Result<Result<()>> {
         let Bench { cri, resolver, .. } = self.bench;
-        let own = fs_err::metadata("/proc/self/ns/net")?.ino();
         let running = cri.containers(&[])?.into_iter().filter(Container::is_running);
-        let networks = running.filter_map(|it| File::open(format!("/proc/{}/ns/net", cri.details(&it).ok()?.pid)).ok());
-        let mut outcome = Err(anyhow!("the kubelet has no room for it, since it runs its `maxPods`"));
-        for network in networks.filter(|network| network.metadata().is_ok_and(|it| it.ino() != own)).take(5) {
-            let visit = || Ok(setns(&network, CloneFlags::CLONE_NEWNET).map(|()| errand.run(resolver))?);
-            outcome = std::thread::scope(|scope| scope.spawn(visit).join().expect("an errand does not panic"));
-            if matches!(outcome, Ok(Ok(()))) {
-                break;
+        let outcomes =
+            running.filter_map(|it| guest::in_network_of(cri.details(&it).ok()?.pid, || errand.run(resolver)));
+        let mut failure = None;
+        for outcome in outcomes.take(5) {
+            if outcome.is_ok() {
+                return Ok(outcome);
             }
+            failure = Some(outcome);
         }
-        outcome
+        failure.context("the kubelet has no room for it, since it runs its `maxPods`")
     }
 }
 
