@@ -130,7 +130,7 @@ impl Baseline {
     pub fn set_and_undo_bad_flag(&self, name: &str, value: &str) {
         let script = [
             format!("cp {MANIFEST} good.yaml; touch began"),
-            edit(&format!("s/--{name}=.*/--{name}={value}/")),
+            edit(&format!("s,--allow-privileged=.*,--{name}={value},")),
             until(&format!(
                 "find /var/log/pods/*kube-apiserver* -name '*.log' -newer began | xargs -r cat | grep -q {value}"
             )),

@@ -10,8 +10,8 @@ use crate::baseline::Baseline;
 use crate::measure::{median, row, seconds, time};
 use crate::support::{Cluster, example};
 
-/// The catalogs cannot judge it, so only the API server finds it wrong.
-const BAD_FLAG: (&str, &str) = ("enable-admission-plugins", "NoSuchPlugin");
+/// Neither `check` nor `doctor` can judge it, so only the API server finds it wrong.
+const BAD_FLAG: (&str, &str) = ("audit-policy-file", "/etc/hostname");
 
 /// `round` returns kubeplumb's time, and the baseline's.
 fn compare([work, baseline, target]: [&str; 3], rounds: u32, round: impl FnMut(u32) -> (f64, f64)) {
