@@ -19,8 +19,7 @@ pub enum Errand {
     /// Resolves the DNS Service's own name, connects to it, and then to one of the pods on other nodes.
     Reach {
         service: String,
-        /// One that was made for this trial, which must resolve too.
-        new_service: Option<String>,
+
         peers: Vec<SocketAddr>,
         peers_refuse: bool,
     },
@@ -38,14 +37,11 @@ pub struct Resolver {
 impl Errand {
     pub fn run(&self, resolver: &Resolver) -> Result<()> {
         match self {
-            Self::Reach { service, new_service, peers, peers_refuse } => {
+            Self::Reach { service, peers, peers_refuse } => {
                 let address = resolver.resolve(service, TIMEOUT)?;
                 let connect = |to: &SocketAddr| TcpStream::connect_timeout(to, TIMEOUT).map(drop);
                 connect(&(address, DNS_PORT).into())
                     .with_context(|| format!("cannot reach the Service {service} at {address}"))?;
-                if let Some(name) = new_service {
-                    resolver.resolve(name, TIMEOUT).context("cluster DNS does not learn of a new Service")?;
-                }
                 let mut failure = Ok(());
                 for peer in peers {
                     match connect(peer) {

@@ -148,7 +148,6 @@ impl Maker {
         let checked = workloads::read(&self.client, order.available.keys()).await?;
         let mut found = Surroundings {
             service: dns.service.clone().filter(|_| !dns.ready.is_empty()),
-            new_service: order.api_server.as_ref().map(|_| format!("{}.{NAMESPACE}", order.request.name(&order.node))),
             peers: dns.elsewhere_than(&order.node).take(3).collect(),
             shortfall: workloads::shortfall(&order.available, &checked),
             reaction_seconds: checked.values().map(|workload| workload.reaction_seconds).max().unwrap_or(0),

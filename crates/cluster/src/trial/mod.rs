@@ -51,8 +51,6 @@ pub struct Surroundings {
     pub pod: Option<String>,
     /// The DNS Service as `NAME.NAMESPACE`, if it has a pod that is ready.
     pub service: Option<String>,
-    /// The trial's own, on a control-plane node.
-    pub new_service: Option<String>,
     /// Pods on other nodes, of which one must be reached.
     pub peers: Vec<SocketAddr>,
     /// The peer is another trial pod, which can only refuse the connection.

@@ -37,9 +37,9 @@ pub fn deployment(trial: &str, node: &str, image: &str) -> Value {
     })
 }
 
-/// Shows that the controller manager and cluster DNS still follow the API.
+/// Only the controller manager notices it: kube-proxy passes over a headless Service.
 pub fn service(trial: &str) -> Value {
-    json!({"metadata": {"name": trial, "labels": {LABEL: trial}}, "spec": {"ports": [{"port": 9}], "selector": {LABEL: trial}}})
+    json!({"metadata": {"name": trial, "labels": {LABEL: trial}}, "spec": {"clusterIP": "None", "selector": {LABEL: trial}}})
 }
 
 /// It keeps the service account's token and has limits, because most pods do and a setting can break either.

@@ -46,7 +46,9 @@ pub enum Command {
 pub fn run(command: &Command) -> Result<Exit> {
     // The journal adds the time.
     let lines = fmt::layer().with_writer(std::io::stderr).without_time().with_target(false);
-    tracing_subscriber::registry().with(lines).with(Targets::new().with_target("kubeplumb", LevelFilter::INFO)).init();
+    // What a delivery prints is its caller's error, and it knows already that the API is away.
+    let level = if matches!(command, Command::Deliver) { LevelFilter::OFF } else { LevelFilter::INFO };
+    tracing_subscriber::registry().with(lines).with(Targets::new().with_target("kubeplumb", level)).init();
     match command {
         Command::Agent => match on_node::agent()? {},
         Command::Controller => {

@@ -60,17 +60,14 @@ pub fn a_flag_that_ends_the_only_api_server_is_rolled_back(cluster: &mut Cluster
     let before = cluster.processes();
     cluster.change(compute(json!({"kubelet": {"maxPods": 60}})));
     cluster.change(json!({"controlPlane": {"apiServer": {"flags": {"audit-policy-file": "/etc/hostname"}}}}));
-    cluster
-        .apply(&[])
-        .exits(1)
-        .says("kube-apiserver exited")
-        .says("loading audit policy file")
-        .says("rolled back");
+    cluster.apply(&[]).exits(1).says("kube-apiserver exited").says("loading audit policy file").says("rolled back");
     assert_eq!(cluster.kubectl(&["get", "--raw", "/readyz"]), "ok");
     assert!(!cluster.of_process(CONTROL_PLANE, "kube-apiserver", "cmdline").concat().contains("audit-policy-file"));
     assert!(cluster.processes().restarted_since(&before).iter().all(|process| process.starts_with(CONTROL_PLANE)));
     assert!(
-        !cluster.kubectl(&["-n", "kube-system", "get", "cm", "kubeadm-config", "-o", "yaml"]).contains("audit-policy-file")
+        !cluster
+            .kubectl(&["-n", "kube-system", "get", "cm", "kubeadm-config", "-o", "yaml"])
+            .contains("audit-policy-file")
     );
 
     // With this it is ready, and nobody could publish a repair.

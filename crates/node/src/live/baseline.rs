@@ -1,6 +1,7 @@
 //! How well the node was before a change. What was wrong already is not the change's fault.
 
 use std::collections::BTreeSet;
+use std::path::PathBuf;
 
 use k8s_openapi::api::core::v1::Node;
 use kubeplumb_bundle::{Component, Reader, TrialOutcome};
@@ -18,6 +19,8 @@ pub struct Baseline {
     pub had_api: bool,
     /// The leader-elected components that were running.
     pub elected: Vec<Component>,
+    /// On a control-plane node: a running pod's token file, which the API server accepted.
+    pub pod_token: Option<PathBuf>,
     /// `None` where the change does not wait for a trial pod.
     pub trial: Option<TrialOutcome>,
     pub pod_capacity: u32,
@@ -32,6 +35,10 @@ impl Baseline {
             had_network: live.cri.status().is_ok_and(|status| status.network_ready),
             had_api: live.node().is_ok() && health::api_takes_writes(live, false).is_ok(),
             elected: bystanders::ALL.into_iter().filter(|&pod| live.process(&Reader::StaticPod(pod)).is_ok()).collect(),
+            pod_token: live
+                .process(&Reader::StaticPod(Component::ApiServer))
+                .ok()
+                .and_then(|_| health::accepted_token(live)),
             trial: None,
             pod_capacity: pod_capacity(&node),
         }

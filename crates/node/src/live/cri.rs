@@ -80,6 +80,14 @@ impl Cri {
         self.system_containers("io.kubernetes.pod.name", &format!("{}-{node}", component.program()))
     }
 
+    /// Whether the kubelet has yet to stop the pod, which it may have even with no container running.
+    pub fn has_sandbox(&self, component: Component, node: &str) -> Result<bool> {
+        let labels = [("io.kubernetes.pod.name".into(), format!("{}-{node}", component.program()))].into();
+        let request = wire::SandboxRequest { filter: Some(wire::SandboxFilter { labels }) };
+        let reply: wire::SandboxReply = self.call("RuntimeService/ListPodSandbox", &request)?;
+        Ok(reply.sandboxes.iter().any(|sandbox| sandbox.state == 0))
+    }
+
     pub fn system_containers(&self, label: &str, value: &str) -> Result<Vec<Container>> {
         self.containers(&[("io.kubernetes.pod.namespace", "kube-system"), (label, value)])
     }

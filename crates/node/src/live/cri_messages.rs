@@ -155,3 +155,29 @@ pub struct ExecReply {
     #[prost(int32, tag = "3")]
     pub status: i32,
 }
+
+/// Its filter has other tags than a container's.
+#[derive(Message)]
+pub struct SandboxRequest {
+    #[prost(message, optional, tag = "1")]
+    pub filter: Option<SandboxFilter>,
+}
+
+#[derive(Message)]
+pub struct SandboxFilter {
+    #[prost(map = "string, string", tag = "3")]
+    pub labels: HashMap<String, String>,
+}
+
+#[derive(Message)]
+pub struct SandboxReply {
+    #[prost(message, repeated, tag = "1")]
+    pub sandboxes: Vec<Sandbox>,
+}
+
+#[derive(Message)]
+pub struct Sandbox {
+    /// 0 while it is ready.
+    #[prost(int32, tag = "3")]
+    pub state: i32,
+}

@@ -1,5 +1,6 @@
 //! Positive signs that a process has finished starting. Each is an `Err` saying what is missing.
 
+use std::path::{Path, PathBuf};
 use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -7,6 +8,7 @@ use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
 use k8s_openapi::api::core::v1::{Container, Node, NodeCondition, Probe};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::api::{Patch, PatchParams};
+use kube::config::AuthInfo;
 use kube::{Api, Client};
 use kubeplumb_bundle::{Component, paths};
 use serde_json::json;
@@ -101,6 +103,28 @@ pub fn api_takes_writes(live: &Live, own_server: bool) -> Result<()> {
         Some(kube::Error::Api(status)) => anyhow!("the API refuses this node's writes: {}", status.message),
         _ => anyhow!("this node cannot reach the API: {error}"),
     })
+}
+
+/// The token file of a pod on this node, which its API server accepts.
+pub fn accepted_token(live: &Live) -> Option<PathBuf> {
+    let pods = fs_err::read_dir(format!("{}/pods", paths::KUBELET_ROOT)).ok()?.flatten();
+    let volumes = pods.flat_map(|pod| fs_err::read_dir(pod.path().join("volumes/kubernetes.io~projected"))).flatten();
+    let tokens = volumes.flatten().map(|volume| volume.path().join("token"));
+    let of_api = tokens.filter(|token| token.to_string_lossy().contains("/kube-api-access-") && token.exists());
+    of_api.take(5).find(|token| api_takes_token(live, token).is_ok())
+}
+
+/// A new issuer or audience locks out every running pod, and no new one. A token that has gone with its pod passes.
+pub fn api_takes_token(live: &Live, token: &Path) -> Result<()> {
+    let Ok(token) = fs_err::read_to_string(token) else { return Ok(()) };
+    let ask = async {
+        let mut config = http::api_config(paths::KUBELET_KUBECONFIG).await?;
+        config.cluster_url = format!("https://{}:6443", live.identity.address).parse()?;
+        config.auth_info = AuthInfo { token: Some(token.into()), ..AuthInfo::default() };
+        anyhow::Ok(Client::try_from(config)?.list_core_api_versions().await?)
+    };
+    let answer = live.runtime.block_on(async { tokio::time::timeout(http::PATIENCE, ask).await? });
+    answer.map(drop).map_err(|_| anyhow!("the API server no longer accepts the tokens that running pods have"))
 }
 
 pub fn kubelet_posted(node: &Node, kubelet: Running) -> Result<()> {

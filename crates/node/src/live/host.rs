@@ -235,6 +235,13 @@ impl Host for LiveHost<'_> {
                 Ok(())
             }))
         })?;
+        // A pod that keeps crashing can start once more, and that exit would be taken for its successor's.
+        let at_latest = Instant::now() + Duration::from_secs(if self.kubelet_is_new { 0 } else { 10 });
+        while Instant::now() < at_latest
+            && self.live.cri.has_sandbox(component, &self.live.identity.name).unwrap_or(false)
+        {
+            sleep(POLL);
+        }
         let _ = self.live.cri.forget_exits(component, &self.live.identity.name);
         // Given a pod's successor before it has cleaned up, the kubelet backs off for 10 s.
         let at_latest = Instant::now() + Duration::from_secs(2);
@@ -298,6 +305,12 @@ impl Host for LiveHost<'_> {
         if work.before.had_api && !(self.restarted.is_empty() && work.sysctls.is_empty()) {
             let own_server = self.restarted.keys().any(|reader| matches!(reader, Reader::StaticPod(_)));
             self.wait(work, what, |host| Ok(health::api_takes_writes(host.live, own_server)))?;
+        }
+
+        if let Some(token) = &work.before.pod_token
+            && self.restarted.contains_key(&Reader::StaticPod(Component::ApiServer))
+        {
+            self.wait(work, what, |host| Ok(health::api_takes_token(host.live, token)))?;
         }
 
         // Every sign was good once. They must still be when a late exit or status would have shown.

@@ -16,8 +16,8 @@ use super::pod::{Bench, TrialPod};
 use super::run::{Terms, run};
 use crate::api::retry;
 
-/// After an outage of the API, its clients' informers can back off for over a minute.
-const START: Duration = Duration::from_secs(100);
+/// After an outage of the API, its clients' informers can back off for a minute, twice.
+const START: Duration = Duration::from_secs(140);
 /// How long new pods must fail before the change is blamed.
 const GRACE: Duration = Duration::from_secs(10);
 /// The kubelet and the workload's controller need about this long to report a pod that has failed.
@@ -27,9 +27,13 @@ const BLIP: Duration = Duration::from_secs(5);
 
 impl Trials {
     fn terms(&self, work: &Work, goal: TrialOutcome) -> Terms {
-        // kube-proxy, cluster DNS and the pod network may first have to come back, or find the API again.
+        // kube-proxy, cluster DNS and the pod network may first have to come back.
         let restarts_control_plane = work.restarts.iter().any(|reader| matches!(reader, Reader::StaticPod(_)));
-        let grace = if restarts_control_plane || work.upgrades || self.is_resuming { patience(work) } else { GRACE };
+        let grace = match work.upgrades || self.is_resuming {
+            true => patience(work),
+            false if restarts_control_plane => GRACE * 3,
+            false => GRACE,
+        };
         Terms { goal, grace, timeout: START, awaits_network: work.before.had_network }
     }
 

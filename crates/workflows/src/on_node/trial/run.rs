@@ -52,11 +52,11 @@ fn attempt(bench: &Bench, terms: Terms) -> (Trial, bool) {
         Ok(pod) => pod,
         Err(error) => return (NoPod.because(format!("a new pod did not start: {error:#}")), error.is::<Stalled>()),
     };
-    let Surroundings { service, new_service, peers, peers_refuse, .. } = pod.surroundings.clone();
+    let Surroundings { service, peers, peers_refuse, .. } = pod.surroundings.clone();
     let Some(service) = service else {
         return (NoDns.because("a new pod started, and cluster DNS has no pod that is ready"), false);
     };
-    let errand = Errand::Reach { service: service.clone(), new_service, peers: peers.clone(), peers_refuse };
+    let errand = Errand::Reach { service: service.clone(), peers: peers.clone(), peers_refuse };
     let began = Instant::now();
     loop {
         match pod.run(&errand).map(|reached| reached.and_then(|()| kube_proxy_runs(bench))) {
