@@ -72,7 +72,9 @@ impl Dns {
 /// Each names a part that does not work, and why.
 pub async fn faults(client: &Client, parts: Parts, members: &[Member]) -> Result<Vec<String>> {
     // A node that is joining or down speaks for itself, and one that is not kubeplumb's does not count.
-    let is_settled = |node: &&Member| node.ready && node.taints.iter().all(|taint| taint.key != UNPROVED_TAINT);
+    let is_settled = |node: &&Member| {
+        node.ready && (node.trial().is_some() || node.taints.iter().all(|taint| taint.key != UNPROVED_TAINT))
+    };
     let nodes = &members.iter().filter(is_settled).map(|node| &node.name).collect();
     let (dns, kube_proxy, flannel, control_plane) = tokio::try_join!(
         when(parts.dns, dns(client)),

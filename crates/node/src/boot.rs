@@ -12,9 +12,10 @@ use crate::state::{self, Applied};
 const PREPARED: &str = "/run/kubeplumb/prepared";
 
 /// Does nothing when only the agent has restarted: a changed sysctl is then a hand edit.
-pub fn prepare(disk: &dyn Disk, interrupted: Option<&Transaction>) -> Result<()> {
+/// Returns whether the machine has booted.
+pub fn prepare(disk: &dyn Disk, interrupted: Option<&Transaction>) -> Result<bool> {
     if disk.exists(PREPARED) {
-        return Ok(());
+        return Ok(false);
     }
     if let Some(transaction) = interrupted {
         transaction.settle_files()?;
@@ -27,5 +28,5 @@ pub fn prepare(disk: &dyn Disk, interrupted: Option<&Transaction>) -> Result<()>
             tracing::warn!("{error:#}");
         }
     }
-    Ok(disk.write(PREPARED, &Entry::private([]))?)
+    Ok(disk.write(PREPARED, &Entry::private([])).map(|()| true)?)
 }

@@ -20,7 +20,7 @@ const CRASHES: [Crash; 4] = [("forward", "0"), ("forward", "0.4"), ("forward", "
 
 fn each_halts(cluster: &mut Cluster, ways: Vec<ways::Way>, crashes: impl Fn(usize) -> Option<Crash>) {
     for (number, (name, change)) in ways.into_iter().enumerate() {
-        cluster.change(json!({"rollout": {"timeout": "4m"}}));
+        cluster.change(json!({"rollout": {"timeout": "3m"}}));
         println!("{name}: {}", assert_halts(cluster, change, crashes(number)));
     }
 }

@@ -30,7 +30,7 @@ impl Rack {
         let volume = json!({"name": "backups", "hostPath": "/srv", "mountPath": "/backups"});
         let settings = json!({
             "proxy": {"http": mirror::serve(hosts.cache.join("packages"))},
-            "images": {"archives": [hosts.export_images("cp1")]},
+            "images": {"archives": [hosts.export_images("cp1", "pause|busybox|kube-proxy|coredns")]},
             "rollout": {"timeout": "15m"},
             "controlPlane": {"hosts": ["cp1"], "etcd": {"volumes": [volume]}},
             "nodeGroups": {"compute": {"containerd": containerd(), "kubelet": {"maxPods": 50}}},

@@ -85,9 +85,9 @@ impl Hosts {
         self.local.artifacts(&spec, &self.local.resolve_version(&spec).unwrap(), &|_| ()).unwrap()
     }
 
-    /// Writes an archive of the images that a worker's pods need.
-    pub fn export_images(&self, from: &str) -> PathBuf {
-        let script = "ctr -n k8s.io images export - $(ctr -n k8s.io images list -q | grep -E 'pause|busybox')";
+    /// Writes an archive of the images whose names match.
+    pub fn export_images(&self, from: &str, pattern: &str) -> PathBuf {
+        let script = &format!("ctr -n k8s.io images export - $(ctr -n k8s.io images list -q | grep -E '{pattern}')");
         let archive = File::create(self.path("images.tar")).unwrap();
         assert!(self.command(from, &["sh", "-ec", script]).stdout(archive).status().unwrap().success());
         self.path("images.tar")

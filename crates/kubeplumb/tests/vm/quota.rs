@@ -12,7 +12,7 @@ pub fn it_is_enforced_and_survives_a_power_cut() {
     let mut vm = Vm::new(&hosts);
     let mut spec = hosts.spec();
     let settings = json!({
-        "images": {"archives": [hosts.export_images("cp1")]},
+        "images": {"archives": [hosts.export_images("cp1", "pause|busybox")]},
         "rollout": {"timeout": "15m"},
         // With one host, it is the default.
         "controlPlane": {"hosts": ["cp1"], "endpoint": null},

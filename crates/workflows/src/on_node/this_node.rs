@@ -36,14 +36,14 @@ pub fn run_agent() -> Result<Infallible> {
     // `apply` may be mending the node directly.
     let lock = change::is_open(&disk).then(bootstrap::lock).transpose()?;
     let interrupted = change::interrupted(&disk)?;
-    boot::prepare(&disk, interrupted.as_ref())?;
+    let has_booted = boot::prepare(&disk, interrupted.as_ref())?;
     sd_notify::notify(&[sd_notify::NotifyState::Ready])?;
 
     let runtime = super::runtime()?;
     let identity: Identity = state::load(&disk)?;
     let feed = feed::start(runtime.handle(), &identity, KUBELET_KUBECONFIG);
     let mut live = Live::new(identity, runtime.handle().clone(), feed.subscribe());
-    let mut trials = Trials::new(feed.clone());
+    let mut trials = Trials::new(feed.clone(), has_booted);
     if let Some(transaction) = interrupted {
         tracing::info!("finishing an interrupted change");
         let failure = transaction.finish(&mut LiveHost::resuming(&mut live).gated_by(&mut trials))?;

@@ -29,7 +29,7 @@ impl Trials {
     fn terms(&self, work: &Work, goal: TrialOutcome) -> Terms {
         // kube-proxy, cluster DNS and the pod network may first have to come back.
         let restarts_control_plane = work.restarts.iter().any(|reader| matches!(reader, Reader::StaticPod(_)));
-        let grace = match work.upgrades || self.is_resuming {
+        let grace = match work.upgrades || self.is_new && self.has_booted {
             true => patience(work),
             false if restarts_control_plane => GRACE * 3,
             false => GRACE,

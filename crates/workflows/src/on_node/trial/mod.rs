@@ -57,13 +57,15 @@ pub struct Trials {
     image: Option<String>,
     /// The release whose turn has ended without a trial, after one that passed.
     suspect: Option<u64>,
-    /// The agent has only just started, perhaps with the machine.
-    is_resuming: bool,
+    /// The agent has not had a round yet.
+    is_new: bool,
+    /// It started with the machine.
+    has_booted: bool,
     wakes_agent: Sender<Option<Node>>,
 }
 
 impl Trials {
-    pub fn new(wakes_agent: Sender<Option<Node>>) -> Self {
+    pub fn new(wakes_agent: Sender<Option<Node>>, has_booted: bool) -> Self {
         let now = Instant::now();
         Self {
             last: None,
@@ -76,7 +78,8 @@ impl Trials {
             looked: now,
             image: None,
             suspect: None,
-            is_resuming: true,
+            is_new: true,
+            has_booted,
             wakes_agent,
         }
     }
@@ -94,7 +97,7 @@ impl Trials {
             (self.last, self.is_current, self.running, self.ended) = (Some(trial), true, None, Instant::now());
         }
         let Ok(node) = live.node() else { return };
-        if std::mem::take(&mut self.is_resuming) {
+        if std::mem::take(&mut self.is_new) {
             self.suspect = Report::on(&node).and_then(|report| report.broken_by);
         }
         let nodes = Order::on(&node).unwrap_or_default().nodes;
