@@ -13,7 +13,7 @@ use crate::api::Api;
 
 pub const SETTING: &str = "workloads";
 /// Longer than an agent gives a trial.
-const TIMEOUT: Duration = Duration::from_secs(120);
+const TIMEOUT: Duration = Duration::from_secs(200);
 
 pub fn declared() -> Value {
     "run".into()

@@ -16,13 +16,9 @@ const ADDRESS: Ipv4Addr = Ipv4Addr::new(10, 77, 0, 200);
 
 const CONFIGURE: &str = r#"echo vm >/etc/hostname
     echo "127.0.0.1 localhost vm" >/etc/hosts
-    printf '[Match]\nName=eth0\n[Network]\nAddress=%s/24\n[Route]\nDestination=10.0.0.0/8\nGateway=%s\n' "$1" "$2" \
-        >/etc/systemd/network/eth0.network
+    printf '[Match]\nName=eth0\n[Network]\nAddress=%s/24\n' "$1" >/etc/systemd/network/eth0.network
     systemctl --quiet enable systemd-networkd.service
-    systemctl --quiet mask systemd-networkd-wait-online.service getty.target timers.target systemd-logind.service
-    mkdir -p /etc/cni/net.d
-    echo '{"cniVersion": "0.4.0", "name": "vm", "type": "ptp",
-        "ipam": {"type": "host-local", "subnet": "10.244.200.0/24", "routes": [{"dst": "0.0.0.0/0"}]}}' >/etc/cni/net.d/10-vm.conf"#;
+    systemctl --quiet mask systemd-networkd-wait-online.service getty.target timers.target systemd-logind.service"#;
 
 pub struct Vm {
     folder: PathBuf,
@@ -39,9 +35,7 @@ impl Vm {
             chroot.arg(&root).args(["sh", "-ec"]);
             chroot
         };
-        // Its pods reach Services through cp1's kube-proxy, so that it need not run one.
-        shell().args([CONFIGURE, "sh", &ADDRESS.to_string(), &hosts.address("cp1").to_string()]).ran().exits(0);
-        hosts.sh("cp1", &format!("ip route add 10.244.200.0/24 via {ADDRESS}"));
+        shell().args([CONFIGURE, "sh", &ADDRESS.to_string()]).ran().exits(0);
         hosts.add_sshd(NAME, ADDRESS, shell());
         // Other hosts are sent these. Here that would take a minute.
         for name in ["kubeadm", "kubelet", "kubectl"] {

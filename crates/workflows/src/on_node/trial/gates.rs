@@ -12,12 +12,13 @@ use kubeplumb_node::errand::Errand;
 use kubeplumb_node::live::{Baseline, Gatekeeper, Live, LiveHost, patience, pod_capacity, without_secrets};
 
 use super::Trials;
-use super::pod::{Bench, TrialPod};
+use super::pod::{Bench, Timeouts, TrialPod};
 use super::run::{Terms, run};
 use crate::api::retry;
 
 /// After an outage of the API, its clients' informers can back off for a minute, twice.
-const START: Duration = Duration::from_secs(140);
+pub const START: Duration = Duration::from_secs(140);
+const PATIENT: Timeouts = Timeouts { placing: START, starting: START };
 /// How long new pods must fail before the change is blamed.
 const GRACE: Duration = Duration::from_secs(10);
 /// The kubelet and the workload's controller need about this long to report a pod that has failed.
@@ -34,7 +35,7 @@ impl Trials {
             false if restarts_control_plane => GRACE * 3,
             false => GRACE,
         };
-        Terms { goal, grace, timeout: START, awaits_network: work.before.had_network }
+        Terms { goal, grace, timeouts: PATIENT, awaits_network: work.before.had_network }
     }
 
     /// How well the node is, with a trial if the change is to wait for one.
@@ -48,7 +49,12 @@ impl Trials {
         }
         // A repair must not wait long to see again that the node is broken.
         let patience = if self.last.is_none() || self.has_passed() { patience(work).min(START) } else { GRACE * 2 };
-        let terms = Terms { goal: TrialOutcome::Full, grace: patience / 3, timeout: patience, awaits_network: false };
+        let terms = Terms {
+            goal: TrialOutcome::Full,
+            grace: patience / 3,
+            timeouts: Timeouts { placing: patience, starting: patience },
+            awaits_network: false,
+        };
         let trial = match Bench::of(live) {
             Ok(bench) if before.had_api => run(&bench, terms),
             Ok(_) => TrialOutcome::NoPod.because("a new pod could not be tried, since the API refuses the node"),
@@ -129,7 +135,7 @@ fn announce(bench: &Bench, awaited: String) {
 /// Returns how long the workloads' probes can take to notice a fault.
 fn check(bench: &Bench, work: &Work, grace: Duration) -> Result<Duration> {
     let once = || {
-        let pod = TrialPod::start(bench, START).context("a check failed, since a new pod did not start")?;
+        let pod = TrialPod::start(bench, PATIENT).context("a check failed, since a new pod did not start")?;
         if let Some(shortfall) = &pod.surroundings.shortfall {
             bail!("a check failed: {shortfall}");
         }

@@ -15,14 +15,14 @@ use kubeplumb_node::errand::Resolver;
 use kubeplumb_node::live::{Live, sysctl};
 use tokio::sync::watch::Sender;
 
-use self::pod::Bench;
+use self::pod::{Bench, Timeouts};
 use self::run::Terms;
 
 /// Outside a turn nothing is rolled back, so a verdict can come sooner.
 const TERMS: Terms = Terms {
     goal: TrialOutcome::Full,
     grace: Duration::from_secs(4),
-    timeout: Duration::from_secs(45),
+    timeouts: Timeouts { placing: Duration::from_secs(45), starting: gates::START },
     awaits_network: false,
 };
 const RETRY: Duration = Duration::from_secs(5);
@@ -102,19 +102,17 @@ impl Trials {
         }
         let nodes = Order::on(&node).unwrap_or_default().nodes;
         let spread = crowd::spread(nodes);
-        let signs = Signs::of(live, &node, drift);
-        // A node on which something restarts again and again must still come to a verdict, so a trial is let end.
-        let has_changed = self.running.is_none() && self.signs.as_ref().is_some_and(|known| *known != signs);
         let is_asked = challenge.is_some_and(|it| it.trial || !self.has_passed() && self.is_current);
-        if is_asked || has_changed {
-            self.call_off();
-            self.is_current = false;
+        // A node on which something restarts again and again must still come to a verdict, so a trial is let end.
+        if self.running.is_some() && !is_asked {
+            return;
         }
-        if self.running.is_none() {
-            self.signs = Some(signs);
-        }
+        self.call_off();
+        let signs = Signs::of(live, &node, drift);
+        self.is_current &= !is_asked && self.signs.as_ref().is_none_or(|known| *known == signs);
+        self.signs = Some(signs);
         let mut is_due = !self.is_current || !self.has_passed() && self.ended.elapsed() > self.rest + spread * 10;
-        if self.running.is_none() && self.looked.elapsed() > LOOK.max(spread) {
+        if self.looked.elapsed() > LOOK.max(spread) {
             let resolver = live.kubelet_config().map(Resolver::of_kubelet).unwrap_or_default();
             let answers = resolver.resolve("kubernetes.default", Duration::from_millis(300)).is_ok();
             // One miss is common while a DNS pod's kubelet restarts.
@@ -122,7 +120,7 @@ impl Trials {
             self.dns_misses = if answers { 0 } else { self.dns_misses.saturating_add(1) };
             self.looked = Instant::now();
         }
-        if is_due && self.running.is_none() {
+        if is_due {
             self.begin(live, nodes);
         }
     }
@@ -156,14 +154,10 @@ impl Trials {
             }
         };
         let ((sender, result), wakes_agent) = (channel(), self.wakes_agent.clone());
-        // The verdict may halt a rollout.
-        let terms = if self.suspect.is_some() {
-            Terms { grace: TERMS.grace * 5, timeout: TERMS.timeout * 2, ..TERMS }
-        } else {
-            TERMS
-        };
-        // Every node may be asking for a pod at once.
-        let terms = Terms { timeout: terms.timeout + crowd::exchange(nodes) * 3, ..terms };
+        // Every node may be asking for a pod at once, and a suspect's verdict halts a rollout.
+        let (queue, Timeouts { placing, starting }) = (crowd::exchange(nodes) * 3, TERMS.timeouts);
+        let timeouts = Timeouts { placing: placing + queue, starting: starting + queue };
+        let terms = Terms { grace: TERMS.grace * if self.suspect.is_some() { 5 } else { 1 }, timeouts, ..TERMS };
         (self.running, self.image) = (Some((result, bench.clone())), Some(bench.image.clone()));
         std::thread::spawn(move || {
             let trial = run::run(&bench, terms);

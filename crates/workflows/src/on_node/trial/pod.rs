@@ -91,6 +91,14 @@ impl Bench {
 #[error("{0}")]
 pub struct Stalled(String);
 
+/// How long a pod may take while nothing reports an error. Both count from the request.
+#[derive(Clone, Copy)]
+pub struct Timeouts {
+    /// Until the control plane has made it and put it on the node.
+    pub placing: Duration,
+    pub starting: Duration,
+}
+
 pub struct TrialPod<'a> {
     bench: &'a Bench,
     request: TrialRequest,
@@ -101,7 +109,7 @@ pub struct TrialPod<'a> {
 
 impl<'a> TrialPod<'a> {
     /// An error completes "a new pod did not start".
-    pub fn start(bench: &'a Bench, timeout: Duration) -> Result<Self> {
+    pub fn start(bench: &'a Bench, Timeouts { placing, starting }: Timeouts) -> Result<Self> {
         let request = TrialRequest { nonce: random_hex(8)?, image: bench.image.clone() };
         let mut pod = Self { bench, request, surroundings: Surroundings::default(), container: None };
         bench.call(async |client| pod.request.post(client, &bench.node).await)?;
@@ -110,7 +118,9 @@ impl<'a> TrialPod<'a> {
         loop {
             ensure!(!bench.is_cancelled(), "the trial was called off");
             let answer = bench.annotation::<TrialAnswer>().filter(|answer| answer.nonce == pod.request.nonce);
-            let awaited = match answer.map(|answer| answer.stage) {
+            let stage = answer.map(|answer| answer.stage);
+            let timeout = if matches!(stage, Some(Stage::Made(_))) { starting } else { placing };
+            let awaited = match stage {
                 None => "kubeplumb-controller did not make it".to_owned(),
                 Some(Stage::Pending(step)) => step,
                 Some(Stage::Refused(reason)) => bail!("the API did not admit it: {reason}"),
@@ -123,7 +133,7 @@ impl<'a> TrialPod<'a> {
                             bail!("its container exited: {}", bench.cri.details(&container)?.error_line())
                         }
                         _ if began.elapsed() > next_look => {
-                            next_look = began.elapsed().mul_f32(1.4);
+                            next_look = began.elapsed().mul_f32(1.7);
                             if has_no_room(bench, &in_api)? {
                                 return Ok(pod);
                             }
@@ -139,7 +149,7 @@ impl<'a> TrialPod<'a> {
                 }
             };
             ensure!(began.elapsed() <= timeout, Stalled(format!("after {} s, {awaited}", timeout.as_secs())));
-            sleep((began.elapsed() / 30).clamp(POLL, POLL * 10));
+            sleep((began.elapsed() / 30).clamp(POLL, POLL * 50));
         }
     }
 

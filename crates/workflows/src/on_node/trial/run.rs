@@ -11,7 +11,7 @@ use kubeplumb_cluster::trial::Surroundings;
 use kubeplumb_node::errand::Errand;
 use kubeplumb_node::live::without_secrets;
 
-use super::pod::{Bench, Stalled, TrialPod};
+use super::pod::{Bench, Stalled, Timeouts, TrialPod};
 
 #[derive(Clone, Copy)]
 pub struct Terms {
@@ -19,8 +19,7 @@ pub struct Terms {
     pub goal: TrialOutcome,
     /// How long failures must last.
     pub grace: Duration,
-    /// How long one pod may take to start while nothing reports an error.
-    pub timeout: Duration,
+    pub timeouts: Timeouts,
     /// The node has had a pod network, so one that is missing may be about to return.
     pub awaits_network: bool,
 }
@@ -48,7 +47,7 @@ fn attempt(bench: &Bench, terms: Terms) -> (Trial, bool) {
     if bench.cri.status().is_ok_and(|status| !status.network_ready) {
         return (NoNetwork.because("the node has no pod network yet, so no pod was tried"), !terms.awaits_network);
     }
-    let pod = match TrialPod::start(bench, terms.timeout) {
+    let pod = match TrialPod::start(bench, terms.timeouts) {
         Ok(pod) => pod,
         Err(error) => return (NoPod.because(format!("a new pod did not start: {error:#}")), error.is::<Stalled>()),
     };
