@@ -8,6 +8,7 @@ mod ways;
 #[path = "../workloads/web.rs"]
 mod web;
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::process::ExitCode;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -19,10 +20,18 @@ use web::{Crash, FIRST, api_server, assert_halts, compute, cri, motd};
 const CRASHES: [Crash; 4] = [("forward", "0"), ("forward", "0.4"), ("forward", "1"), ("back", "0")];
 
 fn each_halts(cluster: &mut Cluster, ways: Vec<ways::Way>, crashes: impl Fn(usize) -> Option<Crash>) {
+    let mut missed = Vec::new();
     for (number, (name, change)) in ways.into_iter().enumerate() {
         cluster.change(json!({"rollout": {"timeout": "3m"}}));
-        println!("{name}: {}", assert_halts(cluster, change, crashes(number)));
+        match catch_unwind(AssertUnwindSafe(|| assert_halts(cluster, change, crashes(number)))) {
+            Ok(reason) => println!("{name}: {reason}"),
+            Err(_) => {
+                missed.push(name);
+                cluster.revert().apply(&[]).exits(0);
+            }
+        }
     }
+    assert_eq!(missed, [""; 0]);
 }
 
 fn on_workers(cluster: &mut Cluster) {

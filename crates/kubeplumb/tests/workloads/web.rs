@@ -70,7 +70,9 @@ pub fn assert_halts(cluster: &mut Cluster, change: Value, crash: Option<Crash>) 
              systemctl kill -s KILL kubeplumb-agent"
         );
         for node in group {
-            cluster.run(&["exec", node, "--", "systemd-run", "--unit=strike", "sh", "-c", &strike]).exits(0);
+            cluster
+                .run(&["exec", node, "--", "systemd-run", "--collect", "--unit=strike", "sh", "-c", &strike])
+                .exits(0);
         }
     }
     let said = cluster.change(change).apply(&[]).exits(1).all();

@@ -21,7 +21,10 @@ pub fn serve(mut answer: impl FnMut(&str, &str, Value) -> (u16, Value) + Send + 
             let body = serde_json::from_reader(request.take(length.unwrap_or(0))).unwrap_or_default();
             let (code, reply) = answer(method, rest.trim_end_matches(" HTTP/1.1"), body);
             if code != HANG_UP {
-                let _ = writeln!(&client, "HTTP/1.1 {code} -\r\nConnection: close\r\n\r\n{reply}");
+                let _ = writeln!(
+                    &client,
+                    "HTTP/1.1 {code} -\r\nConnection: close\r\nDate: Thu, 01 Jan 1970 00:00:00 GMT\r\n\r\n{reply}"
+                );
             }
         }
     });
