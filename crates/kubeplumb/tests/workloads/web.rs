@@ -71,7 +71,18 @@ pub fn assert_halts(cluster: &mut Cluster, change: Value, crash: Option<Crash>) 
         );
         for node in group {
             cluster
-                .run(&["exec", node, "--", "systemd-run", "--collect", "--unit=strike", "sh", "-c", &strike])
+                .run(&[
+                    "exec",
+                    node,
+                    "--",
+                    "systemd-run",
+                    "--collect",
+                    "-pKillMode=process",
+                    "--unit=strike",
+                    "sh",
+                    "-c",
+                    &strike,
+                ])
                 .exits(0);
         }
     }
