@@ -1,5 +1,7 @@
 //! Tells whether pods work, without kubeplumb's own trial, and crashes agents.
 
+use std::process::Child;
+
 use serde_json::{Value, json};
 
 use crate::support::{Cluster, eventually, example, pod_spec};
@@ -64,35 +66,26 @@ pub fn assert_halts(cluster: &mut Cluster, change: Value, crash: Option<Crash>) 
         [CONTROL_PLANE, FIRST, SECOND].map(|node| cluster.sh(node, "jq -c .bundle /var/lib/kubeplumb/applied.json"))
     };
     let before = applied(cluster);
-    if let Some((phase, delay)) = crash {
-        let strike = format!(
-            "until test -e /var/lib/kubeplumb/journal/{phase}.json; do sleep 0.01; done; sleep {delay}; \
-             systemctl kill -s KILL kubeplumb-agent"
+    let strike = |node: &str| {
+        let (phase, delay) = crash?;
+        cluster.sh(node, "rm -f /run/spared");
+        let script = format!(
+            "until test -e /var/lib/kubeplumb/journal/{phase}.json; do test ! -e /run/spared || exit; sleep 0.02; done
+             sleep {delay}; kill -KILL $(systemctl show --value -p MainPID kubeplumb-agent)"
         );
-        for node in group {
-            cluster
-                .run(&[
-                    "exec",
-                    node,
-                    "--",
-                    "systemd-run",
-                    "--collect",
-                    "-pKillMode=process",
-                    "--unit=strike",
-                    "sh",
-                    "-c",
-                    &strike,
-                ])
-                .exits(0);
-        }
-    }
-    let said = cluster.change(change).apply(&[]).exits(1).all();
+        Some(cluster.command(&["exec", node, "--", "sh", "-c", &script]).spawn().unwrap())
+    };
+    let strikes: Vec<_> = group.iter().filter_map(|node| Some((*node, strike(node)?))).collect();
+    let ran = cluster.change(change).apply(&[]);
+    let has_struck = |(node, mut strike): (&'static str, Child)| {
+        cluster.sh(node, "touch /run/spared");
+        strike.wait().unwrap().success().then_some(node)
+    };
+    let struck: Vec<&str> = strikes.into_iter().filter_map(has_struck).collect();
+    let said = ran.exits(1).all();
     let halt = said.lines().find(|line| line.starts_with("error: release")).expect(&said);
     let node = *group.iter().find(|node| halt.contains(&format!("halted at {node}"))).expect(&said);
-    for other in group.iter().filter(|_| crash.is_some()) {
-        let is_still_waiting = cluster.try_sh(other, "systemctl stop strike").code == Some(0);
-        assert_eq!(is_still_waiting, *other != node || halt.contains("nothing was changed"), "{other}: {said}");
-    }
+    assert_eq!(struck, Vec::from_iter(crash.filter(|_| !halt.contains("nothing was changed")).map(|_| node)), "{said}");
     assert!(group.iter().all(|other| *other == node || !said.contains(&format!("{other}: applying"))), "{said}");
     assert_eq!(applied(cluster), before, "{said}");
     assert_pods_work(cluster, node);
