@@ -17,7 +17,8 @@ use support::Cluster;
 use web::{Crash, FIRST, api_server, assert_halts, compute, cri, motd};
 
 /// As the first file moves, while readers restart or the trial runs, and while it goes back.
-const CRASHES: [Crash; 4] = [("forward", "0"), ("forward", "0.4"), ("forward", "1"), ("back", "0")];
+const CRASHES: [Crash; 4] =
+    ["true", "sleep 0.4", "sleep 1", "while test -e /var/lib/kubeplumb/journal/forward.json; do sleep 0.02; done"];
 
 fn each_halts(cluster: &mut Cluster, ways: Vec<ways::Way>, crashes: impl Fn(usize) -> Option<Crash>) {
     let mut missed = Vec::new();
@@ -47,7 +48,7 @@ fn on_the_control_plane(cluster: &mut Cluster) {
 }
 
 fn on_a_control_plane_whose_agent_crashes(cluster: &mut Cluster) {
-    each_halts(cluster, ways::on_the_control_plane(), |_| Some(("forward", "2")));
+    each_halts(cluster, ways::on_the_control_plane(), |_| Some("sleep 2"));
 }
 
 fn fifty_harmless_changes_on_a_busy_machine_all_stay(cluster: &mut Cluster) {

@@ -28,11 +28,8 @@ pub fn changes_that_leave_a_node_ready_and_its_pods_broken_halt_at_the_first(clu
 }
 
 pub fn a_crash_does_not_turn_rollback_off(cluster: &mut Cluster) {
-    let said = assert_halts(
-        cluster,
-        compute(json!({"sysctls": {"net.ipv4.conf.eth0.forwarding": 0}})),
-        Some(("forward", "1")),
-    );
+    let said =
+        assert_halts(cluster, compute(json!({"sysctls": {"net.ipv4.conf.eth0.forwarding": 0}})), Some("sleep 1"));
     assert_has(&said, &["Services do not work: cannot resolve kube-dns", "rolled back"]);
 }
 

@@ -56,8 +56,8 @@ pub fn assert_pods_work(cluster: &Cluster, node: &str) {
     cluster.kubectl(&["delete", "pod", "client", "--force"]);
 }
 
-/// When the agent is killed: once the journal is in that phase, and that many seconds later.
-pub type Crash = (&'static str, &'static str);
+/// A command that runs once the change's first file may move. The agent is killed when it ends.
+pub type Crash = &'static str;
 
 /// The change must be refused on its first node or undone there, and reach no other. Returns the halt's reason.
 pub fn assert_halts(cluster: &mut Cluster, change: Value, crash: Option<Crash>) -> String {
@@ -67,11 +67,11 @@ pub fn assert_halts(cluster: &mut Cluster, change: Value, crash: Option<Crash>) 
     };
     let before = applied(cluster);
     let strike = |node: &str| {
-        let (phase, delay) = crash?;
+        let moment = crash?;
         cluster.sh(node, "rm -f /run/spared");
         let script = format!(
-            "until test -e /var/lib/kubeplumb/journal/{phase}.json; do test ! -e /run/spared || exit; sleep 0.02; done
-             sleep {delay}; kill -KILL $(systemctl show --value -p MainPID kubeplumb-agent)"
+            "until test -e /var/lib/kubeplumb/journal/forward.json; do test ! -e /run/spared || exit; sleep 0.02; done
+             {moment}; kill -KILL $(systemctl show --value -p MainPID kubeplumb-agent)"
         );
         Some(cluster.command(&["exec", node, "--", "sh", "-c", &script]).spawn().unwrap())
     };
