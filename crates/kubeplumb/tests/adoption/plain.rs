@@ -28,6 +28,11 @@ impl Plain {
             .iter_mut()
             .filter(|it| it["kind"] == "KubeletConfiguration")
             .for_each(|it| it["containerLogMaxFiles"] = 7.into());
+        // A container cannot size the host's table of connections.
+        documents.push(json!({
+            "apiVersion": "kubeproxy.config.k8s.io/v1alpha1", "kind": "KubeProxyConfiguration",
+            "conntrack": {"maxPerCore": 0, "min": 0},
+        }));
         documents.push(json!({
             "apiVersion": API_VERSION, "kind": "ClusterConfiguration", "kubernetesVersion": format!("v{version}"),
             "controlPlaneEndpoint": layout::ENDPOINT, "imageRepository": layout::IMAGE_REPOSITORY,

@@ -55,7 +55,6 @@ pub fn on_workers() -> Vec<Way> {
         kubelet("podPidsLimit", 1.into()),
         kubelet("resolvConf", "/etc".into()),
         kubelet("resolvConf", "/no/resolv.conf".into()),
-        ("sandbox_image", cri(json!({"sandbox_image": "kubeplumb.invalid/pause:0"}))),
         ("bin_dir", cri(json!({"cni": {"bin_dir": "/no/cni"}}))),
         ("conf_dir", cri(json!({"cni": {"conf_dir": "/etc/cni/typo.d"}}))),
         ("snapshotter", cri(json!({"containerd": {"snapshotter": "zfs"}}))),

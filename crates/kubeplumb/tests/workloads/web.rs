@@ -30,8 +30,13 @@ pub fn api_server(flags: Value) -> Value {
 pub fn create() -> Cluster {
     let mut cluster = Cluster::new(example());
     cluster.change_for_good(json!({"rollout": {"timeout": "10m"}})).apply(&[]).exits(0);
-    cluster.start_pod("web", SECOND);
-    cluster.kubectl(&["expose", "pod", "web", "--port=80", "--target-port=8080"]);
+    // A kubelet that restarts with too low a `maxPods` ends pods, and only their owner brings them back.
+    let (labels, mut pod) = (json!({"app": "web"}), pod_spec("web"));
+    pod["nodeSelector"] = json!({"kubernetes.io/hostname": SECOND});
+    let spec = json!({"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod}});
+    cluster.create(&json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "web"}, "spec": spec}));
+    cluster.kubectl(&["rollout", "status", "deployment/web"]);
+    cluster.kubectl(&["expose", "deployment", "web", "--port=80", "--target-port=8080"]);
     cluster
 }
 
