@@ -61,7 +61,7 @@ pub fn on_workers() -> Vec<Way> {
         runc("BinaryName", json!({"options": {"BinaryName": "/usr/bin/crun"}})),
         runc("Root", json!({"options": {"Root": "/proc/runc"}})),
         runc("ShimCgroup", json!({"options": {"ShimCgroup": "/no/such/cgroup"}})),
-        runc("runtime_path", json!({"runtime_path": "/no/shim"})),
+        failing_program("/usr/lib/cni/loopback"),
         ("base_runtime_spec", spec),
         network("a plugin that is not there", json!({"type": "calico"})),
         network("a range that is not routed", ptp("10.200.0.0/24", json!([{"dst": "0.0.0.0/0"}]))),

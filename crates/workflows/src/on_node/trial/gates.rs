@@ -12,7 +12,7 @@ use kubeplumb_node::errand::Errand;
 use kubeplumb_node::live::{Baseline, Gatekeeper, Live, LiveHost, patience, pod_capacity, without_secrets};
 
 use super::Trials;
-use super::pod::{Bench, Timeouts, TrialPod};
+use super::pod::{Prober, Timeouts, TrialPod};
 use super::run::{Terms, run};
 use crate::api::retry;
 
@@ -55,18 +55,18 @@ impl Trials {
             timeouts: Timeouts { placing: patience, starting: patience },
             awaits_network: false,
         };
-        let trial = match Bench::of(live) {
-            Ok(bench) if before.had_api => run(&bench, terms),
+        let trial = match Prober::of(live) {
+            Ok(prober) if before.had_api => run(&prober, terms),
             Ok(_) => TrialOutcome::NoPod.because("a new pod could not be tried, since the API refuses the node"),
             Err(error) => TrialOutcome::NoPod.because(format!("{error:#}")),
         };
         Baseline { trial: Some(self.last.insert(trial).outcome), ..before }
     }
 
-    fn try_pod(&mut self, host: &mut LiveHost, bench: &Bench, work: &Work) -> Result<()> {
+    fn try_pod(&mut self, host: &mut LiveHost, prober: &Prober, work: &Work) -> Result<()> {
         let goal = work.before.trial.map(TrialOutcome::owed_afterwards);
         let Some(goal) = goal.filter(|goal| *goal > TrialOutcome::NoNetwork) else { return Ok(()) };
-        let trial = run(bench, self.terms(work, goal));
+        let trial = run(prober, self.terms(work, goal));
         ensure!(trial.outcome >= goal, trial.detail);
         let capacity = host.live.node().as_ref().map_or(u32::MAX, pod_capacity);
         let has_filled = trial.outcome == TrialOutcome::Full && work.before.trial != Some(TrialOutcome::Full);
@@ -86,19 +86,19 @@ impl Gatekeeper for Trials {
         if work.before.trial.is_none() && work.gates.is_empty() {
             return Ok(());
         }
-        let bench = &Bench::of(host.live)?;
-        self.try_pod(host, bench, work)?;
+        let prober = &Prober::of(host.live)?;
+        self.try_pod(host, prober, work)?;
         let soak = Duration::from_secs(if work.is_first { work.gates.soak_seconds } else { 0 });
         let mut watch = soak;
         if work.gates.has_checks() {
-            announce(bench, "`rollout.checks` to pass".into());
-            let reaction = check(bench, work, patience(work))?;
+            announce(prober, "`rollout.checks` to pass".into());
+            let reaction = check(prober, work, patience(work))?;
             if !work.gates.workloads.is_empty() {
                 watch = watch.max(STATUS_DELAY + if work.is_first { reaction } else { Duration::ZERO });
             }
         }
         if !soak.is_zero() {
-            announce(bench, format!("its soak, until {}", (Timestamp::now() + watch).strftime("%F %T UTC")));
+            announce(prober, format!("its soak, until {}", (Timestamp::now() + watch).strftime("%F %T UTC")));
         }
 
         let (end, interval) =
@@ -106,17 +106,17 @@ impl Gatekeeper for Trials {
         while Instant::now() < end {
             let next = end.min(Instant::now() + interval);
             while Instant::now() < next {
-                let newer = bench.annotation::<Order>().map(|order| order.release).filter(|it| *it > work.release);
+                let newer = prober.annotation::<Order>().map(|order| order.release).filter(|it| *it > work.release);
                 newer.map_or(Ok(()), |newer| Err(anyhow!("release {newer} came before its soak had ended")))?;
                 sleep(Duration::from_millis(200));
             }
             host.stays_well(work)?;
             if !soak.is_zero() {
-                self.try_pod(host, bench, work).context("during its soak")?;
+                self.try_pod(host, prober, work).context("during its soak")?;
             }
             if work.gates.has_checks() {
                 // Beside a later node, another's drain may be what takes a pod away.
-                check(bench, work, if work.is_first { BLIP } else { patience(work) })?;
+                check(prober, work, if work.is_first { BLIP } else { patience(work) })?;
             }
         }
         Ok(())
@@ -124,18 +124,18 @@ impl Gatekeeper for Trials {
 }
 
 /// `status` shows it, and the controller lifts the node's cordon.
-fn announce(bench: &Bench, awaited: String) {
+fn announce(prober: &Prober, awaited: String) {
     let _ = retry(Duration::from_secs(10), || {
-        let posted: Report = bench.annotation().context("the Node has no report")?;
+        let posted: Report = prober.annotation().context("the Node has no report")?;
         let report = Report { state: State::Applying, awaits: Some(awaited.clone()), ..posted };
-        bench.call(async |client| report.post(client, &bench.node).await)
+        prober.call(async |client| report.post(client, &prober.node).await)
     });
 }
 
 /// Returns how long the workloads' probes can take to notice a fault.
-fn check(bench: &Bench, work: &Work, grace: Duration) -> Result<Duration> {
+fn check(prober: &Prober, work: &Work, grace: Duration) -> Result<Duration> {
     let once = || {
-        let pod = TrialPod::start(bench, PATIENT).context("a check failed, since a new pod did not start")?;
+        let pod = TrialPod::start(prober, PATIENT).context("a check failed, since a new pod did not start")?;
         if let Some(shortfall) = &pod.surroundings.shortfall {
             bail!("a check failed: {shortfall}");
         }

@@ -15,7 +15,7 @@ use kubeplumb_node::errand::Resolver;
 use kubeplumb_node::live::{Live, sysctl};
 use tokio::sync::watch::Sender;
 
-use self::pod::{Bench, Timeouts};
+use self::pod::{Prober, Timeouts};
 use self::run::Terms;
 
 /// Outside a turn nothing is rolled back, so a verdict can come sooner.
@@ -45,7 +45,7 @@ pub struct Trials {
     last: Option<Trial>,
     /// Neither a change nor a challenge has come since the last one began.
     is_current: bool,
-    running: Option<(Receiver<Trial>, Bench)>,
+    running: Option<(Receiver<Trial>, Prober)>,
     ended: Instant,
     /// How long a failed one stands before the next. It grows while they fail.
     rest: Duration,
@@ -129,7 +129,7 @@ impl Trials {
         report.trial.clone_from(&self.last);
         report.is_trying = !self.is_current;
         report.sandbox_image.clone_from(&self.image);
-        let has_doubts = self.running.as_ref().is_some_and(|(_, bench)| bench.has_doubts.load(Ordering::Relaxed));
+        let has_doubts = self.running.as_ref().is_some_and(|(_, prober)| prober.has_doubts.load(Ordering::Relaxed));
         report.broken_by = self.suspect.filter(|_| self.is_current || has_doubts);
     }
 
@@ -145,8 +145,8 @@ impl Trials {
     }
 
     fn begin(&mut self, live: &mut Live, nodes: usize) {
-        let bench = match Bench::of(live) {
-            Ok(bench) => bench,
+        let prober = match Prober::of(live) {
+            Ok(prober) => prober,
             Err(error) => {
                 self.last = Some(TrialOutcome::NoPod.because(format!("{error:#}")));
                 (self.is_current, self.ended) = (true, Instant::now());
@@ -158,10 +158,10 @@ impl Trials {
         let (queue, Timeouts { placing, starting }) = (crowd::exchange(nodes) * 3, TERMS.timeouts);
         let timeouts = Timeouts { placing: placing + queue, starting: starting + queue };
         let terms = Terms { grace: TERMS.grace * if self.suspect.is_some() { 5 } else { 1 }, timeouts, ..TERMS };
-        (self.running, self.image) = (Some((result, bench.clone())), Some(bench.image.clone()));
+        (self.running, self.image) = (Some((result, prober.clone())), Some(prober.image.clone()));
         std::thread::spawn(move || {
-            let trial = run::run(&bench, terms);
-            bench.await_removal();
+            let trial = run::run(&prober, terms);
+            prober.await_removal();
             let _ = sender.send(trial);
             wakes_agent.send_modify(|_| {});
         });
@@ -169,8 +169,8 @@ impl Trials {
 
     /// Waits for its thread, since a node has one request at a time.
     fn call_off(&mut self) {
-        if let Some((result, bench)) = self.running.take() {
-            bench.cancelled.store(true, Ordering::Relaxed);
+        if let Some((result, prober)) = self.running.take() {
+            prober.cancelled.store(true, Ordering::Relaxed);
             let _ = result.recv();
         }
     }

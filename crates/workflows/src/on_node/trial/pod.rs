@@ -25,7 +25,7 @@ const CONTAINER_NAME: &str = "io.kubernetes.container.name";
 
 /// What a trial needs of the node. It goes to the trial's own thread.
 #[derive(Clone)]
-pub struct Bench {
+pub struct Prober {
     pub node: String,
     pub cri: Cri,
     pub image: String,
@@ -40,7 +40,7 @@ pub struct Bench {
     pub has_doubts: Arc<AtomicBool>,
 }
 
-impl Bench {
+impl Prober {
     pub fn of(live: &mut Live) -> Result<Self> {
         Self::read(live).context("a new pod could not be tried")
     }
@@ -100,7 +100,7 @@ pub struct Timeouts {
 }
 
 pub struct TrialPod<'a> {
-    bench: &'a Bench,
+    prober: &'a Prober,
     request: TrialRequest,
     pub surroundings: Surroundings,
     /// `None` on a node that is full.
@@ -109,15 +109,15 @@ pub struct TrialPod<'a> {
 
 impl<'a> TrialPod<'a> {
     /// An error completes "a new pod did not start".
-    pub fn start(bench: &'a Bench, Timeouts { placing, starting }: Timeouts) -> Result<Self> {
-        let request = TrialRequest { nonce: random_hex(8)?, image: bench.image.clone() };
-        let mut pod = Self { bench, request, surroundings: Surroundings::default(), container: None };
-        bench.call(async |client| pod.request.post(client, &bench.node).await)?;
-        let name = pod.request.name(&bench.node);
+    pub fn start(prober: &'a Prober, Timeouts { placing, starting }: Timeouts) -> Result<Self> {
+        let request = TrialRequest { nonce: random_hex(8)?, image: prober.image.clone() };
+        let mut pod = Self { prober, request, surroundings: Surroundings::default(), container: None };
+        prober.call(async |client| pod.request.post(client, &prober.node).await)?;
+        let name = pod.request.name(&prober.node);
         let (began, since, mut next_look) = (Instant::now(), SystemTime::now(), Duration::from_millis(1500));
         loop {
-            ensure!(!bench.is_cancelled(), "the trial was called off");
-            let answer = bench.annotation::<TrialAnswer>().filter(|answer| answer.nonce == pod.request.nonce);
+            ensure!(!prober.is_cancelled(), "the trial was called off");
+            let answer = prober.annotation::<TrialAnswer>().filter(|answer| answer.nonce == pod.request.nonce);
             let stage = answer.map(|answer| answer.stage);
             let timeout = if matches!(stage, Some(Stage::Made(_))) { starting } else { placing };
             let awaited = match stage {
@@ -127,14 +127,14 @@ impl<'a> TrialPod<'a> {
                 Some(Stage::Made(surroundings)) => {
                     pod.surroundings = surroundings;
                     let Some(in_api) = pod.surroundings.pod.clone() else { return Ok(pod) };
-                    match bench.cri.containers(&[(CONTAINER_NAME, &name)])?.into_iter().next() {
+                    match prober.cri.containers(&[(CONTAINER_NAME, &name)])?.into_iter().next() {
                         Some(container) if container.is_running() => return pod.enter(container),
                         Some(container) if container.has_exited() => {
-                            bail!("its container exited: {}", bench.cri.details(&container)?.error_line())
+                            bail!("its container exited: {}", prober.cri.details(&container)?.error_line())
                         }
                         _ if began.elapsed() > next_look => {
                             next_look = began.elapsed().mul_f32(1.7);
-                            if has_no_room(bench, &in_api)? {
+                            if has_no_room(prober, &in_api)? {
                                 return Ok(pod);
                             }
                             let failure = kubelet_error(&in_api, since, "Error syncing pod");
@@ -155,8 +155,8 @@ impl<'a> TrialPod<'a> {
 
     /// The sandbox image has no program that could run an errand, and a volume from the host is not `restricted`.
     fn enter(mut self, container: Container) -> Result<Self> {
-        let root = self.bench.tasks.join(&container.id).join("rootfs");
-        guest::lend_program(self.bench.cri.details(&container)?.pid, &root)
+        let root = self.prober.tasks.join(&container.id).join("rootfs");
+        guest::lend_program(self.prober.cri.details(&container)?.pid, &root)
             .context("cannot give it the trial's program")?;
         self.container = Some(container);
         Ok(self)
@@ -170,7 +170,7 @@ impl<'a> TrialPod<'a> {
     pub fn run(&self, errand: &Errand) -> Result<Result<()>> {
         let Some(container) = &self.container else { return self.run_in_other_pods(errand) };
         let command = [guest::PROGRAM, "node", "errand", &serde_json::to_string(errand)?].map(String::from);
-        let reply = self.bench.cri.exec(container, command.into())?;
+        let reply = self.prober.cri.exec(container, command.into())?;
         let [output, errors] = [&reply.stdout, &reply.stderr].map(|bytes| String::from_utf8_lossy(bytes.trim_ascii()));
         ensure!(reply.status == 0, "it ended with status {}: {errors}", reply.status);
         Ok(if output.is_empty() { Ok(()) } else { Err(anyhow!("{output}")) })
@@ -178,7 +178,7 @@ impl<'a> TrialPod<'a> {
 
     /// A NetworkPolicy may confine one of them, so a few are tried.
     fn run_in_other_pods(&self, errand: &Errand) -> Result<Result<()>> {
-        let Bench { cri, resolver, .. } = self.bench;
+        let Prober { cri, resolver, .. } = self.prober;
         let running = cri.containers(&[])?.into_iter().filter(Container::is_running);
         let outcomes =
             running.filter_map(|it| guest::in_network_of(cri.details(&it).ok()?.pid, || errand.run(resolver)));
@@ -196,13 +196,13 @@ impl<'a> TrialPod<'a> {
 impl Drop for TrialPod<'_> {
     fn drop(&mut self) {
         // The next request replaces one that stays, and the controller does not keep its pod for ever.
-        let _ = self.bench.call(async |client| TrialRequest::remove(client, &self.bench.node).await);
+        let _ = self.prober.call(async |client| TrialRequest::remove(client, &self.prober.node).await);
     }
 }
 
 /// Any other refusal of the kubelet's is an error.
-fn has_no_room(bench: &Bench, pod: &str) -> Result<bool> {
-    let found = bench.call(async |client| Api::<Pod>::namespaced(client.clone(), NAMESPACE).get(pod).await);
+fn has_no_room(prober: &Prober, pod: &str) -> Result<bool> {
+    let found = prober.call(async |client| Api::<Pod>::namespaced(client.clone(), NAMESPACE).get(pod).await);
     let status = found.ok().and_then(|pod| pod.status).filter(|status| status.phase.as_deref() == Some("Failed"));
     let Some(status) = status else { return Ok(false) };
     ensure!(status.reason.as_deref() == Some("OutOfpods"), "the kubelet says: {}", status.message.unwrap_or_default());

@@ -11,7 +11,7 @@ use kubeplumb_cluster::trial::Surroundings;
 use kubeplumb_node::errand::Errand;
 use kubeplumb_node::live::without_secrets;
 
-use super::pod::{Bench, Stalled, Timeouts, TrialPod};
+use super::pod::{Prober, Stalled, Timeouts, TrialPod};
 
 #[derive(Clone, Copy)]
 pub struct Terms {
@@ -24,30 +24,30 @@ pub struct Terms {
     pub awaits_network: bool,
 }
 
-pub fn run(bench: &Bench, terms: Terms) -> Trial {
+pub fn run(prober: &Prober, terms: Terms) -> Trial {
     let mut first_failure = None;
     loop {
-        let (trial, is_final) = attempt(bench, terms);
+        let (trial, is_final) = attempt(prober, terms);
         // The grace begins with the first failure, so that one pod's error is never enough.
         let has_lasted = first_failure.is_some_and(|first: Instant| first.elapsed() > terms.grace);
-        if trial.outcome >= terms.goal || is_final || has_lasted || bench.is_cancelled() {
+        if trial.outcome >= terms.goal || is_final || has_lasted || prober.is_cancelled() {
             return Trial { detail: without_secrets(trial.detail), ..trial };
         }
-        bench.has_doubts.store(true, Ordering::Relaxed);
+        prober.has_doubts.store(true, Ordering::Relaxed);
         let pause = Instant::now()
             + (first_failure.get_or_insert_with(Instant::now).elapsed() / 4).max(Duration::from_millis(300));
-        while Instant::now() < pause && !bench.is_cancelled() {
+        while Instant::now() < pause && !prober.is_cancelled() {
             sleep(Duration::from_millis(50));
         }
     }
 }
 
 /// Also returns whether another pod would be pointless.
-fn attempt(bench: &Bench, terms: Terms) -> (Trial, bool) {
-    if bench.cri.status().is_ok_and(|status| !status.network_ready) {
+fn attempt(prober: &Prober, terms: Terms) -> (Trial, bool) {
+    if prober.cri.status().is_ok_and(|status| !status.network_ready) {
         return (NoNetwork.because("the node has no pod network yet, so no pod was tried"), !terms.awaits_network);
     }
-    let pod = match TrialPod::start(bench, terms.timeouts) {
+    let pod = match TrialPod::start(prober, terms.timeouts) {
         Ok(pod) => pod,
         Err(error) => return (NoPod.because(format!("a new pod did not start: {error:#}")), error.is::<Stalled>()),
     };
@@ -58,10 +58,10 @@ fn attempt(bench: &Bench, terms: Terms) -> (Trial, bool) {
     let errand = Errand::Reach { service: service.clone(), peers: peers.clone(), peers_refuse };
     let began = Instant::now();
     loop {
-        match pod.run(&errand).map(|reached| reached.and_then(|()| kube_proxy_runs(bench))) {
+        match pod.run(&errand).map(|reached| reached.and_then(|()| kube_proxy_runs(prober))) {
             Err(error) => return (NoPod.because(format!("a new pod did not run a program: {error:#}")), false),
             Ok(Ok(())) => break,
-            Ok(Err(error)) if began.elapsed().as_secs() >= 3 || terms.goal < Full || bench.is_cancelled() => {
+            Ok(Err(error)) if began.elapsed().as_secs() >= 3 || terms.goal < Full || prober.is_cancelled() => {
                 return (NoService.because(format!("a new pod started, and Services do not work: {error:#}")), false);
             }
             Ok(Err(_)) => sleep(Duration::from_millis(200)),
@@ -76,11 +76,11 @@ fn attempt(bench: &Bench, terms: Terms) -> (Trial, bool) {
 }
 
 /// Its old rules keep old Services working long after it has stopped.
-fn kube_proxy_runs(bench: &Bench) -> Result<()> {
-    let containers = bench.cri.system_containers("io.kubernetes.container.name", "kube-proxy")?;
+fn kube_proxy_runs(prober: &Prober) -> Result<()> {
+    let containers = prober.cri.system_containers("io.kubernetes.container.name", "kube-proxy")?;
     let Some(newest) = containers.first() else { return Ok(()) };
     if newest.has_exited() {
-        bail!("kube-proxy exited: {}", bench.cri.details(newest)?.error_line());
+        bail!("kube-proxy exited: {}", prober.cri.details(newest)?.error_line());
     }
     let has_lasted = newest.attempt() == 0 || newest.created() + Duration::from_secs(2) < SystemTime::now();
     ensure!(newest.is_running() && has_lasted, "kube-proxy is starting again");
