@@ -69,7 +69,7 @@ pub fn on_workers() -> Vec<Way> {
         failing_program("/usr/lib/cni/ptp"),
         failing_program("/usr/lib/cni/host-local"),
         failing_program("/usr/local/sbin/runc"),
-        failing_program("/usr/local/bin/containerd-shim-runc-v2"),
+        failing_program("/usr/lib/cni/portmap"),
         drop_in("containerd", "Environment=PATH=/no/bin"),
         drop_in("containerd", "CapabilityBoundingSet=~CAP_NET_ADMIN"),
         drop_in("containerd", "RestrictNamespaces=yes"),

@@ -222,7 +222,7 @@ fn cause_in(line: &str) -> String {
         .iter()
         .find_map(|mark| line.rsplit_once(mark))
         .map_or(line, |(_, rest)| rest);
-    let inner = inner.rsplit_once("\" pod=").map_or(inner, |(cause, _)| cause).replace('\\', "");
+    let inner = inner.rsplit_once("\" pod=").map_or(inner, |(cause, _)| cause).replace("\\n", " ").replace('\\', "");
     let is_id = |word: &str| word.chars().filter(char::is_ascii_hexdigit).count() >= 64;
     inner.trim_end_matches('"').split(' ').filter(|word| !is_id(word)).collect::<Vec<_>>().join(" ")
 }
