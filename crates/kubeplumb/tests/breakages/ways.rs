@@ -34,8 +34,8 @@ fn network(name: &'static str, plugin: Value) -> Way {
 
 /// A unit that does the first while it runs, and the second as it stops.
 fn unit(begin: &'static str, end: &str) -> Way {
-    let script = format!("trap '{end}; exit' TERM; {begin}; sleep infinity & wait\n");
-    let unit = json!({"content": "[Service]\nKillMode=mixed\nExecStart=sh /etc/own.sh\n", "restart": ["own.service"]});
+    let script = format!("trap 'trap \"\" TERM; until {end}; do :; done; exit' TERM; {begin}; sleep infinity & wait\n");
+    let unit = json!({"content": "[Service]\nExecStart=sh /etc/own.sh\n", "restart": ["own.service"]});
     (begin, compute(json!({"files": {"/etc/own.sh": {"content": script}, "/etc/systemd/system/own.service": unit}})))
 }
 
