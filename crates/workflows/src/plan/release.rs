@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use kubeplumb_bundle::{Bundle, DriftKind, Gates, Reader, Repair};
 use kubeplumb_cluster::health::{self, Parts};
 use kubeplumb_cluster::{
-    Budget, Ledger, Pace, Program, Proof, Release, Signer, SignerChange, SigningKey, access, add_ons,
+    Budget, Ledger, Pace, Program, Proof, Release, ReleaseFormat, Signer, SignerChange, SigningKey, access, add_ons,
 };
 use serde::Serialize;
 
@@ -166,7 +166,7 @@ impl Plan {
     /// The newest release again, with nothing new in it but the agent.
     pub(crate) fn agents_release(&self, snapshot: &Snapshot, agent: Program) -> Result<Release> {
         let mut release = snapshot.ledger.newest().context("the cluster has no genuine release")?.clone();
-        let summary = format!("kubeplumb {}", agent.version);
+        let (summary, format) = (format!("kubeplumb {}", agent.version), agents::release_format(snapshot));
         release.programs.insert(Release::AGENT.into(), agent);
         Ok(Release {
             sequence: self.release + 1,
@@ -174,9 +174,9 @@ impl Plan {
             time: Timestamp::now(),
             summary,
             repairs: BTreeMap::new(),
-            // A check that the spec is about to drop must not halt this.
-            gates: self.desired.gates.clone(),
-            format: agents::release_format(snapshot),
+            // A check that the spec is about to drop must not halt this, and 0.2.0 refuses a release that has any gate.
+            gates: if format == ReleaseFormat::Plain { Gates::default() } else { self.desired.gates.clone() },
+            format,
             ..release
         })
     }
