@@ -19,7 +19,6 @@ pub enum Errand {
     /// Resolves the DNS Service's own name, connects to it, and then to one of the pods on other nodes.
     Reach {
         service: String,
-
         peers: Vec<SocketAddr>,
         peers_refuse: bool,
     },

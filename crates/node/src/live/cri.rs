@@ -88,6 +88,11 @@ impl Cri {
         Ok(reply.sandboxes.iter().any(|sandbox| sandbox.state == 0))
     }
 
+    /// The newest first.
+    pub fn kube_proxy(&self) -> Result<Vec<Container>> {
+        self.system_containers("io.kubernetes.container.name", "kube-proxy")
+    }
+
     pub fn system_containers(&self, label: &str, value: &str) -> Result<Vec<Container>> {
         self.containers(&[("io.kubernetes.pod.namespace", "kube-system"), (label, value)])
     }

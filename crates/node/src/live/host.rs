@@ -301,7 +301,7 @@ impl Host for LiveHost<'_> {
             unchanged_or_gone => quota::maintain(unchanged_or_gone)?,
         }
         let what = "the change was not proved";
-        self.stays_well(work)?;
+        self.wait(work, what, |host| host.all_is_well(&applied, work))?;
         if work.before.had_api && !(self.restarted.is_empty() && work.sysctls.is_empty()) {
             let own_server = self.restarted.keys().any(|reader| matches!(reader, Reader::StaticPod(_)));
             self.wait(work, what, |host| Ok(health::api_takes_writes(host.live, own_server)))?;
@@ -330,7 +330,7 @@ impl Host for LiveHost<'_> {
         loop {
             sleep(until.saturating_duration_since(Instant::now()).min(Duration::from_millis(200)));
             let is_last = Instant::now() >= until;
-            self.stays_well(work)?;
+            self.wait(work, what, |host| host.all_is_well(&applied, work))?;
             if is_last {
                 return Ok(());
             }

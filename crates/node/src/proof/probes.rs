@@ -82,7 +82,7 @@ fn look(live: &mut Live, applied: &Applied, setting: &Setting) -> Result<Seen> {
             Seen::exactly(declared, crate::host::data_volume(), evidence)
         }
         Probe::KubeProxy => {
-            let containers = live.cri.system_containers("io.kubernetes.container.name", "kube-proxy")?;
+            let containers = live.cri.kube_proxy()?;
             let runs = containers.iter().any(|container| container.is_running());
             ensure!(runs || *declared == false, "kube-proxy is not running");
             Seen::exactly(declared, runs, "reported by containerd's CRI".into())

@@ -178,7 +178,7 @@ impl Trials {
 
 impl Signs {
     fn of(live: &mut Live, node: &Node, drift: &[Drift]) -> Self {
-        let kube_proxy = live.cri.system_containers("io.kubernetes.container.name", "kube-proxy").unwrap_or_default();
+        let kube_proxy = live.cri.kube_proxy().unwrap_or_default();
         Self {
             pids: [Reader::Kubelet, Reader::Containerd].map(|reader| Some(live.process(&reader).ok()?.pid)),
             is_ready: is_ready(node),

@@ -77,7 +77,7 @@ fn attempt(prober: &Prober, terms: Terms) -> (Trial, bool) {
 
 /// Its old rules keep old Services working long after it has stopped.
 fn kube_proxy_runs(prober: &Prober) -> Result<()> {
-    let containers = prober.cri.system_containers("io.kubernetes.container.name", "kube-proxy")?;
+    let containers = prober.cri.kube_proxy()?;
     let Some(newest) = containers.first() else { return Ok(()) };
     if newest.has_exited() {
         bail!("kube-proxy exited: {}", prober.cri.details(newest)?.error_line());
