@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
-use futures::future::try_join_all;
 use k8s_openapi::api::core::v1::Node;
 use kube::api::{ApiResource, DeleteParams, DynamicObject, GroupVersionKind};
 use kube::{Api, Client, Resource, ResourceExt};
@@ -55,7 +54,12 @@ pub async fn missing(client: &Client) -> Result<Vec<String>> {
         let namespace = object.namespace().map(|namespace| format!("{namespace}/")).unwrap_or_default();
         anyhow::Ok((!is_right).then(|| format!("{} {namespace}{}", plain(&wanted["kind"]), object.name_any())))
     };
-    Ok(try_join_all(objects().into_iter().map(look)).await?.into_iter().flatten().collect())
+    // Side by side, each request would cost a TLS handshake.
+    let mut missing = Vec::new();
+    for object in objects() {
+        missing.extend(look(object).await?);
+    }
+    Ok(missing)
 }
 
 /// The namespace takes the releases and the groups' roles with it.

@@ -76,13 +76,13 @@ pub async fn faults(client: &Client, parts: Parts, members: &[Member]) -> Result
         node.ready && (node.trial().is_some() || node.taints.iter().all(|taint| taint.key != UNPROVED_TAINT))
     };
     let nodes = &members.iter().filter(is_settled).map(|node| &node.name).collect();
-    let (dns, kube_proxy, flannel, control_plane) = tokio::try_join!(
-        when(parts.dns, dns(client)),
-        when(parts.kube_proxy, daemon_set(client, "kube-proxy", SYSTEM, &["kube-proxy"], nodes)),
-        when(parts.flannel, daemon_set(client, "the pod network", "kube-flannel", &FLANNEL, nodes)),
-        control_plane(client),
-    )?;
-    Ok([dns, kube_proxy, flannel].into_iter().flatten().chain(control_plane).collect())
+    // Side by side, each request would cost a TLS handshake.
+    let faults = [
+        when(parts.dns, dns(client)).await?,
+        when(parts.kube_proxy, daemon_set(client, "kube-proxy", SYSTEM, &["kube-proxy"], nodes)).await?,
+        when(parts.flannel, daemon_set(client, "the pod network", "kube-flannel", &FLANNEL, nodes)).await?,
+    ];
+    Ok(faults.into_iter().flatten().chain(control_plane(client).await?).collect())
 }
 
 async fn when(is_wanted: bool, look: impl Future<Output = Result<Option<String>>>) -> Result<Option<String>> {
@@ -149,18 +149,12 @@ async fn control_plane(client: &Client) -> Result<Vec<String>> {
             lease.map(|lease| Some(lease.and_then(|it| it.spec?.renew_time).map(|time| time.0))).map_err(Into::into),
         )
     };
-    let (now, pods, own, manager, scheduler) = tokio::try_join!(
-        time_at_the_api(client),
-        async { unless_forbidden(pods(client, SYSTEM, "tier=control-plane").await) },
-        renewed(NAMESPACE, LEASE),
-        renewed(SYSTEM, "kube-controller-manager"),
-        renewed(SYSTEM, "kube-scheduler"),
-    )?;
+    let now = time_at_the_api(client).await?;
+    let pods = unless_forbidden(pods(client, SYSTEM, "tier=control-plane").await)?;
     let crashes = pods.iter().filter_map(crash).map(|cause| format!("the control plane does not work: {cause}"));
     let mut faults: Vec<String> = crashes.collect();
-    for (name, renewed) in
-        [("kubeplumb-controller", own), ("kube-controller-manager", manager), ("kube-scheduler", scheduler)]
-    {
+    for (namespace, name) in [(NAMESPACE, LEASE), (SYSTEM, "kube-controller-manager"), (SYSTEM, "kube-scheduler")] {
+        let renewed = renewed(namespace, name).await?;
         let has_lapsed =
             |time: Option<Timestamp>| time.is_none_or(|it| now.duration_since(it).as_secs() > LEASE_LAPSE_SECONDS);
         if renewed.is_some_and(has_lapsed) && !pods.iter().any(|pod| has_own_election(pod, name)) {

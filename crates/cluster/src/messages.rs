@@ -69,6 +69,9 @@ pub struct Order {
     /// How many there were when this was written. The more, the wider agents spread their retries.
     #[serde(default)]
     pub nodes: usize,
+    /// It is the first of its group, and its turn follows the one that is under way.
+    #[serde(default, rename = "isNext", skip_serializing_if = "std::ops::Not::not")]
+    pub is_next: bool,
 }
 
 /// Permission for one disruptive task.

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use kubeplumb_bundle::Gates;
 use kubeplumb_bundle::TrialOutcome::{self, NoService, Passed};
-use kubeplumb_cluster::rollout::{Rollout, World, decide};
+use kubeplumb_cluster::rollout::{Rollout, World, decide, next_in_line};
 use kubeplumb_cluster::{Budget, Member, Pace, Report, State};
 
 /// Six workers of one group that wait for release 2, and may all change at once.
@@ -12,6 +12,7 @@ struct Group {
     nodes: BTreeMap<String, Member>,
     gates: Gates,
     rollout: Rollout,
+    next: Option<String>,
 }
 
 impl Group {
@@ -20,7 +21,7 @@ impl Group {
         let node =
             |n| Member { name: format!("w{n}"), group: "w".into(), report: Some(report.clone()), ..Member::default() };
         let nodes = (1..=6).map(node).map(|node| (node.name.clone(), node)).collect();
-        Self { nodes, gates: Gates::default(), rollout: Rollout::default() }
+        Self { nodes, gates: Gates::default(), rollout: Rollout::default(), next: None }
     }
 
     /// Returns how many nodes have a slot.
@@ -38,6 +39,7 @@ impl Group {
             serving: &BTreeSet::new(),
         };
         self.rollout = decide(&self.rollout, &world);
+        self.next = next_in_line(&self.rollout, &world).map(|node| node.name.clone());
         self.rollout.slots.len()
     }
 
@@ -96,4 +98,15 @@ fn a_pause_outlasts_its_release_and_keeps_the_rollout_open() {
     assert_eq!((group.decide(0), group.decide(1000), group.rollout.settled), (0, 0, false));
     group.rollout.paused_by = None;
     assert_eq!(group.decide(1000), 1);
+}
+
+#[test]
+fn only_the_next_groups_first_node_is_told_to_get_ready() {
+    let mut group = Group::new();
+    assert_eq!((group.decide(0), &group.next), (1, &None));
+    ["w5", "w6"].iter().for_each(|name| group.nodes.get_mut(*name).unwrap().group = "x".into());
+    assert_eq!((group.decide(0), group.next.as_deref()), (1, Some("w5")));
+    group.finish(Passed);
+    assert_eq!((group.decide(0), &group.next), (1, &None));
+    assert!(group.rollout.slots.contains_key("w5"));
 }

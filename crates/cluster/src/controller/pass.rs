@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 
 use super::Home;
 use crate::names::{CONTROL_PLANE, CORDONED, MARKS_LABEL, ROLLOUT};
-use crate::rollout::{Rollout, Step, World, control_plane_runs, decide, workloads};
+use crate::rollout::{Rollout, Step, World, control_plane_runs, decide, next_in_line, workloads};
 use crate::slim::SlimNode;
 use crate::store::BadBundle;
 use crate::trial::Awaited;
@@ -130,8 +130,10 @@ impl Controller {
         let awaited = Awaited::in_cluster(&release.fixed, self.rollout.best_trial);
         let is_urgent = |node: &&Member| node.is_control_plane() || self.rollout.slots.contains_key(&node.name);
         let nodes = view.nodes.values().filter(is_urgent).chain(view.nodes.values().filter(|node| !is_urgent(node)));
+        let next = next_in_line(&self.rollout, &world).map(|node| &node.name);
+        let order = |name| Order { is_next: next == Some(name), ..self.rollout.order_for(name, view.nodes.len()) };
         let patches =
-            nodes.filter_map(|node| Some((&node.name, self.patch_for(node, &release, view.nodes.len(), awaited)?)));
+            nodes.filter_map(|node| Some((&node.name, self.patch_for(node, &release, order(&node.name), awaited)?)));
         let sent = stream::iter(patches.take(PATCHES_EACH_PASS)).map(|(node, patch)| self.patch_node(node, patch));
         let patched: Vec<Option<Node>> = sent.buffer_unordered(16).try_collect().await?;
         let was_overtaken = patched.iter().any(Option::is_none);
@@ -274,7 +276,7 @@ impl Controller {
         join_all(control_plane().map(ask)).await.into_iter().flatten().collect()
     }
 
-    fn patch_for(&self, node: &Member, release: &Release, nodes: usize, awaited: Awaited) -> Option<Value> {
+    fn patch_for(&self, node: &Member, release: &Release, order: Order, awaited: Awaited) -> Option<Value> {
         // Nodes can lie, so labels come only from the group's signed bundle.
         let runs = |name: &String| node.report.as_ref().is_some_and(|report| report.bundle == *name);
         let marked = node.labels.get(MARKS_LABEL);
@@ -284,8 +286,7 @@ impl Controller {
         let is_fit = marks::is_fit(node, awaited);
         let mut patch = wanted.and_then(|name| marks::patch(node, old, (&name, self.bundles.get(&name)?), is_fit));
 
-        let order = self.rollout.order_for(&node.name, nodes);
-        if node.order.is_none_or(|given| (given.release, given.turn) != (order.release, order.turn)) {
+        if node.order.is_none_or(|given| given != Order { nodes: given.nodes, ..order }) {
             patch.get_or_insert_default()["metadata"]["annotations"][Order::key()] = order.encode().into();
         }
         // kubeplumb 0.2.0 would publish over this release if it could read any control-plane node's report.

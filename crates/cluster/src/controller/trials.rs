@@ -34,7 +34,8 @@ impl Trials {
         let open = view.nodes.values().filter_map(|node| Some(node.trial_request.as_ref()?.name(&node.name)));
         let open: Vec<String> = open.chain(["none".into()]).collect();
         // Rollouts must go on even where this is refused, since one may be the cure.
-        if let Err(error) = maker.remove_all(&format!("{LABEL},{LABEL} notin ({})", open.join(","))).await {
+        let ended = format!("{LABEL},{LABEL} notin ({})", open.join(","));
+        if let Err(error) = maker.remove_policies(LABEL).await.and(maker.remove_all(&ended).await) {
             tracing::warn!("cannot remove old trial pods: {error}");
         }
         Ok(Self { maker: Arc::new(maker), config, wanted: BTreeMap::new(), tasks: JoinSet::new() })

@@ -248,8 +248,7 @@ fn grant_among(control_plane: &[&Member], workers: Vec<&Member>, next: &mut Roll
 
     // A control-plane node, and the first of each group, change while no other node does.
     let goes_alone = |node: &Member| node.is_control_plane() || !next.tried.contains(&node.group);
-    let firsts = workers.iter().filter(|node| goes_alone(node));
-    if let Some(node) = safe.or(firsts.min_by_key(|node| node.trial().is_some_and(|it| it != TrialOutcome::Passed))) {
+    if let Some(node) = safe.copied().or(best_witness(workers.iter().copied().filter(|node| goes_alone(node)))) {
         if next.slots.is_empty() {
             give_slot(node, next, world);
         }
@@ -273,6 +272,23 @@ fn grant_among(control_plane: &[&Member], workers: Vec<&Member>, next: &mut Roll
     for node in workers.into_iter().filter(|node| take(node)).take(free) {
         give_slot(node, next, world);
     }
+}
+
+/// A node whose pods work shows most of what a release does to them.
+fn best_witness<'a>(nodes: impl Iterator<Item = &'a Member>) -> Option<&'a Member> {
+    nodes.min_by_key(|node| node.trial().is_some_and(|it| it != TrialOutcome::Passed))
+}
+
+/// The worker that will probably go alone next, with no drain before its turn.
+pub fn next_in_line<'a>(rollout: &Rollout, world: &World<'a>) -> Option<&'a Member> {
+    let is_untried = |node: &&Member| {
+        !node.is_control_plane()
+            && !rollout.tried.contains(&node.group)
+            && rollout.slots.keys().all(|name| world.nodes[name].group != node.group)
+    };
+    let is_moving = !rollout.slots.is_empty() && rollout.halt.is_none() && rollout.paused_by.is_none();
+    best_witness(world.nodes.values().filter(|node| is_moving && is_waiting(node, world)).filter(is_untried))
+        .filter(|node| !must_drain(node, world))
 }
 
 pub fn control_plane_runs(version: &str, nodes: &BTreeMap<String, Member>) -> bool {

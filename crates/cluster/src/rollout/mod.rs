@@ -13,7 +13,7 @@ use kubeplumb_bundle::TrialOutcome;
 use kubeplumb_bundle::format::Document;
 use serde::{Deserialize, Serialize};
 
-pub use decide::{World, control_plane_runs, decide};
+pub use decide::{World, control_plane_runs, decide, next_in_line};
 
 use crate::names::ROLLOUT;
 use crate::{Member, Order, Turn, store};
@@ -135,6 +135,6 @@ impl Rollout {
             Step::Turn(number) => Some(Turn { number, release: slot.release, follows: slot.follows }),
             Step::Draining(_) => None,
         });
-        Order { release: self.release, turn, nodes }
+        Order { release: self.release, turn, nodes, is_next: false }
     }
 }

@@ -17,7 +17,7 @@ use serde_json::from_value;
 use tokio::sync::{Mutex, Semaphore};
 use tokio::time::{Instant, sleep, timeout};
 
-use super::{LABEL, Stage, Surroundings, TrialAnswer, TrialRequest, objects};
+use super::{LABEL, Stage, Surroundings, TrialAnswer, TrialRequest, lead, objects};
 use crate::health::Dns;
 use crate::names::NAMESPACE;
 use crate::rollout::workloads;
@@ -57,7 +57,7 @@ impl Maker {
         let stage = match tokio::try_join!(self.place_pod(order), self.surroundings(order)) {
             Ok((pod, surroundings)) => Stage::Made(Surroundings { pod, ..surroundings }),
             Err(error) => Stage::Refused(match error.downcast_ref() {
-                Some(kube::Error::Api(status)) => status.message.clone(),
+                Some(kube::Error::Api(status)) => format!("the API did not admit it: {}", status.message),
                 _ => error.to_string(),
             }),
         };
@@ -67,6 +67,9 @@ impl Maker {
     pub async fn remove(&self, order: &Order) -> Result<()> {
         let _permit = self.writes.acquire().await?;
         let name = order.request.name(&order.node);
+        if order.request.lead.is_some() {
+            self.remove_policies(&format!("{LABEL}={name}")).await?;
+        }
         if order.api_server.is_some() || order.has_peer_pod.load(Ordering::Relaxed) {
             self.remove_all(&format!("{LABEL}={name}")).await?;
         } else {
@@ -76,6 +79,10 @@ impl Maker {
             Err(kube::Error::Api(status)) if status.is_not_found() => Ok(()),
             other => Ok(other?),
         }
+    }
+
+    pub async fn remove_policies(&self, selector: &str) -> Result<()> {
+        lead::remove_policies(&self.client, selector).await
     }
 
     /// Owners go first, or they would replace what they own.
@@ -105,6 +112,9 @@ impl Maker {
         // The controller manager may talk to another API server, and would not pass a refusal on.
         let dry_run = PostParams { dry_run: true, ..PostParams::default() };
         Api::namespaced(api_server.clone(), NAMESPACE).create(&dry_run, &pod).await?;
+        if let Some(lead) = &request.lead {
+            lead.take(&self.client, &name).await?;
+        }
         let deployment: Deployment = from_value(objects::deployment(&name, node, &request.image))?;
         store::made(self.api().create(&PostParams::default(), &deployment).await)?;
         store::made(self.api::<Service>().create(&PostParams::default(), &from_value(objects::service(&name))?).await)?;

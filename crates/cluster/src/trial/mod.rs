@@ -1,5 +1,6 @@
 //! A node may make no pod, so its agent asks the controller for a trial pod, and then runs the trial in it.
 
+mod lead;
 pub(crate) mod maker;
 mod objects;
 
@@ -9,6 +10,7 @@ use std::net::SocketAddr;
 use kubeplumb_bundle::{TrialOutcome, sha256};
 use serde::{Deserialize, Serialize};
 
+pub use lead::Lead;
 pub(crate) use objects::{LABEL, priority_class};
 
 use crate::health::Parts;
@@ -19,6 +21,8 @@ pub struct TrialRequest {
     pub nonce: String,
     /// The node's sandbox image, which is the only one that it is sure to have.
     pub image: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lead: Option<Lead>,
 }
 
 impl TrialRequest {

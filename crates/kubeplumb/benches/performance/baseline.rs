@@ -126,6 +126,17 @@ impl Baseline {
         self.ssh("cp1", &format!("{}\n{}", edit(&format!("s/{name}=.*/{flag}/")), until(&runs)));
     }
 
+    /// Returns once a Deployment's pod runs.
+    pub fn start_pod(&self) {
+        let image = "$(ctr -n k8s.io images list -q | grep -m1 /pause:)";
+        let script = [
+            until(&format!("{KUBECTL} create deployment new --image={image}")),
+            format!("{KUBECTL} rollout status deployment/new"),
+            format!("{KUBECTL} delete deployment new --wait=false"),
+        ];
+        self.ssh("cp1", &script.join("\n"));
+    }
+
     /// As an operator would who watches the log, and loses no time.
     pub fn set_and_undo_bad_flag(&self, name: &str, value: &str) {
         let script = [

@@ -2,7 +2,8 @@
 
 use std::io::{BufRead, BufReader};
 use std::process::Stdio;
-use std::time::Instant;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
@@ -12,6 +13,9 @@ use crate::support::{Cluster, example};
 
 /// Neither `check` nor `doctor` can judge it, so only the API server finds it wrong.
 const BAD_FLAG: (&str, &str) = ("audit-policy-file", "/etc/hostname");
+
+/// Until the API has been up for this long, its clients back off further from its next outage.
+const BACK_OFF_RESET: Duration = Duration::from_mins(2);
 
 /// `round` returns kubeplumb's time, and the baseline's.
 fn compare([work, baseline, target]: [&str; 3], rounds: u32, round: impl FnMut(u32) -> (f64, f64)) {
@@ -69,11 +73,16 @@ pub fn no_op(rounds: u32, cluster: &mut Cluster, baseline: &Baseline) {
 }
 
 pub fn api_flag(rounds: u32, cluster: &mut Cluster, baseline: &Baseline) {
+    let mut with_pod = Vec::new();
     compare(["one API server flag", "editing the manifest", "0.25"], rounds, |round| {
         let hours = format!("{}h", 2 + round);
         let ours = apply(cluster, api_server("event-ttl", hours.as_str().into()), 0);
-        (ours, time(|| baseline.set_flag(&format!("--event-ttl={hours}"))))
+        let (ended, ready) = (Instant::now(), time(|| baseline.set_flag(&format!("--event-ttl={hours}"))));
+        with_pod.push((ours, ready + time(|| baseline.start_pod())));
+        sleep(BACK_OFF_RESET.saturating_sub(ended.elapsed()));
+        (ours, ready)
     });
+    compare(["the same", "that, until a new pod runs too", ""], rounds, |round| with_pod[round as usize - 1]);
 }
 
 pub fn bad_flag(rounds: u32, cluster: &mut Cluster, baseline: &Baseline) {
@@ -82,6 +91,8 @@ pub fn bad_flag(rounds: u32, cluster: &mut Cluster, baseline: &Baseline) {
         let ours = apply(cluster, api_server(flag, value.into()), 1);
         // This succeeds only if the node is wholly back.
         apply(cluster, api_server(flag, Value::Null), 0);
-        (ours, time(|| baseline.set_and_undo_bad_flag(flag, value)))
+        let (ended, theirs) = (Instant::now(), time(|| baseline.set_and_undo_bad_flag(flag, value)));
+        sleep(BACK_OFF_RESET.saturating_sub(ended.elapsed()));
+        (ours, theirs)
     });
 }

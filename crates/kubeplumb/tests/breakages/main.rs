@@ -2,6 +2,7 @@
 
 mod checks;
 mod health;
+mod standby;
 #[path = "../support/mod.rs"]
 mod support;
 mod ways;
@@ -91,6 +92,6 @@ fn main() -> ExitCode {
             on_a_control_plane_whose_agent_crashes,
             fifty_harmless_changes_on_a_busy_machine_all_stay,
         ],
-        &[],
+        named![standby::a_scheduler_on_standby_is_made_to_lead_for_its_trial],
     )
 }

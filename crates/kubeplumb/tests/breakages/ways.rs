@@ -83,26 +83,29 @@ pub fn on_workers() -> Vec<Way> {
     ]
 }
 
-pub fn on_the_control_plane() -> Vec<Way> {
-    let controllers = |without: &'static str| {
-        (without, json!({"controlPlane": {"controllerManager": {"flags": {"controllers": format!("*,{without}")}}}}))
-    };
+pub fn scheduler_named(name: &str) -> Value {
     let profiles = json!({
         "apiVersion": "kubescheduler.config.k8s.io/v1",
         "kind": "KubeSchedulerConfiguration",
         "clientConnection": {"kubeconfig": "/etc/kubernetes/scheduler.conf"},
-        "profiles": [{"schedulerName": "other"}],
+        "profiles": [{"schedulerName": name}],
     });
-    let scheduler = json!({
+    json!({"controlPlane": {
         "scheduler": {"flags": {"config": "/etc/scheduler.yaml"}},
         "files": {"/etc/scheduler.yaml": {"content": profiles.to_string()}},
-    });
+    }})
+}
+
+pub fn on_the_control_plane() -> Vec<Way> {
+    let controllers = |without: &'static str| {
+        (without, json!({"controlPlane": {"controllerManager": {"flags": {"controllers": format!("*,{without}")}}}}))
+    };
     vec![
         ("AlwaysDeny", api_server(json!({"enable-admission-plugins": "AlwaysDeny"}))),
         ("AlwaysPullImages", api_server(json!({"enable-admission-plugins": "AlwaysPullImages"}))),
         ("no ServiceAccount", api_server(json!({"disable-admission-plugins": "ServiceAccount"}))),
         ("api-audiences", api_server(json!({"api-audiences": "other"}))),
         controllers("-endpointslice-controller"),
-        ("another scheduler's name", json!({"controlPlane": scheduler})),
+        ("another scheduler's name", scheduler_named("other")),
     ]
 }

@@ -111,7 +111,7 @@ impl MadeUp {
             trial: Some(TrialOutcome::Passed.because("made up")),
             ..Report::default()
         };
-        let order = Order { release: *release, turn: None, nodes };
+        let order = Order { release: *release, nodes, ..Order::default() };
         let mut labels = json!({GROUP_LABEL: group, MARKS_LABEL: report.bundle, "kubernetes.io/hostname": name});
         json_patch::merge(&mut labels, &json!(bundle.labels));
         let condition = |kind, status, message| {

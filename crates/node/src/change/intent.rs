@@ -85,6 +85,11 @@ impl Intent {
         intent
     }
 
+    /// Any file can be one that pods depend on.
+    pub fn touches_pods(&self) -> bool {
+        !(self.files.is_empty() && self.sysctls.is_empty() && self.restarts.is_empty())
+    }
+
     pub fn static_pods(&self) -> impl Iterator<Item = Component> {
         self.restarts.iter().filter_map(|reader| match reader {
             Reader::StaticPod(component) => Some(*component),

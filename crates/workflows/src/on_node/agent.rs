@@ -91,6 +91,9 @@ impl<H: Host> Agent<H> {
         }
 
         self.reporter.post(node, &self.report)?;
+        if let Some(goal) = self.goal.as_ref().filter(|_| order.is_some_and(|order| order.is_next)) {
+            self.host.get_ready(goal);
+        }
         if survey.is_on_probation && self.goal.is_some() {
             self.host.confirm()?;
         }

@@ -51,6 +51,9 @@ pub trait Host {
     /// For each release that it has read.
     fn tidy(&self, _goal: &Goal) {}
 
+    /// For each round in which its turn for that release is the next.
+    fn get_ready(&mut self, _goal: &Goal) {}
+
     /// Ends its probation.
     fn confirm(&self) -> Result<()> {
         Ok(())

@@ -145,6 +145,12 @@ impl Host for ThisNode {
         programs::sweep(&goal.needed_programs().flat_map(|program| &program.digests).collect(), &done_with.collect());
     }
 
+    fn get_ready(&mut self, goal: &Goal) {
+        if goal.owed.as_ref().is_some_and(|owed| owed.intent.touches_pods()) {
+            self.trials.try_ahead(&mut self.live, goal.release);
+        }
+    }
+
     fn confirm(&self) -> Result<()> {
         replacement::confirm(&self.disk)
     }
@@ -184,9 +190,7 @@ impl ThisNode {
         });
         self.failure = match plan {
             Ok(mut plan) => {
-                // Any file can be one that pods depend on.
-                let touches_pods =
-                    !(intent.files.is_empty() && intent.sysctls.is_empty() && intent.restarts.is_empty());
+                let touches_pods = intent.touches_pods();
                 let goes_alone = !turn.follows || bundle.is_control_plane();
                 let is_tried = touches_pods && (goes_alone || gates.has_checks());
                 (plan.work.gates, plan.work.is_first) = (gates.clone(), !turn.follows);

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use jiff::Timestamp;
 use kubeplumb_bundle::{Reader, TrialOutcome};
+use kubeplumb_cluster::trial::Lead;
 use kubeplumb_cluster::{Annotation, Order, Report, State};
 use kubeplumb_node::change::Work;
 use kubeplumb_node::errand::Errand;
@@ -40,12 +41,15 @@ impl Trials {
 
     /// How well the node is, with a trial if the change is to wait for one.
     pub fn baseline(&mut self, live: &mut Live, work: &Work, with_trial: bool) -> Baseline {
-        self.call_off();
+        let has_just_passed = self.has_just_passed(work.release);
         // One lost request must not excuse the change from everything.
         let measured = retry(GRACE, || Some(Baseline::measure(live)).filter(|it| it.had_api).context("no API"));
         let before = measured.unwrap_or_else(|_| Baseline::measure(live));
         if !with_trial {
             return before;
+        }
+        if has_just_passed && before.had_api {
+            return Baseline { trial: Some(TrialOutcome::Passed), ..before };
         }
         // A repair must not wait long to see again that the node is broken.
         let patience = if self.last.is_none() || self.has_passed() { patience(work).min(START) } else { GRACE * 2 };
@@ -81,12 +85,22 @@ impl Trials {
     }
 }
 
+/// A new minor version must not lead while older API servers remain.
+fn lead(work: &Work) -> Result<Option<Lead>> {
+    let restarted = work.before.elected.iter().filter(|it| work.restarts.contains(&Reader::StaticPod(**it)));
+    let leases: Vec<String> = restarted.map(|component| component.program().into()).collect();
+    let host = nix::unistd::gethostname()?.to_string_lossy().into();
+    Ok((work.is_first && !work.upgrades && !leases.is_empty()).then_some(Lead { host, leases }))
+}
+
 impl Gatekeeper for Trials {
     fn admit(&mut self, host: &mut LiveHost, work: &Work) -> Result<()> {
         if work.before.trial.is_none() && work.gates.is_empty() {
             return Ok(());
         }
-        let prober = &Prober::of(host.live)?;
+        let mut prober = Prober::of(host.live)?;
+        prober.lead = lead(work)?;
+        let prober = &prober;
         self.try_pod(host, prober, work)?;
         let soak = Duration::from_secs(if work.is_first { work.gates.soak_seconds } else { 0 });
         let mut watch = soak;

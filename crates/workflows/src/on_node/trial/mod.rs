@@ -41,11 +41,22 @@ struct Signs {
     drift: Vec<Drift>,
 }
 
+/// A trial that runs during another node's turn, in place of the one before this node's own. Only a pass counts,
+/// since that other turn may take the API away.
+#[derive(PartialEq)]
+enum Ahead {
+    Running,
+    Passed(Instant),
+    Void,
+}
+
 pub struct Trials {
     last: Option<Trial>,
     /// Neither a change nor a challenge has come since the last one began.
     is_current: bool,
     running: Option<(Receiver<Trial>, Prober)>,
+    /// With the release that it is for.
+    ahead: (u64, Ahead),
     ended: Instant,
     /// How long a failed one stands before the next. It grows while they fail.
     rest: Duration,
@@ -71,6 +82,7 @@ impl Trials {
             last: None,
             is_current: false,
             running: None,
+            ahead: (0, Ahead::Void),
             ended: now,
             rest: RETRY,
             signs: None,
@@ -86,16 +98,7 @@ impl Trials {
 
     /// For each round of the agent's.
     pub fn follow(&mut self, live: &mut Live, drift: &[Drift], challenge: Option<&Challenge>) {
-        if let Some(trial) = self.running.as_ref().and_then(|(result, _)| result.try_recv().ok()) {
-            self.rest = if self.is_current { (self.rest * 2).min(Duration::from_mins(5)) } else { RETRY };
-            if trial.outcome.is_pass() {
-                // Whatever changed while it ran has not stopped it.
-                self.signs = None;
-            }
-            // The DNS pods may be moving from a node that is being drained.
-            self.suspect = self.suspect.filter(|_| !trial.outcome.is_pass() && trial.outcome != TrialOutcome::NoDns);
-            (self.last, self.is_current, self.running, self.ended) = (Some(trial), true, None, Instant::now());
-        }
+        self.collect(Duration::ZERO);
         let Ok(node) = live.node() else { return };
         if std::mem::take(&mut self.is_new) {
             self.suspect = Report::on(&node).and_then(|report| report.broken_by);
@@ -123,6 +126,42 @@ impl Trials {
         if is_due {
             self.begin(live, nodes);
         }
+    }
+
+    pub fn try_ahead(&mut self, live: &mut Live, release: u64) {
+        if self.ahead.0 != release && self.running.is_none() && self.is_current && self.has_passed() {
+            self.begin(live, 0);
+            self.ahead = (release, if self.running.is_some() { Ahead::Running } else { Ahead::Void });
+        }
+    }
+
+    /// Each pass counts once.
+    fn has_just_passed(&mut self, release: u64) -> bool {
+        if self.ahead == (release, Ahead::Running) {
+            self.collect(Duration::from_secs(2));
+        }
+        self.call_off();
+        let ahead = std::mem::replace(&mut self.ahead.1, Ahead::Void);
+        self.ahead.0 == release && self.is_current && matches!(ahead, Ahead::Passed(at) if at.elapsed().as_secs() < 30)
+    }
+
+    fn collect(&mut self, wait: Duration) {
+        let Some(trial) = self.running.as_ref().and_then(|(result, _)| result.recv_timeout(wait).ok()) else { return };
+        self.running = None;
+        if self.ahead.1 == Ahead::Running {
+            let has_passed = trial.outcome == TrialOutcome::Passed;
+            self.ahead.1 = if has_passed { Ahead::Passed(Instant::now()) } else { Ahead::Void };
+            return;
+        }
+        self.ahead.1 = Ahead::Void;
+        self.rest = if self.is_current { (self.rest * 2).min(Duration::from_mins(5)) } else { RETRY };
+        if trial.outcome.is_pass() {
+            // Whatever changed while it ran has not stopped it.
+            self.signs = None;
+        }
+        // The DNS pods may be moving from a node that is being drained.
+        self.suspect = self.suspect.filter(|_| !trial.outcome.is_pass() && trial.outcome != TrialOutcome::NoDns);
+        (self.last, self.is_current, self.ended) = (Some(trial), true, Instant::now());
     }
 
     pub fn describe(&self, report: &mut Report) {
@@ -172,6 +211,7 @@ impl Trials {
         if let Some((result, prober)) = self.running.take() {
             prober.cancelled.store(true, Ordering::Relaxed);
             let _ = result.recv();
+            self.ahead.1 = Ahead::Void;
         }
     }
 }

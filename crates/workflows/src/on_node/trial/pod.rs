@@ -12,7 +12,7 @@ use kube::{Api, Client};
 use kubeplumb_bundle::Reader;
 use kubeplumb_bundle::paths::KUBELET_KUBECONFIG;
 use kubeplumb_cluster::names::NAMESPACE;
-use kubeplumb_cluster::trial::{Stage, Surroundings, TrialAnswer, TrialRequest};
+use kubeplumb_cluster::trial::{Lead, Stage, Surroundings, TrialAnswer, TrialRequest};
 use kubeplumb_cluster::{Annotation, random_hex};
 use kubeplumb_node::errand::{Errand, Resolver};
 use kubeplumb_node::live::cri::{Container, Cri};
@@ -31,6 +31,7 @@ pub struct Prober {
     pub image: String,
     /// For a node that is full, where no new pod shows what the kubelet gives it.
     resolver: Resolver,
+    pub lead: Option<Lead>,
     /// containerd mounts each container's root below it.
     tasks: PathBuf,
     runtime: tokio::runtime::Handle,
@@ -54,6 +55,7 @@ impl Prober {
             cri: live.cri.clone(),
             image: live.sandbox_image()?,
             resolver: live.kubelet_config().map(Resolver::of_kubelet).unwrap_or_default(),
+            lead: None,
             runtime: live.runtime.clone(),
             feed: live.feed.clone(),
             cancelled: Arc::default(),
@@ -110,7 +112,7 @@ pub struct TrialPod<'a> {
 impl<'a> TrialPod<'a> {
     /// An error completes "a new pod did not start".
     pub fn start(prober: &'a Prober, Timeouts { placing, starting }: Timeouts) -> Result<Self> {
-        let request = TrialRequest { nonce: random_hex(8)?, image: prober.image.clone() };
+        let request = TrialRequest { nonce: random_hex(8)?, image: prober.image.clone(), lead: prober.lead.clone() };
         let mut pod = Self { prober, request, surroundings: Surroundings::default(), container: None };
         prober.call(async |client| pod.request.post(client, &prober.node).await)?;
         let name = pod.request.name(&prober.node);
@@ -123,7 +125,7 @@ impl<'a> TrialPod<'a> {
             let awaited = match stage {
                 None => "kubeplumb-controller did not make it".to_owned(),
                 Some(Stage::Pending(step)) => step,
-                Some(Stage::Refused(reason)) => bail!("the API did not admit it: {reason}"),
+                Some(Stage::Refused(reason)) => bail!(reason),
                 Some(Stage::Made(surroundings)) => {
                     pod.surroundings = surroundings;
                     let Some(in_api) = pod.surroundings.pod.clone() else { return Ok(pod) };
