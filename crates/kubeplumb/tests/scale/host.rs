@@ -85,7 +85,8 @@ impl MadeUp {
         else {
             return Ok(());
         };
-        let (request, name) = (TrialRequest { nonce: random_hex(8)?, image: "pause".into() }, &self.identity.name);
+        let (request, name) =
+            (TrialRequest { nonce: random_hex(8)?, image: "pause".into(), lead: None }, &self.identity.name);
         runtime.block_on(async {
             let client = api_client(kubeconfig).await?;
             request.post(&client, name).await?;
