@@ -20,7 +20,7 @@ pub use digest::{file_digest, sha256};
 pub use gates::{Gates, Trial, TrialOutcome};
 pub use kubeplumb_catalog::Component;
 pub use observation::{Drift, DriftKind, Observation, Repair, Verdict};
-pub use reader::Reader;
+pub use reader::{Reader, leaves_election};
 pub use secrets::{SecretValue, Secrets};
 pub use setting::{Disruption, Probe, Setting, plain};
 pub use version::{bare_version, etcd_version};

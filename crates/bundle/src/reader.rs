@@ -15,6 +15,11 @@ pub enum Reader {
     StaticPod(Component),
 }
 
+/// Whether that argument takes a scheduler or controller manager out of the election that kubeadm sets up.
+pub fn leaves_election(argument: &str) -> bool {
+    argument == "--leader-elect=false" || argument.starts_with("--leader-elect-resource-n")
+}
+
 impl Reader {
     /// They keep the certificates that they started with. etcd reads its own for each connection.
     pub const OF_CERTIFICATES: [Self; 3] = [

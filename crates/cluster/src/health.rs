@@ -11,6 +11,7 @@ use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use kube::api::ListParams;
 use kube::{Api, Client, ResourceExt};
+use kubeplumb_bundle::leaves_election;
 
 use crate::Member;
 use crate::controller::LEASE;
@@ -168,9 +169,7 @@ async fn control_plane(client: &Client) -> Result<Vec<String>> {
 fn has_own_election(pod: &Pod, program: &str) -> bool {
     let containers = pod.spec.iter().flat_map(|spec| &spec.containers).filter(|container| container.name == program);
     let mut words = containers.flat_map(|container| container.command.iter().flatten());
-    words.any(|word| {
-        word == "--leader-elect=false" || word.starts_with("--leader-elect-resource-n") || word.starts_with("--config=")
-    })
+    words.any(|word| leaves_election(word) || word.starts_with("--config="))
 }
 
 async fn pods(client: &Client, namespace: &str, labels: &str) -> Result<Vec<Pod>> {

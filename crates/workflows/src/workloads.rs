@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use kubeplumb_bundle::{Observation, TrialOutcome, Verdict};
 use kubeplumb_cluster::names::ROLLOUT;
-use kubeplumb_cluster::{Member, Proof, View, crowd, members};
+use kubeplumb_cluster::{Member, Proof, View, crowd};
 use serde_json::Value;
 
 use crate::api::Api;
@@ -22,12 +22,8 @@ pub fn declared() -> Value {
 /// The nodes, once the trials of those that gave a proof have ended.
 pub fn await_trials(api: &Api, proofs: &BTreeMap<String, Proof>) -> Result<Vec<Member>> {
     let is_awaited = |member: &Member| member.is_trying() && proofs.contains_key(&member.name);
-    let listed = api.persist(members)?;
-    if !listed.iter().any(is_awaited) {
-        return Ok(listed);
-    }
-    let deadline = Instant::now() + TIMEOUT + crowd::exchange(listed.len()) * 4;
-    let mut view = api.call(async |client| View::list(client, ROLLOUT).await)?;
+    let mut view = api.persist(async |client| View::list(client, ROLLOUT).await)?;
+    let deadline = Instant::now() + TIMEOUT + crowd::exchange(view.nodes.len()) * 4;
     while view.nodes.values().any(is_awaited) && Instant::now() < deadline {
         api.call(async |_| view.follow(Duration::from_secs(1)).await)?;
     }

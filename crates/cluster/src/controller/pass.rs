@@ -1,5 +1,7 @@
 //! One pass: look, decide, record the decision, and only then act on it.
 
+mod patch;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
@@ -8,21 +10,16 @@ use futures::future::join_all;
 use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Node;
-use kube::api::{Patch, PatchParams, PostParams};
-use kube::{Api, Client, Config};
+use kube::api::PostParams;
+use kube::{Client, Config};
 use kubeplumb_bundle::Bundle;
-use kubeplumb_bundle::format::Document;
-use serde_json::{Value, json};
 
 use super::Home;
-use crate::names::{CONTROL_PLANE, CORDONED, MARKS_LABEL, ROLLOUT};
+use crate::names::{CONTROL_PLANE, MARKS_LABEL, ROLLOUT};
 use crate::rollout::{Rollout, Step, World, control_plane_runs, decide, next_in_line, workloads};
-use crate::slim::SlimNode;
 use crate::store::BadBundle;
 use crate::trial::Awaited;
-use crate::{
-    Annotation, Member, Order, Release, ReleaseFormat, Report, State, View, access, drain, event, marks, store,
-};
+use crate::{Member, Order, Release, State, View, access, drain, event, store};
 
 /// The rest wait for the next pass, so that turns go on while thousands of nodes are told of a release.
 const PATCHES_EACH_PASS: usize = 256;
@@ -274,46 +271,5 @@ impl Controller {
             tokio::time::timeout(Duration::from_secs(3), answer).await.ok()?.ok().map(|_| node.name.clone())
         };
         join_all(control_plane().map(ask)).await.into_iter().flatten().collect()
-    }
-
-    fn patch_for(&self, node: &Member, release: &Release, order: Order, awaited: Awaited) -> Option<Value> {
-        // Nodes can lie, so labels come only from the group's signed bundle.
-        let runs = |name: &String| node.report.as_ref().is_some_and(|report| report.bundle == *name);
-        let marked = node.labels.get(MARKS_LABEL);
-        let wanted = release.groups.get(&node.group).map(|bundle| bundle.name()).filter(runs).or(marked.cloned());
-        let none = Bundle::default();
-        let old = marked.and_then(|name| self.bundles.get(name)).unwrap_or(&none);
-        let is_fit = marks::is_fit(node, awaited);
-        let mut patch = wanted.and_then(|name| marks::patch(node, old, (&name, self.bundles.get(&name)?), is_fit));
-
-        if node.order.is_none_or(|given| given != Order { nodes: given.nodes, ..order }) {
-            patch.get_or_insert_default()["metadata"]["annotations"][Order::key()] = order.encode().into();
-        }
-        // kubeplumb 0.2.0 would publish over this release if it could read any control-plane node's report.
-        if let Some(report) = node.report.as_ref().filter(|it| !it.enveloped && it.release < release.sequence)
-            && (node.is_control_plane() && release.format == ReleaseFormat::Enveloped)
-        {
-            let metadata = &mut patch.get_or_insert_default()["metadata"];
-            metadata["resourceVersion"] = json!(node.resource_version);
-            metadata["annotations"][Report::key()] = Report { enveloped: true, ..report.clone() }.encode().into();
-        }
-        // A soak and the checks judge the node with its workloads back.
-        let is_at_gates = node.report.as_ref().is_some_and(|report| report.awaits.is_some());
-        let cordon = self.rollout.slots.get(&node.name).is_some_and(|slot| slot.cordon && !is_at_gates);
-        if if cordon { !node.unschedulable } else { node.cordoned_by_controller } {
-            let patch = patch.get_or_insert_default();
-            patch["metadata"]["resourceVersion"] = json!(node.resource_version);
-            patch["metadata"]["annotations"][CORDONED] = json!(cordon.then_some("true"));
-            patch["spec"]["unschedulable"] = cordon.into();
-        }
-        patch
-    }
-
-    async fn patch_node(&self, node: &str, patch: Value) -> Result<Option<Node>> {
-        match Api::<SlimNode>::all(self.client.clone()).patch(node, &PatchParams::default(), &Patch::Merge(patch)).await
-        {
-            Err(kube::Error::Api(status)) if status.is_conflict() || status.is_not_found() => Ok(None),
-            other => Ok(Some(other?.0)),
-        }
     }
 }

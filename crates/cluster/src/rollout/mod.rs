@@ -1,6 +1,7 @@
 //! Where a rollout stands. It lives in a ConfigMap, so any leader can take it up.
 
 mod decide;
+mod slots;
 pub mod workloads;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -13,7 +14,8 @@ use kubeplumb_bundle::TrialOutcome;
 use kubeplumb_bundle::format::Document;
 use serde::{Deserialize, Serialize};
 
-pub use decide::{World, control_plane_runs, decide, next_in_line};
+pub use decide::{World, decide};
+pub use slots::{control_plane_runs, next_in_line};
 
 use crate::names::ROLLOUT;
 use crate::{Member, Order, Turn, store};

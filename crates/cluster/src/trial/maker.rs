@@ -113,7 +113,9 @@ impl Maker {
         let dry_run = PostParams { dry_run: true, ..PostParams::default() };
         Api::namespaced(api_server.clone(), NAMESPACE).create(&dry_run, &pod).await?;
         if let Some(lead) = &request.lead {
+            self.answer(order, Stage::Electing).await?;
             lead.take(&self.client, &name).await?;
+            self.answer(order, Stage::Pending("the controller manager made no pod".into())).await?;
         }
         let deployment: Deployment = from_value(objects::deployment(&name, node, &request.image))?;
         store::made(self.api().create(&PostParams::default(), &deployment).await)?;

@@ -41,6 +41,8 @@ pub struct TrialAnswer {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Stage {
+    /// The node's own scheduler or controller manager is being given the lead.
+    Electing,
     /// What the control plane has yet to do.
     Pending(String),
     Refused(String),

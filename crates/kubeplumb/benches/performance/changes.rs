@@ -87,12 +87,12 @@ pub fn api_flag(rounds: u32, cluster: &mut Cluster, baseline: &Baseline) {
 
 pub fn bad_flag(rounds: u32, cluster: &mut Cluster, baseline: &Baseline) {
     let (flag, value) = BAD_FLAG;
-    compare(["a bad API server flag, to healthy again", "by hand", "0.35"], rounds, |_| {
+    compare(["a bad API server flag, to healthy again", "by hand", "0.35"], rounds, |round| {
         let ours = apply(cluster, api_server(flag, value.into()), 1);
         // This succeeds only if the node is wholly back.
         apply(cluster, api_server(flag, Value::Null), 0);
         let (ended, theirs) = (Instant::now(), time(|| baseline.set_and_undo_bad_flag(flag, value)));
-        sleep(BACK_OFF_RESET.saturating_sub(ended.elapsed()));
+        sleep(BACK_OFF_RESET.saturating_sub(ended.elapsed()) * u32::from(round < rounds));
         (ours, theirs)
     });
 }

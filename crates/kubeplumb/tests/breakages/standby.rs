@@ -2,7 +2,6 @@ use serde_json::json;
 
 use crate::support::{Cluster, eventually};
 use crate::ways::scheduler_named;
-use crate::web::CONTROL_PLANE;
 
 pub fn a_scheduler_on_standby_is_made_to_lead_for_its_trial() {
     let mut cluster = Cluster::running(json!({
@@ -12,8 +11,8 @@ pub fn a_scheduler_on_standby_is_made_to_lead_for_its_trial() {
         "rollout": {"timeout": "10m"},
     }));
     let ran = cluster.change(scheduler_named("other")).apply(&[]);
-    let said = ran.exits(1).says(&format!("halted at {CONTROL_PLANE}")).says("the scheduler did not place it").all();
-    assert!(said.contains("rolled back") && !said.contains("control-plane-2: applying"), "{said}");
+    let said = ran.exits(1).says("the scheduler did not place it; the node was rolled back").all();
+    assert_eq!(said.matches(": applying").count(), 1, "{said}");
     cluster.revert().apply(&[]).exits(0);
 
     cluster.change(scheduler_named("default-scheduler"));

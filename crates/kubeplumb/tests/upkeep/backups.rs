@@ -64,6 +64,8 @@ pub fn a_secret_is_read_back_after_the_control_plane_was_wiped(cluster: &mut Clu
 }
 
 pub fn a_control_plane_that_was_off_keeps_its_role(cluster: &mut Cluster) {
+    // As where etcd has an ext4 disk of its own.
+    cluster.sh(CONTROL_PLANE, "mkdir -p /var/lib/etcd/lost+found");
     cluster.run(&["backup", "off.age"]).exits(0);
     cluster.try_sh(CONTROL_PLANE, "systemctl poweroff -ff");
     eventually("it is off", || cluster.run(&["status"]).code == Some(2));

@@ -10,7 +10,7 @@ use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::api::{Patch, PatchParams};
 use kube::config::AuthInfo;
 use kube::{Api, Client};
-use kubeplumb_bundle::{Component, paths};
+use kubeplumb_bundle::{Component, leaves_election, paths};
 use serde_json::json;
 
 use super::{Live, Running, http};
@@ -65,8 +65,7 @@ fn ask_probe(live: &Live, component: Component, probe_of: fn(Container) -> Optio
 /// The controller manager is healthy while it waits for the lease, and starts its controllers,
 /// which may end it, only afterwards.
 pub fn controllers_have_a_leader(live: &Live, manager: Running) -> Result<()> {
-    let elsewhere = |word: &String| word == "--leader-elect=false" || word.starts_with("--leader-elect-resource-n");
-    if manager.arguments()?.iter().any(elsewhere) {
+    if manager.arguments()?.iter().any(|word| leaves_election(word)) {
         return Ok(());
     }
     let lease = lease(live, paths::KUBELET_KUBECONFIG, Component::ControllerManager)?;

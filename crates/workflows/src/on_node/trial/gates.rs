@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use jiff::Timestamp;
-use kubeplumb_bundle::{Reader, TrialOutcome};
+use kubeplumb_bundle::{Component, Reader, TrialOutcome};
 use kubeplumb_cluster::trial::Lead;
 use kubeplumb_cluster::{Annotation, Order, Report, State};
 use kubeplumb_node::change::Work;
@@ -20,6 +20,7 @@ use crate::api::retry;
 /// After an outage of the API, its clients' informers can back off for a minute, twice.
 pub const START: Duration = Duration::from_secs(140);
 const PATIENT: Timeouts = Timeouts { placing: START, starting: START };
+pub const PLACING: Duration = Duration::from_secs(45);
 /// How long new pods must fail before the change is blamed.
 const GRACE: Duration = Duration::from_secs(10);
 /// The kubelet and the workload's controller need about this long to report a pod that has failed.
@@ -36,7 +37,13 @@ impl Trials {
             false if restarts_control_plane => GRACE * 3,
             false => GRACE,
         };
-        Terms { goal, grace, timeouts: PATIENT, awaits_network: work.before.had_network }
+        // No workload gets a new pod while a bad scheduler or controller manager is given its time.
+        let has_had_outage = self.is_new
+            || work.upgrades
+            || [Component::Etcd, Component::ApiServer].iter().any(|it| work.restarts.contains(&Reader::StaticPod(*it)));
+        let timeouts =
+            if has_had_outage || !restarts_control_plane { PATIENT } else { Timeouts { placing: PLACING, ..PATIENT } };
+        Terms { goal, grace, timeouts, awaits_network: work.before.had_network }
     }
 
     /// How well the node is, with a trial if the change is to wait for one.

@@ -22,7 +22,7 @@ use self::run::Terms;
 const TERMS: Terms = Terms {
     goal: TrialOutcome::Full,
     grace: Duration::from_secs(4),
-    timeouts: Timeouts { placing: Duration::from_secs(45), starting: gates::START },
+    timeouts: Timeouts { placing: gates::PLACING, starting: gates::START },
     awaits_network: false,
 };
 const RETRY: Duration = Duration::from_secs(5);

@@ -21,6 +21,7 @@ use kubeplumb_node::live::{Live, NodeFeed, api_client, guest, systemd};
 use crate::api::readable;
 
 const POLL: Duration = Duration::from_millis(20);
+const LONGEST_ELECTION: Duration = Duration::from_mins(5);
 const CONTAINER_NAME: &str = "io.kubernetes.container.name";
 
 /// What a trial needs of the node. It goes to the trial's own thread.
@@ -116,7 +117,8 @@ impl<'a> TrialPod<'a> {
         let mut pod = Self { prober, request, surroundings: Surroundings::default(), container: None };
         prober.call(async |client| pod.request.post(client, &prober.node).await)?;
         let name = pod.request.name(&prober.node);
-        let (began, since, mut next_look) = (Instant::now(), SystemTime::now(), Duration::from_millis(1500));
+        let (asked, since, mut next_look) = (Instant::now(), SystemTime::now(), Duration::from_millis(1500));
+        let mut began = asked;
         loop {
             ensure!(!prober.is_cancelled(), "the trial was called off");
             let answer = prober.annotation::<TrialAnswer>().filter(|answer| answer.nonce == pod.request.nonce);
@@ -124,6 +126,11 @@ impl<'a> TrialPod<'a> {
             let timeout = if matches!(stage, Some(Stage::Made(_))) { starting } else { placing };
             let awaited = match stage {
                 None => "kubeplumb-controller did not make it".to_owned(),
+                Some(Stage::Electing) => {
+                    // An election takes as long as its Lease says.
+                    began = Instant::now().min(asked + LONGEST_ELECTION);
+                    "kubeplumb-controller did not hand this node the lead".into()
+                }
                 Some(Stage::Pending(step)) => step,
                 Some(Stage::Refused(reason)) => bail!(reason),
                 Some(Stage::Made(surroundings)) => {
