@@ -70,6 +70,7 @@ pub async fn uninstall(client: &Client) -> Result<()> {
             api_for(client, namespace, (RBAC, kind)).delete_opt(name, &DeleteParams::default()).await?;
         }
     }
+    trial::lead::remove_policies(client, trial::LABEL).await?;
     let (classes, class) = add_ons::typed(client, &trial::priority_class())?;
     classes.delete_opt(&class.name_any(), &DeleteParams::default()).await?;
     let namespaces = api_for(client, None, ("", "Namespace"));

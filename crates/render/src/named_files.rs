@@ -9,7 +9,7 @@ use serde_json::Value;
 use crate::draft::Draft;
 
 /// In admission, authorization, egress and scheduler configurations, and in kubeconfigs.
-const FILE_KEYS: [&str; 10] = [
+const FILE_KEYS: [&str; 13] = [
     "path",
     "kubeConfigFile",
     "kubeconfig",
@@ -20,6 +20,9 @@ const FILE_KEYS: [&str; 10] = [
     "caBundle",
     "clientCert",
     "clientKey",
+    "caFile",
+    "certFile",
+    "keyFile",
 ];
 /// A KMS plugin's and an egress proxy's. A socket is made anew when its server restarts, so its folder is mounted.
 const SOCKET_KEYS: [&str; 2] = ["endpoint", "udsName"];
@@ -73,13 +76,16 @@ pub fn follow_for_units(Draft { bundle: Bundle { files, settings, .. }, secrets 
         files.iter().flat_map(of_file).filter(|(_, reader)| reader.unit().is_some()).collect();
     while let Some((path, reader)) = read.pop() {
         let text = String::from_utf8_lossy(secrets.bytes(&files[&path].content).unwrap_or_default()).into_owned();
-        let words = text.split(|c: char| c.is_whitespace() || "=\"',;[]".contains(c));
+        let lines = text.lines().filter(|line| !line.trim_start().starts_with(['#', ';']));
+        let words = lines.flat_map(|line| line.split(|c: char| c.is_whitespace() || "=\"',;[]".contains(c)));
         for named in words.map(|word| word.trim_start_matches('-')).filter(|word| word.starts_with('/')) {
             let start = named.split_once('*').map(|(start, _)| start).filter(|start| start.len() > 1);
             let from = start.unwrap_or(named).to_owned();
             let matching =
                 files.range_mut(from..).take_while(|(path, _)| start.map_or(*path == named, |it| path.starts_with(it)));
-            for (path, file) in matching.filter(|(path, _)| settings.contains_key(&format!("files.{path}"))) {
+            let end = named.rsplit_once('*').map_or("", |(_, end)| end);
+            let counts = |path: &str| path.ends_with(end) && settings.contains_key(&format!("files.{path}"));
+            for (path, file) in matching.filter(|(path, _)| counts(path)) {
                 read.extend(file.readers.insert(reader.clone()).then(|| (path.clone(), reader.clone())));
             }
         }

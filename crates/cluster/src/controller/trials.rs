@@ -13,7 +13,7 @@ use tokio::time::{sleep, timeout};
 
 use crate::rollout::Rollout;
 use crate::trial::maker::{Maker, Order};
-use crate::trial::{LABEL, TrialRequest};
+use crate::trial::{LABEL, TrialRequest, lead};
 use crate::{Member, View};
 
 /// An agent that asks for longer than this has died.
@@ -30,12 +30,13 @@ pub struct Trials {
 impl Trials {
     /// Removes what the last leader left of trials that have ended.
     pub async fn resume(client: Client, config: Config, view: &View) -> Result<Self> {
-        let maker = Maker::new(client);
         let open = view.nodes.values().filter_map(|node| Some(node.trial_request.as_ref()?.name(&node.name)));
         let open: Vec<String> = open.chain(["none".into()]).collect();
-        // Rollouts must go on even where this is refused, since one may be the cure.
         let ended = format!("{LABEL},{LABEL} notin ({})", open.join(","));
-        if let Err(error) = maker.remove_policies(LABEL).await.and(maker.remove_all(&ended).await) {
+        lead::sweep_policies(client.clone(), ended.clone());
+        let maker = Maker::new(client);
+        // Rollouts must go on even where this is refused, since one may be the cure.
+        if let Err(error) = maker.remove_all(&ended).await {
             tracing::warn!("cannot remove old trial pods: {error}");
         }
         Ok(Self { maker: Arc::new(maker), config, wanted: BTreeMap::new(), tasks: JoinSet::new() })
@@ -67,8 +68,10 @@ impl Trials {
             let image = other.report.as_ref().filter(|_| is_sound && is_free)?.sandbox_image.clone()?;
             Some((other.name.clone(), image))
         };
+        let has_rivals = |_: &_| view.nodes.values().any(|other| other.is_control_plane() && other.name != node.name);
         Order {
             node: node.name.clone(),
+            lead: request.lead.clone().filter(|_| node.is_control_plane()).filter(has_rivals),
             request,
             api_server: node.is_control_plane().then(|| super::api_server_of(node, &self.config)).flatten(),
             neighbour: view.nodes.values().find_map(neighbour),

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use futures::future::try_join_all;
 use k8s_openapi::api::admissionregistration::v1::{ValidatingAdmissionPolicy, ValidatingAdmissionPolicyBinding};
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::api::{DeleteParams, ListParams};
@@ -24,48 +25,46 @@ pub struct Lead {
     pub leases: Vec<String>,
 }
 
-/// A Lease that another host holds.
-struct Foreign<'a> {
-    name: &'a str,
-    /// Since it was last renewed.
-    age: Duration,
-    lasts: Duration,
-}
-
 impl Lead {
     /// Writing a Lease would leave two leaders at work. One whose renewals are refused stops before its Lease lapses.
     pub(super) async fn take(&self, client: &Client, trial: &str) -> Result<()> {
-        let Some(Foreign { lasts, .. }) = self.held_elsewhere(client).await? else { return Ok(()) };
-        for object in self.policy(trial) {
-            add_ons::put(client, &object).await?;
-        }
-        let began = Instant::now();
-        while let Some(Foreign { name, age, .. }) = self.held_elsewhere(client).await? {
-            if began.elapsed() > lasts * 2 + Duration::from_secs(30) {
-                // A holder that still renews shows that this cluster has admission policies turned off.
-                ensure!(age < lasts, "this node's {name} did not take the lead when it was free");
-                break;
+        let elect = async {
+            for object in self.policy(trial) {
+                add_ons::put(client, &object).await?;
             }
-            sleep(Duration::from_millis(250)).await;
-        }
-        remove_policies(client, &format!("{LABEL}={trial}")).await
+            try_join_all(self.leases.iter().map(|name| self.await_lease(client, name))).await
+        };
+        let elected = elect.await;
+        remove_policies(client, &format!("{LABEL}={trial}")).await.and(elected.map(drop))
     }
 
-    /// A Lease that lapsed long ago is in no election.
-    async fn held_elsewhere(&self, client: &Client) -> Result<Option<Foreign<'_>>> {
-        let now = health::time_at_the_api(client).await?;
-        for name in &self.leases {
+    async fn await_lease(&self, client: &Client, name: &str) -> Result<()> {
+        let read = async || {
             let lease = Api::<Lease>::namespaced(client.clone(), SYSTEM).get_opt(name).await?;
-            if let Some(lease) = lease.and_then(|lease| lease.spec)
-                && lease.holder_identity.is_some_and(|it| !it.is_empty() && !it.starts_with(&self.prefix()))
-                && let Some(age) = lease.renew_time.map(|time| now.duration_since(time.0).unsigned_abs())
-                && age < Duration::from_mins(5)
-            {
-                let lasts = Duration::from_secs(lease.lease_duration_seconds.unwrap_or(15).unsigned_abs().into());
-                return Ok(Some(Foreign { name, age, lasts }));
+            anyhow::Ok(lease.and_then(|lease| lease.spec).unwrap_or_default())
+        };
+        let mut seen = read().await?;
+        let now = health::time_at_the_api(client).await?;
+        // A Lease that lapsed long ago is in no election.
+        if seen.renew_time.as_ref().is_none_or(|time| now.duration_since(time.0).as_mins() >= 5) {
+            return Ok(());
+        }
+        let lasts = Duration::from_secs(seen.lease_duration_seconds.unwrap_or(15).unsigned_abs().into());
+        let (began, mut changed) = (Instant::now(), Instant::now());
+        while began.elapsed() < lasts * 2 + Duration::from_secs(30) {
+            sleep(Duration::from_millis(250)).await;
+            let lease = read().await?;
+            // Only a renewal counts, since the process that was stopped had the same host.
+            if lease != seen {
+                if lease.holder_identity.as_ref().is_some_and(|holder| holder.starts_with(&self.prefix())) {
+                    return Ok(());
+                }
+                (seen, changed) = (lease, Instant::now());
             }
         }
-        Ok(None)
+        // Another holder that still renews shows that this cluster has admission policies turned off.
+        ensure!(changed.elapsed() < lasts, "this node's {name} did not take the lead when it was free");
+        Ok(())
     }
 
     fn prefix(&self) -> String {
@@ -95,7 +94,16 @@ impl Lead {
     }
 }
 
-pub(super) async fn remove_policies(client: &Client, selector: &str) -> Result<()> {
+/// It does not give up, since a policy that stayed would leave no leader once its host is down.
+pub(crate) fn sweep_policies(client: Client, selector: String) {
+    tokio::spawn(async move {
+        while remove_policies(&client, &selector).await.is_err() {
+            sleep(Duration::from_secs(2)).await;
+        }
+    });
+}
+
+pub(crate) async fn remove_policies(client: &Client, selector: &str) -> Result<()> {
     let (now, selected) = (DeleteParams::default(), ListParams::default().labels(selector));
     Api::<ValidatingAdmissionPolicyBinding>::all(client.clone()).delete_collection(&now, &selected).await?;
     Api::<ValidatingAdmissionPolicy>::all(client.clone()).delete_collection(&now, &selected).await?;

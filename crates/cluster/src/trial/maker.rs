@@ -34,6 +34,8 @@ pub struct Order {
     pub request: TrialRequest,
     /// The node's own API server, if it has one.
     pub api_server: Option<Client>,
+    /// The request's, if the control plane has other nodes.
+    pub lead: Option<lead::Lead>,
     /// Another node on which pods are known to work, and its sandbox image. The asking node has no say in either.
     pub neighbour: Option<(String, String)>,
     pub has_peer_pod: AtomicBool,
@@ -67,8 +69,8 @@ impl Maker {
     pub async fn remove(&self, order: &Order) -> Result<()> {
         let _permit = self.writes.acquire().await?;
         let name = order.request.name(&order.node);
-        if order.request.lead.is_some() {
-            self.remove_policies(&format!("{LABEL}={name}")).await?;
+        if order.lead.is_some() {
+            lead::sweep_policies(self.client.clone(), format!("{LABEL}={name}"));
         }
         if order.api_server.is_some() || order.has_peer_pod.load(Ordering::Relaxed) {
             self.remove_all(&format!("{LABEL}={name}")).await?;
@@ -79,10 +81,6 @@ impl Maker {
             Err(kube::Error::Api(status)) if status.is_not_found() => Ok(()),
             other => Ok(other?),
         }
-    }
-
-    pub async fn remove_policies(&self, selector: &str) -> Result<()> {
-        lead::remove_policies(&self.client, selector).await
     }
 
     /// Owners go first, or they would replace what they own.
@@ -112,7 +110,7 @@ impl Maker {
         // The controller manager may talk to another API server, and would not pass a refusal on.
         let dry_run = PostParams { dry_run: true, ..PostParams::default() };
         Api::namespaced(api_server.clone(), NAMESPACE).create(&dry_run, &pod).await?;
-        if let Some(lead) = &request.lead {
+        if let Some(lead) = &order.lead {
             self.answer(order, Stage::Electing).await?;
             lead.take(&self.client, &name).await?;
             self.answer(order, Stage::Pending("the controller manager made no pod".into())).await?;

@@ -1,6 +1,6 @@
 //! A node may make no pod, so its agent asks the controller for a trial pod, and then runs the trial in it.
 
-mod lead;
+pub(crate) mod lead;
 pub(crate) mod maker;
 mod objects;
 

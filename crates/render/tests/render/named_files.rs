@@ -67,12 +67,13 @@ fn a_unit_is_restarted_for_what_its_files_name() {
     let files = [
         ("/etc/proxy.d/a.env", "X=1"),
         ("/etc/systemd/system/containerd.service.d/own.conf", "[Service]\r\nEnvironmentFile=-/etc/x.env\r\n"),
-        ("/etc/x.env", "MORE='/etc/proxy.d/*.env'"),
+        ("/etc/x.env", "# See /etc/x.env.old\nMORE='/etc/proxy.d/*.env'"),
         ("/etc/x.env.old", "X=2"),
+        ("/etc/proxy.d/notes", "x"),
     ];
     let bundle = rendered(json!({}), &files);
     assert_eq!(
         files.map(|(path, _)| bundle.files[path].readers.contains(&Reader::Containerd)),
-        [true, true, true, false]
+        [true, true, true, false, false]
     );
 }

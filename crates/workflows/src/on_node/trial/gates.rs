@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use jiff::Timestamp;
-use kubeplumb_bundle::{Component, Reader, TrialOutcome};
+use kubeplumb_bundle::{Component, Reader, TrialOutcome, leaves_election};
 use kubeplumb_cluster::trial::Lead;
-use kubeplumb_cluster::{Annotation, Order, Report, State};
+use kubeplumb_cluster::{Annotation, Order, Report, State, crowd};
 use kubeplumb_node::change::Work;
 use kubeplumb_node::errand::Errand;
 use kubeplumb_node::live::{Baseline, Gatekeeper, Live, LiveHost, patience, pod_capacity, without_secrets};
@@ -29,7 +29,7 @@ const STATUS_DELAY: Duration = Duration::from_secs(3);
 const BLIP: Duration = Duration::from_secs(5);
 
 impl Trials {
-    fn terms(&self, work: &Work, goal: TrialOutcome) -> Terms {
+    fn terms(&self, work: &Work, goal: TrialOutcome, nodes: usize) -> Terms {
         // kube-proxy, cluster DNS and the pod network may first have to come back.
         let restarts_control_plane = work.restarts.iter().any(|reader| matches!(reader, Reader::StaticPod(_)));
         let grace = match work.upgrades || self.is_new && self.has_booted {
@@ -41,8 +41,11 @@ impl Trials {
         let has_had_outage = self.is_new
             || work.upgrades
             || [Component::Etcd, Component::ApiServer].iter().any(|it| work.restarts.contains(&Reader::StaticPod(*it)));
-        let timeouts =
-            if has_had_outage || !restarts_control_plane { PATIENT } else { Timeouts { placing: PLACING, ..PATIENT } };
+        let timeouts = if has_had_outage || !restarts_control_plane {
+            PATIENT
+        } else {
+            Timeouts { placing: PLACING + crowd::exchange(nodes), ..PATIENT }
+        };
         Terms { goal, grace, timeouts, awaits_network: work.before.had_network }
     }
 
@@ -77,7 +80,7 @@ impl Trials {
     fn try_pod(&mut self, host: &mut LiveHost, prober: &Prober, work: &Work) -> Result<()> {
         let goal = work.before.trial.map(TrialOutcome::owed_afterwards);
         let Some(goal) = goal.filter(|goal| *goal > TrialOutcome::NoNetwork) else { return Ok(()) };
-        let trial = run(prober, self.terms(work, goal));
+        let trial = run(prober, self.terms(work, goal, prober.annotation::<Order>().unwrap_or_default().nodes));
         ensure!(trial.outcome >= goal, trial.detail);
         let capacity = host.live.node().as_ref().map_or(u32::MAX, pod_capacity);
         let has_filled = trial.outcome == TrialOutcome::Full && work.before.trial != Some(TrialOutcome::Full);
@@ -93,11 +96,17 @@ impl Trials {
 }
 
 /// A new minor version must not lead while older API servers remain.
-fn lead(work: &Work) -> Result<Option<Lead>> {
-    let restarted = work.before.elected.iter().filter(|it| work.restarts.contains(&Reader::StaticPod(**it)));
-    let leases: Vec<String> = restarted.map(|component| component.program().into()).collect();
+fn lead(live: &mut Live, work: &Work) -> Result<Option<Lead>> {
+    let mut leases = Vec::new();
+    for &component in work.before.elected.iter().filter(|_| work.is_first && !work.upgrades) {
+        let reader = Reader::StaticPod(component);
+        if work.restarts.contains(&reader) && !live.process(&reader)?.arguments()?.iter().any(|it| leaves_election(it))
+        {
+            leases.push(component.program().into());
+        }
+    }
     let host = nix::unistd::gethostname()?.to_string_lossy().into();
-    Ok((work.is_first && !work.upgrades && !leases.is_empty()).then_some(Lead { host, leases }))
+    Ok((!leases.is_empty()).then_some(Lead { host, leases }))
 }
 
 impl Gatekeeper for Trials {
@@ -106,9 +115,10 @@ impl Gatekeeper for Trials {
             return Ok(());
         }
         let mut prober = Prober::of(host.live)?;
-        prober.lead = lead(work)?;
+        prober.lead = lead(host.live, work)?;
+        self.try_pod(host, &prober, work)?;
+        prober.lead = None;
         let prober = &prober;
-        self.try_pod(host, prober, work)?;
         let soak = Duration::from_secs(if work.is_first { work.gates.soak_seconds } else { 0 });
         let mut watch = soak;
         if work.gates.has_checks() {

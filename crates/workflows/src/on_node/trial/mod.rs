@@ -25,6 +25,8 @@ const TERMS: Terms = Terms {
     timeouts: Timeouts { placing: gates::PLACING, starting: gates::START },
     awaits_network: false,
 };
+/// Shorter than any turn that restarts an API server, after which pods may fail for a while.
+const FRESH: Duration = Duration::from_secs(6);
 const RETRY: Duration = Duration::from_secs(5);
 const LOOK: Duration = Duration::from_secs(3);
 
@@ -142,7 +144,7 @@ impl Trials {
         }
         self.call_off();
         let ahead = std::mem::replace(&mut self.ahead.1, Ahead::Void);
-        self.ahead.0 == release && self.is_current && matches!(ahead, Ahead::Passed(at) if at.elapsed().as_secs() < 30)
+        self.ahead.0 == release && self.is_current && matches!(ahead, Ahead::Passed(at) if at.elapsed() < FRESH)
     }
 
     fn collect(&mut self, wait: Duration) {
