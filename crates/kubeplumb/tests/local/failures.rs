@@ -30,7 +30,7 @@ pub fn a_kubelet_that_dies_after_healthz_is_rolled_back(cluster: &mut Cluster) {
 
 pub fn a_setting_that_a_process_ignores_is_rolled_back(cluster: &mut Cluster) {
     let config = cluster.sh(FIRST, "cat /etc/containerd/config.toml");
-    let ignored = json!({"plugins": {"io.containerd.grpc.v1.cri": {"never_heard_of_it": 1}}});
+    let ignored = json!({"plugins": {"io.containerd.gc.v1.scheduler": {"never_heard_of_it": 1}}});
     cluster.change(compute(json!({"containerd": {"config": ignored}, "sysctls": {"net.core.somaxconn": 999}})));
     cluster.apply(&[]).exits(1).says("never_heard_of_it").says("rolled back");
     for node in [FIRST, SECOND] {
@@ -40,7 +40,7 @@ pub fn a_setting_that_a_process_ignores_is_rolled_back(cluster: &mut Cluster) {
 
     cluster.revert();
     let flags =
-        json!({"image-credential-provider-config": "/etc/hostname", "image-credential-provider-bin-dir": "/usr/bin"});
+        json!({"image-credential-provider-config": "/usr/sbin", "image-credential-provider-bin-dir": "/usr/bin"});
     cluster.change(compute(json!({"kubeletFlags": flags})));
     cluster.apply(&[]).exits(1).says("kubelet exited").says("rolled back");
 }
@@ -59,16 +59,12 @@ pub fn a_unit_that_never_finishes_starting_is_rolled_back(cluster: &mut Cluster)
 pub fn a_flag_that_ends_the_only_api_server_is_rolled_back(cluster: &mut Cluster) {
     let before = cluster.processes();
     cluster.change(compute(json!({"kubelet": {"maxPods": 60}})));
-    cluster.change(json!({"controlPlane": {"apiServer": {"flags": {"audit-policy-file": "/etc/hostname"}}}}));
-    cluster.apply(&[]).exits(1).says("kube-apiserver exited").says("loading audit policy file").says("rolled back");
+    cluster.change(json!({"controlPlane": {"apiServer": {"flags": {"runtime-config": "no.such/v1=true"}}}}));
+    cluster.apply(&[]).exits(1).says("kube-apiserver exited").says("unknown api groups").says("rolled back");
     assert_eq!(cluster.kubectl(&["get", "--raw", "/readyz"]), "ok");
-    assert!(!cluster.of_process(CONTROL_PLANE, "kube-apiserver", "cmdline").concat().contains("audit-policy-file"));
+    assert!(!cluster.of_process(CONTROL_PLANE, "kube-apiserver", "cmdline").concat().contains("no.such"));
     assert!(cluster.processes().restarted_since(&before).iter().all(|process| process.starts_with(CONTROL_PLANE)));
-    assert!(
-        !cluster
-            .kubectl(&["-n", "kube-system", "get", "cm", "kubeadm-config", "-o", "yaml"])
-            .contains("audit-policy-file")
-    );
+    assert!(!cluster.kubectl(&["-n", "kube-system", "get", "cm", "kubeadm-config", "-o", "yaml"]).contains("no.such"));
 
     // With this it is ready, and nobody could publish a repair.
     cluster.revert();

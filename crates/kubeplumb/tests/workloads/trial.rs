@@ -19,7 +19,7 @@ pub fn changes_that_leave_a_node_ready_and_its_pods_broken_halt_at_the_first(clu
     let runtime = cri(json!({"containerd": {"default_runtime_name": "crun", "runtimes": {"crun": crun}}}));
     let resolver = compute(json!({"kubelet": {"resolvConf": "/run/systemd/resolve/resolv.conf"}}));
     for (change, parts) in [
-        (compute(json!({"sysctls": {"net.ipv4.ip_forward": 0}})), &["ip_forward", "rolled back"][..]),
+        (compute(json!({"sysctls": {"net.ipv4.conf.all.forwarding": 0}})), &["all.forwarding", "rolled back"][..]),
         (resolver, &["path-missing", "nothing was changed"]),
         (runtime, &["a new pod did not start: the kubelet says", "/usr/bin/crun", "rolled back"]),
     ] {
