@@ -47,7 +47,10 @@ pub fn for_proof(
             None => retry(STARTUP, || {
                 let proofs =
                     api.challenge(api.call(members)?.iter().filter(|it| !left_alone.contains_key(&it.name)))?;
-                Ok((workloads::await_trials(api, &proofs)?, proofs))
+                // A halt is the verdict already.
+                let nodes =
+                    if rollout.halt.is_some() { api.call(members) } else { workloads::await_trials(api, &proofs) };
+                Ok((nodes?, proofs))
             })?,
         };
         // A cloud's workers come by themselves, also when its autoscaler starts them.
