@@ -105,7 +105,13 @@ pub(crate) fn sweep_policies(client: Client, selector: String) {
 
 pub(crate) async fn remove_policies(client: &Client, selector: &str) -> Result<()> {
     let (now, selected) = (DeleteParams::default(), ListParams::default().labels(selector));
-    Api::<ValidatingAdmissionPolicyBinding>::all(client.clone()).delete_collection(&now, &selected).await?;
-    Api::<ValidatingAdmissionPolicy>::all(client.clone()).delete_collection(&now, &selected).await?;
-    Ok(())
+    let remove = async {
+        Api::<ValidatingAdmissionPolicyBinding>::all(client.clone()).delete_collection(&now, &selected).await?;
+        Api::<ValidatingAdmissionPolicy>::all(client.clone()).delete_collection(&now, &selected).await
+    };
+    match remove.await {
+        // The API group can be turned off.
+        Err(kube::Error::Api(status)) if status.is_not_found() => Ok(()),
+        other => Ok(other.map(drop)?),
+    }
 }
