@@ -1,6 +1,9 @@
 //! Rules that find settings which are not in effect.
 
+mod addresses;
 pub mod cases;
+mod certificates;
+mod constraints;
 pub mod explain;
 mod findings;
 mod redact;
@@ -56,7 +59,7 @@ pub fn check_file(name: &str, contents: &[u8], minor: Option<u32>) -> Option<Rep
 }
 
 fn judge(node: &Node, files: &Watched) -> Report {
-    let applies = |rule: &&&rules::Rule| rule.needs == Needs::File || node.extent != Extent::OneFile;
+    let applies = |rule: &&&rules::Rule| rule.needs == Needs::File || node.extent != Extent::Partial;
     let mut findings = Vec::new();
     for rule in rules::ALL.iter().filter(applies) {
         let mut found = Findings::new(rule.name, files);

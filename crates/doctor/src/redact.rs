@@ -67,6 +67,14 @@ pub fn add_excerpts(node: &Node, findings: &mut [Diagnostic]) {
     let mut texts: HashMap<String, String> = HashMap::new();
     for finding in findings.iter_mut().filter(|finding| !finding.at.file.starts_with("/proc/")) {
         let file = &finding.at.file;
+        if node
+            .configs
+            .iter()
+            .any(|config| config.document.path == *file && config.format.is("EncryptionConfiguration"))
+        {
+            finding.message = without_keys(&finding.message, file);
+            continue;
+        }
         let text = texts.entry(file.clone()).or_insert_with(|| node.files.read(file).unwrap_or_default());
         let lines: Vec<&str> = text.trim_start_matches('\u{feff}').lines().take(finding.at.line).collect();
         let Some((line, above)) = lines.split_last().filter(|_| lines.len() == finding.at.line) else { continue };
@@ -78,6 +86,13 @@ pub fn add_excerpts(node: &Node, findings: &mut [Diagnostic]) {
             None => Some(mask(line)),
         };
     }
+}
+
+/// In a malformed encryption configuration, a key may stand anywhere.
+fn without_keys(message: &str, file: &str) -> String {
+    let words = message.split(|c: char| !c.is_ascii_alphanumeric() && !"+/=".contains(c));
+    let keys = words.filter(|word| word.len() >= 20 && *word != "EncryptionConfiguration" && !file.contains(word));
+    keys.fold(message.to_owned(), |message, key| message.replace(key, MASK))
 }
 
 /// The name that a line sets, or its header.

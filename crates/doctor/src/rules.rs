@@ -1,6 +1,8 @@
 //! One file for each rule. Its cases are in `cases/`, and `cargo xtask rules` makes its page from both.
 
+mod certificate;
 mod cgroup_driver;
+mod checkpoint;
 mod cloud_config_key;
 mod cloud_config_quoting;
 mod cloud_config_syntax;
@@ -10,14 +12,18 @@ mod cloud_flags;
 mod command_discarded;
 mod config_not_loaded;
 mod config_overrides_flag;
+mod constraint;
 mod containerd_cri_disabled;
 mod containerd_file_not_read;
 mod containerd_table;
+mod distribution;
+mod encryption_off;
 mod environment_file_missing;
 mod environment_file_not_loaded;
 mod environment_overridden;
 mod environment_syntax;
 mod etcd_environment;
+mod etcd_member;
 mod eviction_defaults_lost;
 mod feature_gate;
 mod file_invalid;
@@ -27,6 +33,7 @@ mod flag_repeated;
 mod flag_unknown;
 mod flag_value;
 mod flags_in_one_argument;
+mod kernel_setting;
 mod key_repeated;
 mod key_unknown;
 mod kubelet_drop_in;
@@ -34,17 +41,25 @@ mod kubelet_value;
 mod manifest_duplicate;
 mod manifest_not_loaded;
 mod manifest_volume;
+mod network_shadowed;
 mod not_examined;
 mod not_expanded;
 mod openshift_not_installed;
 mod path_missing;
 mod path_not_mounted;
+mod pod_range;
+mod probe;
+mod program_missing;
+mod proxy;
 mod rancher_file_not_read;
 mod rancher_list_replaced;
 mod rancher_octal_mode;
+mod resolver;
+mod runtime_setting;
 mod service_range;
 mod stale_process;
 mod stray_argument;
+mod swap;
 mod unit_continuation;
 mod unit_drop_in_ignored;
 mod unit_line_ignored;
@@ -105,6 +120,9 @@ pub const ALL: &[&Rule] = &[
     &key_repeated::RULE,
     &value_type::RULE,
     &kubelet_value::RULE,
+    &constraint::RULE,
+    &etcd_member::RULE,
+    &checkpoint::RULE,
     &eviction_defaults_lost::RULE,
     &config_not_loaded::RULE,
     &kubelet_drop_in::RULE,
@@ -113,11 +131,23 @@ pub const ALL: &[&Rule] = &[
     &manifest_volume::RULE,
     &path_not_mounted::RULE,
     &path_missing::RULE,
+    &program_missing::RULE,
+    &probe::RULE,
+    &certificate::RULE,
+    &encryption_off::RULE,
+    &proxy::RULE,
     &service_range::RULE,
+    &pod_range::RULE,
+    &network_shadowed::RULE,
+    &resolver::RULE,
+    &kernel_setting::RULE,
+    &swap::RULE,
     &cgroup_driver::RULE,
     &containerd_cri_disabled::RULE,
     &containerd_table::RULE,
     &containerd_file_not_read::RULE,
+    &runtime_setting::RULE,
+    &distribution::RULE,
     &rancher_list_replaced::RULE,
     &rancher_file_not_read::RULE,
     &rancher_octal_mode::RULE,
@@ -155,5 +185,5 @@ fn is_known_missing(node: &Node, path: &str) -> bool {
         .into_iter()
         .find(|folder| path.starts_with(&format!("{folder}/")));
     let was_copied = volatile.is_none_or(|folder| node.extent == Extent::Live || node.files.exists(folder));
-    node.extent != Extent::OneFile && was_copied && node.files.is_missing(path)
+    node.extent != Extent::Partial && was_copied && node.files.is_missing(path)
 }

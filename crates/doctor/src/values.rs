@@ -25,3 +25,14 @@ pub fn text(value: &Value) -> String {
 pub fn is_placeholder(value: &Value) -> bool {
     matches!(text(value).as_str(), "null" | "" | "0" | "0s" | "[]" | "{}")
 }
+
+/// Of a list, or of any other value as a list of one. Empty ones are left out.
+pub fn items(value: &Value) -> Vec<String> {
+    let items = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+    items.iter().filter(|item| !item.is_null()).map(text).filter(|item| !item.is_empty()).collect()
+}
+
+/// As `is_placeholder`, but the text "0" is a value: it may name a CPU.
+pub fn is_zero(value: &Value) -> bool {
+    is_placeholder(value) && *value != "0"
+}

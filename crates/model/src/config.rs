@@ -4,6 +4,7 @@ use kubeplumb_catalog::Component;
 
 use crate::document::Document;
 use crate::launch::nearest_catalog;
+use crate::named::Kind;
 use crate::shape::{Family, Mismatch, Shape};
 
 #[derive(Debug, Clone)]
@@ -29,12 +30,23 @@ pub enum Format {
     VSphere,
     Docker,
     Kubeadm,
+    Named(&'static Kind),
+    /// A CNI file.
+    Network,
+    CriO,
+    K0s,
+    /// The kubelet's fields in one of k0s's worker profiles.
+    K0sProfile,
 }
 
 impl Format {
     pub fn reader(self) -> &'static str {
         match self {
-            Self::Kubelet | Self::KubeletDropIn | Self::Pod => "the kubelet",
+            Self::Kubelet | Self::KubeletDropIn | Self::Pod | Self::K0sProfile => "the kubelet",
+            Self::Named(kind) => kind.reader.program(),
+            Self::Network => "the container runtime",
+            Self::CriO => "CRI-O",
+            Self::K0s => "k0s",
             Self::KubeProxy => "kube-proxy",
             Self::Scheduler => "kube-scheduler",
             Self::Containerd | Self::Registries => "containerd",
@@ -45,6 +57,15 @@ impl Format {
             Self::Docker => "Docker",
             Self::Kubeadm => "kubeadm",
         }
+    }
+
+    pub fn is(self, kind: &str) -> bool {
+        matches!(self, Self::Named(named) if named.name == kind)
+    }
+
+    /// Whether an unknown key stops the reader in that version.
+    pub fn is_strict(self, minor: Option<u32>) -> bool {
+        self == Self::Scheduler || matches!(self, Self::Named(kind) if kind.strict_from <= minor.unwrap_or(0))
     }
 
     /// The `kind` and the API group that the file must state.
@@ -70,6 +91,9 @@ impl Config {
         let (format, shape) = match component {
             Component::Kubelet => (Format::Kubelet, Shape::of_catalog(catalog.kubelet_fields(), open)),
             Component::KubeProxy => (Format::KubeProxy, Shape::of_catalog(catalog.kube_proxy_fields(), open)),
+            _ if document.text(&["apiVersion"]) == Some("kubescheduler.config.k8s.io/v1") => {
+                (Format::Scheduler, Shape::named(Family::Kubernetes, "KubeSchedulerConfiguration"))
+            }
             _ => (Format::Scheduler, Shape::Any),
         };
         Self { format, document, shape }

@@ -20,13 +20,14 @@ pub struct Containerd {
     pub cut_at: Option<String>,
     /// Of the format, not of the program.
     pub version: i64,
+    /// Of the installed program, where it is known.
+    pub release: Option<[u32; 3]>,
     /// Known to be containerd 2 or later.
     pub modern: bool,
 }
 
 impl Containerd {
-    /// `major` is that of the installed program, where it is known.
-    pub fn load(files: &dyn Files, path: &str, major: Option<u32>) -> Self {
+    pub fn load(files: &dyn Files, path: &str, release: Option<[u32; 3]>) -> Self {
         let mut paths = vec![path.to_owned()];
         let mut documents: Vec<Document> = Vec::new();
         for index in 0..MAX_FILES {
@@ -40,7 +41,14 @@ impl Containerd {
         }
         let version = documents.iter().find_map(stated_version).unwrap_or(1);
         let cut_at = paths.get(MAX_FILES).cloned();
-        Self { path: path.to_owned(), documents, cut_at, version, modern: version >= 3 || major >= Some(2) }
+        Self {
+            path: path.to_owned(),
+            documents,
+            cut_at,
+            version,
+            release,
+            modern: version >= 3 || release >= Some([2, 0, 0]),
+        }
     }
 
     /// containerd 2 converts each file from its own version. Earlier ones read them all as one.
@@ -71,7 +79,7 @@ impl Containerd {
         match (version, key) {
             (..=1, _) => "cri",
             (2, _) => CRI,
-            (_, "registry") => "io.containerd.cri.v1.images",
+            (_, "registry" | "use_local_image_pull" | "image_pull_progress_timeout") => "io.containerd.cri.v1.images",
             _ => "io.containerd.cri.v1.runtime",
         }
     }

@@ -58,6 +58,11 @@ impl Kubelet {
         self.config.iter().chain(&self.drop_ins)
     }
 
+    /// A configuration file by itself is judged as if there were no flags.
+    pub fn has_known_defaults(&self) -> bool {
+        self.is_fully_known() || self.config.is_some() && self.launch.line.flags.is_empty()
+    }
+
     /// Whether every flag and file that it reads is known, so that a field which none sets has its default.
     pub fn is_fully_known(&self) -> bool {
         let has_config = self.launch.line.given("config").is_none() || self.config.is_some();

@@ -96,6 +96,10 @@ impl Launch {
         flags_of(self.component, self.minor?)
     }
 
+    pub fn nearest_flags(&self) -> &'static BTreeMap<String, catalog::Flag> {
+        flags_of(self.component, nearest_minor(self.component, self.minor)).expect("every minor in the range has them")
+    }
+
     pub fn flag_type(&self, name: &str) -> Option<FlagType> {
         flag_type(self.component, self.minor, name)
     }

@@ -1,6 +1,7 @@
 //! Everything on a node that configures Kubernetes.
 
 mod discover;
+pub mod distributions;
 mod one_file;
 mod references;
 
@@ -13,6 +14,7 @@ use crate::config::{Config, Format};
 use crate::containerd::Containerd;
 use crate::kubelet::Kubelet;
 use crate::launch::{Launch, View};
+use crate::network::Network;
 use crate::process::Process;
 use crate::program::{Origin, Program};
 use crate::rancher::Rancher;
@@ -28,8 +30,8 @@ pub enum Extent {
     Live,
     /// A copy of a node's files.
     Copy,
-    /// One file, so that the absence of others means nothing.
-    OneFile,
+    /// One file, or those that a spec makes, so that the absence of others means nothing.
+    Partial,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -52,6 +54,7 @@ pub struct Node<'a> {
     pub kubelets: Vec<Kubelet>,
     pub manifests: Vec<Manifest>,
     pub containerd: Option<Containerd>,
+    pub network: Option<Network>,
     pub rancher: Option<Rancher>,
     pub clouds: Vec<CloudConfig>,
     pub configs: Vec<Config>,
@@ -70,6 +73,7 @@ impl<'a> Node<'a> {
             kubelets: Vec::new(),
             manifests: Vec::new(),
             containerd: None,
+            network: None,
             rancher: None,
             clouds: Vec::new(),
             configs: Vec::new(),
@@ -130,9 +134,15 @@ impl<'a> Node<'a> {
         }
     }
 
+    /// A setting of CRI-O's. Its last file wins.
+    pub fn crio(&self, path: &[&str]) -> Option<&kubeplumb_syntax::yaml::Node> {
+        self.configs.iter().rev().filter(|config| config.format == Format::CriO).find_map(|it| it.document.get(path))
+    }
+
     fn add_program(&mut self, program: Program) {
         let (component, minor) = (program.launch.component, program.launch.minor);
         self.configs.extend(program.config.clone().map(|document| Config::of_component(component, document, minor)));
+        self.configs.extend(crate::named::of_launch(self.files, &program.launch));
         if component == Component::Kubelet {
             let discarded = program.discarded.clone();
             self.add_kubelet(Kubelet { discarded, ..Kubelet::of_launch(self.files, program.launch.clone()) });

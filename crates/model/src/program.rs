@@ -28,6 +28,8 @@ pub enum Origin {
     Script,
     /// k3s or RKE2.
     Rancher(&'static str),
+    /// k0s or MicroK8s.
+    Distribution(&'static str),
     OpenShift,
     Kubeadm,
     /// Only its process was found.

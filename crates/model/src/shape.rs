@@ -39,6 +39,7 @@ pub enum Shape {
 pub enum Family {
     Cloud,
     Containerd,
+    Kubernetes,
     OpenShift,
     Pod,
     Rancher,
@@ -46,10 +47,11 @@ pub enum Family {
 
 impl Shape {
     pub fn named(family: Family, name: &str) -> Self {
-        static PARSED: [std::sync::OnceLock<Node>; 5] = [const { std::sync::OnceLock::new() }; 5];
+        static PARSED: [std::sync::OnceLock<Node>; 6] = [const { std::sync::OnceLock::new() }; 6];
         let text = match family {
             Family::Cloud => include_str!("../shapes/cloud.yaml"),
             Family::Containerd => include_str!("../shapes/containerd.yaml"),
+            Family::Kubernetes => include_str!("../shapes/kubernetes.yaml"),
             Family::OpenShift => include_str!("../shapes/openshift.yaml"),
             Family::Pod => include_str!("../shapes/pod.yaml"),
             Family::Rancher => include_str!("../shapes/rancher.yaml"),

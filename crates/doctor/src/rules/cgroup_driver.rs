@@ -71,11 +71,7 @@ fn of_containerd(node: &Node, is_asked: bool) -> Option<Choice> {
 }
 
 fn of_crio(node: &Node) -> Option<Choice> {
-    let paths = ["/etc/crio/crio.conf".to_owned()]
-        .into_iter()
-        .chain(node.files.list("/etc/crio/crio.conf.d").unwrap_or_default());
-    let documents = paths.filter_map(|path| Document::load_toml(node.files, &path));
-    let set = documents.filter_map(|document| document.get(&["crio", "runtime", "cgroup_manager"]).cloned()).last()?;
+    let set = node.crio(&["crio", "runtime", "cgroup_manager"])?.clone();
     Some(Choice {
         runtime: "CRI-O",
         key: "`cgroup_manager = \"systemd\"`",

@@ -19,7 +19,7 @@ pub const RULE: Rule = Rule {
 };
 
 fn check(node: &Node, found: &mut Findings) {
-    let is_needed = node.extent == Extent::OneFile
+    let is_needed = node.extent == Extent::Partial
         || node.kubelets.iter().any(|kubelet| node.runtime(kubelet) == Some(Runtime::Containerd));
     let Some(containerd) = node.containerd.as_ref().filter(|_| is_needed) else { return };
     for name in containerd.documents.iter().flat_map(|document| document.items(&["disabled_plugins"])) {

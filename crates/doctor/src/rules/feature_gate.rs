@@ -42,11 +42,9 @@ fn check(node: &Node, found: &mut Findings) {
             }
         }
     }
-    for config in node
-        .configs
-        .iter()
-        .filter(|config| matches!(config.format, Format::Kubelet | Format::KubeletDropIn | Format::KubeProxy))
-    {
+    for config in node.configs.iter().filter(|config| {
+        matches!(config.format, Format::Kubelet | Format::KubeletDropIn | Format::K0sProfile | Format::KubeProxy)
+    }) {
         for entry in config.document.entries(&["featureGates"]) {
             let gate = Setting { program: config.format.reader(), at: &entry.key_at, name: &entry.key };
             entry.value.as_bool().into_iter().for_each(|on| gate.check(on, node.minor, found));

@@ -23,17 +23,17 @@ fn check(node: &Node, found: &mut Findings) {
         if let Some(error) = &document.error {
             found.error(&error.at, format!("{reader} cannot read this file: {}", mask(&error.message)), &error.help);
         }
-        if let Some(second) = document.later.first().filter(|_| *format != Format::Kubeadm) {
+        if let Some(second) = document.later.first().filter(|_| !matches!(format, Format::Kubeadm | Format::K0s)) {
             let keys = list(second.entries().iter().map(|entry| short(&entry.key)));
             let message = format!("{reader} reads only the first document in {path}, and ignores this one with {keys}");
             found.warning(&second.at, message, "merge the documents, or give each a file of its own");
         }
-        if *format == Format::Docker && document.error.is_none() {
+        if matches!(format, Format::Docker | Format::Network) && document.error.is_none() {
             let text = node.files.read(path).unwrap_or_default();
             if let Some(error) =
                 serde_json::from_str::<serde_json::Value>(&text).err().filter(|_| !text.trim().is_empty())
             {
-                let message = format!("Docker cannot read this file as JSON, and exits: {error}");
+                let message = format!("{reader} cannot read this file as JSON: {error}");
                 found.error(&Location::line(path, error.line().max(1)), message, "check the commas and quotes");
             }
         }

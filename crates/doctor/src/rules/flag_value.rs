@@ -1,7 +1,7 @@
 use kubeplumb_catalog::{Catalog, Component, Entry, FlagType};
-use kubeplumb_model::Node;
 use kubeplumb_model::launch::{Launch, map_entries, separator};
 use kubeplumb_model::systemd::UNKNOWN;
+use kubeplumb_model::{Extent, Node};
 use kubeplumb_syntax::go;
 use kubeplumb_syntax::pflag::{Flag, Form};
 use kubeplumb_syntax::suggest::closest;
@@ -26,7 +26,14 @@ fn check(node: &Node, found: &mut Findings) {
         for flag in &launch.line.flags {
             let has_own_rule =
                 holds_more(launch, flag) || shell_syntax(&flag.value).is_some() || flag.value.starts_with("--");
-            if has_own_rule || flag.value.contains(UNKNOWN) || flag.form == Form::MissingValue || found.is_full() {
+            // The variable may be set in a file that is not at hand.
+            let is_unknown = node.extent == Extent::Partial && flag.word.variable.is_some() && flag.value.is_empty();
+            if has_own_rule
+                || is_unknown
+                || flag.value.contains(UNKNOWN)
+                || flag.form == Form::MissingValue
+                || found.is_full()
+            {
                 continue;
             }
             let fault =
@@ -61,7 +68,10 @@ fn wrong_type(launch: &Launch, flag: &Flag) -> Option<Fault> {
         FlagType::Int if go::integer(text).is_none() => "a whole number".into(),
         FlagType::Float if text.parse::<f64>().is_err() => "a number".into(),
         FlagType::Duration if go::duration(text).is_none() => "a duration with a unit, such as 30s or 1h30m".into(),
-        FlagType::Map if flag.name != "runtime-config" && map_entries(flag).any(|(_, value)| value.is_none()) => {
+        FlagType::Map
+            if !matches!(&*flag.name, "runtime-config" | "node-labels")
+                && map_entries(flag).any(|(_, value)| value.is_none()) =>
+        {
             format!("a list of KEY{}VALUE with commas between", separator(&flag.name))
         }
         _ if flag.name == "register-with-taints" && !text.split(',').all(is_taint) => {
@@ -86,7 +96,8 @@ fn wrong_choice(launch: &Launch, flag: &Flag) -> Option<Fault> {
             let help = other_version(Entry::AdmissionPlugin(name), minor).unwrap_or_else(meant);
             Some((format!("and exits because it has no plugin `{}`", short(name)), help))
         }
-        (Component::Kubelet, "node-labels") if minor >= 16 => {
+        // OpenShift's kubelet takes its role labels.
+        (Component::Kubelet, "node-labels") if minor >= 16 && !flag.value.contains("node.openshift.io/") => {
             let (key, _) = map_entries(flag).find(|(key, _)| is_reserved_label(key))?;
             let help = "set it with `kubectl label`, or use a key outside kubernetes.io and k8s.io";
             Some((format!("and exits because a kubelet may not set the label `{}`", short(key)), help.into()))

@@ -16,7 +16,8 @@ pub const RULE: Rule = Rule {
     summary: "A config file has a key that its reader ignores",
     explanation: "The kubelet, kube-proxy, containerd, k3s, RKE2, OpenShift and the cloud providers all skip a key \
         that they do not know, at most with a line in the log. The usual causes are spelling, case, the \
-        wrong indentation or table, and a key from another version.",
+        wrong indentation or table, and a key from another version. The scheduler exits on one, and so does the API \
+        server in most of its files.",
     needs: Needs::File,
     check,
 };
@@ -29,14 +30,17 @@ fn check(node: &Node, found: &mut Findings) {
             let inner = list(leaves(value).iter().map(|(_, leaf)| short(&leaf.key)));
             let with = if inner.is_empty() { String::new() } else { format!(" with its {inner}") };
             let name = name_in(&dotted(path));
-            let message = format!("{} does not know the key `{name}`, and ignores it{with}", config.format.reader());
+            let is_strict = config.format.is_strict(node.minor);
+            let outcome = if is_strict { "exits".into() } else { format!("ignores it{with}") };
+            let message = format!("{} does not know the key `{name}`, and {outcome}", config.format.reader());
             let help = (particular_help(node, config, path))
                 .or_else(|| meant.map(|meant| format!("did you mean `{meant}`?")))
                 .or_else(|| belongs.as_ref().map(|place| format!("it belongs at `{}`", dotted(place))))
                 .unwrap_or_else(|| "check its spelling and its place, or take it out".into());
             // kubeadm writes out empty fields, which stay after an upgrade has removed them.
             let is_empty = is_placeholder(&value.to_json()) && meant.is_none() && belongs.is_none();
-            found.add(if is_empty { Severity::Note } else { Severity::Warning }, mismatch.at, message, help);
+            let lenient = if is_empty { Severity::Note } else { Severity::Warning };
+            found.add(if is_strict { Severity::Error } else { lenient }, mismatch.at, message, help);
         }
     }
 }
@@ -47,7 +51,7 @@ fn particular_help(node: &Node, config: &Config, path: &[&str]) -> Option<String
     let flag_of =
         |component| slip_for(key, catalog.flags(component).keys().map(String::as_str)).filter(|_| path.len() == 1);
     match config.format {
-        Format::Kubelet | Format::KubeletDropIn => {
+        Format::Kubelet | Format::KubeletDropIn | Format::K0sProfile => {
             other_version(Entry::KubeletField(key), catalog.minor()).or_else(|| {
                 let flag = flag_of(Component::Kubelet)?;
                 let as_flag = || format!("it exists only as the flag --{flag}");

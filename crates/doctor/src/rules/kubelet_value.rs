@@ -45,7 +45,7 @@ fn check(node: &Node, found: &mut Findings) {
                 "to keep pods off a node, cordon or taint it",
             );
         }
-        if kubelet.is_fully_known() || kubelet.config.is_some() && kubelet.launch.line.flags.is_empty() {
+        if kubelet.has_known_defaults() {
             check_pairs(kubelet, found);
         }
     }

@@ -25,7 +25,7 @@ fn check(node: &Node, found: &mut Findings) {
                 format!("{name} already has an ExecStart= at {}, so systemd refuses to start it", first.at),
                 "put an empty `ExecStart=` on the line before this one",
             ),
-            ([], Some(cleared)) if node.extent != Extent::OneFile => found.error(
+            ([], Some(cleared)) if node.extent != Extent::Partial => found.error(
                 cleared,
                 format!("this clears the ExecStart= of {name} and none follows, so systemd refuses to start it"),
                 "give the new command on the next line",

@@ -10,6 +10,7 @@ use crate::containerd::{self, Containerd};
 use crate::document::Document;
 use crate::files::{Files, file_name};
 use crate::launch::{Launch, View};
+use crate::network::Network;
 use crate::program::Origin;
 use crate::rancher::Rancher;
 use crate::shape::Shape;
@@ -17,7 +18,7 @@ use crate::systemd::{self, Environment, Service, UNKNOWN};
 use crate::{cloud, openshift, process, static_pods, version};
 
 const UNIT_NAMES: [&str; 6] = ["kubelet", "etcd", "containerd", "docker", "cri-docker", "crio"];
-const UNIT_PREFIXES: [&str; 6] = ["kube-", "etcd-member", "k3s", "rke2-", "atomic-openshift-", "origin-"];
+const UNIT_PREFIXES: [&str; 7] = ["kube-", "k0s", "etcd-member", "k3s", "rke2-", "atomic-openshift-", "origin-"];
 const SOURCED_FILES: [(&str, Component); 5] = [
     ("/etc/kubernetes/apiserver", Component::ApiServer),
     ("/etc/kubernetes/controller-manager", Component::ControllerManager),
@@ -45,6 +46,8 @@ impl<'a> Node<'a> {
         }
         node.find_sourced_files();
         node.find_rancher();
+        node.find_microk8s();
+        node.find_k0s();
         node.find_openshift();
         node.find_unmanaged_kubelet();
         node.find_manifests(minor);
@@ -134,9 +137,19 @@ impl<'a> Node<'a> {
         let path = line.given("config").or(line.given("c")).map_or(containerd::DEFAULT_PATH, |flag| &flag.value);
         if unit.is_some() || self.files.exists(path) {
             let installed = version::of_package(packages, &["containerd", "containerd.io"]);
-            let major = installed.and_then(|version| version.split('.').next()?.parse().ok());
-            self.add_containerd(Containerd::load(self.files, path, major));
+            let numbers = installed.into_iter().flat_map(|version| version.split(['.', '-', '~', '+']).take(3));
+            let release = numbers.map_while(|number| number.parse().ok()).collect::<Vec<u32>>().try_into().ok();
+            self.add_containerd(Containerd::load(self.files, path, release));
         }
+        let drop_ins = self.files.list("/etc/crio/crio.conf.d").unwrap_or_default();
+        let crio = ["/etc/crio/crio.conf".to_owned()]
+            .into_iter()
+            .chain(drop_ins)
+            .filter_map(|it| Document::load_toml(self.files, &it));
+        self.configs.extend(crio.map(|document| Config { format: Format::CriO, document, shape: Shape::Any }));
+        self.network = Network::read(self);
+        let in_use = self.network.iter().filter_map(|network| network.documents.first().cloned());
+        self.configs.extend(in_use.map(|document| Config { format: Format::Network, document, shape: Shape::Any }));
         let docker = Document::load(self.files, "/etc/docker/daemon.json");
         self.configs.extend(docker.map(|document| Config { format: Format::Docker, document, shape: Shape::Any }));
     }

@@ -12,6 +12,7 @@ use crate::files::{Files, file_name};
 use crate::invocation::component_named;
 use crate::kubelet::Kubelet;
 use crate::launch::Launch;
+use crate::named::KINDS;
 use crate::program::Origin;
 use crate::rancher::Rancher;
 use crate::shape::{Family, Shape, slip_for};
@@ -29,7 +30,7 @@ const KUBEADM_ARGUMENTS: [(&[&str], Component); 5] = [
 impl<'a> Node<'a> {
     /// `None` if neither the file's contents nor its name tell what reads it.
     pub fn of_file(files: &'a dyn Files, path: &str, minor: Option<u32>) -> Option<Self> {
-        let mut node = Self::empty(files, Extent::OneFile, minor);
+        let mut node = Self::empty(files, Extent::Partial, minor);
         let text = files.read(path).ok()?;
         let lines: Vec<&str> = text.trim_start_matches('\u{feff}').lines().map(str::trim).collect();
         let has_line = |starts: &[&str]| lines.iter().any(|line| starts.iter().any(|start| line.starts_with(start)));
@@ -38,9 +39,12 @@ impl<'a> Node<'a> {
             None => document
                 .text(&[key])
                 .is_some_and(|stated| stated == value || key == "apiVersion" && stated.starts_with(value)),
-            Some(_) => lines.iter().any(|line| line.contains(key) && line.contains(value)),
+            Some(_) => lines.iter().any(|line| {
+                line.contains(key) && line.split([' ', '"', '\'', ':']).any(|word| word.starts_with(value))
+            }),
         };
         let is_kubeadm = lines.iter().any(|line| line.starts_with("apiVersion") && line.contains("kubeadm.k8s.io"));
+        let is_kubernetes = lines.iter().any(|line| line.contains("apiVersion") && line.contains(".k8s.io/"));
         let name = file_name(path);
 
         if states("apiVersion", "kubeplumb")
@@ -50,6 +54,15 @@ impl<'a> Node<'a> {
             return None;
         } else if is_kubeadm {
             node.add_kubeadm(document);
+        } else if let Some(kind) = KINDS.iter().find(|kind| states("kind", kind.name) && is_kubernetes) {
+            node.configs.extend(kind.configs(document, |_| None));
+        } else if states("apiVersion", "k0s.k0sproject.io") {
+            node.add_k0s(document);
+        } else if document.get(&["cniVersion"]).is_some() {
+            node.configs.push(Config { format: Format::Network, document, shape: Shape::Any });
+        } else if has_line(&["[crio"]) {
+            let document = Document::load_toml(files, path)?;
+            node.configs.push(Config { format: Format::CriO, document, shape: Shape::Any });
         } else if states("kind", "KubeletConfiguration") || states("apiVersion", "kubelet.config.k8s.io") {
             node.add_component_config(Component::Kubelet, document);
         } else if states("kind", "KubeProxyConfiguration") || states("apiVersion", "kubeproxy.config.k8s.io") {
@@ -78,10 +91,12 @@ impl<'a> Node<'a> {
             || has_line(&["[plugins", "disabled_plugins"])
         {
             node.add_containerd(Containerd::load(files, path, None));
+        } else if name.starts_with("registries.y")
+            || document.get(&["mirrors"]).is_some() && !path.contains("/config.y")
+        {
+            node.configs.push(Config::named(Format::Registries, document, Family::Rancher, "registries"));
         } else if let Some(role) = rancher_role(path, &document) {
             node.add_rancher(Rancher::load(files, role, Some(path.to_owned())));
-        } else if name.starts_with("registries.y") {
-            node.configs.push(Config::named(Format::Registries, document, Family::Rancher, "registries"));
         } else if !has_line(&["["]) && is_environment(&text) {
             node.add_environment_file(path);
         } else if cloud::by_keys(&text).is_some() || text.to_lowercase().contains("[global]") {

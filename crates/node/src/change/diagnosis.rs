@@ -19,6 +19,7 @@ impl Plan {
                 None => staged.remove(path),
             }
         }
+        self.work.state_files.iter().for_each(|path| staged.remove(path));
         let errors = |files: &dyn Files| -> Vec<Diagnostic> {
             let findings = kubeplumb_doctor::examine(files, Extent::Live, Some(minor)).findings;
             // The change restarts whatever it makes stale.

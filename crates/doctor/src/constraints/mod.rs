@@ -1,0 +1,170 @@
+//! What programs demand of their settings. The demands are data, in `constraints/`, where each line is:
+//!
+//! ```text
+//! [~] [since N | until N] [if CONDITION, ... then] CONDITION [or CONDITION ...] [| OUTCOME [| FIX]]
+//! ```
+//!
+//! `[SUBJECT]` starts the lines of a program, or of a kind of file, and `[KIND KEY ...]` those of each item below
+//! those keys. `~` marks what the program runs on without. `N` is a minor version of Kubernetes. A condition is a name
+//! and a [`Test`](condition::Test). A name is a dotted field, a `--flag`, or `gate.NAME`.
+
+mod condition;
+mod formats;
+mod subject;
+
+use std::sync::LazyLock;
+
+use kubeplumb_syntax::Severity;
+
+use self::condition::Condition;
+use self::subject::Lookup;
+pub use self::subject::Subject;
+use crate::Findings;
+use crate::wording::list;
+
+const TABLES: [&str; 5] = [
+    include_str!("../../constraints/kubelet.txt"),
+    include_str!("../../constraints/api-server.txt"),
+    include_str!("../../constraints/controllers.txt"),
+    include_str!("../../constraints/etcd.txt"),
+    include_str!("../../constraints/runtimes.txt"),
+];
+
+pub struct Section {
+    pub subjects: Vec<&'static str>,
+    /// The keys that lead to the items which it is about.
+    pub below: Vec<&'static str>,
+    pub constraints: Vec<Constraint>,
+}
+
+pub struct Constraint {
+    severity: Severity,
+    minors: (u32, u32),
+    given: Vec<Condition>,
+    /// One of them must hold.
+    demands: Vec<Condition>,
+    outcome: Option<&'static str>,
+    fix: Option<&'static str>,
+}
+
+pub static SECTIONS: LazyLock<Vec<Section>> = LazyLock::new(|| {
+    let mut sections: Vec<Section> = Vec::new();
+    for line in TABLES.iter().flat_map(|table| table.lines()).filter(|line| !line.is_empty() && !line.starts_with('#'))
+    {
+        match line.strip_prefix('[').and_then(|heading| heading.strip_suffix(']')) {
+            Some(heading) => {
+                let mut words = heading.split(' ');
+                let subjects = words.next().unwrap_or_default().split(',').collect();
+                sections.push(Section { subjects, below: words.collect(), constraints: Vec::new() });
+            }
+            None => {
+                sections.last_mut().expect("a table starts with a heading").constraints.push(Constraint::parse(line))
+            }
+        }
+    }
+    sections
+});
+
+/// `name` is a heading's.
+pub fn check(name: &str, subject: &Subject, found: &mut Findings) {
+    for section in SECTIONS.iter().filter(|section| section.subjects.contains(&name)) {
+        for item in subject.below(&section.below) {
+            section.constraints.iter().for_each(|constraint| constraint.check(&item, found));
+        }
+    }
+}
+
+impl Constraint {
+    fn parse(line: &'static str) -> Self {
+        let mut parts = line.split(" | ");
+        let rule = parts.next().unwrap_or_default();
+        let (severity, rule) = rule.strip_prefix("~ ").map_or((Severity::Error, rule), |it| (Severity::Warning, it));
+        let (minors, rule) = match rule.splitn(3, ' ').collect::<Vec<_>>()[..] {
+            ["since", minor, rest] => ((minor.parse().expect(line), u32::MAX), rest),
+            ["until", minor, rest] => ((0, minor.parse().expect(line)), rest),
+            _ => ((0, u32::MAX), rule),
+        };
+        let (given, demands) = rule.strip_prefix("if ").and_then(|it| it.split_once(" then ")).unwrap_or(("", rule));
+        let conditions =
+            |text: &'static str, separator| text.split_terminator(separator).map(Condition::parse).collect();
+        Self {
+            severity,
+            minors,
+            given: conditions(given, ", "),
+            demands: conditions(demands, " or "),
+            outcome: parts.next(),
+            fix: parts.next(),
+        }
+    }
+
+    /// What cannot be told raises no alarm.
+    fn check(&self, subject: &Subject, found: &mut Findings) {
+        let is_broken = (self.minors.0..=self.minors.1).contains(&subject.minor.unwrap_or(u32::MAX))
+            && self.given.iter().all(|condition| condition.holds(subject) == Some(true))
+            && self.demands.iter().all(|condition| condition.holds(subject) == Some(false));
+        if !is_broken {
+            return;
+        }
+        let conditions = || self.demands.iter().chain(&self.given);
+        let written = conditions().flat_map(Condition::names).find_map(|name| match subject.get(name) {
+            Lookup::Given(it) => Some(it.at),
+            _ => None,
+        });
+        let Some(at) = written.or(subject.start()) else { return };
+        let facts = list(self.given.iter().chain(&self.demands).flat_map(|condition| condition.facts(subject)));
+        let outcome = self.outcome.map_or_else(|| format!("{} exits", subject.reader), str::to_owned);
+        let fixes: Vec<String> = self.demands.iter().map(|condition| condition.fix(subject)).collect();
+        let help = self.fix.map_or_else(|| fixes.join(", or "), str::to_owned);
+        found.add(self.severity, &at, format!("{facts}, so {outcome}"), help);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use kubeplumb_catalog::{Catalog, Component, Field};
+    use kubeplumb_model::invocation::component_named;
+    use kubeplumb_model::launch::flags_of;
+    use kubeplumb_model::named::KINDS;
+    use kubeplumb_model::shape::{Family, Shape};
+
+    use super::*;
+
+    fn has_key(shape: &Shape, path: &[&str]) -> bool {
+        match (shape, path) {
+            (_, []) => true,
+            (Shape::List(item), _) => has_key(item, path),
+            (_, [key, rest @ ..]) => shape.field(key, false).is_some_and(|field| has_key(field, rest)),
+        }
+    }
+
+    /// A misspelt name would be taken for a setting that nobody has set.
+    #[test]
+    fn every_name_is_one_that_its_program_has() {
+        let catalogs = || Catalog::minors().filter_map(Catalog::for_minor);
+        for Section { subjects, below, constraints } in SECTIONS.iter() {
+            let names = constraints.iter().flat_map(|it| it.given.iter().chain(&it.demands)).flat_map(Condition::names);
+            for (name, subject) in names.flat_map(|name| subjects.iter().map(move |subject| (name, *subject))) {
+                let kind = KINDS.iter().find(|kind| kind.name == subject);
+                let component = component_named(subject, false).or(kind.map(|kind| kind.reader));
+                let is_known = match (name.strip_prefix("--"), name.strip_prefix("gate."), subject) {
+                    (Some(flag), ..) => (0..50)
+                        .filter_map(|minor| flags_of(component.unwrap_or(Component::Scheduler), minor))
+                        .any(|flags| flags.contains_key(flag)),
+                    (_, Some(gate), _) => catalogs().any(|catalog| catalog.gates().contains_key(gate)),
+                    (.., "kubelet") => catalogs().any(|it| {
+                        Field::find(it.kubelet_fields(), name.strip_suffix(".cpu").unwrap_or(name)).is_some()
+                    }),
+                    (.., "KubeProxyConfiguration") => {
+                        catalogs().any(|catalog| Field::find(catalog.kube_proxy_fields(), name).is_some())
+                    }
+                    (.., "network" | "CRI-O") => true,
+                    _ => {
+                        let path: Vec<&str> = below.iter().copied().chain(name.split('.')).collect();
+                        has_key(&Shape::named(Family::Kubernetes, subject), &path)
+                    }
+                };
+                assert!(is_known, "{subject} has no {name}");
+            }
+        }
+    }
+}
