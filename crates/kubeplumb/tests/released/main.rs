@@ -52,12 +52,20 @@ fn agent(cluster: &Cluster, node: &str) -> String {
     printed.split_whitespace().last().unwrap_or_default().into()
 }
 
-/// Ends `apply` as soon as it has said that. Whatever it has left, today's commands work and the old ones do not.
 fn interrupt_at(cluster: &Cluster, line: &str) {
+    interrupt_after(cluster, &[(line, &|| ())]);
+}
+
+/// Acts on each line that `apply` says, and ends it at the last. Whatever it has left, today's commands work and the
+/// old ones do not.
+fn interrupt_after(cluster: &Cluster, steps: &[(&str, &dyn Fn())]) {
     let mut terminal = cluster.apply_in_background(&[]);
-    while !cluster.apply_log().contains(line) {
-        assert!(!terminal.has_ended() || cluster.apply_log().contains(line), "{}", cluster.apply_log());
-        std::thread::sleep(std::time::Duration::from_millis(5));
+    for (line, act) in steps {
+        while !cluster.apply_log().contains(line) {
+            assert!(!terminal.has_ended() || cluster.apply_log().contains(line), "{}", cluster.apply_log());
+            std::thread::sleep(std::time::Duration::from_millis(5));
+        }
+        act();
     }
     drop(terminal);
     cluster.run(&["plan"]).exits(0);
@@ -76,9 +84,13 @@ fn an_upgrade_that_is_interrupted_at_each_step_finishes(cluster: &mut Cluster) {
     eventually("it is down", || cluster.node_status(AWAY)["state"] == "down");
     let before = cluster.processes();
 
+    // An interruption can come too late to stop the release, whose rollout would then leave no turn to interrupt.
+    cluster.sh(CONTROL_PLANE, "systemctl stop kubeplumb-controller");
+    let start = || drop(cluster.sh(CONTROL_PLANE, "systemctl start kubeplumb-controller"));
+    let publishing = "which has only the new kubeplumb";
     interrupt_at(cluster, "receiving kubeplumb");
-    interrupt_at(cluster, "which has only the new kubeplumb");
-    interrupt_at(cluster, &format!("{CONTROL_PLANE}: applying"));
+    interrupt_at(cluster, publishing);
+    interrupt_after(cluster, &[(publishing, &start), (&format!("{CONTROL_PLANE}: applying"), &|| ())]);
     eventually("the rollout goes on by itself", || agent(cluster, CONTROL_PLANE) == NEW);
 
     // An old agent that is up must be able to read each release.
@@ -174,6 +186,18 @@ fn one_apply_upgrades_all_and_restarts_nothing_else() {
     cluster.run(&["plan"]).exits(0).says("No changes to release 4");
 }
 
+fn a_value_that_is_now_refused_holds_up_no_cluster_that_runs_it() {
+    let mut cluster = Cluster::new(support::example());
+    cluster.program = released();
+    let flag = |name: &str, value: &str| json!({"controlPlane": {"apiServer": {"flags": {name: value}}}});
+    cluster.change_for_good(flag("audit-log-path", "-")).apply(&[]).exits(0);
+    cluster.program = support::program();
+    cluster.run(&["check"]).exits(1).says("without --audit-policy-file");
+    let motd = json!({"defaults": {"files": {"/etc/motd": {"content": "new"}}}});
+    cluster.change(motd).apply(&[]).exits(0).says("without --audit-policy-file");
+    cluster.change(flag("goaway-chance", "0.5")).apply(&[]).exits(2).says("between 0 and 0.02");
+}
+
 fn main() -> ExitCode {
     support::runner::run(
         made_by_released,
@@ -186,6 +210,7 @@ fn main() -> ExitCode {
         named![
             an_old_backup_is_restored_on_old_agents,
             a_halted_cluster_gets_the_new_agents_and_its_mended_spec,
+            a_value_that_is_now_refused_holds_up_no_cluster_that_runs_it,
             one_apply_upgrades_all_and_restarts_nothing_else
         ],
     )

@@ -58,6 +58,8 @@ fn joins_with_its_data_volume(cluster: &mut Cluster, vm: &Vm) {
         // The kubelet's own work on volumes waits this long.
         "kubelet": {"syncFrequency": "10s"},
         "kubeletFlags": {"housekeeping-interval": "1m"},
+        // A containerd that restarts gives up on a pod whose shim is slower than this.
+        "containerd": {"config": {"timeouts": {"io.containerd.timeout.shim.load": "2m", "io.containerd.timeout.task.state": "2m"}}},
     });
     change(cluster, settings).apply(&[]).exits(2).says("holds data, and is never formatted");
     answered(change(cluster, json!({"machine": {"dataVolume": vm::EMPTY_DEVICE}})), APPLY).exits(0);
