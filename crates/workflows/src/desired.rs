@@ -14,7 +14,7 @@ use kubeplumb_syntax::{Diagnostic, Location};
 
 use crate::api::{Api, Snapshot};
 use crate::cloud::config::Config;
-use crate::{Site, cloud, version};
+use crate::{Site, cloud, diagnosis, version};
 
 pub(crate) const VERSION: &str = kubeplumb_bundle::Bundle::VERSION;
 pub(crate) const ENDPOINT: &str = "controlPlane.endpoint";
@@ -23,6 +23,12 @@ pub(crate) const PROVIDER: &str = "provider";
 #[derive(Debug, thiserror::Error)]
 #[error("the spec has {} error(s), so nothing was changed", .0.len())]
 pub struct InvalidSpec(pub Vec<Diagnostic>);
+
+impl InvalidSpec {
+    pub(crate) fn unless_empty(findings: Vec<Diagnostic>) -> Result<(), Self> {
+        if findings.is_empty() { Ok(()) } else { Err(Self(findings)) }
+    }
+}
 
 pub(crate) struct Desired {
     pub groups: BTreeMap<String, Rendered>,
@@ -142,7 +148,8 @@ pub fn render_offline(spec: &Spec, site: Option<&Site>) -> Result<BTreeMap<Strin
     let add_ons = |secret: &str| kubeplumb_clouds::add_ons(spec, secret);
     let cloud = Config::new(spec, &found)?.map(|config| cloud_facts(spec, config.masked, config.keys, &add_ons));
     let facts = Facts { cloud, ..offline_facts(spec, version, &endpoint(spec, &present)) };
-    kubeplumb_render::render(spec, &facts).map_err(InvalidSpec)
+    let rendered = kubeplumb_render::render(spec, &facts).map_err(InvalidSpec)?;
+    InvalidSpec::unless_empty(diagnosis::of_spec(spec, &rendered)).map(|()| rendered)
 }
 
 fn cloud_facts<'a>(

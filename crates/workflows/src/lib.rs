@@ -6,6 +6,7 @@ pub mod apply;
 pub mod backup;
 pub mod cloud;
 pub mod desired;
+mod diagnosis;
 pub mod explain;
 pub mod history;
 pub mod on_node;

@@ -41,7 +41,7 @@ fn check_any(path: &Path, minor: Option<u32>) -> Result<Vec<Diagnostic>> {
     }
     // YAML that claims to be nothing else is most likely a spec in a bad state.
     let is_yaml = path.extension().is_some_and(|extension| extension == "yaml" || extension == "yml");
-    let is_other_object = text.lines().any(|line| line.starts_with("apiVersion:") && line.contains("v1"));
+    let is_other_object = text.lines().any(|line| line.trim_start().starts_with("apiVersion:") && line.contains("v1"));
     if !is_spec && (!is_yaml || is_other_object) {
         ensure!(fits, "{name} is larger than {} KiB", MAX_BYTES >> 10);
         bail!("cannot tell which program reads {name}; docs/doctor.md lists the kinds of file that can be checked");

@@ -7,11 +7,12 @@ pub(crate) mod machines;
 mod release;
 mod upgrade;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, bail, ensure};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
+use kubeplumb_bundle::BundleRef;
 use kubeplumb_cluster::names::CONTROL_PLANE;
 use kubeplumb_cluster::{Program, Proof, random_hex};
 use kubeplumb_machines::Layout;
@@ -27,7 +28,7 @@ pub(crate) use release::author;
 use crate::api::{Api, Snapshot};
 use crate::desired::{Desired, InvalidSpec, Private, VERSION};
 use crate::site::Record;
-use crate::{Site, cloud, version};
+use crate::{Site, cloud, diagnosis, version};
 
 #[derive(Serialize)]
 pub struct Plan {
@@ -76,9 +77,29 @@ pub(crate) struct Running {
 impl Plan {
     pub fn for_spec(spec: &Spec, site: &Site) -> Result<Self> {
         let mut plan = Self::for_any_cluster(spec, site)?;
+        plan.check_settings(spec)?;
         let today = Timestamp::now().to_zoned(TimeZone::UTC).date();
         plan.warnings.extend(end_of_life_warning(spec.kubernetes.minor, today));
         Ok(plan)
+    }
+
+    /// A fault that the cluster runs already holds up no other change, upgrade or restore.
+    fn check_settings(&mut self, spec: &Spec) -> Result<()> {
+        let mut findings = diagnosis::of_spec(spec, &self.desired.groups);
+        if let Basis::Running(running) = &self.basis
+            && !findings.is_empty()
+        {
+            let Snapshot { members, ledger } = &running.snapshot;
+            let reported = members.iter().filter_map(|member| Some(member.report.as_ref()?.bundle.clone()));
+            let newest = ledger.newest().filter(|release| !ledger.rollout.failed.contains(&release.sequence));
+            let names: BTreeSet<String> =
+                reported.chain(newest.iter().flat_map(|it| it.groups.values()).map(BundleRef::name)).collect();
+            let bundles = names.iter().filter_map(|name| ledger.bundle_named(name).ok());
+            let known: BTreeSet<String> = bundles.flat_map(|bundle| diagnosis::of_bundle(spec, &bundle)).collect();
+            let old = findings.extract_if(.., |finding| known.contains(&finding.message));
+            self.warnings.extend(old.map(|it| format!("{}: {}; {}", it.at, it.message, it.help)));
+        }
+        Ok(InvalidSpec::unless_empty(findings)?)
     }
 
     fn for_any_cluster(spec: &Spec, site: &Site) -> Result<Self> {
