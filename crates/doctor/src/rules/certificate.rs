@@ -23,6 +23,9 @@ pub const RULE: Rule = Rule {
     check,
 };
 
+/// A program, and its flag or key that names a file.
+type Named = (Component, &'static str);
+
 const KEYS: [(Component, &str, &str); 8] = [
     (ApiServer, "--tls-cert-file", "--tls-private-key-file"),
     (ApiServer, "--etcd-certfile", "--etcd-keyfile"),
@@ -34,7 +37,7 @@ const KEYS: [(Component, &str, &str); 8] = [
     (Kubelet, "tlsCertFile", "tlsPrivateKeyFile"),
 ];
 /// A certificate, and the CA with which the other side checks it.
-const TRUST: [((Component, &str), (Component, &str)); 6] = [
+const TRUST: [(Named, Named); 6] = [
     ((ApiServer, "--etcd-certfile"), (Etcd, "--trusted-ca-file")),
     ((Etcd, "--cert-file"), (ApiServer, "--etcd-cafile")),
     ((Etcd, "--peer-cert-file"), (Etcd, "--peer-trusted-ca-file")),
@@ -46,7 +49,7 @@ const TRUST: [((Component, &str), (Component, &str)); 6] = [
 fn check(node: &Node, found: &mut Findings) {
     let references = node.references();
     let text = |reference: &Reference| node.files.read(&reference.launch.view.host_path(&reference.path)?).ok();
-    let named = |(component, name): (Component, &str)| {
+    let named = |(component, name): Named| {
         let reference = references.iter().find(|it| it.launch.component == component && it.name == name)?;
         Some((reference, text(reference)?))
     };

@@ -31,15 +31,11 @@ fn check_profiles(node: &Node, found: &mut Findings) -> Option<()> {
     match k0s_flag(unit, "profile").filter(|name| name != "default") {
         // The profiles are then in the API.
         _ if is_on("enable-dynamic-config") => {}
-        Some(name) if is_on("single") || is_on("enable-worker") => {
-            if names().all(|known| known != name) {
-                let message = format!(
-                    "--profile names `{}`, which {} does not define, so the kubelet does not start",
-                    short(&name),
-                    config.document.path
-                );
-                found.error(&unit.start(), message, "add it to workerProfiles, or fix the name");
-            }
+        Some(name) if (is_on("single") || is_on("enable-worker")) && names().all(|known| known != name) => {
+            let (name, path) = (short(&name), &config.document.path);
+            let message =
+                format!("--profile names `{name}`, which {path} does not define, so the kubelet does not start");
+            found.error(&unit.start(), message, "add it to workerProfiles, or fix the name");
         }
         // Other workers may use the profiles of a controller that is not alone.
         None if is_on("single") && names().all(|name| name != "default") => {
