@@ -34,7 +34,7 @@ pub fn a_file_that_another_names_is_mounted_and_restarts_its_reader(cluster: &mu
     cluster.change_for_good(enforcing("restricted", "kata")).apply(&[]).exits(0).says("restarts kube-apiserver");
     assert!(!admits_root(cluster));
     let said = assert_halts(cluster, enforcing("restricted", "No Name"), None);
-    assert!(said.contains("kube-apiserver exited") && said.contains("PodSecurity configuration error"), "{said}");
+    assert!(said.contains("kube-apiserver exited") && said.contains("PodSecurity invalid: exemptions"), "{said}");
 }
 
 pub fn a_control_plane_that_is_down_is_heard_and_mended(cluster: &mut Cluster) {
