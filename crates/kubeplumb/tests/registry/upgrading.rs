@@ -13,9 +13,6 @@ const FIRST_HOST: &str = r#"mkdir -p /etc/kubernetes/tmp; head -c 150M /dev/zero
 
 pub fn nothing_is_drained_until_every_node_has_its_images(site: &mut BareHosts) {
     site.hosts.sh("cp1", FIRST_HOST);
-    // kubeadm would mend that, and restart the kubelet.
-    let endpoint = "$(grep -m1 server: /etc/kubernetes/admin.conf)";
-    site.hosts.sh("cp2", &format!("sed -i \"s,.*server:.*,{endpoint},\" /etc/kubernetes/kubelet.conf"));
     site.cluster.run(&["backup", "older.age"]).exits(0);
     let (before, release, older) = (site.cluster.processes(), site.cluster.release(), site.publish(FIRST, None));
     let version = site.publish(PATCHED, None);
