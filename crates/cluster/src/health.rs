@@ -17,7 +17,7 @@ use crate::Member;
 use crate::controller::LEASE;
 use crate::names::{NAMESPACE, UNPROVED_TAINT};
 
-const SYSTEM: &str = "kube-system";
+pub(crate) const SYSTEM: &str = "kube-system";
 const DNS_LABEL: &str = "k8s-app=kube-dns";
 /// The second is in clusters that 0.2.0 made.
 const FLANNEL: [&str; 2] = ["kube-flannel-ds", "flannel"];

@@ -13,9 +13,8 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
 use super::LABEL;
-use crate::{add_ons, health};
-
-const SYSTEM: &str = "kube-system";
+use crate::add_ons;
+use crate::health::{self, SYSTEM};
 
 /// Asks that a control-plane node's own processes hold these Leases before its pod is made.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
