@@ -6,6 +6,7 @@ mod catalog;
 mod component;
 mod entries;
 pub mod overlay;
+pub mod support;
 mod table;
 
 pub use catalog::{Catalog, Entry, etcd_flags, etcd_minors};

@@ -9,7 +9,8 @@ use kubeplumb_bundle::Bundle;
 use serde_json::{Value, json};
 
 use crate::names::{
-    CLAIMANT, CONTROL_PLANE, CORDONED, DRIFT_CONDITION, GROUP_LABEL, MARKS_LABEL, UNINITIALIZED_TAINT, UNPROVED_TAINT,
+    ADDRESSES_LABEL, CLAIMANT, CONTROL_PLANE, CORDONED, DRIFT_CONDITION, GROUP_LABEL, MARKS_LABEL, UNINITIALIZED_TAINT,
+    UNPROVED_TAINT,
 };
 use crate::{Annotation, Challenge, Member, Order, Proof, Report, marks, members, random_hex, store};
 
@@ -68,7 +69,8 @@ pub async fn await_rejoin(client: &Client, name: &str) -> Result<()> {
     let unknown = json!({"status": {"conditions": [{"type": "Ready", "status": "Unknown", "reason": REJOINING}]}});
     api.patch_status(name, &PatchParams::default(), &Patch::Strategic(unknown)).await?;
     let annotations = json!({Order::key(): null, Report::key(): null, Challenge::key(): null, Proof::key(): null});
-    api.patch(name, &PatchParams::default(), &Patch::Merge(json!({"metadata": {"annotations": annotations}}))).await?;
+    let metadata = json!({"annotations": annotations, "labels": {ADDRESSES_LABEL: null}});
+    api.patch(name, &PatchParams::default(), &Patch::Merge(json!({"metadata": metadata}))).await?;
     // kubeadm finds etcd's members by their mirror pods.
     let mirrors = ListParams::default().labels("tier=control-plane").fields(&format!("spec.nodeName={name}"));
     let pods = Api::<Pod>::namespaced(client.clone(), "kube-system");
@@ -108,7 +110,7 @@ pub async fn release_all(client: &Client) -> Result<()> {
         let condition = json!({"status": {"conditions": [{"type": DRIFT_CONDITION, "$patch": "delete"}]}});
         api.patch_status(&name, &PatchParams::default(), &Patch::Strategic(condition)).await?;
         // Last, because it is how the Node is found again.
-        let labels = json!({"metadata": {"labels": {GROUP_LABEL: null, MARKS_LABEL: null}}});
+        let labels = json!({"metadata": {"labels": {GROUP_LABEL: null, MARKS_LABEL: null, ADDRESSES_LABEL: null}}});
         api.patch(&name, &PatchParams::default(), &Patch::Merge(labels)).await?;
     }
     Ok(())

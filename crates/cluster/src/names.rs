@@ -13,6 +13,8 @@ pub const CLOUD: &str = "cloud";
 
 /// Names the bundle whose labels and taints the Node carries.
 pub const MARKS_LABEL: &str = "node-restriction.kubernetes.io/kubeplumb-marks";
+/// A digest of the internal addresses in a node's first serving certificate. Its kubelet cannot change such a label.
+pub const ADDRESSES_LABEL: &str = "node-restriction.kubernetes.io/kubeplumb-addresses";
 pub const UNPROVED_TAINT: &str = "kubeplumb.io/unproved";
 /// The cloud's controller takes it off.
 pub const UNINITIALIZED_TAINT: &str = "node.cloudprovider.kubernetes.io/uninitialized";

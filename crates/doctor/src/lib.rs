@@ -3,6 +3,8 @@
 mod addresses;
 pub mod cases;
 mod certificates;
+pub mod cis;
+pub mod cluster;
 mod constraints;
 pub mod explain;
 mod findings;
@@ -13,7 +15,7 @@ mod values;
 mod watched;
 mod wording;
 
-use kubeplumb_model::{Extent, Files, Node, Overlay};
+use kubeplumb_model::{Extent, Files, Node, Overlay, Versions};
 use kubeplumb_syntax::{Diagnostic, Severity};
 use serde::Serialize;
 
@@ -27,6 +29,9 @@ pub struct Report {
     pub kubernetes: Option<String>,
     /// The worst first, with secrets masked.
     pub findings: Vec<Diagnostic>,
+    /// Empty unless they were asked for.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub cis: Vec<cis::Check>,
 }
 
 impl Report {
@@ -35,10 +40,19 @@ impl Report {
     }
 }
 
-/// Without `minor`, the version is taken from the files.
-pub fn examine(files: &dyn Files, extent: Extent, minor: Option<u32>) -> Report {
+/// A version that is not given is taken from the files.
+pub fn examine(files: &dyn Files, extent: Extent, versions: impl Into<Versions>) -> Report {
     let files = Watched::new(files);
-    judge(&Node::read(&files, extent, minor), &files)
+    judge(&Node::read(&files, extent, versions), &files)
+}
+
+/// As `examine`, and by the CIS Kubernetes Benchmark too.
+pub fn examine_with_cis(files: &dyn Files, extent: Extent, minor: Option<u32>) -> Report {
+    let files = Watched::new(files);
+    let node = Node::read(&files, extent, minor);
+    let mut report = judge(&node, &files);
+    cis::add_to(&mut report, &node, None);
+    report
 }
 
 /// `None` if it is not a file of any program that the rules know. `name` is what the findings call it.
@@ -68,5 +82,5 @@ fn judge(node: &Node, files: &Watched) -> Report {
     }
     findings.sort_by(|a, b| (a.severity, &a.at).cmp(&(b.severity, &b.at)));
     redact::add_excerpts(node, &mut findings);
-    Report { kubernetes: node.minor.map(|minor| format!("1.{minor}")), findings }
+    Report { kubernetes: node.minor.map(|minor| format!("1.{minor}")), findings, cis: Vec::new() }
 }

@@ -2,6 +2,7 @@
 
 mod certificate;
 mod cgroup_driver;
+mod cgroup_version;
 mod checkpoint;
 mod cloud_config_key;
 mod cloud_config_quoting;
@@ -143,6 +144,7 @@ pub const ALL: &[&Rule] = &[
     &kernel_setting::RULE,
     &swap::RULE,
     &cgroup_driver::RULE,
+    &cgroup_version::RULE,
     &containerd_cri_disabled::RULE,
     &containerd_table::RULE,
     &containerd_file_not_read::RULE,

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::io::{Error, ErrorKind, Read, Result};
 
 use kubeplumb_model::Files;
-use kubeplumb_model::files::{Entry, means_missing};
+use kubeplumb_model::files::{Entry, Permissions, means_missing};
 
 /// A node's configuration is some tens of kilobytes. This bounds a tree that names large files many times.
 const MAX_TOTAL_BYTES: usize = 4 << 20;
@@ -51,6 +51,10 @@ impl Files for Watched<'_> {
 
     fn open(&self, real_path: &str) -> Result<Box<dyn Read>> {
         self.files.open(real_path)
+    }
+
+    fn permissions(&self, real_path: &str) -> Result<Permissions> {
+        self.files.permissions(real_path)
     }
 
     fn read(&self, path: &str) -> Result<String> {

@@ -25,7 +25,7 @@ pub enum Command {
     Init(commands::init::Args),
     /// Judge a spec, or a component's configuration file, offline
     Check(commands::check::Args),
-    /// Find the settings that are not in effect on this machine, or in a copy of a node's files
+    /// Find the settings that are not in effect on this machine, in a copy of a node's files, or in a whole cluster
     Doctor(commands::doctor::Args),
     /// Write each group's files to a folder, with secrets masked
     Render(commands::render::Args),

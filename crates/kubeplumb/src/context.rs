@@ -23,7 +23,7 @@ pub struct Context {
     pub output: Format,
     /// An admin kubeconfig, for a cluster that was not made from here
     #[arg(long, global = true, value_name = "FILE")]
-    kubeconfig: Option<PathBuf>,
+    pub kubeconfig: Option<PathBuf>,
     /// The OpenSSH private key that signs releases [default: the one made with the cluster]
     #[arg(long, global = true, value_name = "FILE")]
     signing_key: Option<PathBuf>,

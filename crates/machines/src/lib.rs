@@ -9,7 +9,6 @@ mod parallel;
 mod provider;
 mod run;
 mod ssh;
-mod support;
 
 use std::path::Path;
 
@@ -22,7 +21,6 @@ pub use parallel::in_parallel;
 pub use provider::{Listed, Machine, Progress, Provider, Unreachable};
 pub use ssh::allows_cgroup_v1;
 pub use ssh::install::needs as host_needs;
-pub use support::{Support, containerd_support};
 
 /// `state` is the cluster's own folder. Clusters and processes may share `cache`.
 /// A cluster that exists keeps its provider, whatever the spec has come to say.

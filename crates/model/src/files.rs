@@ -1,11 +1,13 @@
 //! A node's files, named by their paths on the node.
 
+mod fetched;
 mod overlay;
 mod tree;
 
 use std::io::{Cursor, Error, ErrorKind, Read, Result};
 use std::time::SystemTime;
 
+pub use fetched::{Fetched, Request};
 pub use overlay::Overlay;
 pub use tree::Tree;
 
@@ -26,6 +28,14 @@ pub enum Entry {
     Special,
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Permissions {
+    /// Without the file's type.
+    pub mode: u32,
+    pub user: u32,
+    pub group: u32,
+}
+
 /// The three required methods get absolute paths that lead through no link.
 pub trait Files {
     fn entry(&self, real_path: &str) -> Result<Entry>;
@@ -35,6 +45,10 @@ pub trait Files {
     /// For a program or a database, which is too large to be read whole.
     fn open(&self, real_path: &str) -> Result<Box<dyn Read>> {
         Ok(Box::new(Cursor::new(self.contents(real_path)?)))
+    }
+
+    fn permissions(&self, _real_path: &str) -> Result<Permissions> {
+        Err(ErrorKind::Unsupported.into())
     }
 
     /// Follows links as the node would: neither an absolute target nor `..` leaves the root.
@@ -103,6 +117,14 @@ pub trait Files {
             _ => None,
         }
     }
+}
+
+fn too_large() -> Error {
+    Error::new(ErrorKind::FileTooLarge, format!("it is larger than {} KiB", MAX_BYTES >> 10))
+}
+
+fn too_many() -> Error {
+    Error::new(ErrorKind::FileTooLarge, format!("it holds more than {MAX_NAMES} files"))
 }
 
 pub fn means_missing(error: &Error) -> bool {

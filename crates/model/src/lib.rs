@@ -24,5 +24,5 @@ pub mod systemd;
 pub mod version;
 
 pub use files::{Files, Overlay, Tree};
-pub use node::{Extent, Node};
+pub use node::{Extent, Node, Versions};
 pub use sources::{Source, SourceKind};

@@ -41,6 +41,21 @@ pub enum Runtime {
     Docker,
 }
 
+/// What is known from elsewhere than a node's files.
+#[derive(Debug, Clone, Default)]
+pub struct Versions {
+    /// The minor version for which everything is to be judged, whatever is installed.
+    pub stated: Option<u32>,
+    pub kubelet: Option<u32>,
+    pub containerd: Option<String>,
+}
+
+impl From<Option<u32>> for Versions {
+    fn from(stated: Option<u32>) -> Self {
+        Self { stated, ..Self::default() }
+    }
+}
+
 pub struct Node<'a> {
     pub files: &'a dyn Files,
     pub extent: Extent,

@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 use kubeplumb_syntax::Location;
 use kubeplumb_syntax::pflag::Argument;
 
-use crate::files::{Files, file_name};
+use crate::files::{Entry, Files, file_name};
 use crate::invocation::{Invocation, component_named};
 use crate::systemd::Environment;
 
@@ -56,7 +56,13 @@ impl Process {
         status.lines().any(|line| line.starts_with("NSpid:") && line.split_whitespace().count() > 2)
     }
 
-    pub fn started(&self, files: &dyn Files) -> Option<SystemTime> {
+    /// Whether the file was written after it started, a moment that is known only to the second.
+    pub fn started_before(&self, files: &dyn Files, path: &str) -> bool {
+        let Ok((_, Entry::File { modified: Some(modified) })) = files.resolve(path) else { return false };
+        self.started(files).is_some_and(|started| modified > started + Duration::from_secs(2))
+    }
+
+    fn started(&self, files: &dyn Files) -> Option<SystemTime> {
         let ticks: u64 = self.file(files, "stat")?.rsplit_once(')')?.1.split_whitespace().nth(19)?.parse().ok()?;
         let boot = files.read("/proc/stat").ok()?.lines().find_map(|line| line.strip_prefix("btime ")?.parse().ok())?;
         SystemTime::UNIX_EPOCH.checked_add(Duration::from_secs((ticks / TICKS_PER_SECOND).checked_add(boot)?))

@@ -16,6 +16,9 @@ pub fn render(draft: &mut Draft, group: &Group, spec: &Spec) {
     let catalog = Catalog::for_minor(minor.min(*Catalog::minors().end())).expect("managed versions have catalogs");
     fields(draft, group, catalog.kubelet_fields());
     flags(draft, group, &crate::cloud::kubelet_flags(spec));
+    for path in [KUBELET_DROP_IN, KUBELET_UNIT].into_iter().filter(|_| spec.is_hardened) {
+        draft.bundle.files.entry(path.into()).and_modify(|file| file.mode = 0o600);
+    }
 }
 
 fn fields(draft: &mut Draft, group: &Group, known: &BTreeMap<String, Field>) {

@@ -15,6 +15,10 @@ use crate::target::etcd_minor_for;
 use crate::{Cloud, CloudSetting, Order, SshAddress};
 
 pub const CONTROL_PLANE_GROUP: &str = "control-plane";
+/// The setting with which a kubelet asks the cluster's CA for its serving certificate.
+pub const SERVING_CERTIFICATES: &str = "kubelet.serverTLSBootstrap";
+/// The API server's flag that follows from it.
+pub const KUBELET_CA_FLAG: &str = "kubelet-certificate-authority";
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Spec {
@@ -36,6 +40,8 @@ pub struct Spec {
     pub rollout: Rollout,
     /// OpenSSH public keys; `None` keeps the cluster's present signers.
     pub signers: Option<Vec<String>>,
+    /// `hardening: cis`, whose settings are among the groups' already.
+    pub is_hardened: bool,
     /// `host:port`, where the nodes reach the API.
     pub endpoint: Option<String>,
     pub cert_sans: Vec<String>,

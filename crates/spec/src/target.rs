@@ -13,14 +13,9 @@ pub const FIRST_TO_NEED_ETCD_3_6: u32 = 36;
 
 /// The etcd 3.x that a cluster runs. Local nodes keep Debian's 3.5 for as long as they can.
 pub fn etcd_minor_for(kubernetes: u32, tag: Option<&str>, has_real_machines: bool) -> u32 {
-    let kubeadms_choice = match kubernetes {
-        ..=33 => 5,
-        34..=36 => 6,
-        _ => 7,
-    };
     let tagged = tag.and_then(|tag| tag.split(['.', '-']).nth(1)?.parse().ok());
     match has_real_machines {
-        true => tagged.unwrap_or(kubeadms_choice),
+        true => tagged.unwrap_or(kubeplumb_catalog::support::kubeadms_etcd(kubernetes)),
         false => 5 + u32::from(kubernetes >= FIRST_TO_NEED_ETCD_3_6),
     }
 }

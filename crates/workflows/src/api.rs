@@ -60,6 +60,11 @@ impl Api {
         self.call_within(PATIENCE, request)
     }
 
+    /// For work that keeps its own time limits.
+    pub fn run<T>(&self, work: impl AsyncFnOnce(&Client) -> T) -> T {
+        self.runtime.block_on(work(&self.client))
+    }
+
     fn call_within<T, E: Into<anyhow::Error>>(
         &self,
         patience: Duration,

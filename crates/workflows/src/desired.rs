@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::ffi::OsStringExt;
 
 use anyhow::{Context, Result};
-use kubeplumb_bundle::Gates;
+use kubeplumb_bundle::{Component, Gates};
 use kubeplumb_clouds::Found;
-use kubeplumb_cluster::{Budget, Pace, Signer, store};
+use kubeplumb_cluster::{Budget, Member, Pace, Signer, store};
 use kubeplumb_machines::{Layout, NO_ENDPOINT_YET, archive_images};
 use kubeplumb_render::{CloudFacts, Facts, Rendered};
-use kubeplumb_spec::{FileSource, MaxUnavailable, Plugin, Provider, Spec};
+use kubeplumb_spec::{FileSource, KUBELET_CA_FLAG, MaxUnavailable, Plugin, Provider, SERVING_CERTIFICATES, Spec};
 use kubeplumb_syntax::{Diagnostic, Location};
 
 use crate::api::{Api, Snapshot};
@@ -39,6 +39,8 @@ pub(crate) struct Desired {
     pub signers: Option<BTreeSet<Signer>>,
     /// The cloud config names something that the cloud has yet to make.
     pub awaits_cloud: bool,
+    /// The API server is to verify kubelets' certificates, but in a later release, since some have none yet.
+    pub awaits_kubelets: bool,
 }
 
 /// What bundles are made from, beside the spec and what is fixed.
@@ -78,6 +80,7 @@ impl Desired {
             },
             signers: spec.signers.as_ref().map(|keys| keys.iter().map(|key| key.parse()).collect()).transpose()?,
             awaits_cloud,
+            awaits_kubelets: false,
         })
     }
 
@@ -92,7 +95,10 @@ impl Desired {
                 (newest.fixed.clone(), api.call(store::salt)?, cloud::shared(spec, api)?)
             }
         };
-        Self::at_version(spec, &version::chosen(spec, site, snapshot)?, fixed, Private { salt: &salt, found: &found })
+        let (version, sooner) = (version::chosen(spec, site, snapshot)?, until_kubelets_serve(spec, snapshot));
+        let desired =
+            Self::at_version(sooner.as_ref().unwrap_or(spec), &version, fixed, Private { salt: &salt, found: &found })?;
+        Ok(Self { awaits_kubelets: sooner.is_some(), ..desired })
     }
 
     pub fn at_version(
@@ -137,6 +143,19 @@ impl Desired {
     pub fn version(&self) -> &str {
         &self.fixed[VERSION]
     }
+}
+
+/// The spec without the flag that would cut the API server off from a kubelet which still signs its own certificate.
+fn until_kubelets_serve(spec: &Spec, Snapshot { members, ledger }: &Snapshot) -> Option<Spec> {
+    spec.components[&Component::ApiServer].flags.get(KUBELET_CA_FLAG)?;
+    let stays = |member: &&Member| !member.is_down() && spec.groups.iter().any(|group| group.name == member.group);
+    let names: BTreeSet<_> = members.iter().filter(stays).flat_map(|it| &it.report).map(|it| &it.bundle).collect();
+    let bundles: Vec<_> = names.into_iter().filter_map(|name| ledger.bundle_named(name).ok()).collect();
+    let verifies = bundles.iter().any(|it| it.settings.contains_key(&format!("apiServer.flags.{KUBELET_CA_FLAG}")));
+    let serve = bundles.iter().all(|it| it.settings.get(SERVING_CERTIFICATES).is_some_and(|it| it.declared == true));
+    let mut sooner = (!verifies && !serve).then(|| spec.clone())?;
+    sooner.components.get_mut(&Component::ApiServer)?.flags.remove(KUBELET_CA_FLAG);
+    Some(sooner)
 }
 
 /// Reads no secret and asks no provider.

@@ -7,6 +7,7 @@ pub mod backup;
 pub mod cloud;
 pub mod desired;
 mod diagnosis;
+pub mod doctor;
 pub mod explain;
 pub mod history;
 pub mod on_node;

@@ -2,8 +2,8 @@
 
 use anyhow::{Result, bail};
 use kubeplumb_bundle::Bundle;
+use kubeplumb_catalog::support::{Support, containerd_support};
 use kubeplumb_cluster::Member;
-use kubeplumb_machines::{Support, containerd_support};
 use kubeplumb_spec::{Provider, Spec, etcd_minor_for};
 use semver::Version;
 

@@ -4,6 +4,7 @@ mod cloud;
 mod leader;
 mod metrics;
 mod pass;
+mod serving;
 mod trials;
 
 use std::convert::Infallible;
@@ -33,13 +34,14 @@ pub struct Home {
 /// Runs until an error, after which the caller starts it again with new credentials.
 pub async fn run(config: Config, name: &str, home: Home, metrics: &Metrics) -> Result<Infallible> {
     let client = Client::try_from(config.clone())?;
-    let for_cloud = client.clone();
+    let for_requests = client.clone();
     let mut lease = leader::Lease::new(&client, name);
     lease.acquire().await?;
     tracing::info!("leading");
     let ended = tokio::select! {
         lost = lease.keep() => lost,
-        failed = cloud::serve(&for_cloud, home), if home.is_on_a_cloud => failed,
+        failed = cloud::serve(&for_requests, home), if home.is_on_a_cloud => failed,
+        failed = serving::approve(&for_requests, home) => failed,
         failed = lead(client, config, name, home, metrics) => failed,
     };
     metrics.clear();

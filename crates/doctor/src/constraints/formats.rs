@@ -31,6 +31,9 @@ pub const ALL: &[Format] = &[
     format("address", "an IP address, with or without a port", |text| {
         is_ip(text) || text.parse::<SocketAddr>().is_ok()
     }),
+    format("loopback", "a loopback address, such as 127.0.0.1:10249", |text| {
+        text.parse::<IpAddr>().or_else(|_| host_of(text).parse()).is_ok_and(|address| address.is_loopback())
+    }),
     format("port-range", "a range of ports, such as 30000-32767", |text| {
         let ports: Result<Vec<u16>, _> = text.split(['-', '+']).map(|port| port.trim().parse()).collect();
         ports.is_ok_and(|ports| ports.len() <= 2 && (text.contains('+') || ports.is_sorted()))

@@ -1,12 +1,13 @@
 //! What programs demand of their settings. The demands are data, in `constraints/`, where each line is:
 //!
 //! ```text
-//! [~] [since N | until N] [if CONDITION, ... then] CONDITION [or CONDITION ...] [| OUTCOME [| FIX]]
+//! [CHECK] [~] [since N | until N] [if CONDITION, ... then] CONDITION [or CONDITION ...] [| OUTCOME [| FIX]]
 //! ```
 //!
 //! `[SUBJECT]` starts the lines of a program, or of a kind of file, and `[KIND KEY ...]` those of each item below
 //! those keys. `~` marks what the program runs on without. `N` is a minor version of Kubernetes. A condition is a name
-//! and a [`Test`](condition::Test). A name is a dotted field, a `--flag`, or `gate.NAME`.
+//! and a [`Test`](condition::Test). A name is a dotted field, a `--flag`, or `gate.NAME`. Only a benchmark's lines
+//! have a `CHECK`, which is its number there.
 
 mod condition;
 mod formats;
@@ -14,7 +15,7 @@ mod subject;
 
 use std::sync::LazyLock;
 
-use kubeplumb_syntax::Severity;
+use kubeplumb_syntax::{Location, Severity};
 
 use self::condition::Condition;
 use self::subject::Lookup;
@@ -38,6 +39,7 @@ pub struct Section {
 }
 
 pub struct Constraint {
+    pub check: Option<&'static str>,
     severity: Severity,
     minors: (u32, u32),
     given: Vec<Condition>,
@@ -47,9 +49,20 @@ pub struct Constraint {
     fix: Option<&'static str>,
 }
 
-pub static SECTIONS: LazyLock<Vec<Section>> = LazyLock::new(|| {
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Verdict {
+    DoesNotApply,
+    Kept,
+    Unknown,
+    Broken,
+}
+
+static SECTIONS: LazyLock<Vec<Section>> = LazyLock::new(|| parse(&TABLES));
+pub static CIS: LazyLock<Vec<Section>> = LazyLock::new(|| parse(&[include_str!("../../constraints/cis.txt")]));
+
+fn parse(tables: &[&'static str]) -> Vec<Section> {
     let mut sections: Vec<Section> = Vec::new();
-    for line in TABLES.iter().flat_map(|table| table.lines()).filter(|line| !line.is_empty() && !line.starts_with('#'))
+    for line in tables.iter().flat_map(|table| table.lines()).filter(|line| !line.is_empty() && !line.starts_with('#'))
     {
         match line.strip_prefix('[').and_then(|heading| heading.strip_suffix(']')) {
             Some(heading) => {
@@ -63,7 +76,7 @@ pub static SECTIONS: LazyLock<Vec<Section>> = LazyLock::new(|| {
         }
     }
     sections
-});
+}
 
 /// `name` is a heading's.
 pub fn check(name: &str, subject: &Subject, found: &mut Findings) {
@@ -78,6 +91,8 @@ impl Constraint {
     fn parse(line: &'static str) -> Self {
         let mut parts = line.split(" | ");
         let rule = parts.next().unwrap_or_default();
+        let numbered = rule.split_once(' ').filter(|_| rule.starts_with(|c: char| c.is_ascii_digit()));
+        let (check, rule) = numbered.map_or((None, rule), |(check, rule)| (Some(check), rule));
         let (severity, rule) = rule.strip_prefix("~ ").map_or((Severity::Error, rule), |it| (Severity::Warning, it));
         let (minors, rule) = match rule.splitn(3, ' ').collect::<Vec<_>>()[..] {
             ["since", minor, rest] => ((minor.parse().expect(line), u32::MAX), rest),
@@ -88,6 +103,7 @@ impl Constraint {
         let conditions =
             |text: &'static str, separator| text.split_terminator(separator).map(Condition::parse).collect();
         Self {
+            check,
             severity,
             minors,
             given: conditions(given, ", "),
@@ -99,23 +115,42 @@ impl Constraint {
 
     /// What cannot be told raises no alarm.
     fn check(&self, subject: &Subject, found: &mut Findings) {
-        let is_broken = (self.minors.0..=self.minors.1).contains(&subject.minor.unwrap_or(u32::MAX))
-            && self.given.iter().all(|condition| condition.holds(subject) == Some(true))
-            && self.demands.iter().all(|condition| condition.holds(subject) == Some(false));
-        if !is_broken {
-            return;
+        if self.verdict(subject) == Verdict::Broken
+            && let Some(at) = self.place(subject)
+        {
+            let (message, help) = self.explain(subject);
+            found.add(self.severity, &at, message, help);
         }
-        let conditions = || self.demands.iter().chain(&self.given);
-        let written = conditions().flat_map(Condition::names).find_map(|name| match subject.get(name) {
+    }
+
+    pub fn verdict(&self, subject: &Subject) -> Verdict {
+        let any = |conditions: &[Condition], outcome| conditions.iter().any(|it| it.holds(subject) == outcome);
+        let is_for_version = (self.minors.0..=self.minors.1).contains(&subject.minor.unwrap_or(u32::MAX));
+        match () {
+            () if !is_for_version || any(&self.given, Some(false)) => Verdict::DoesNotApply,
+            () if any(&self.demands, Some(true)) => Verdict::Kept,
+            () if any(&self.given, None) || any(&self.demands, None) => Verdict::Unknown,
+            () => Verdict::Broken,
+        }
+    }
+
+    /// The first of its settings that is written somewhere.
+    pub fn place(&self, subject: &Subject) -> Option<Location> {
+        let mut names = self.demands.iter().chain(&self.given).flat_map(Condition::names);
+        let written = names.find_map(|name| match subject.get(name) {
             Lookup::Given(it) => Some(it.at),
             _ => None,
         });
-        let Some(at) = written.or(subject.start()) else { return };
+        written.or(subject.start())
+    }
+
+    /// How it is broken, and the fix.
+    pub fn explain(&self, subject: &Subject) -> (String, String) {
         let facts = list(self.given.iter().chain(&self.demands).flat_map(|condition| condition.facts(subject)));
         let outcome = self.outcome.map_or_else(|| format!("{} exits", subject.reader), str::to_owned);
         let fixes: Vec<String> = self.demands.iter().map(|condition| condition.fix(subject)).collect();
         let help = self.fix.map_or_else(|| fixes.join(", or "), str::to_owned);
-        found.add(self.severity, &at, format!("{facts}, so {outcome}"), help);
+        (format!("{facts}, so {outcome}"), help)
     }
 }
 
@@ -141,7 +176,7 @@ mod tests {
     #[test]
     fn every_name_is_one_that_its_program_has() {
         let catalogs = || Catalog::minors().filter_map(Catalog::for_minor);
-        for Section { subjects, below, constraints } in SECTIONS.iter() {
+        for Section { subjects, below, constraints } in SECTIONS.iter().chain(CIS.iter()) {
             let names = constraints.iter().flat_map(|it| it.given.iter().chain(&it.demands)).flat_map(Condition::names);
             for (name, subject) in names.flat_map(|name| subjects.iter().map(move |subject| (name, *subject))) {
                 let kind = KINDS.iter().find(|kind| kind.name == subject);

@@ -1,8 +1,6 @@
 use std::collections::BTreeSet;
-use std::time::Duration;
 
 use kubeplumb_model::document::Document;
-use kubeplumb_model::files::Entry;
 use kubeplumb_model::launch::Launch;
 use kubeplumb_model::process::Process;
 use kubeplumb_model::program::{Origin, Program};
@@ -24,9 +22,6 @@ pub const RULE: Rule = Rule {
     needs: Needs::Node,
     check,
 };
-
-/// A process's start is known only to the second.
-const LEEWAY: Duration = Duration::from_secs(2);
 
 fn check(node: &Node, found: &mut Findings) {
     for program in node.programs.iter().filter(|program| program.launch.is_visible()) {
@@ -110,11 +105,8 @@ fn check_times<'a>(
     documents: impl Iterator<Item = &'a Document>,
     found: &mut Findings,
 ) {
-    let Some(started) = process.started(node.files).filter(|_| node.extent == Extent::Live) else { return };
-    for document in documents {
-        if let Ok((_, Entry::File { modified: Some(modified) })) = node.files.resolve(&document.path)
-            && modified > started + LEEWAY
-        {
+    for document in documents.filter(|_| node.extent == Extent::Live) {
+        if process.started_before(node.files, &document.path) {
             let (path, name, id) = (&document.path, process.name(), process.id);
             let message =
                 format!("{path} was written after {name} (process {id}) started, and is read only at the start");

@@ -2,6 +2,7 @@
 
 mod baseline;
 mod changes;
+mod doctor;
 #[path = "../../tests/scale/fleet.rs"]
 mod fleet;
 #[path = "../../tests/scale/host.rs"]
@@ -46,6 +47,7 @@ enum Row {
     BadFlag,
     Idle,
     Doctor,
+    DoctorCluster,
     Groups,
     Scale,
 }
@@ -66,7 +68,7 @@ fn main() -> ExitCode {
     if wants(Row::Create) {
         changes::create(rounds);
     }
-    if compares || wants(Row::Idle) || wants(Row::Doctor) {
+    if compares || wants(Row::Idle) || wants(Row::Doctor) || wants(Row::DoctorCluster) {
         let baseline = compares.then(|| Baseline::new().0.with_python());
         let mut cluster = Cluster::running(example());
         let comparisons: [(_, fn(_, &mut _, &_)); _] = [
@@ -83,6 +85,9 @@ fn main() -> ExitCode {
         }
         if wants(Row::Doctor) {
             on_nodes::doctor(&cluster);
+        }
+        if wants(Row::DoctorCluster) {
+            doctor::cluster(&cluster, rounds);
         }
     }
     if wants(Row::Groups) {

@@ -5,17 +5,27 @@ use kubeplumb_model::{Extent, Tree, version};
 use kubeplumb_syntax::{Diagnostic, Severity};
 use serde::Serialize;
 
-use super::Exit;
+use super::{Consent, Exit};
 use crate::context::{Context, Format};
-use crate::output;
+use crate::output::{self, progress::Display};
+use kubeplumb_doctor::cluster::{Health, Options};
+use kubeplumb_workflows::doctor::Cluster;
 
 #[derive(clap::Args)]
 pub struct Args {
     /// Examine a copy of a node's files in place of this machine
     #[arg(long, value_name = "DIR")]
     root: Option<PathBuf>,
+    /// Examine every node of the cluster that the kubeconfig names; with --kubernetes, also for that upgrade
+    #[arg(long, conflicts_with = "root")]
+    cluster: bool,
+    /// Also judge the automated checks of the CIS Kubernetes Benchmark
+    #[arg(long)]
+    cis: bool,
     #[command(flatten)]
     version: Version,
+    #[command(flatten)]
+    consent: Consent,
 }
 
 #[derive(clap::Args)]
@@ -30,15 +40,41 @@ fn parse_minor(text: &str) -> Result<u32, &'static str> {
 }
 
 pub fn run(args: &Args, context: &Context) -> Result<Exit> {
-    let report = match &args.root {
+    let (tree, extent) = match &args.root {
+        _ if args.cluster => return run_on_cluster(args, context),
         Some(root) => {
             ensure!(fs_err::metadata(root)?.is_dir(), "{} is not a folder; unpack an archive first", root.display());
             std::fs::read_dir(root).with_context(|| format!("cannot read {}", root.display()))?;
-            kubeplumb_doctor::examine(&Tree::new(root), Extent::Copy, args.version.minor)
+            (Tree::new(root), Extent::Copy)
         }
-        None => kubeplumb_doctor::examine(&Tree::new("/"), Extent::Live, args.version.minor),
+        None => (Tree::new("/"), Extent::Live),
     };
-    print_findings(context, &report, &report.findings)
+    let report = match args.cis {
+        true => kubeplumb_doctor::examine_with_cis(&tree, extent, args.version.minor),
+        false => kubeplumb_doctor::examine(&tree, extent, args.version.minor),
+    };
+    let exit = print_findings(context, &report, &report.findings)?;
+    if context.output == Format::Text {
+        anstream::print!("{}", output::doctor::describe_checks(&report.cis));
+    }
+    Ok(exit)
+}
+
+fn run_on_cluster(args: &Args, context: &Context) -> Result<Exit> {
+    let cluster = Cluster::open(context.kubeconfig.as_deref())?;
+    anstream::eprintln!("{}", cluster.intention());
+    args.consent.ask("Go ahead?")?;
+    let display = Display::new();
+    let report =
+        cluster.diagnose(Options { upgrade_to: args.version.minor, cis: args.cis }, &|event| display.show(event))?;
+    drop(display);
+    match context.output {
+        Format::Sarif => {
+            context.print(&kubeplumb_doctor::sarif::log(&output::doctor::grouped(&report)), |_| String::new())?
+        }
+        _ => context.print(&report, output::doctor::describe_cluster)?,
+    }
+    Ok(Exit::well_if(report.nodes.iter().all(|node| node.state == Health::Sound)))
 }
 
 /// `document` is what `-o json` prints.

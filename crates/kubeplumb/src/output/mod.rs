@@ -1,6 +1,7 @@
 //! Text for people. Results go to standard output, and everything else to standard error.
 
 pub mod alike;
+pub mod doctor;
 pub mod plan;
 pub mod progress;
 pub mod verification;

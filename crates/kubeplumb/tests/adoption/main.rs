@@ -1,5 +1,6 @@
 //! Adopts a cluster that plain kubeadm built, on hosts with a real sshd. It needs root; scripts/test installs the rest.
 
+mod diagnosis;
 mod plain;
 #[path = "../support/mod.rs"]
 mod support;
@@ -17,7 +18,11 @@ fn main() -> ExitCode {
         support::runner::run(
             Plain::new,
             |_| (),
-            named![what_would_be_lost_or_cannot_be_managed_is_refused, it_is_imported_adopted_changed_and_detached],
+            named![
+                diagnosis::doctor_reads_every_node_and_leaves_nothing,
+                what_would_be_lost_or_cannot_be_managed_is_refused,
+                it_is_imported_adopted_changed_and_detached
+            ],
             &[],
         )
     })

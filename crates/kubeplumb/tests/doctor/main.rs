@@ -1,6 +1,7 @@
 //! `doctor` on a real node, and its model against the node's systemd and kubelet. Needs root, as the `local` tests do.
 
 mod findings;
+mod hardening;
 mod kubelet;
 #[path = "../support/mod.rs"]
 mod support;
@@ -39,8 +40,9 @@ fn main() -> ExitCode {
             findings::a_user_is_told_what_could_not_be_read,
             findings::an_edit_is_found_and_explained_until_the_restart,
             systemd::commands_and_variables_are_those_of_systemd,
+            hardening::the_benchmark_is_judged_by_the_process,
             kubelet::fields_are_those_of_the_kubelet,
         ],
-        &[],
+        named![hardening::a_new_cluster_passes, hardening::a_running_cluster_is_hardened_in_one_apply],
     )
 }

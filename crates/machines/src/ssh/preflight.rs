@@ -9,7 +9,7 @@ use kubeplumb_spec::{CONTROL_PLANE_GROUP, Group, Host, Plugin, Spec, is_node_nam
 
 use super::flannel;
 use super::survey::Survey;
-use crate::{Support, containerd_support};
+use kubeplumb_catalog::support::{Support, containerd_support};
 
 const MAX_SKEW_SECONDS: i64 = 30;
 const KUBELET_PORTS: [u16; 2] = [10248, 10250];

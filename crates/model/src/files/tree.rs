@@ -1,8 +1,9 @@
 use std::fs::{self, File};
-use std::io::{Error, ErrorKind, Read, Result};
+use std::io::{Read, Result};
+use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
-use super::{Entry, Files, MAX_BYTES, MAX_NAMES};
+use super::{Entry, Files, MAX_BYTES, MAX_NAMES, Permissions, too_large, too_many};
 
 /// Real files: those of this machine, or a copy of a node's below a folder.
 #[derive(Debug, Clone)]
@@ -38,7 +39,7 @@ impl Files for Tree {
         let mut bytes = Vec::new();
         File::open(self.on_host(real_path))?.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
         if bytes.len() as u64 > MAX_BYTES {
-            return Err(Error::new(ErrorKind::FileTooLarge, format!("it is larger than {} KiB", MAX_BYTES >> 10)));
+            return Err(too_large());
         }
         Ok(bytes)
     }
@@ -47,12 +48,17 @@ impl Files for Tree {
         Ok(Box::new(File::open(self.on_host(real_path))?))
     }
 
+    fn permissions(&self, real_path: &str) -> Result<Permissions> {
+        let metadata = fs::symlink_metadata(self.on_host(real_path))?;
+        Ok(Permissions { mode: metadata.mode() & 0o7777, user: metadata.uid(), group: metadata.gid() })
+    }
+
     fn names(&self, real_path: &str) -> Result<Vec<String>> {
         let entries = fs::read_dir(self.on_host(real_path))?.take(MAX_NAMES + 1);
         let names: Vec<String> =
             entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect::<Result<_>>()?;
         if names.len() > MAX_NAMES {
-            return Err(Error::new(ErrorKind::FileTooLarge, format!("it holds more than {MAX_NAMES} files")));
+            return Err(too_many());
         }
         Ok(names)
     }

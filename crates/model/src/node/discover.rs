@@ -4,7 +4,7 @@ use kubeplumb_catalog::Component;
 use kubeplumb_syntax::Location;
 use kubeplumb_syntax::pflag::{self, Arity, CommandLine, Dialect};
 
-use super::{Extent, MANIFESTS, Node};
+use super::{Extent, MANIFESTS, Node, Versions};
 use crate::config::{Config, Format};
 use crate::containerd::{self, Containerd};
 use crate::document::Document;
@@ -28,8 +28,9 @@ const SOURCED_FILES: [(&str, Component); 5] = [
 ];
 
 impl<'a> Node<'a> {
-    /// Without `minor`, the version comes from installed packages, paths, the control plane's images or the kubelet.
-    pub fn read(files: &'a dyn Files, extent: Extent, minor: Option<u32>) -> Self {
+    /// A version that is not given comes from installed packages, paths, the control plane's images or the kubelet.
+    pub fn read(files: &'a dyn Files, extent: Extent, versions: impl Into<Versions>) -> Self {
+        let Versions { stated, kubelet, containerd } = versions.into();
         let is_relevant = |name: &String| {
             let stem = name.trim_end_matches(".service");
             UNIT_NAMES.contains(&stem)
@@ -39,7 +40,8 @@ impl<'a> Node<'a> {
         let services: Vec<Service> = names.filter_map(|name| Service::load(files, &name)).collect();
         let packages = version::dpkg_status(files).unwrap_or_default();
 
-        let mut node = Self::empty(files, extent, minor.or_else(|| detect_version(files, &services, &packages)));
+        let minor = stated.or(kubelet).or_else(|| detect_version(files, &services, &packages));
+        let mut node = Self::empty(files, extent, minor);
         node.processes = process::running(files);
         for service in services {
             node.add_service(service);
@@ -50,8 +52,8 @@ impl<'a> Node<'a> {
         node.find_k0s();
         node.find_openshift();
         node.find_unmanaged_kubelet();
-        node.find_manifests(minor);
-        node.find_runtimes(&packages);
+        node.find_manifests(stated);
+        node.find_runtimes(containerd.as_deref().or(version::of_package(&packages, &["containerd", "containerd.io"])));
         node.find_cloud_configs();
         node
     }
@@ -59,7 +61,7 @@ impl<'a> Node<'a> {
     fn find_sourced_files(&mut self) {
         for (path, component) in SOURCED_FILES {
             let declared = self.program(component);
-            if declared.is_some_and(|program| program.launch.is_visible()) {
+            if declared.is_some_and(|program| program.launch.is_visible()) || self.files.is_folder(path) {
                 continue;
             }
             let environment = Environment::sourced(self.files, path);
@@ -131,14 +133,14 @@ impl<'a> Node<'a> {
         }
     }
 
-    fn find_runtimes(&mut self, packages: &str) {
+    fn find_runtimes(&mut self, containerd_version: Option<&str>) {
         let unit = self.service("containerd.service");
         let line = unit.map(|unit| generic_flags(&unit.arguments())).unwrap_or_default();
         let path = line.given("config").or(line.given("c")).map_or(containerd::DEFAULT_PATH, |flag| &flag.value);
         if unit.is_some() || self.files.exists(path) {
-            let installed = version::of_package(packages, &["containerd", "containerd.io"]);
-            let numbers = installed.into_iter().flat_map(|version| version.split(['.', '-', '~', '+']).take(3));
-            let release = numbers.map_while(|number| number.parse().ok()).collect::<Vec<u32>>().try_into().ok();
+            let numbers = containerd_version.into_iter().flat_map(|version| version.split(['.', '-', '~', '+']));
+            let numbers: Vec<u32> = numbers.take(3).map_while(|number| number.parse().ok()).collect();
+            let release = (numbers.len() > 1).then(|| [numbers[0], numbers[1], *numbers.get(2).unwrap_or(&0)]);
             self.add_containerd(Containerd::load(self.files, path, release));
         }
         let drop_ins = self.files.list("/etc/crio/crio.conf.d").unwrap_or_default();

@@ -7,7 +7,8 @@ use serde_json::{Value, json};
 
 use crate::{check, spec, try_render};
 
-const NOT_SETTINGS: [(&str, &str); 10] = [
+const NOT_SETTINGS: [(&str, &str); 11] = [
+    ("hardening", "stands for other keys' values"),
     ("apiVersion", "names the format"),
     ("kind", "names the format"),
     ("name", "names the cluster and its nodes"),

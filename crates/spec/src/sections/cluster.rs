@@ -40,6 +40,7 @@ pub fn shape(target: Target) -> Shape {
         .described("binaries", binaries::shape(), "Where the Kubernetes binaries come from.")
         .described("rollout", rollout::shape(), "How fast a change spreads, and what it must pass.")
         .described("signers", signers::shape(), "The OpenSSH public keys that may publish releases.")
+        .described("hardening", Shape::Choice(&["cis"]), "The CIS Kubernetes Benchmark's settings, as defaults.")
         .described("defaults", group.clone().defined_as("group"), "Settings for every group and the control plane.")
         .described("controlPlane", control_plane::shape(group.clone(), target), "The group named control-plane.")
         .described("nodeGroups", groups::by_name(group.defined_as("group")), "The groups of workers, by name.")
@@ -70,7 +71,8 @@ pub fn read(document: &Node, folder: &Path, findings: &mut Findings) -> Option<S
     machine::check(outside.text_of("name").unwrap_or_default(), &provider, &groups, &merged, findings);
     let endpoint = control_plane::endpoint(&merged[0].1, &mut groups[0].origins);
     let certificate_validity = control_plane::certificate_validity(&merged[0].1, &mut groups[0].origins);
-    let (cert_sans, components) = control_plane::read(&merged[0].1, &mut groups[0].origins, findings);
+    let (cert_sans, mut components) = control_plane::read(&merged[0].1, &mut groups[0].origins, findings);
+    control_plane::verify_kubelets(&mut components, &mut groups);
 
     images::check_etcd(&outside, target, findings);
     let archives = outside.find(&["images", "archives"]).map_or(&[][..], Item::items);
@@ -95,6 +97,7 @@ pub fn read(document: &Node, folder: &Path, findings: &mut Findings) -> Option<S
         binaries: binaries::read(outside.get("binaries"), folder),
         rollout: rollout::read(outside.get("rollout"), findings),
         signers,
+        is_hardened: outside.text_of("hardening").is_some(),
         endpoint,
         cert_sans,
         certificate_validity,

@@ -6,13 +6,13 @@ use kubeplumb_catalog::Component;
 
 use super::groups::{Origins, texts};
 use super::{flags, volumes};
-use crate::ComponentSettings;
 use crate::findings::{Findings, Problem};
 use crate::formats::{Format, TEXT, VARIABLE, is_dns_name, is_host, move_to_secret_file, seconds};
 use crate::mask::is_secret_name;
 use crate::shape::{Record, Shape};
 use crate::target::Target;
 use crate::tree::Item;
+use crate::{ComponentSettings, Group, KUBELET_CA_FLAG, SERVING_CERTIFICATES};
 
 const SERVED_NAME: Format = Format::new("an IP address or a lower-case DNS name", "api.example.com", |name| {
     is_host(name) || name.strip_prefix("*.").is_some_and(is_dns_name)
@@ -79,4 +79,15 @@ pub fn read(
         (component, settings)
     });
     (names, components.into())
+}
+
+/// The API server can check kubelets' certificates only if all of them come from the cluster's CA.
+pub fn verify_kubelets(components: &mut BTreeMap<Component, ComponentSettings>, groups: &mut [Group]) {
+    if groups.iter().all(|group| group.kubelet.get("serverTLSBootstrap").is_some_and(|on| on == true))
+        && let Some(api_server) = components.get_mut(&Component::ApiServer)
+    {
+        api_server.flags.insert(KUBELET_CA_FLAG.into(), vec!["/etc/kubernetes/pki/ca.crt".into()]);
+        let origin = groups[0].origins[SERVING_CERTIFICATES].clone();
+        groups[0].origins.insert(format!("apiServer.flags.{KUBELET_CA_FLAG}"), origin);
+    }
 }

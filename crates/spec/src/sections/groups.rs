@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use kubeplumb_catalog::Component;
 
-use super::{containerd, files, flags, hosts, kubelet, labels, machine, quota, sysctls, taints};
+use super::{containerd, files, flags, hardening, hosts, kubelet, labels, machine, quota, sysctls, taints};
 use crate::findings::{Findings, Problem};
 use crate::formats::{Format, NAME};
 use crate::shape::{Record, Shape};
@@ -52,7 +52,11 @@ pub fn by_name(group: Record) -> Shape {
 
 /// Each group laid over `defaults`: the control plane first, then the others by name.
 pub fn merged<'a>(spec: &'a Item, findings: &mut Findings) -> Vec<(&'a str, Item)> {
-    let defaults = spec.get("defaults").map(|defaults| Rc::new(merge(None, defaults, findings)));
+    let hardened = spec.get("hardening").filter(|item| item.text().is_some()).map(|item| &item.at);
+    let base = hardened.map(|at| Rc::new(hardening::for_every_group(at)));
+    let defaults = spec.get("defaults").map(|defaults| Rc::new(merge(base.as_ref(), defaults, findings))).or(base);
+    let of_control_plane =
+        hardened.map(|at| Rc::new(merge(defaults.as_ref(), &hardening::for_control_plane(at), findings)));
     let unwritten = Item::new(Content::Map(BTreeMap::new()), &spec.at);
     let mut groups = vec![(CONTROL_PLANE_GROUP, spec.get("controlPlane").unwrap_or(&unwritten))];
     for (name, group) in spec.entries_of("nodeGroups") {
@@ -74,7 +78,8 @@ pub fn merged<'a>(spec: &'a Item, findings: &mut Findings) -> Vec<(&'a str, Item
         );
         groups.truncate(1);
     }
-    groups.into_iter().map(|(name, group)| (name, merge(defaults.as_ref(), group, findings))).collect()
+    let inherited = |name| of_control_plane.as_ref().filter(|_| name == CONTROL_PLANE_GROUP).or(defaults.as_ref());
+    groups.into_iter().map(|(name, group)| (name, merge(inherited(name), group, findings))).collect()
 }
 
 pub fn read(merged: &[(&str, Item)], provider: &Provider, folder: &Path, findings: &mut Findings) -> Vec<Group> {

@@ -68,7 +68,7 @@ pub fn refusal(path: &str) -> Option<Problem> {
             ));
         }
         "address" | "port" | "healthzPort" | "healthzBindAddress" | "enableServer" | "enableDebuggingHandlers" => PROOF,
-        "tlsCertFile" | "tlsPrivateKeyFile" | "serverTLSBootstrap" | "authentication.x509.clientCAFile" => PROOF,
+        "tlsCertFile" | "tlsPrivateKeyFile" | "authentication.x509.clientCAFile" => PROOF,
         "rotateCertificates" | "registerNode" | "runOnce" => IDENTITY,
         "staticPodPath" | "containerRuntimeEndpoint" | "imageServiceEndpoint" | "cgroupDriver" => LAYOUT,
         "clusterDNS" | "clusterDomain" => {

@@ -10,6 +10,7 @@ mod files;
 mod flags;
 mod gates;
 mod groups;
+pub mod hardening;
 pub mod hosts;
 mod images;
 mod kubelet;

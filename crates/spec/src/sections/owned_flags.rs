@@ -27,6 +27,7 @@ pub fn refusal(component: Component, flag: &str) -> Option<Problem> {
 fn kubelet_flag(flag: &str) -> Option<&'static str> {
     Some(match flag {
         "config" | "config-dir" => "put the fields under `kubelet` instead",
+        "rotate-server-certificates" => "set `kubelet.serverTLSBootstrap` instead",
         "node-labels" => "use the group's `labels`, which also reach nodes that already run",
         "kubeconfig" | "bootstrap-kubeconfig" | "node-ip" | "hostname-override" | "cert-dir" => IDENTITY,
         "root-dir" | "pod-infra-container-image" => LAYOUT,
@@ -45,7 +46,8 @@ fn control_plane_flag(flag: &str) -> Option<&'static str> {
         "kubeconfig" | "authentication-kubeconfig" | "authorization-kubeconfig" | "master" => IDENTITY,
         "enable-bootstrap-token-auth" | "cert-dir" | "client-ca-file" | "root-ca-file" => IDENTITY,
         "tls-cert-file" | "tls-private-key-file" | "etcd-cafile" | "etcd-certfile" | "etcd-keyfile" => IDENTITY,
-        "kubelet-client-certificate" | "kubelet-client-key" | "kubelet-certificate-authority" => IDENTITY,
+        "kubelet-client-certificate" | "kubelet-client-key" => IDENTITY,
+        "kubelet-certificate-authority" => "it follows from `kubelet.serverTLSBootstrap: true` in every group",
         "proxy-client-cert-file" | "proxy-client-key-file" | "requestheader-client-ca-file" => IDENTITY,
         "service-account-key-file" | "service-account-signing-key-file" | "service-account-private-key-file" => {
             IDENTITY

@@ -135,7 +135,10 @@ impl Importer<'_> {
             let shared = path.iter().fold(&self.found.kubelet, |shared, key| &shared[key]);
             // kubeadm writes many defaults as zeros.
             let departs = !is_zero(shared) && *shared != "0s" && !equivalent(shared, value);
-            if (!is_default || departs) && path != ["providerID"] && path[0] != "kind" && path[0] != "apiVersion" {
+            // In a spec, serverTLSBootstrap would give the API server a flag, and adoption restarts nothing.
+            if (!is_default || departs)
+                && !["providerID", "kind", "apiVersion", "serverTLSBootstrap"].contains(&&*path[0])
+            {
                 settings.insert([vec!["kubelet".into()], path].concat(), value.clone());
             }
         }

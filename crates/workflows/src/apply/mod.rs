@@ -190,7 +190,19 @@ impl<'a> Approved<'a> {
         if let Some(spec) = spec {
             verification.settings.extend(cloud::proof::of_machines(spec, site)?);
         }
-        Ok(Outcome { release, halt: rollout.halt, problems, verification })
+        let outcome = Outcome { release, halt: rollout.halt, problems, verification };
+        if let Some(spec) = spec.filter(|_| plan.desired.awaits_kubelets && outcome.is_success()) {
+            let next = retry(wait::STARTUP, || Plan::for_spec(spec, site))?;
+            // The user has agreed to that one flag, and to nothing that has come up since.
+            if !next.desired.awaits_kubelets
+                && next.machines.is_empty()
+                && next.repairs.is_empty()
+                && next.overwrites.is_empty()
+            {
+                return Approved::new(next, site, Some(spec))?.execute(BTreeSet::new(), progress);
+            }
+        }
+        Ok(outcome)
     }
 }
 

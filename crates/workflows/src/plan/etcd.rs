@@ -6,6 +6,7 @@ use anyhow::{Result, bail};
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::ListParams;
 use kubeplumb_bundle::{Bundle, etcd_version};
+use kubeplumb_catalog::support::last_etcd_patch;
 use kubeplumb_cluster::Member;
 use kubeplumb_cluster::names::CONTROL_PLANE;
 use kubeplumb_spec::{Provider, Spec, etcd_minor_for};
@@ -16,8 +17,6 @@ use crate::api::Api;
 use crate::desired::InvalidSpec;
 use crate::version;
 
-/// Each minor version, with the patch that etcd asks for before the next minor.
-const LAST_STOPS: [(u32, u32); 2] = [(5, 32), (6, 11)];
 /// kubeadm joins each member as a learner. Before this patch its promotion is missing from the store that 3.6 reads.
 const STORES_PROMOTIONS: (u32, u32) = (5, 20);
 
@@ -79,9 +78,7 @@ fn judge(runs: &[(u32, u32)], wanted: u32, has_tag: bool) -> Result<Option<Strin
         ));
     }
     let Some(&(minor, patch)) = runs.iter().min().filter(|(minor, _)| *minor < wanted) else { return Ok(None) };
-    let Some((_, asked)) = LAST_STOPS.into_iter().find(|stop| stop.0 == minor && stop.1 > patch) else {
-        return Ok(None);
-    };
+    let Some(asked) = last_etcd_patch(minor).filter(|asked| *asked > patch) else { return Ok(None) };
     let step = format!("etcd goes from 3.{minor}.{patch} to 3.{wanted}");
     let first = format!("first apply a tag of 3.{minor}.{asked} or later as `images.etcdTag`");
     if runs.len() > 1 && (minor, patch) < STORES_PROMOTIONS {

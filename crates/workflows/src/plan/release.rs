@@ -80,6 +80,10 @@ impl Plan {
             warnings
                 .extend(obstacles(proofs.get(&member.name)).into_iter().map(|why| format!("{}: {why}", member.name)));
         }
+        if desired.awaits_kubelets {
+            warnings
+                .push("once every kubelet has its certificate, a second release has the API server verify them".into());
+        }
         let paused = ledger.rollout.paused_by.iter();
         warnings.extend(
             paused.map(|by| format!("{by} has paused rollouts, so no node changes until `kubeplumb continue`")),

@@ -98,7 +98,11 @@ fn check_files(site: &Site, node: &str, bundle: &Bundle, wanted: &str) -> Result
     let present = errors(site, node, bundle.version().unwrap_or(wanted))?;
     let mut obstacles = String::new();
     for Finding { rule, at, message, help, .. } in errors(site, node, wanted)? {
-        if is_rewritten(&at.file) || present.iter().any(|old| old.rule == rule && old.at == at) {
+        // `check_host` judges cgroups, by the spec and not by the files that the node has now.
+        if rule == "cgroup-version"
+            || is_rewritten(&at.file)
+            || present.iter().any(|old| old.rule == rule && old.at == at)
+        {
             continue;
         }
         if at.file == KUBEADM_FLAGS && kubeadm_removes(&String::from_utf8_lossy(&site.read_file(node, &at.file)?), &at)

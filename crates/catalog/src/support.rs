@@ -1,4 +1,4 @@
-//! Which containerd goes with which Kubernetes, by containerd's own table of releases.
+//! Which containerd and etcd go with which Kubernetes, by their own tables of releases.
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Support {
@@ -10,6 +10,20 @@ pub enum Support {
 
 /// The first Kubernetes whose kubelet is to refuse containerd 1.
 const NEEDS_CONTAINERD_2: u32 = 38;
+
+/// The minor version of etcd 3 that kubeadm installs.
+pub fn kubeadms_etcd(kubernetes_minor: u32) -> u32 {
+    match kubernetes_minor {
+        ..=33 => 5,
+        34..=36 => 6,
+        _ => 7,
+    }
+}
+
+/// The patch of etcd 3.`minor` that its makers ask for before an upgrade to the next minor.
+pub fn last_etcd_patch(minor: u32) -> Option<u32> {
+    [(5, 32), (6, 11)].into_iter().find_map(|(known, patch)| (known == minor).then_some(patch))
+}
 
 /// Takes the version as `containerd --version` or a Node gives it: `v2.1.9`, `containerd://1.6.20~ds1`.
 pub fn containerd_support(kubernetes_minor: u32, containerd_version: &str) -> Support {
