@@ -91,6 +91,7 @@ pub fn plan_rollback(site: &Site, to: Option<u64>) -> Result<(u64, Plan)> {
         gates: Gates::default(),
         signers: None,
         awaits_cloud: false,
+        awaits_kubelets: false,
     };
     let mut plan = Plan::for_running(desired, Vec::new(), api, &snapshot)?;
     plan.programs.clone_from(&present.programs);

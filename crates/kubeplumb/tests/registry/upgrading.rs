@@ -13,6 +13,8 @@ const FIRST_HOST: &str = r#"mkdir -p /etc/kubernetes/tmp; head -c 150M /dev/zero
 
 pub fn nothing_is_drained_until_every_node_has_its_images(site: &mut BareHosts) {
     site.hosts.sh("cp1", FIRST_HOST);
+    // As on an adopted node. With two members, the endpoint's API server hangs while this node's etcd is away.
+    site.hosts.sh("cp2", "sed -i 's|server: .*|server: https://10.77.0.1:6443|' /etc/kubernetes/kubelet.conf");
     site.cluster.run(&["backup", "older.age"]).exits(0);
     let (before, release, older) = (site.cluster.processes(), site.cluster.release(), site.publish(FIRST, None));
     let version = site.publish(PATCHED, None);
@@ -27,6 +29,7 @@ pub fn nothing_is_drained_until_every_node_has_its_images(site: &mut BareHosts) 
     cluster.apply(&[]).exits(0);
     assert!(CONTAINERDS.iter().all(|(name, _)| cluster.kubelet_version(name) == format!("v{PATCHED}")));
     assert!(site.hosts.sh("cp1", "cat /tmp/relabelled").contains("/usr/bin/kubelet"));
+    site.hosts.sh("cp2", &format!("grep -q {}:6443 /etc/kubernetes/kubelet.conf", site.hosts.address("cp2")));
 
     let restore = site.cluster.change(older).run(&["restore", "older.age", "--yes", "--allow-delete"]);
     restore.exits(2).says("w1 runs Kubernetes 1.34.3, and no API server may be older");

@@ -8,6 +8,7 @@ use kubeplumb_bundle::format::Document;
 use kubeplumb_bundle::paths::{self, CONTAINERD_CONFIG, STATE};
 use kubeplumb_bundle::{Bundle, Component, Gates, Reader, Repair, Secrets, containerd};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::{Intent, encryption};
 use crate::disk::{Disk, Entry};
@@ -166,6 +167,10 @@ impl Plan {
         let mut unmanaged = if intent.renews { kubeadm.renewed_certificates(target.bundle)? } else { BTreeMap::new() };
         if intent.upgrades {
             unmanaged.extend(kubeadm.upgraded_kubelet_files()?);
+            if target.bundle.is_control_plane() {
+                unmanaged
+                    .extend(with_own_api_server(disk, node)?.map(|entry| (paths::KUBELET_KUBECONFIG.into(), entry)));
+            }
             for (name, staged) in target.programs {
                 let places = programs::places(name, disk).into_iter();
                 unmanaged.extend(places.map(|path| (path, Entry::Program(staged.clone()))));
@@ -199,6 +204,21 @@ impl Plan {
             },
         })
     }
+}
+
+/// The kubelet's kubeconfig, if it names another API server. A kubelet makes a mirror pod before it starts etcd, and
+/// another node's API server leaves that request hanging while etcd has no quorum.
+fn with_own_api_server(disk: &dyn Disk, node: &Identity) -> Result<Option<Entry>> {
+    let Some(Entry::File { bytes, .. }) = disk.read(paths::KUBELET_KUBECONFIG)? else { return Ok(None) };
+    // The parser's own message could quote a key.
+    let mut kubeconfig: Value = serde_saphyr::from_slice(&bytes).ok().context("the kubelet's kubeconfig is damaged")?;
+    let own = format!("https://{}:6443", node.address);
+    let is_other = |server: &&mut Value| {
+        ![&*own, "https://127.0.0.1:6443", "https://localhost:6443"].iter().any(|it| **server == *it)
+    };
+    let Some(server) = kubeconfig.pointer_mut("/clusters/0/cluster/server").filter(is_other) else { return Ok(None) };
+    *server = own.into();
+    Ok(Some(Entry::private(serde_saphyr::to_string(&kubeconfig)?)))
 }
 
 fn keep_containerd_settings(original: &Entry, ours: &[u8], disk: &dyn Disk) -> Result<String> {
