@@ -19,7 +19,7 @@ pub fn doctor_reads_every_node_and_leaves_nothing(plain: &mut Plain) {
     let admin = plain.hosts.sh("cp1", "cat /etc/kubernetes/admin.conf");
     fs::write(
         here.path("admin.conf"),
-        admin.replace(layout::ENDPOINT, &format!("{}:6443", plain.hosts.address("cp1"))),
+        admin.replace(&layout::ENDPOINT.to_string(), &format!("{}:6443", plain.hosts.address("cp1"))),
     )
     .unwrap();
     let doctor = |more: &[&str]| here.run(&[&DOCTOR, more].concat());
