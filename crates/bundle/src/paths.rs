@@ -26,6 +26,8 @@ pub const SYSCTLS: &str = "/etc/sysctl.d/90-kubeplumb.conf";
 pub const STATE: &str = "/var/lib/kubeplumb";
 /// On a host that kubeplumb did not make: whose it is, and the files that were put there, one a line.
 pub const OWNER: &str = "/var/lib/kubeplumb/owner";
+/// On a control-plane node, for an operator who has no other way to the cluster's state.
+pub const STATE_COPY: &str = "/var/lib/kubeplumb/cluster-state.json";
 pub const INSTALLED: &str = "/var/lib/kubeplumb/installed";
 /// On a cloud's control-plane node: what new workers fetch, by digest.
 pub const SHELF: &str = "/var/lib/kubeplumb/shelf";

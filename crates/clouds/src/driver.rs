@@ -116,3 +116,11 @@ pub trait Driver: Send + Sync {
 pub(crate) fn survivors_if_known(asked: Result<Vec<String>>) -> Vec<String> {
     asked.unwrap_or_else(|error| vec![format!("any load balancers and volumes, which could not be listed: {error}")])
 }
+
+/// What the cloud holds under this cluster's name bears another mark. It may be this cluster, made from another home.
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct OtherOwner {
+    pub owner: Option<String>,
+    pub(crate) message: String,
+}

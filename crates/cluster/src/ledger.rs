@@ -17,7 +17,7 @@ use crate::{Member, Refusal, Release, Signed, SigningKey, Trust};
 pub(crate) const KEPT_RELEASES: usize = 20;
 
 #[derive(Debug, thiserror::Error)]
-#[error("another release was published since this one was planned; nothing was changed, so plan again")]
+#[error("the cluster has changed since this was planned, so plan again")]
 pub struct Overtaken;
 
 #[derive(Debug, thiserror::Error)]
@@ -88,6 +88,11 @@ impl Ledger {
 
     pub fn newest(&self) -> Option<&Release> {
         self.releases.first().map(|entry| &entry.release)
+    }
+
+    /// It is for the caller to say whose signature counts.
+    pub fn state(&self) -> Option<crate::SignedState> {
+        crate::SignedState::in_map(self.maps.get(crate::names::STATE)?)
     }
 
     pub fn release(&self, sequence: u64) -> Option<&Release> {

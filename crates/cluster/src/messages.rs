@@ -191,7 +191,7 @@ pub struct Challenge {
 }
 
 /// Everything observed afresh, after a challenge was seen.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Proof {
     pub nonce: String,
     pub bundle: String,

@@ -8,6 +8,7 @@ pub const CONTROL_PLANE: &str = "control-plane";
 /// The ConfigMap of the newest release.
 pub const HEAD: &str = "release";
 pub const ROLLOUT: &str = "rollout";
+pub const STATE: &str = "state";
 pub const SALT: &str = "salt";
 pub const CLOUD: &str = "cloud";
 

@@ -131,10 +131,13 @@ pub(crate) fn made<T>(result: kube::Result<T>) -> Result<()> {
     }
 }
 
-/// What every secret's digest is salted from. No node may read it.
-pub async fn salt(client: &Client) -> Result<String> {
-    let mut data = secret_objects(client).get(SALT).await?.data.unwrap_or_default();
-    Ok(String::from_utf8(data.remove(SALT).context("the Secret `salt` is empty")?.0)?)
+/// What every secret's digest is salted from. `None` for a caller who may not read it, as no node may.
+pub async fn salt(client: &Client) -> Result<Option<String>> {
+    let mut data = match secret_objects(client).get(SALT).await {
+        Err(kube::Error::Api(status)) if status.code == 403 => return Ok(None),
+        read => read?.data.unwrap_or_default(),
+    };
+    Ok(Some(String::from_utf8(data.remove(SALT).context("the Secret `salt` is empty")?.0)?))
 }
 
 pub async fn put_salt(client: &Client, salt: &str) -> Result<()> {

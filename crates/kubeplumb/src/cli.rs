@@ -30,7 +30,7 @@ pub enum Command {
     /// Write each group's files to a folder, with secrets masked
     Render(commands::render::Args),
     /// Show what `apply` would change, restart, drain, create or delete
-    Plan,
+    Plan(commands::plan::Args),
     /// Create or change the cluster, and wait until every setting is proved
     Apply(commands::apply::Args),
     /// Show groups, nodes, drift and the rollout
@@ -47,8 +47,8 @@ pub enum Command {
     History,
     /// Publish an earlier release's settings again
     Rollback(commands::rollback::Args),
-    /// Print an admin kubeconfig that works from this machine
-    Kubeconfig,
+    /// Print a short-lived kubeconfig in your own name
+    Kubeconfig(commands::kubeconfig::Args),
     /// Run a command as root on a node
     Exec(commands::exec::Args),
     /// Write etcd and the cluster's keys to an encrypted file
@@ -96,7 +96,7 @@ impl Command {
             Self::Check(args) => commands::check::run(&args, context),
             Self::Doctor(args) => commands::doctor::run(&args, context),
             Self::Render(args) => commands::render::run(&args, context),
-            Self::Plan => commands::plan::run(context),
+            Self::Plan(args) => commands::plan::run(&args, context),
             Self::Apply(args) => commands::apply::run(&args, context),
             Self::Status => commands::status::run(context),
             Self::Verify(args) => commands::verify::run(&args, context),
@@ -105,7 +105,7 @@ impl Command {
             Self::Continue => commands::pause::run(false, context),
             Self::History => commands::history::run(context),
             Self::Rollback(args) => commands::rollback::run(&args, context),
-            Self::Kubeconfig => commands::kubeconfig::run(context),
+            Self::Kubeconfig(args) => commands::kubeconfig::run(&args, context),
             Self::Exec(args) => commands::exec::run(&args, context),
             Self::Backup(args) => commands::backup::run(&args, context),
             Self::Restore(args) => commands::restore::run(&args, context),

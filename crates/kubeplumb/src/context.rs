@@ -21,7 +21,7 @@ pub struct Context {
     /// How to print the result; SARIF is for `check` and `doctor`
     #[arg(short, long, global = true, value_name = "FORMAT", default_value = "text")]
     pub output: Format,
-    /// An admin kubeconfig, for a cluster that was not made from here
+    /// Reach the API with this, and not through the cluster's machines
     #[arg(long, global = true, value_name = "FILE")]
     pub kubeconfig: Option<PathBuf>,
     /// The OpenSSH private key that signs releases [default: the one made with the cluster]
@@ -68,6 +68,11 @@ impl Context {
         let spec = self.spec()?;
         let site = Site::new(Some(&spec), self.access()?);
         Ok((spec, site))
+    }
+
+    /// Adoption goes through the hosts, so a kubeconfig that was given for the import plays no part.
+    pub fn site_by_machines(&self, spec: &Spec) -> Result<Site> {
+        Ok(Site::new(Some(spec), Access { kubeconfig: None, ..self.access()? }))
     }
 
     /// For the commands that need only to know which cluster is meant.

@@ -17,7 +17,7 @@ fn each_answer_names_the_next_step() {
         ("init -f other.yaml", 0, "`kubeplumb apply -f other.yaml`"),
         ("init", 0, "`kubeplumb apply`"),
         ("status", 2, "make it with `kubeplumb apply`"),
-        ("backup saved.age --kubeconfig theirs", 2, "only from the machine and home that made it"),
+        ("backup saved.age --kubeconfig theirs", 2, "only from the home that made it"),
     ] {
         let (code, said) = run(folder.path(), &Vec::from_iter(arguments.split(' ')));
         assert!(code == status && said.contains(advice), "{arguments}: {code}: {said}");

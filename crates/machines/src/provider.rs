@@ -7,9 +7,13 @@ use std::process::Command;
 
 use anyhow::{Result, bail};
 use ipnet::Ipv4Net;
+use kubeplumb_clouds::Found;
 use kubeplumb_spec::Spec;
 
-use crate::Tenancy;
+use serde::{Deserialize, Serialize};
+
+use crate::ssh::Inventory;
+use crate::{CloudRecord, Tenancy};
 
 /// Receives one line as each slow step begins.
 pub type Progress<'a> = &'a (dyn Fn(&str) + Sync);
@@ -34,6 +38,21 @@ pub struct Listed {
     pub is_bare: bool,
 }
 
+/// What another operator must know to manage the machines. It holds no secret.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct InfraState {
+    pub(crate) hosts: Option<Inventory>,
+    pub(crate) cloud: Option<CloudRecord>,
+}
+
+impl InfraState {
+    /// How the owner file of each of its machines starts.
+    pub fn owner(&self) -> Option<&str> {
+        self.hosts.as_ref().map(|hosts| &*hosts.id).or(self.cloud.as_ref().map(|cloud| &*cloud.owner))
+    }
+}
+
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct Unreachable(pub String);
@@ -43,6 +62,21 @@ pub trait Provider: Send + Sync {
     /// The cloud that its machines are on.
     fn tenancy(&self) -> Option<&Tenancy> {
         None
+    }
+
+    /// `None` for machines that exist only in this home.
+    fn state(&self) -> Result<Option<InfraState>> {
+        Ok(None)
+    }
+
+    /// Replaces what this home has on record. `found` is the private part of a cloud's record.
+    fn set_state(&self, _state: &InfraState, _found: &Found) -> Result<()> {
+        Ok(())
+    }
+
+    /// For each control-plane machine that the spec leads to, on record or not: its name, and a command as `command` gives.
+    fn on_control_plane(&self, _argv: &[&str]) -> Result<Vec<(String, Command)>> {
+        Ok(Vec::new())
     }
 
     /// Refuses, with every cause and fix, what cannot work here. Changes nothing.

@@ -13,6 +13,7 @@ pub mod images;
 pub mod instance;
 pub mod kubeadm;
 pub mod live;
+pub mod login;
 pub mod programs;
 pub mod proof;
 pub mod quota;

@@ -41,6 +41,8 @@ pub(crate) struct Desired {
     pub awaits_cloud: bool,
     /// The API server is to verify kubelets' certificates, but in a later release, since some have none yet.
     pub awaits_kubelets: bool,
+    /// For a viewer, who has neither the salt nor the secret files: those hold stand-ins.
+    pub lacks_secrets: bool,
 }
 
 /// What bundles are made from, beside the spec and what is fixed.
@@ -64,7 +66,14 @@ impl Desired {
         let (config, add_ons) = (Config::new(spec, found)?, |secret: &str| kubeplumb_clouds::add_ons(spec, secret));
         let awaits_cloud = config.as_ref().is_some_and(|config| config.is_open);
         let cloud = config.map(|config| cloud_facts(spec, config.text, config.keys, &add_ons));
-        let facts = Facts { images, cloud, salt, read_secret: &read_secret, ..offline_facts(spec, version, endpoint) };
+        let offline = offline_facts(spec, version, endpoint);
+        let facts = Facts {
+            images,
+            cloud,
+            salt,
+            read_secret: if salt.is_empty() { offline.read_secret } else { &read_secret },
+            ..offline
+        };
         let max_unavailable = match spec.rollout.max_unavailable {
             MaxUnavailable::Count(count) => Budget::Count(count),
             MaxUnavailable::Percent(percent) => Budget::Percent(percent),
@@ -81,18 +90,23 @@ impl Desired {
             signers: spec.signers.as_ref().map(|keys| keys.iter().map(|key| key.parse()).collect()).transpose()?,
             awaits_cloud,
             awaits_kubelets: false,
+            lacks_secrets: salt.is_empty(),
         })
     }
 
     /// For a cluster that runs: it keeps its salt, and all that was fixed when it was made.
     pub fn for_cluster(spec: &Spec, site: &Site, api: &Api, snapshot: &Snapshot) -> Result<Self> {
         let (fixed, salt, found) = match site.record()? {
+            Some(record) if site.has_kubeconfig() && matches!(api.call(store::salt), Ok(None)) => {
+                (record.fixed, String::new(), Found::default())
+            }
             Some(record) => (record.fixed, record.salt, cloud::known(site)?),
             None => {
                 let newest = snapshot.ledger.newest();
-                let newest =
-                    newest.context("the cluster has no genuine release; apply from the machine that made it")?;
-                (newest.fixed.clone(), api.call(store::salt)?, cloud::shared(spec, api)?)
+                let newest = newest.context("the cluster has no genuine release; apply with access to its machines")?;
+                let salt = api.call(store::salt)?;
+                let found = if salt.is_some() { cloud::shared(spec, api)? } else { Found::default() };
+                (newest.fixed.clone(), salt.unwrap_or_default(), found)
             }
         };
         let (version, sooner) = (version::chosen(spec, site, snapshot)?, until_kubelets_serve(spec, snapshot));

@@ -92,8 +92,9 @@ pub fn plan_rollback(site: &Site, to: Option<u64>) -> Result<(u64, Plan)> {
         signers: None,
         awaits_cloud: false,
         awaits_kubelets: false,
+        lacks_secrets: false,
     };
-    let mut plan = Plan::for_running(desired, Vec::new(), api, &snapshot)?;
+    let mut plan = Plan::for_running(desired, Vec::new(), api, &snapshot, crate::plan::Evidence::Challenge)?;
     plan.programs.clone_from(&present.programs);
     if let Basis::Running(running) = &mut plan.basis {
         running.summary = format!("rollback to {sequence}");

@@ -10,11 +10,11 @@ mod diagnosis;
 pub mod doctor;
 pub mod explain;
 pub mod history;
+pub mod kubeconfig;
 pub mod on_node;
 pub mod pause;
 pub mod plan;
 mod progress;
-mod remote;
 pub mod renew;
 mod site;
 pub mod status;
@@ -23,4 +23,4 @@ pub mod version;
 mod workloads;
 
 pub use progress::{Event, Progress};
-pub use site::{Access, Site};
+pub use site::{Access, Guard, Site};

@@ -81,10 +81,10 @@ impl Amazon {
     fn claim(&self, stack: &Stack) -> Result<()> {
         let is_ours = self.marks(None).iter().all(|(key, value)| stack.tags.get(key) == Some(value));
         let (name, region) = (&stack.name, &self.section.region);
-        ensure!(
-            is_ours,
+        let message = format!(
             "the stack {name} in {region} has another owner, and is left alone; give this cluster another name"
         );
+        ensure!(is_ours, crate::OtherOwner { owner: stack.tags.get(super::tags::OWNER).cloned(), message });
         Ok(())
     }
 

@@ -97,12 +97,15 @@ impl Holdings {
     }
 
     pub fn refuse_foreign(&self, path: &str) -> Result<()> {
-        if self.foreign.iter().any(|it| it == path) { has_another_owner(path) } else { Ok(()) }
+        if self.foreign.iter().any(|it| it == path) { has_another_owner(path, None) } else { Ok(()) }
     }
 }
 
-fn has_another_owner<T>(path: &str) -> Result<T> {
-    bail!("{path} has another owner, and is left alone; give this cluster another name")
+fn has_another_owner<T>(path: &str, owner: Option<String>) -> Result<T> {
+    bail!(crate::OtherOwner {
+        owner,
+        message: format!("{path} has another owner, and is left alone; give this cluster another name")
+    })
 }
 
 impl Google {
@@ -125,7 +128,7 @@ impl Google {
                 let held = Held { kind, mark, body };
                 match (held.mark.cluster == self.spec.name, held.mark.owner == self.owner) {
                     (true, true) => holdings.own.push(held),
-                    (true, false) => return has_another_owner(held.path()),
+                    (true, false) => return has_another_owner(held.path(), Some(held.mark.owner.clone())),
                     (false, _) => holdings.foreign.push(held.path().into()),
                 }
             }

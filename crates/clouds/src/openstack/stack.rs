@@ -82,8 +82,12 @@ impl Cluster {
         let path = format!("/stacks/{name}/{}", text(&listed["id"]));
         let Some(files) = session.get_if_there(Heat, &format!("{path}/files"))? else { return Ok(None) };
         let record = files[record::FILE].as_str().and_then(|json| serde_json::from_str::<Record>(json).ok());
+        let owner = record.as_ref().map(|record| record.owner.clone());
         let Some(record) = record.filter(|record| record.owner == self.owner) else {
-            bail!("the project has a stack called `{name}` that is not this cluster's; give the cluster another name")
+            let message = format!(
+                "the project has a stack called `{name}` that is not this cluster's; give the cluster another name"
+            );
+            bail!(crate::OtherOwner { owner, message })
         };
         let shown = session.get(Heat, &path)?["stack"].take();
         let size = |group: &String| {

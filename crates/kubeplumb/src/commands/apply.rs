@@ -1,11 +1,12 @@
 use std::collections::BTreeSet;
+use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
-use kubeplumb_cluster::Overtaken;
 use kubeplumb_spec::Spec;
 use kubeplumb_workflows::Site;
 use kubeplumb_workflows::adoption::{Adoption, Refused};
 use kubeplumb_workflows::apply::{self, Approved, Rescue};
+use kubeplumb_workflows::plan::saved::SavedPlan;
 use kubeplumb_workflows::plan::{Action, MachineChange, Plan};
 
 use super::{Consent, Exit};
@@ -21,6 +22,9 @@ pub struct Args {
     /// Take over a kubeadm cluster that kubeplumb did not build
     #[arg(long)]
     adopt: bool,
+    /// Run what `plan --out` saved, without asking; refuse if the cluster or the spec has changed since
+    #[arg(long, value_name = "FILE", conflicts_with = "adopt")]
+    plan: Option<PathBuf>,
 }
 
 /// What is asked of every command that carries out a spec.
@@ -59,15 +63,29 @@ impl Expected {
     }
 }
 
-pub fn run(Args { permissions, expected, adopt }: &Args, context: &Context) -> Result<Exit> {
+pub fn run(Args { permissions, expected, adopt, plan }: &Args, context: &Context) -> Result<Exit> {
     let (spec, site) = context.spec_and_site()?;
+    let site = if *adopt { context.site_by_machines(&spec)? } else { site };
+    if let Some(path) = plan {
+        let (saved, plan) = (SavedPlan::read(path)?, Plan::for_spec(&spec, &site)?);
+        saved.ensure_same(&SavedPlan::of(&plan, context.spec_path())?)?;
+        let terms = Terms { consent: Consent { yes: true }, ..permissions.terms };
+        return Permissions { terms, ..*permissions }.carry_out(
+            plan,
+            (&site, &spec),
+            expected,
+            BTreeSet::new(),
+            context,
+        );
+    }
     if let Some(adoption) = adopt.then(|| Adoption::new(&spec, &site)).transpose()?.flatten() {
         show(&adoption.plan, context);
         expected.check(adoption.plan.release)?;
         permissions.terms.consent.ask("Go ahead?")?;
+        let guard = site.guard_machines()?;
         let display = Display::new();
         let adopted = adoption.run(&|event| display.show(event));
-        drop(display);
+        drop((display, guard));
         let prove = |nodes| permissions.plan_and_carry_out((&site, &spec), &Expected::default(), nodes, context);
         return match adopted.and_then(prove) {
             Err(error) if !error.is::<Refused>() => Ok(Exit::of(Err(error))),
@@ -162,20 +180,18 @@ impl Terms {
         started: BTreeSet<String>,
         context: &Context,
     ) -> Result<Exit> {
-        let edits =
-            plan.repairs.iter().flat_map(|on| on.overwrites.iter().map(|edit| format!("{edit} on {}", on.node)));
-        self.check_overwrites(&edits.chain(plan.overwrites.clone()).collect::<Vec<_>>())?;
+        self.check_overwrites(&plan.edits())?;
         let asks = !plan.is_empty();
         let approved = Approved::new(plan, site, spec)?;
         if asks {
             self.consent.ask("Go ahead?")?;
         }
 
+        let approved = approved.lock()?;
         let display = Display::new();
         let result = approved.execute(started, &|event| display.show(event));
         drop(display);
         match result {
-            Err(error) if error.is::<Overtaken>() => Err(error),
             Err(error) => Ok(Exit::of(Err(error))),
             Ok(outcome) => {
                 context.print(&outcome, output::verification::describe_outcome)?;

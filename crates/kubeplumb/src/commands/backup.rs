@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use kubeplumb_workflows::backup;
+use kubeplumb_workflows::backup::{self, Taken};
 use serde_json::json;
 
 use super::Exit;
@@ -18,7 +18,11 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, context: &Context) -> Result<Exit> {
-    let release = backup::take(&context.spec_and_site()?.1, &args.archive, &args.recipient)?.trust.sequence;
+    let Taken { release, only_key } = backup::take(&context.spec_and_site()?.1, &args.archive, &args.recipient)?;
+    if let Some(key) = only_key {
+        let advice = "keep a copy of it elsewhere, or add your own key to `signers`, or pass --recipient";
+        anstream::eprintln!("warning: only {} opens this backup: {advice}", key.display());
+    }
     let key = if args.recipient.is_empty() { "a signer's" } else { "a recipient's" };
     context.print(&json!({"file": args.archive, "release": release}), |_| {
         format!("Wrote {}, at release {release}. Only {key} private key opens it.\n", args.archive.display())

@@ -1,4 +1,5 @@
 use anyhow::Result;
+use kubeplumb_spec::Provider;
 use serde_json::json;
 
 use super::{Consent, Exit};
@@ -7,7 +8,7 @@ use crate::output::progress::Display;
 
 pub fn run(consent: &Consent, context: &Context) -> Result<Exit> {
     let (spec, site) = context.spec_and_site()?;
-    if site.is_remote()? {
+    if site.is_remote()? || site.doubt().is_some() {
         site.must_be_here()?;
     }
     site.must_be_own()?;
@@ -16,17 +17,19 @@ pub fn run(consent: &Consent, context: &Context) -> Result<Exit> {
         return Ok(Exit::Well);
     }
     let names: Vec<String> = site.machines()?.into_iter().map(|machine| machine.name).collect();
-    anstream::eprintln!(
-        "Cluster `{}` will be removed with its data, keys and machines: {}",
-        spec.name,
-        names.join(", ")
-    );
+    let fate = if matches!(spec.provider, Provider::Ssh(_)) {
+        "These hosts are released"
+    } else {
+        "These machines are deleted"
+    };
+    anstream::eprintln!("Cluster `{}` will be removed with its data and keys. {fate}: {}", spec.name, names.join(", "));
     let survivors = kubeplumb_workflows::cloud::survivors(&site)?;
     if !survivors.is_empty() {
         let advice = "delete their Services and claims first, or delete them in the cloud";
         anstream::eprintln!("Its workloads made these, which will stay ({advice}):\n  {}", survivors.join("\n  "));
     }
     consent.ask("Go ahead?")?;
+    let _guard = site.guard_machines()?;
     let display = Display::new();
     let destroyed = site.destroy(&|event| display.show(event));
     drop(display);

@@ -9,6 +9,7 @@ pub fn run(consent: &Consent, context: &Context) -> Result<Exit> {
     let (spec, site) = context.spec_and_site()?;
     detach::check(&site)?;
     consent.ask(&format!("Remove kubeplumb and its history from cluster `{}`?", spec.name))?;
+    let _guard = site.guard_machines()?;
     let display = Display::new();
     Ok(Exit::of(detach::run(&site, &|event| display.show(event)).and_then(|()| {
         context.print(&serde_json::json!({"detached": spec.name}), |_| {

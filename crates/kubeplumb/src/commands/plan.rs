@@ -1,12 +1,26 @@
+use std::path::PathBuf;
+
 use anyhow::Result;
 use kubeplumb_workflows::plan::Plan;
+use kubeplumb_workflows::plan::saved::SavedPlan;
 
 use super::Exit;
 use crate::context::Context;
 use crate::output;
 
-pub fn run(context: &Context) -> Result<Exit> {
+#[derive(clap::Args)]
+pub struct Args {
+    /// Also save the plan for `apply --plan`; it holds no secret
+    #[arg(long, value_name = "FILE")]
+    out: Option<PathBuf>,
+}
+
+pub fn run(args: &Args, context: &Context) -> Result<Exit> {
     let (spec, site) = context.spec_and_site()?;
-    context.print(&Plan::for_spec(&spec, &site)?, output::plan::describe)?;
+    let plan = Plan::preview(&spec, &site)?;
+    if let Some(path) = &args.out {
+        SavedPlan::of(&plan, context.spec_path())?.write(path)?;
+    }
+    context.print(&plan, output::plan::describe)?;
     Ok(Exit::Well)
 }

@@ -24,6 +24,7 @@ pub struct Args {
 pub fn run(args: &Args, context: &Context) -> Result<Exit> {
     let (spec, site) = context.spec_and_site()?;
     let restoration = Restoration::open(&args.archive, args.identity.as_deref(), &spec, &site)?;
+    restoration.warning.iter().for_each(|warning| anstream::eprintln!("warning: {warning}"));
     let time = restoration.contents.time;
     anstream::eprintln!(
         "This wipes {} and takes cluster `{}` back to {time:.0}.",
@@ -37,9 +38,10 @@ pub fn run(args: &Args, context: &Context) -> Result<Exit> {
     args.permissions.check_deletions(Plan::deletions(&spec, &site)?.iter())?;
     args.permissions.terms.consent.ask("Go ahead?")?;
 
+    let guard = site.guard_machines()?;
     let display = Display::new();
     let restored = restoration.run(&|event| display.show(event));
-    drop(display);
+    drop((display, guard));
     let applied = restored.and_then(|started| {
         args.permissions.plan_and_carry_out((&site, &spec), &Expected::default(), started, context)
     });

@@ -12,7 +12,9 @@ pub fn describe(plan: &Plan) -> String {
     for changes in plan.changes.chunk_by(|a, b| a.group == b.group) {
         let title = if changes[0].group.is_empty() { "cluster".into() } else { format!("group {}", changes[0].group) };
         lines.push(style(title).bold().to_string());
-        lines.extend(changes.iter().map(describe_change));
+        lines.extend(
+            changes.iter().flat_map(|change| [describe_change(change)].into_iter().chain(describe_diff(change))),
+        );
         let restarts = BTreeSet::from_iter(changes.iter().flat_map(|change| &change.restarts).map(String::as_str));
         if changes.iter().any(|change| change.drain) {
             lines.push(format!("  {}", style("drains each node in turn").yellow()));
@@ -36,6 +38,8 @@ pub fn describe(plan: &Plan) -> String {
         lines.push(style("machines").bold().to_string());
     }
     lines.extend(plan.machines.iter().map(|machine| match machine.action {
+        Action::Create if plan.has_hosts => format!("  {} join {}", style("+").green(), machine.name),
+        Action::Delete if plan.has_hosts => format!("  {} drain and release {}", style("-").red(), machine.name),
         Action::Create => format!("  {} create {}", style("+").green(), machine.name),
         Action::Adopt => format!("  {} adopt {}, restarting nothing", style("+").green(), machine.name),
         Action::Delete => format!("  {} drain and delete {}", style("-").red(), machine.name),
@@ -69,4 +73,21 @@ fn describe_change(Change { setting, from, to, .. }: &Change) -> String {
         (from, to) if from == to => format!("  {} {setting}: its readers change", style("~").yellow()),
         (from, to) => format!("  {} {setting}: {} -> {}", style("~").yellow(), plain(from), plain(to)),
     }
+}
+
+fn describe_diff(change: &Change) -> impl Iterator<Item = String> {
+    change.diff.iter().flat_map(|diff| diff.lines()).map(|line| {
+        // A file's text must not be able to move the cursor over what a reviewer reads.
+        let shown = style(line.replace(|c: char| c.is_control() && c != '\t', "\u{fffd}"));
+        format!(
+            "      {}",
+            if line.starts_with('+') {
+                shown.green()
+            } else if line.starts_with('-') {
+                shown.red()
+            } else {
+                shown.dim()
+            }
+        )
+    })
 }

@@ -38,7 +38,11 @@ pub fn three_zones_give_multizone() {
     // A colleague needs no credentials for the cloud.
     let mut colleague = std::process::Command::new(env!("CARGO_BIN_EXE_kubeplumb"));
     colleague.current_dir(cluster.path("")).env_clear().env("HOME", cluster.path("colleague"));
+    colleague.env("GOOGLE_APPLICATION_CREDENTIALS", cluster.path("none.json"));
     colleague.args(["verify", "--kubeconfig", "kubeconfig"]).ran().exits(0);
+
+    cluster.take_turns();
+    cluster.run(&["backup", "saved.age"]).exits(0).never_says("warning");
 
     // New workers are told where the new node is.
     cluster.change(json!({"controlPlane": {"count": 3}}));

@@ -2,6 +2,7 @@
 
 mod joining;
 mod leaving;
+mod operators;
 mod rack;
 mod reaching;
 #[path = "../support/mod.rs"]
@@ -35,7 +36,7 @@ fn main() -> ExitCode {
                 upkeep::a_backup_is_restored_on_a_wiped_host,
                 leaving::destroy_removes_only_what_kubeplumb_made,
             ],
-            &[],
+            named![operators::every_command_works_from_an_empty_home],
         )
     })
 }

@@ -6,6 +6,7 @@ mod drift;
 mod failures;
 mod lifecycle;
 mod metrics;
+mod pipeline;
 mod rollouts;
 mod settings;
 #[path = "../support/mod.rs"]
@@ -68,6 +69,10 @@ fn main() -> ExitCode {
             crashes::a_full_disk_leaves_the_node_wholly_old,
             trust::forged_releases_are_refused,
             trust::a_node_keeps_to_its_own_group_and_secrets,
+            pipeline::the_documented_commands_work,
+            pipeline::a_viewer_can_write_nothing_and_read_no_secret,
+            pipeline::a_stale_plan_is_refused,
+            pipeline::a_second_operator_is_told_who_holds_the_lock,
             trust::two_applies_at_once_lose_no_change,
             trust::signers_change_and_a_lost_key_is_replaced,
             lifecycle::a_second_cluster_is_interrupted_stopped_and_destroyed_beside_it,

@@ -126,8 +126,12 @@ pub fn signers_change_and_a_lost_key_is_replaced(cluster: &mut Cluster) {
     // This node misses both changes of signers, and must follow the chain.
     cluster.sh(FIRST, "kubeplumb hold; systemctl stop kubeplumb-agent");
     cluster.change(json!({"signers": [own.trim(), colleague]})).apply(&[]).exits(1).says("signers");
+    fs::rename(cluster.path("theirs.conf"), cluster.path("former.conf")).unwrap();
+    fs::write(cluster.path("theirs.conf"), cluster.run(&["kubeconfig", "--signing-key", "colleague"]).exits(0).stdout)
+        .unwrap();
     cluster.change(json!({"signers": [colleague]}));
     as_colleague(cluster).exits(1);
+    cluster.run(&["history", "--kubeconfig", "former.conf"]).exits(2).says("forbidden");
     cluster.sh(FIRST, "kubeplumb resume; systemctl start kubeplumb-agent");
     eventually("it catches up", || cluster.sh(FIRST, "cat /etc/motd") == "theirs");
     assert_eq!(cluster.sh(FIRST, "kubeplumb trust"), colleague);

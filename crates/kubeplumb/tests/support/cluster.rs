@@ -4,6 +4,7 @@ use std::fs;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
@@ -28,13 +29,16 @@ pub struct Cluster {
     folder: TempDir,
     base: Value,
     spec: Value,
+    /// Counts the commands, once two operators take turns.
+    turns: Option<AtomicUsize>,
 }
 
 impl Cluster {
     /// Only writes the spec.
     pub fn new(spec: Value) -> Self {
         let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
-        let mut cluster = Self { program: program(), variables: Vec::new(), folder, base: spec.clone(), spec };
+        let mut cluster =
+            Self { program: program(), variables: Vec::new(), folder, base: spec.clone(), spec, turns: None };
         cluster.revert();
         cluster
     }
@@ -74,9 +78,29 @@ impl Cluster {
 
     pub fn command(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(&self.program);
-        command.args(arguments).current_dir(self.folder.path()).env("KUBEPLUMB_HOME", self.path("home"));
+        command.current_dir(self.folder.path()).env("KUBEPLUMB_HOME", self.path("home"));
+        if let Some(turn) = self.turns.as_ref().map(|turns| turns.fetch_add(1, Ordering::Relaxed)) {
+            command.env("KUBEPLUMB_HOME", self.path(&format!("home-{turn}")));
+            command.args(["--signing-key", &format!("key-{}", turn % 2)]);
+        }
+        command.args(arguments);
         command.envs(self.variables.clone());
         command
+    }
+
+    /// Adds a second signer. From then on each command has a new, empty home, and the two take turns.
+    pub fn take_turns(&mut self) {
+        fs::copy(self.in_home("signing-key"), self.path("key-0")).unwrap();
+        Command::new("ssh-keygen").args(["-q", "-t", "ed25519", "-N", "", "-f"]).arg(self.path("key-1")).ran().exits(0);
+        let keys =
+            [self.in_home("signing-key.pub"), self.path("key-1.pub")].map(|path| fs::read_to_string(path).unwrap());
+        self.change_for_good(serde_json::json!({"signers": keys.each_ref().map(|key| key.trim())})).apply(&[]).exits(0);
+        self.turns = Some(AtomicUsize::new(1));
+    }
+
+    /// In the cluster's folder of the first home.
+    pub fn in_home(&self, name: &str) -> PathBuf {
+        self.path("home/clusters").join(self.spec["name"].as_str().unwrap()).join(name)
     }
 
     pub fn run(&self, arguments: &[&str]) -> Ran {

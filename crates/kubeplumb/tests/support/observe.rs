@@ -39,7 +39,11 @@ impl Cluster {
             let mut copy = self.command(&["exec", &node, "--", "cat", "/usr/bin/kubectl"]);
             assert!(copy.stdout(File::create(&program).unwrap()).status().unwrap().success());
             fs::set_permissions(&program, Permissions::from_mode(0o755)).unwrap();
-            fs::write(&kubeconfig, self.run(&["kubeconfig"]).exits(0).stdout).unwrap();
+            // An operator's own credential would not outlast a restore, a change of signers or `detach`.
+            let mut document = self.run(&["kubeconfig", "-o", "json"]).exits(0).json();
+            let admin: Value = serde_saphyr::from_slice(&fs::read(self.in_home("admin.conf")).unwrap()).unwrap();
+            document["users"][0]["user"] = admin["users"][0]["user"].clone();
+            fs::write(&kubeconfig, document.to_string()).unwrap();
         }
         let mut command = Command::new(program);
         command.arg("--cache-dir").arg(self.path("kubectl-cache")).args(arguments);

@@ -1,8 +1,9 @@
-//! How kubeplumb logs in on a cloud's machines: as a user of its own, with a key of the cluster's own.
+//! How kubeplumb logs in on a cloud's machines: as a user of its own, with the operator's signing key.
 
+use std::collections::BTreeSet;
 use std::fmt::Write;
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use anyhow::{Result, ensure};
 use kubeplumb_clouds::Instance;
@@ -13,32 +14,20 @@ use crate::run;
 /// In the cluster's folder.
 pub const FOLDER: &str = "fleet";
 
-pub fn make_key(cluster: &Path) -> Result<()> {
-    let key = cluster.join(FOLDER).join("key");
-    fs_err::create_dir_all(cluster.join(FOLDER))?;
-    // ssh-keygen writes this one last.
-    if !key.with_extension("pub").exists() {
-        run::if_found(fs_err::remove_file(&key))?;
-        run::output(
-            Command::new("ssh-keygen").args(["-q", "-t", "ed25519", "-N", "", "-C", "kubeplumb", "-f"]).arg(key),
-        )?;
-    }
-    Ok(())
-}
-
-pub fn script(cluster: &Path) -> Result<String> {
-    let key = run::if_found(fs_err::read_to_string(cluster.join(FOLDER).join("key.pub")))?;
-    Ok(include_str!("login.sh").replace("@KEY@", key.as_deref().map_or("(made by apply)", str::trim)))
+/// `keys` are OpenSSH public keys, without comments.
+pub fn script(keys: &BTreeSet<String>) -> String {
+    let keys = if keys.is_empty() { "(made by apply)".into() } else { Vec::from_iter(keys.clone()).join("\n") };
+    include_str!("login.sh").replace("@KEYS@", &keys)
 }
 
 /// Writes a configuration in which each machine is a host. Workers are reached through `jump`.
-pub fn configure(cluster: &Path, instances: &[Instance], jump: &str) -> Result<PathBuf> {
+pub fn configure(cluster: &Path, key: &Path, instances: &[Instance], jump: &str) -> Result<PathBuf> {
     let folder = cluster.join(FOLDER);
-    let quoted = folder.display().to_string().replace('%', "%%");
-    ensure!(
-        !quoted.contains(['"', '\\', '\n', '$']),
-        "ssh cannot use the path {quoted}: set KUBEPLUMB_HOME to another"
-    );
+    std::fs::DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
+    let [quoted, key] = [&folder, &std::path::absolute(key)?].map(|path| path.display().to_string().replace('%', "%%"));
+    for path in [&quoted, &key] {
+        ensure!(!path.contains(['"', '\\', '\n', '$']), "ssh cannot use the path {path}: choose another");
+    }
     let mut text = String::new();
     for Instance { name, group, id, private, public } in instances {
         let is_plain = |word: &str| word.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
@@ -49,9 +38,14 @@ pub fn configure(cluster: &Path, instances: &[Instance], jump: &str) -> Result<P
             writeln!(text, "  ProxyJump {jump}")?;
         }
     }
+    writeln!(text, "Host *")?;
+    if folder.join("key").exists() {
+        // A machine that kubeplumb 0.2.0 made takes only this key, until its agent is upgraded.
+        writeln!(text, "  IdentityFile \"{quoted}/key\"")?;
+    }
     writeln!(
         text,
-        "Host *\n  User kubeplumb\n  Port 22\n  IdentityFile \"{quoted}/key\"\n  IdentitiesOnly yes\n  BatchMode yes\n  \
+        "  User kubeplumb\n  Port 22\n  IdentityFile \"{key}\"\n  IdentitiesOnly yes\n  BatchMode yes\n  \
          UserKnownHostsFile \"{quoted}/known_hosts\"\n  StrictHostKeyChecking accept-new\n  CheckHostIP no\n  \
          ConnectTimeout 15\n  Include ~/.ssh/config"
     )?;

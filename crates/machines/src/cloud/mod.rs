@@ -12,7 +12,7 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
-use kubeplumb_clouds::Instance;
+use kubeplumb_clouds::{Found, Instance};
 use kubeplumb_spec::{CONTROL_PLANE_GROUP, Spec, SshAddress};
 
 pub use self::login::FOLDER;
@@ -20,7 +20,7 @@ pub use self::tenancy::{CloudRecord, Tenancy};
 use crate::local::cache::Cache;
 use crate::ssh::connection::Connection;
 use crate::ssh::{install, tunnel};
-use crate::{Listed, Machine, Progress, Provider};
+use crate::{InfraState, Listed, Machine, Progress, Provider};
 
 /// Stands for the endpoint until the cloud has made it.
 pub const NO_ENDPOINT_YET: &str = "made-by-the-cloud.invalid:6443";
@@ -29,6 +29,7 @@ const BOOT: Duration = Duration::from_secs(600);
 pub struct Fleet {
     spec: Spec,
     cluster: PathBuf,
+    key: PathBuf,
     cache: Cache,
     tenancy: Tenancy,
     /// By the instance's ID.
@@ -39,10 +40,19 @@ pub struct Fleet {
 }
 
 impl Fleet {
-    pub fn new(spec: &Spec, cluster: &Path, cache: PathBuf) -> Self {
+    pub fn new(spec: &Spec, cluster: &Path, cache: PathBuf, key: &Path) -> Self {
         let (connections, configured, programs) = Default::default();
         let (tenancy, cache) = (Tenancy::new(spec, cluster), Cache::at(cache));
-        Self { spec: spec.clone(), cluster: cluster.into(), cache, tenancy, connections, configured, programs }
+        Self {
+            spec: spec.clone(),
+            cluster: cluster.into(),
+            key: key.into(),
+            cache,
+            tenancy,
+            connections,
+            configured,
+            programs,
+        }
     }
 
     fn instance(&self, name: &str) -> Result<Option<Instance>> {
@@ -58,7 +68,7 @@ impl Fleet {
         let mut control_plane = instances.iter().filter(|instance| instance.group == CONTROL_PLANE_GROUP);
         let answers = |it: &&Instance| it.public.is_some_and(|address| tunnel::is_direct(&format!("{address}:22")));
         let jump = control_plane.clone().find(answers).or(control_plane.next()).map_or("none", |it| &it.name);
-        let path = login::configure(&self.cluster, &instances, jump)?;
+        let path = login::configure(&self.cluster, &self.key, &instances, jump)?;
         Ok(configured.insert((instances, path)).1.clone())
     }
 
@@ -78,6 +88,23 @@ impl Fleet {
 impl Provider for Fleet {
     fn tenancy(&self) -> Option<&Tenancy> {
         Some(&self.tenancy)
+    }
+
+    fn state(&self) -> Result<Option<InfraState>> {
+        Ok(Some(InfraState { hosts: None, cloud: Some(self.tenancy.public_record()?) }))
+    }
+
+    fn set_state(&self, InfraState { hosts, cloud }: &InfraState, found: &Found) -> Result<()> {
+        let record = cloud.as_ref().filter(|_| hosts.is_none()).context("no cloud made the cluster's machines")?;
+        fs_err::create_dir_all(self.cluster.join(FOLDER))?;
+        self.tenancy.set_record(record, found)
+    }
+
+    fn on_control_plane(&self, argv: &[&str]) -> Result<Vec<(String, Command)>> {
+        self.tenancy.as_whoever_owns_it(|| {
+            let instances = self.tenancy.estate()?.instances.into_iter().filter(|it| it.group == CONTROL_PLANE_GROUP);
+            instances.map(|it| Ok((it.name.clone(), self.connection(&it.name)?.command(argv)?))).collect()
+        })
     }
 
     fn preflight(&self, spec: &Spec) -> Result<()> {

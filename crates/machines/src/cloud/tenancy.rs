@@ -1,13 +1,13 @@
 //! One cluster's dealings with its cloud, and the little of them that this machine must remember.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use anyhow::{Context, Result, bail};
 use kubeplumb_bundle::format::Document;
-use kubeplumb_clouds::{Design, Driver, Estate, Found, Instance};
+use kubeplumb_clouds::{Design, Driver, Estate, Found, Instance, OtherOwner};
 use kubeplumb_spec::{CONTROL_PLANE_GROUP, Spec};
 use serde::{Deserialize, Serialize};
 
@@ -16,11 +16,11 @@ use crate::{Progress, run};
 
 const RECORD: &str = "cloud.json";
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct CloudRecord {
     /// Marks what the cloud holds of this cluster.
-    owner: String,
+    pub(crate) owner: String,
     /// The spec's keys that say where that is.
     place: BTreeMap<String, Option<String>>,
     found: Found,
@@ -28,6 +28,9 @@ pub struct CloudRecord {
     outside: Option<String>,
     /// The machines that etcd may count on. The cloud and the API both forget one that is lost.
     control_plane: BTreeMap<String, Ipv4Addr>,
+    /// The public keys that a new machine lets in.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    logins: BTreeSet<String>,
 }
 
 impl Document for CloudRecord {
@@ -75,6 +78,7 @@ impl Tenancy {
                 found: Found::default(),
                 outside: None,
                 control_plane: BTreeMap::new(),
+                logins: BTreeSet::new(),
             },
         };
         Ok(state.record.insert(record).clone())
@@ -88,7 +92,8 @@ impl Tenancy {
         let mut record = self.record()?;
         change(&mut record);
         let mut state = self.state();
-        if state.record.as_ref().is_some_and(|before| before.found != record.found) {
+        if state.record.as_ref().is_some_and(|before| (&before.found, &before.owner) != (&record.found, &record.owner))
+        {
             state.driver = None;
         }
         Ok(state.record.insert(record).clone())
@@ -99,6 +104,32 @@ impl Tenancy {
         // The folder is private meanwhile.
         run::replace(&path, self.update(change)?.encode().as_bytes())?;
         Ok(run::set_mode(&path, 0o600)?)
+    }
+
+    /// Without what has been found, which may hold a credential.
+    pub(crate) fn public_record(&self) -> Result<CloudRecord> {
+        Ok(CloudRecord { found: Found::default(), ..self.record()? })
+    }
+
+    pub(crate) fn set_record(&self, public: &CloudRecord, found: &Found) -> Result<()> {
+        self.forget_estate();
+        self.save(|record| *record = CloudRecord { found: found.clone(), ..public.clone() })
+    }
+
+    /// A home with no record does not know the mark on its cluster's machines. That mark is taken only for `look`.
+    pub(super) fn as_whoever_owns_it<T>(&self, look: impl Fn() -> Result<T>) -> Result<T> {
+        let (own, looked) = (self.owner()?, look());
+        let other = looked.as_ref().err().and_then(|error| error.downcast_ref::<OtherOwner>()?.owner.clone());
+        let Some(other) = other.filter(|_| !self.folder.join(RECORD).exists()) else { return looked };
+        self.update(|record| record.owner = other)?;
+        let looked = look();
+        self.forget_estate();
+        self.update(|record| record.owner = own).and(looked)
+    }
+
+    /// It is recorded with the next change to the cloud.
+    pub fn let_in(&self, keys: impl IntoIterator<Item = impl ToString>) -> Result<()> {
+        self.update(|record| record.logins = keys.into_iter().map(|key| key.to_string()).collect()).map(drop)
     }
 
     /// Refuses a spec that has come to name another place, where it would find nothing and orphan everything.
@@ -165,7 +196,7 @@ impl Tenancy {
 
     /// The shell lines that let kubeplumb log in. Without a key yet, they are only for show.
     pub fn login_script(&self) -> Result<String> {
-        login::script(&self.folder)
+        Ok(login::script(&self.record()?.logins))
     }
 
     /// The control plane that exists with these added, and no group of workers.
@@ -179,7 +210,7 @@ impl Tenancy {
     }
 
     pub fn add_control_plane(&self, names: &[&str], progress: Progress) -> Result<()> {
-        login::make_key(&self.folder)?;
+        fs_err::create_dir_all(self.folder.join(login::FOLDER))?;
         self.build(&self.design(names)?, progress)
     }
 

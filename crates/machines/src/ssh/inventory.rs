@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use crate::Machine;
 use crate::run::{self, if_found};
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Inventory {
     /// Written on each host, so that no other cluster's is ever reset.
@@ -25,7 +25,7 @@ impl Document for Inventory {
     const FORMAT: u32 = 1;
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Member {
     pub name: String,
@@ -64,7 +64,12 @@ impl Inventory {
             inventory.id = fs_err::read_to_string("/proc/sys/kernel/random/uuid")?.trim().into();
         }
         change(&mut inventory.members);
-        run::replace(&file(folder), inventory.encode().as_bytes())
+        inventory.save(folder)
+    }
+
+    pub fn save(&self, folder: &Path) -> Result<()> {
+        fs_err::create_dir_all(folder)?;
+        run::replace(&file(folder), self.encode().as_bytes())
     }
 
     pub fn named(&self, name: &str) -> Option<&Member> {

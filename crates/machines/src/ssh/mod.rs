@@ -21,12 +21,14 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use kubeplumb_spec::{Spec, SshAddress};
 
 use self::connection::Connection;
-use self::inventory::{Inventory, Member};
+pub use self::inventory::Inventory;
+use self::inventory::Member;
 pub use self::layout::layout;
 pub use self::preflight::allows_cgroup_v1;
 use self::roster::{Entry, Surveyed};
 use crate::local::cache::Cache;
-use crate::{Listed, Machine, Progress, Provider, Tenancy, Unreachable, in_parallel};
+use crate::{InfraState, Listed, Machine, Progress, Provider, Tenancy, Unreachable, in_parallel};
+use kubeplumb_clouds::Found;
 
 pub struct Ssh {
     spec: Spec,
@@ -89,6 +91,22 @@ impl Ssh {
 impl Provider for Ssh {
     fn tenancy(&self) -> Option<&Tenancy> {
         self.tenancy.as_ref()
+    }
+
+    fn state(&self) -> Result<Option<InfraState>> {
+        let cloud = self.tenancy.as_ref().map(Tenancy::public_record).transpose()?;
+        Ok(Some(InfraState { hosts: Some(Inventory::load(&self.folder)?), cloud }))
+    }
+
+    fn set_state(&self, InfraState { hosts, cloud }: &InfraState, found: &Found) -> Result<()> {
+        self.tenancy.iter().zip(cloud).try_for_each(|(tenancy, record)| tenancy.set_record(record, found))?;
+        self.names.lock().expect("no holder panics").clear();
+        hosts.as_ref().context("the cluster was not made with the `ssh` provider")?.save(&self.folder)
+    }
+
+    fn on_control_plane(&self, argv: &[&str]) -> Result<Vec<(String, Command)>> {
+        let addresses = self.spec.groups[0].hosts.iter().map(|host| &host.address);
+        addresses.map(|address| Ok((address.to_string(), self.connection_to(address)?.command(argv)?))).collect()
     }
 
     fn preflight(&self, spec: &Spec) -> Result<()> {

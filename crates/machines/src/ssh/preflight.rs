@@ -128,7 +128,8 @@ impl Candidate<'_> {
                     files.join(", ")
                 )),
                 _ => {
-                    Some("it belongs to another kubeplumb cluster: to free it, run `kubeplumb node reset` on it".into())
+                    Some("it belongs to another kubeplumb cluster, or to this one as kubeplumb 0.2.0 left it: \
+                     apply once from the home that made that cluster. Only if that is gone for good, free the host with `kubeplumb node reset`".into())
                 }
             },
             (!taken.is_empty()).then(|| format!("port {} is in use: stop what listens there", taken.join(", port "))),

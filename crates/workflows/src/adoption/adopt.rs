@@ -34,6 +34,7 @@ pub struct Adoption<'a> {
 impl<'a> Adoption<'a> {
     /// `None` for a cluster that is kubeplumb's already.
     pub fn new(spec: &'a Spec, site: &'a Site) -> Result<Option<Self>> {
+        site.locate()?;
         let record = site.record()?.filter(|record| !record.detached);
         if record.as_ref().is_some_and(|record| record.founded || !record.adopted) {
             return Ok(None);
@@ -90,6 +91,7 @@ impl<'a> Adoption<'a> {
             Ok(())
         })?;
         site.save_record(&Record { founded: true, ..record })?;
+        site.share_state(Some(&api), Some(&trust.signers))?;
         Ok(takeovers.into_iter().map(|takeover| takeover.identity.name).collect())
     }
 

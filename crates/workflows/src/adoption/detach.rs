@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, ensure};
 use kubeplumb_bundle::paths::PROGRAM;
 use kubeplumb_cluster::names::CONTROL_PLANE;
-use kubeplumb_cluster::{access, enrol};
+use kubeplumb_cluster::{access, enrol, operators};
 
 use crate::apply::in_parallel;
 use crate::site::Record;
@@ -39,5 +39,6 @@ pub fn run(site: &Site, progress: Progress) -> Result<()> {
         })?;
     }
     api.persist(enrol::release_all)?;
-    api.persist(access::uninstall)
+    api.persist(access::uninstall)?;
+    api.persist(operators::unbind_all)
 }

@@ -71,6 +71,7 @@ pub fn run(plan: &Plan, spec: &Spec, site: &Site, key: Option<SigningKey>, progr
     })?;
     retry(super::wait::STARTUP, || api.snapshot())?;
     site.save_record(&Record { founded: true, ..record.clone() })?;
+    site.share_state(Some(&api), Some(&trust.signers))?;
     cloud::build::forget_authority_key(site).map(|()| key)
 }
 
@@ -86,6 +87,9 @@ fn init(
     if plan.works.is_some() {
         // No preflight has seen what its image comes with.
         stage::install_on_bare(site, &machine.name, spec, plan.desired.version(), progress)?;
+    } else {
+        // From here on, another operator can finish the creation.
+        site.share_state(None, Some(&terms.trust.signers))?;
     }
     let files = cloud::build::authority_files(site)?;
     let role = Role::Found { documents: terms.layout.kubeadm_documents.clone(), files, restores: false };

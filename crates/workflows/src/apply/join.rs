@@ -12,7 +12,7 @@ use kubeplumb_bundle::paths::{ADMIN_KUBECONFIG, PKI, PROGRAM};
 use kubeplumb_bundle::{Bundle, SecretValue};
 use kubeplumb_cluster::enrol::{self, Reservation, Token};
 use kubeplumb_cluster::names::CONTROL_PLANE;
-use kubeplumb_cluster::{Member, Overtaken, Pace, Release, Trust, store};
+use kubeplumb_cluster::{Member, Pace, Release, Trust, store};
 use kubeplumb_machines::{Layout, Machine};
 use kubeplumb_node::bootstrap::{Role, Seed, shared_paths};
 use kubeplumb_node::state::Identity;
@@ -24,7 +24,7 @@ use crate::api::{Api, Snapshot, retry};
 use crate::desired::ENDPOINT;
 use crate::on_node::{Enrolment, JOINED};
 use crate::plan::{MachineChange, Plan};
-use crate::{Event, Progress, Site, cloud, remote, version};
+use crate::{Event, Progress, Site, cloud, site::remote, version};
 
 /// What every machine of one run joins under.
 pub struct Terms<'a> {
@@ -38,10 +38,6 @@ pub fn all(plan: &Plan, spec: &Spec, site: &Site, api: &Api, progress: Progress)
     let Snapshot { members, ledger } = retry(super::wait::STARTUP, || api.snapshot())?;
     let release = plan.last_release();
     ensure!(ledger.trust.sequence == release, "release {} has superseded this one", ledger.trust.sequence);
-    let has_joined = |name: &str| members.iter().any(|member| member.name == name && member.report.is_some());
-    if plan.to_join().any(|machine| has_joined(&machine.name)) && !plan.publishes {
-        return Err(Overtaken.into());
-    }
     if plan.to_join().next().is_none() {
         return Ok(true);
     }
@@ -87,6 +83,7 @@ pub fn all(plan: &Plan, spec: &Spec, site: &Site, api: &Api, progress: Progress)
     let version = starting_points[&first.group].1.bundle.version().unwrap_or(plan.desired.version());
     site.provider().prepare(spec, version, &|step| progress(Event::Step(step)))?;
     let machines = create(machines.into_iter(), site)?;
+    site.share_state(Some(api), None)?;
     let layout = Layout::of(spec, version);
     api.persist(async |client| store::amend_kubelet_configuration(client, &Layout::kubelet_fields(spec)).await)?;
     let terms = Terms { trust: &ledger.trust, pace: plan.desired.pace, layout: &layout };

@@ -17,7 +17,7 @@ use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use kubeplumb_cluster::rollout::Halt;
-use kubeplumb_cluster::{SigningKey, access, drain, store};
+use kubeplumb_cluster::{Overtaken, SigningKey, access, drain, operators, store};
 use kubeplumb_machines::Unreachable;
 use kubeplumb_spec::Spec;
 use serde::Serialize;
@@ -29,12 +29,15 @@ pub use restart::{restart, stopped_machines};
 pub(crate) use wait::STARTUP;
 
 use self::roster::Roster;
-use crate::api::retry;
+use crate::api::{Snapshot, retry};
 use crate::cloud::stock::Stock;
 use crate::plan::{Action, Basis, Plan, Running};
 use crate::site::Record;
 use crate::verify::Verification;
-use crate::{Event, Progress, Site, cloud};
+use crate::{Event, Guard, Progress, Site, cloud};
+
+/// For another operator who has come in while this command awaited its rollout.
+const LOCK_WAIT: std::time::Duration = std::time::Duration::from_secs(60);
 
 #[derive(Debug, Serialize)]
 pub struct Outcome {
@@ -59,36 +62,72 @@ pub struct Approved<'a> {
     /// A rollback has none, and leaves the machines alone.
     spec: Option<&'a Spec>,
     key: Option<SigningKey>,
+    guard: Guard,
 }
 
 impl<'a> Approved<'a> {
     pub fn new(plan: Plan, site: &'a Site, spec: Option<&'a Spec>) -> Result<Self> {
+        ensure!(!plan.desired.lacks_secrets, "this kubeconfig is a viewer's, and can change nothing");
         feasible::check(&plan, site)?;
         if site.is_remote()? {
             let loads_images = plan.changes.iter().any(|c| c.setting.starts_with("images.") && !c.to.is_null());
-            ensure!(
-                plan.machines.is_empty() && plan.upgrades.is_empty() && (spec.is_none() || !loads_images),
-                "a cluster's machines, images and version can be changed only from the machine and home that made it"
-            );
+            if !plan.machines.is_empty() || !plan.upgrades.is_empty() || spec.is_some() && loads_images {
+                site.must_be_here()?;
+            }
         } else if let Some(spec) = spec {
-            site.provider().preflight(spec)?;
+            // An operator who changes only settings needs no binaries.
+            if !site.has_kubeconfig() || !plan.machines.is_empty() || !plan.upgrades.is_empty() {
+                site.provider().preflight(spec)?;
+            }
             let joining: Vec<&str> = plan.to_join().map(|machine| &*machine.name).collect();
             site.provider().check_new(spec, plan.desired.version(), &joining)?;
         }
-        let key = if plan.publishes { site.signing_key()? } else { None };
-        if plan.publishes {
+        let signs = plan.publishes || !plan.is_empty() && site.provider().state()?.is_some() && !site.is_remote()?;
+        let key = if signs { site.signing_key()? } else { None };
+        if signs {
             check_key(key.as_ref(), &plan)?;
         }
-        Ok(Self { plan, site, spec, key })
+        Ok(Self { plan, site, spec, key, guard: Guard::default() })
+    }
+
+    /// Keeps other operators out. Nothing has been changed when this fails.
+    pub fn lock(self) -> Result<Self> {
+        let Self { plan, site, .. } = &self;
+        let guard = match &plan.basis {
+            _ if plan.is_empty() => return Ok(self),
+            Basis::New(record) => {
+                let guard = site.guard_machines()?;
+                site.follow_machines()?;
+                ensure!(site.record()?.is_none_or(|saved| saved.id == record.id && !saved.founded), Overtaken);
+                guard
+            }
+            Basis::Running(running) => {
+                let (guard, then, now) = (site.guard_api()?, &running.snapshot, running.api.snapshot()?);
+                let joined = |it: &Snapshot| it.members.iter().filter(|it| it.report.is_some()).count();
+                let has_same_nodes = plan.machines.is_empty() || plan.works.is_some() || joined(then) == joined(&now);
+                let moment = |it: &Snapshot| (it.ledger.trust.sequence, it.ledger.state());
+                ensure!(moment(then) == moment(&now) && has_same_nodes, Overtaken);
+                guard
+            }
+        };
+        Ok(Self { guard, ..self })
     }
 
     /// `started` are machines that have only just booted, and get more time.
     pub fn execute(self, mut started: BTreeSet<String>, progress: Progress) -> Result<Outcome> {
-        let Self { mut plan, site, spec, mut key } = self;
+        let Self { mut plan, site, spec, mut key, mut guard } = self;
+        let (agreed, base) = (plan.losses(), plan.release.max(1));
+        // What only the new cloud or cluster can tell is filled in by planning again, which must add nothing.
+        let plan_again = |spec| {
+            let plan = Plan::for_spec(spec, site)?;
+            let added = Vec::from_iter(plan.losses().difference(&agreed).cloned());
+            ensure!(added.is_empty(), "it would now also {}, so apply again", added.join(", and "));
+            Ok(plan)
+        };
         let is_new = matches!(plan.basis, Basis::New(_));
         if let Some(spec) = spec.filter(|it| it.provider.cloud().is_some() && (is_new || plan.desired.awaits_cloud)) {
             key = cloud::build::prepare(&plan, spec, site, key, progress)?;
-            plan = Plan::for_spec(spec, site)?;
+            plan = plan_again(spec)?;
             ensure!(!plan.desired.awaits_cloud, "the cloud has not made all that its config names");
         }
         let stock = spec.filter(|_| plan.works.is_some());
@@ -97,8 +136,10 @@ impl<'a> Approved<'a> {
         if let Some(spec) = spec.filter(|_| is_new) {
             key = Some(found::run(&plan, spec, site, key, progress)?);
             started.extend(plan.machines.iter().map(|machine| machine.name.clone()));
-            plan = retry(wait::STARTUP, || Plan::for_spec(spec, site))?;
+            plan = retry(wait::STARTUP, || plan_again(spec))?;
+            guard = site.guard_api()?;
         }
+        ensure!(plan.release <= base, Overtaken);
         let Basis::Running(running) = &plan.basis else { bail!("the cluster was not founded") };
         let Running { api, snapshot, .. } = &**running;
         if !plan.reinstalls.is_empty() {
@@ -120,6 +161,13 @@ impl<'a> Approved<'a> {
             tenancy.complete()?;
             api.call(async |client| cloud::share(client, site, &plan).await)?;
         }
+        let signers = plan.desired.signers.as_ref().unwrap_or(&snapshot.ledger.trust.signers);
+        if spec.is_some()
+            && !site.is_remote()?
+            && (!plan.is_empty() || site.has_signing_key() && site.owes_state(snapshot)?)
+        {
+            site.share_state(Some(api), Some(signers))?;
+        }
         if let Some(stock) = &stock {
             match stock.deliver(site, &plan.to_join().map(|machine| &*machine.name).collect::<Vec<_>>(), progress) {
                 // With an empty plan, this upload only catches up an offline node, so failure is a warning.
@@ -136,6 +184,7 @@ impl<'a> Approved<'a> {
         if let Some(record) = site.record()?.filter(|_| plan.publishes) {
             site.save_record(&record)?;
         }
+        guard.check()?;
         agents::replace_directly(&plan, running, site, progress)?;
         let key = || key.as_ref().context("there is no signing key");
         let mut after_agents = None;
@@ -164,23 +213,36 @@ impl<'a> Approved<'a> {
                 let _lock = site.lock()?;
                 cloud::build::converge(&plan, spec, site, tenancy, progress)?;
             }
+            guard.check()?;
             progress(Event::Step(&format!("publishing release {release}")));
             for rendered in plan.desired.groups.values() {
                 api.call(async |client| snapshot.ledger.put_bundle(client, &rendered.bundle, &rendered.secrets).await)?;
             }
             api.call(async |client| snapshot.ledger.publish(client, next, key()?, &snapshot.members).await)?;
         }
+        // A rollback must be able to supersede a rollout that is stuck.
+        let mut guard = (!plan.publishes).then_some(guard);
         let way_back = || upgrade::way_back(&plan, running, site);
         let mut rollout = follow::rollout(api, site, release, plan.desired.turn_seconds(), progress)
             .inspect_err(|_| way_back().iter().for_each(|line| progress(Event::Step(line))))?;
-        if let Some(record) = site.record()?.filter(|it| rollout.halt.is_none() && it.fixed != plan.desired.fixed) {
-            site.save_record(&Record { fixed: plan.desired.fixed.clone(), ..record })?;
-        }
-
-        if let Some(roster) = roster.filter(|_| !plan.is_empty()) {
-            roster.change(rollout.halt.is_some())?;
+        let upgraded = site.record()?.filter(|it| rollout.halt.is_none() && it.fixed != plan.desired.fixed);
+        let roster = roster.filter(|it| !plan.machines.is_empty() || it.fleet.is_some() && !plan.is_empty());
+        if upgraded.is_some() || roster.is_some() {
+            let guard = match &mut guard {
+                Some(guard) => guard,
+                none => none.insert(retry(LOCK_WAIT, || site.guard_api())?),
+            };
+            // Another operator may have changed the machines meanwhile.
+            retry(wait::STARTUP, || site.open())?;
+            upgraded
+                .into_iter()
+                .try_for_each(|record| site.save_record(&Record { fixed: plan.desired.fixed.clone(), ..record }))?;
+            let changed = roster.map_or(Ok(()), |roster| roster.change(rollout.halt.is_some(), guard));
+            let may_share = site.has_signing_key() && !site.is_remote()?;
+            changed.and(if may_share { site.share_state(Some(api), None) } else { Ok(()) })?;
             started.extend(plan.machines_to(Action::Create).map(|machine| machine.name.clone()));
         }
+        drop(guard);
         let (mut verification, mut problems) =
             wait::for_proof(&plan, running, (site, spec), started, &mut rollout, progress)?;
         problems.extend(agents::left_behind(&plan, running)?);
@@ -190,16 +252,17 @@ impl<'a> Approved<'a> {
         if let Some(spec) = spec {
             verification.settings.extend(cloud::proof::of_machines(spec, site)?);
         }
+        // It comes last, since this command's own kubeconfig may be a former signer's.
+        let revokes = !signers.is_superset(&snapshot.ledger.trust.signers);
+        if revokes || snapshot.ledger.newest().is_some_and(|release| !release.signer_changes.is_empty()) {
+            api.persist(async |client| operators::unbind_all_but(client, signers, !revokes).await)?;
+        }
         let outcome = Outcome { release, halt: rollout.halt, problems, verification };
         if let Some(spec) = spec.filter(|_| plan.desired.awaits_kubelets && outcome.is_success()) {
             let next = retry(wait::STARTUP, || Plan::for_spec(spec, site))?;
             // The user has agreed to that one flag, and to nothing that has come up since.
-            if !next.desired.awaits_kubelets
-                && next.machines.is_empty()
-                && next.repairs.is_empty()
-                && next.overwrites.is_empty()
-            {
-                return Approved::new(next, site, Some(spec))?.execute(BTreeSet::new(), progress);
+            if !next.desired.awaits_kubelets && next.machines.is_empty() && next.losses().is_empty() {
+                return Approved::new(next, site, Some(spec))?.lock()?.execute(BTreeSet::new(), progress);
             }
         }
         Ok(outcome)
@@ -229,7 +292,7 @@ fn uncordon_those_that_stay(plan: &Plan, Running { api, snapshot, .. }: &Running
 pub(crate) fn check_key(key: Option<&SigningKey>, plan: &Plan) -> Result<()> {
     let Some(key) = key else {
         let makes_one = matches!(plan.basis, Basis::New(_)) && plan.desired.signers.is_none();
-        ensure!(makes_one, "a release must be signed: pass --signing-key with the private key of one of the signers");
+        ensure!(makes_one, "a change must be signed: pass --signing-key with the private key of one of the signers");
         return Ok(());
     };
     let signer = key.signer();

@@ -66,7 +66,8 @@ pub struct Rescue<'a> {
 impl<'a> Rescue<'a> {
     /// `error` is why no plan could be made. It is returned, with what the nodes say, unless this spec may mend it.
     pub fn after(error: anyhow::Error, spec: &Spec, site: &'a Site) -> Result<Self> {
-        let record = site.record().ok().flatten().filter(|record| record.founded && is_outage(&error));
+        let is_down = is_outage(&error) && site.follow_machines().is_ok();
+        let record = site.record().ok().flatten().filter(|record| record.founded && is_down && !record.salt.is_empty());
         let accounts = if record.is_some() { accounts(site) } else { Vec::new() };
         let Some(record) = record.filter(|_| !accounts.is_empty()) else { return Err(error) };
         let reasons = reasons(&accounts);
@@ -116,6 +117,7 @@ impl<'a> Rescue<'a> {
 
     /// All at once, since an API server is ready only when most of etcd is.
     pub fn run(self, progress: Progress) -> Result<()> {
+        let _guard = self.site.guard_machines()?;
         in_parallel(&self.deliveries, |(name, delivery)| {
             progress(Event::Node { name, doing: "taking its settings directly" });
             self.site.feed(name, &[PROGRAM, "node", "deliver"], &serde_json::to_vec(delivery)?[..]).map(drop)

@@ -13,7 +13,9 @@ use crate::{Event, Progress, Site, cloud};
 
 /// `None` when all runs. The set is empty when only the way to the API is down.
 pub fn stopped_machines(spec: &Spec, site: &Site) -> Result<Option<BTreeSet<String>>> {
-    let Some(record) = site.record()?.filter(|record| record.founded) else { return Ok(None) };
+    // Only the machines of a `local` cluster stop.
+    let is_local = site.provider().state()?.is_none();
+    let Some(record) = site.record()?.filter(|record| record.founded && is_local) else { return Ok(None) };
     let stopped = site.machines()?.into_iter().filter(|machine| !machine.running);
     let stopped: BTreeSet<String> = stopped.map(|machine| machine.name).collect();
     if stopped.is_empty() && site.reach_api()?.is_some() {

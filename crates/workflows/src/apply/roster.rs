@@ -10,7 +10,7 @@ use super::{join, remove};
 use crate::cloud::stock::Stock;
 use crate::cloud::{build, workers};
 use crate::plan::{Action, MachineChange, Plan, Running};
-use crate::{Progress, Site};
+use crate::{Guard, Progress, Site};
 
 pub struct Roster<'a> {
     pub plan: &'a Plan,
@@ -33,15 +33,14 @@ impl Roster<'_> {
         Ok(self)
     }
 
-    pub fn change(&self, is_halted: bool) -> Result<()> {
+    pub fn change(&self, is_halted: bool, guard: &Guard) -> Result<()> {
         let &Self { plan, running: Running { api, snapshot, .. }, spec, site, fleet, progress } = self;
-        if plan.machines.is_empty() && fleet.is_none() {
-            return Ok(());
-        }
+        let remove = |machine| guard.check().and_then(|()| self.remove(machine));
         let _lock = site.lock()?;
         let leaving = plan.machines_to(Action::Delete).filter(|machine| !self.is_lost(machine));
         let (first, last): (Vec<_>, Vec<_>) = leaving.partition(|machine| self.is_in_the_way(machine));
-        first.into_iter().try_for_each(|machine| self.remove(machine))?;
+        first.into_iter().try_for_each(remove)?;
+        guard.check()?;
         if let Some((tenancy, _)) = fleet {
             build::add_control_plane(plan, tenancy, progress)?;
         }
@@ -56,7 +55,7 @@ impl Roster<'_> {
             workers::assist(plan, spec, site, tenancy, api)?;
             workers::wait(plan, spec, tenancy, api, progress)?;
         }
-        last.into_iter().try_for_each(|machine| self.remove(machine))?;
+        last.into_iter().try_for_each(remove)?;
         if let Some((tenancy, stock)) = fleet {
             build::converge(plan, spec, site, tenancy, progress)?;
             stock.drop_others(&snapshot.ledger, site, progress)?;
@@ -65,7 +64,8 @@ impl Roster<'_> {
     }
 
     fn remove(&self, machine: &MachineChange) -> Result<()> {
-        remove::run(machine, self.site, &self.running.api, self.plan.desired.pace, self.progress)
+        remove::run(machine, self.site, &self.running.api, self.plan.desired.pace, self.progress)?;
+        self.site.share_state(Some(&self.running.api), None)
     }
 
     fn is_lost(&self, leaving: &MachineChange) -> bool {

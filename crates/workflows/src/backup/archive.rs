@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
 
 use crate::site::Record;
+use crate::site::state::StateCopy;
 
 const CONTENTS: &str = "backup.json";
 const SNAPSHOT: &str = "etcd.db";
@@ -34,11 +35,14 @@ pub struct Contents {
     /// The authorities, the service-account keys and the encryption keys, by path.
     pub(crate) files: BTreeMap<String, SecretValue>,
     pub(crate) snapshot_digest: String,
+    /// A backup by kubeplumb 0.2.0 has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) state: Option<StateCopy>,
 }
 
 impl Document for Contents {
     const NAME: &'static str = "backup";
-    /// The fields are those of format 1, and the snapshot may hold releases that 0.2.0 cannot read.
+    /// The snapshot may hold releases that 0.2.0 cannot read.
     const FORMAT: u32 = 2;
 }
 

@@ -2,9 +2,10 @@
 
 pub mod archive;
 mod first_settings;
+mod origin;
 mod restore;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 use anyhow::{Context, Result, ensure};
@@ -20,10 +21,16 @@ pub use restore::Restoration;
 
 use self::archive::Contents;
 use crate::apply::{join, senior};
-use crate::{Site, remote};
+use crate::{Site, site::remote};
+
+pub struct Taken {
+    pub release: u64,
+    /// Set if only the key that was made with the cluster opens it, which would be lost with this machine.
+    pub only_key: Option<PathBuf>,
+}
 
 /// With no `recipients`, any of the cluster's signers can open it.
-pub fn take(site: &Site, path: &Path, recipients: &[String]) -> Result<Contents> {
+pub fn take(site: &Site, path: &Path, recipients: &[String]) -> Result<Taken> {
     site.must_be_here()?;
     ensure!(!path.exists(), "{} already exists, and a backup never replaces a file", path.display());
     let (api, cluster) = site.open()?;
@@ -62,8 +69,10 @@ pub fn take(site: &Site, path: &Path, recipients: &[String]) -> Result<Contents>
         bundle,
         secrets,
         files,
+        state: site.state_copy()?,
         snapshot_digest: file_digest(snapshot.path())?,
     };
-    archive::write(path, &contents, snapshot.path(), if recipients.is_empty() { &signers } else { recipients })?;
-    Ok(contents)
+    let recipients = if recipients.is_empty() { &signers } else { recipients };
+    archive::write(path, &contents, snapshot.path(), recipients)?;
+    Ok(Taken { release: contents.trust.sequence, only_key: site.is_only_generated_key(recipients) })
 }

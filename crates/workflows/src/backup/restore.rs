@@ -5,9 +5,8 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use base64::prelude::{BASE64_STANDARD, Engine};
 use kubeplumb_bundle::bare_version;
-use kubeplumb_bundle::paths::{ADMIN_KUBECONFIG, PKI, PROGRAM};
+use kubeplumb_bundle::paths::{ADMIN_KUBECONFIG, PROGRAM};
 use kubeplumb_cluster::names::CONTROL_PLANE;
 use kubeplumb_cluster::{Member, Release, Trust, enrol, join_token, members};
 use kubeplumb_machines::{Layout, Machine, in_parallel};
@@ -20,6 +19,7 @@ use tempfile::NamedTempFile;
 
 use super::archive::{self, Contents};
 use super::first_settings::first_settings;
+use super::origin;
 use crate::apply::{self, join, stage};
 use crate::desired::{Desired, Private, VERSION};
 use crate::plan::{Action, MachineChange, machines};
@@ -31,6 +31,7 @@ pub struct Restoration<'a> {
     pub contents: Contents,
     /// Whether the API or any machine's etcd still runs, with newer data that would be lost.
     pub is_live: bool,
+    pub warning: Option<String>,
     snapshot: NamedTempFile,
     desired: Desired,
     first: Rendered,
@@ -41,24 +42,16 @@ pub struct Restoration<'a> {
 
 impl<'a> Restoration<'a> {
     pub fn open(path: &Path, identity: Option<&Path>, spec: &'a Spec, site: &'a Site) -> Result<Self> {
-        site.must_be_here()?;
-        let record = site.record()?.context("the cluster's record is gone")?;
-        ensure!(!record.detached, DETACHED);
+        site.follow_machines()?;
+        ensure!(site.record()?.is_none_or(|record| !record.detached), DETACHED);
         let key = site.signing_key()?.context("a release follows the restore: pass --signing-key")?;
         let identity =
             identity.map_or_else(|| key.to_openssh(), |path| Ok(String::from_utf8(read_named_file(path, 1)?)?))?;
         let snapshot = site.scratch_file()?;
         let contents = archive::read(path, identity.trim_start_matches('\u{feff}'), &snapshot)?;
-        // Anyone can encrypt to a public key, but only this cluster's backup has its authority.
-        let authority = contents.files.get(&format!("{PKI}/ca.crt")).map(|file| BASE64_STANDARD.encode(&file.0));
-        ensure!(
-            contents.record.id == record.id
-                && site.stored_kubeconfig()?["clusters"][0]["cluster"]["certificate-authority-data"].as_str()
-                    == authority.as_deref(),
-            "{} is a backup of another cluster, named `{}`",
-            path.display(),
-            contents.name
-        );
+        let warning =
+            origin::accept(&contents, spec, site).with_context(|| format!("cannot restore {}", path.display()))?;
+        let record = site.record()?.context("the cluster's record is gone")?;
 
         // An upgrade may have been cut short, so the spec says which version is meant.
         let kubelets = kubelet_versions(site)?;
@@ -85,7 +78,7 @@ impl<'a> Restoration<'a> {
         let staying = control_plane.iter().filter(|machine| machine.action == Action::Create);
         site.provider().check_new(spec, &version, &staying.map(|machine| machine.name.as_str()).collect::<Vec<_>>())?;
         let is_live = etcd_listens(site)? || site.connect().and_then(|api| api.call(members)).is_ok();
-        Ok(Self { contents, is_live, snapshot, desired, first, control_plane, spec, site })
+        Ok(Self { contents, is_live, warning, snapshot, desired, first, control_plane, spec, site })
     }
 
     pub fn wipes(&self) -> Vec<&str> {
@@ -97,6 +90,8 @@ impl<'a> Restoration<'a> {
         let Self { contents, desired, first, spec, site, .. } = self;
         let lock = site.lock()?;
         site.provider().prepare(spec, desired.version(), &|step| progress(Event::Step(step)))?;
+        let signers = desired.signers.as_ref().unwrap_or(&contents.trust.signers);
+        cloud::fleet(spec, site).map_or(Ok(()), |tenancy| tenancy.let_in(signers))?;
         // Anew, because another host may have taken a lost one's name.
         let staying = self.control_plane.iter().filter(|it| it.action == Action::Create);
         let machines = staying.map(|it| site.provider().create(&it.name, &it.group)).collect::<Result<Vec<_>>>()?;
@@ -171,6 +166,7 @@ impl<'a> Restoration<'a> {
             }
             enrol::place(client, &founder.name, CONTROL_PLANE).await
         })?;
+        site.share_state(Some(&api), Some(&trust.signers))?;
         drop(lock);
         let all = existing.into_iter().map(|machine| machine.name).collect();
         apply::start_machines(&all, spec, site, progress)?;

@@ -14,10 +14,10 @@ use rcgen::{BasicConstraints, CertificateParams, DnType, IsCa, KeyPair, KeyUsage
 use super::plan::{Works, differences, lags};
 use crate::desired::ENDPOINT;
 use crate::plan::{Basis, Plan};
+use crate::site::state::AUTHORITY;
 use crate::{Event, Progress, Site};
 
-/// In the cluster's folder. The key is there only until the first node has it.
-pub(super) const AUTHORITY: &str = "ca.crt";
+/// In the cluster's folder, until the first node has it.
 const AUTHORITY_KEY: &str = "ca.key";
 
 /// Makes what the cloud config and the bundles name, after which the plan must be made again.
@@ -37,6 +37,8 @@ pub fn prepare(
     site.provider().fetch(spec, plan.desired.version(), &say)?;
     let key = site.key_or_new(key)?;
     site.save_record(record)?;
+    let signers = plan.desired.signers.clone().unwrap_or_else(|| [key.signer()].into());
+    tenancy.let_in(&signers)?;
     tenancy.complete()?;
     let Some(works) = &plan.works else { return Ok(Some(key)) };
 
@@ -51,7 +53,6 @@ pub fn prepare(
     if !site.path(AUTHORITY).exists() {
         make_authority(site)?;
     }
-    let signers = plan.desired.signers.clone().unwrap_or_else(|| [key.signer()].into());
     let works = Works { tokens: works.tokens.clone(), trust: Trust::founding(&record.id, signers), is_owed: true };
     tenancy.build(&works.design(spec, site, tenancy, &endpoint)?, &say)?;
     Ok(Some(key))
@@ -73,7 +74,7 @@ fn make_authority(site: &Site) -> Result<()> {
 
 /// For the first node, by their paths on it.
 pub fn authority_files(site: &Site) -> Result<BTreeMap<String, SecretValue>> {
-    let made = [AUTHORITY, AUTHORITY_KEY].into_iter().filter(|name| site.path(name).exists());
+    let made = [AUTHORITY, AUTHORITY_KEY].into_iter().filter(|_| site.path(AUTHORITY_KEY).exists());
     made.map(|name| Ok((format!("{PKI}/{name}"), SecretValue(fs_err::read(site.path(name))?)))).collect()
 }
 

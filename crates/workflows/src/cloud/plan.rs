@@ -12,11 +12,11 @@ use kubeplumb_cluster::{Member, Trust};
 use kubeplumb_machines::Tenancy;
 use kubeplumb_spec::{Group, Spec};
 
-use super::build::AUTHORITY;
 use super::user_data::Terms;
 use crate::Site;
 use crate::desired::ENDPOINT;
 use crate::plan::{Action, Basis, Change, MachineChange, Plan};
+use crate::site::state::AUTHORITY;
 
 /// The part of a plan that only the cloud's own machines have.
 pub struct Works {
@@ -42,10 +42,9 @@ impl Works {
 impl Plan {
     pub(crate) fn add_cloud(&mut self, spec: &Spec, site: &Site) -> Result<()> {
         let Some(tenancy) = super::fleet(spec, site) else { return Ok(()) };
-        if site.is_remote()? {
-            let warning =
-                "the cloud's machines and groups are compared and changed only from where the cluster was made";
-            self.warnings.push(warning.into());
+        if site.is_remote()? || self.desired.lacks_secrets {
+            let cause = site.doubt().unwrap_or("that takes an `apply` from the home that made the cluster");
+            self.warnings.push(format!("the cloud's machines and groups are neither compared nor changed: {cause}"));
             return Ok(());
         }
         tenancy.driver()?.check()?;
@@ -66,6 +65,7 @@ impl Plan {
         // It must not follow an older change of signers back to a key that has been revoked.
         let ledger = &running.snapshot.ledger;
         let signers = self.desired.signers.clone().unwrap_or_else(|| ledger.trust.signers.clone());
+        tenancy.let_in(&signers)?;
         let last_change = ledger.newest().and_then(|release| release.signer_changes.last());
         let sequence =
             if signers == ledger.trust.signers { last_change.map_or(0, |it| it.since - 1) } else { self.release };
@@ -96,6 +96,7 @@ impl Plan {
             to: wanted.into(),
             restarts: Vec::new(),
             drain: false,
+            diff: None,
         }));
         self.changes.sort_by(|a, b| a.group.cmp(&b.group));
         self.works = Some(works);

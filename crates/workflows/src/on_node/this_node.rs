@@ -14,7 +14,7 @@ use kubeplumb_node::disk::Tree;
 use kubeplumb_node::live::{Live, LiveHost};
 use kubeplumb_node::replacement::{self, Replacement};
 use kubeplumb_node::state::{self, Applied, Identity};
-use kubeplumb_node::{boot, bootstrap, etcd, host, images, programs, proof, quota, resident};
+use kubeplumb_node::{boot, bootstrap, etcd, host, images, login, programs, proof, quota, resident};
 
 use super::certificates::Upkeep;
 use super::goal::{Goal, Owed};
@@ -89,6 +89,11 @@ impl Host for ThisNode {
         report.renewal_failure = self.certificates.failure();
         self.trials.describe(report);
         report.trust = state::load(&self.disk)?;
+        if !replacement::is_open(&self.disk)
+            && let Err(error) = login::let_in(&report.trust.signers, &self.applied.bundle, &self.disk)
+        {
+            tracing::warn!("cannot let the signers log in: {error:#}");
+        }
         Ok(())
     }
 

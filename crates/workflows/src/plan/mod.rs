@@ -5,6 +5,7 @@ mod changes;
 pub(crate) mod etcd;
 pub(crate) mod machines;
 mod release;
+pub mod saved;
 mod upgrade;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -15,8 +16,8 @@ use jiff::tz::TimeZone;
 use kubeplumb_bundle::BundleRef;
 use kubeplumb_cluster::names::CONTROL_PLANE;
 use kubeplumb_cluster::{Program, Proof, random_hex};
-use kubeplumb_machines::Layout;
-use kubeplumb_spec::{Spec, end_of_life_warning};
+use kubeplumb_machines::{Layout, Tenancy};
+use kubeplumb_spec::{Provider, Spec, end_of_life_warning};
 use kubeplumb_syntax::Diagnostic;
 use serde::Serialize;
 
@@ -44,6 +45,9 @@ pub struct Plan {
     /// kubeplumb's own objects in the API that are missing or changed, and are put back.
     pub reinstalls: Vec<String>,
     pub warnings: Vec<String>,
+    /// Its machines exist before they join, and stay when they leave.
+    #[serde(skip)]
+    pub has_hosts: bool,
     /// `None` unless a cloud makes the machines.
     #[serde(skip)]
     pub(crate) works: Option<cloud::plan::Works>,
@@ -58,6 +62,14 @@ pub struct Plan {
     pub(crate) desired: Desired,
     #[serde(skip)]
     pub(crate) basis: Basis,
+}
+
+/// How a plan learns of hand edits.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Evidence {
+    /// What the agents last said, which takes no write.
+    Reports,
+    Challenge,
 }
 
 pub(crate) enum Basis {
@@ -76,7 +88,22 @@ pub(crate) struct Running {
 
 impl Plan {
     pub fn for_spec(spec: &Spec, site: &Site) -> Result<Self> {
-        let mut plan = Self::for_any_cluster(spec, site)?;
+        Self::new(spec, site, Evidence::Challenge)
+    }
+
+    /// Writes nothing to the cluster or its machines. It warns of hosts that `apply` would refuse.
+    pub fn preview(spec: &Spec, site: &Site) -> Result<Self> {
+        let mut plan = Self::new(spec, site, Evidence::Reports)?;
+        let joining: Vec<&str> = plan.to_join().map(|machine| &*machine.name).collect();
+        if !joining.is_empty() && !plan.desired.lacks_secrets && !site.is_remote()? {
+            let refusal = site.provider().check_new(spec, plan.desired.version(), &joining).err();
+            plan.warnings.extend(refusal.map(|refusal| format!("{refusal:#}")));
+        }
+        Ok(plan)
+    }
+
+    fn new(spec: &Spec, site: &Site, evidence: Evidence) -> Result<Self> {
+        let mut plan = Self::for_any_cluster(spec, site, evidence)?;
         plan.check_settings(spec)?;
         let today = Timestamp::now().to_zoned(TimeZone::UTC).date();
         plan.warnings.extend(end_of_life_warning(spec.kubernetes.minor, today));
@@ -102,12 +129,16 @@ impl Plan {
         Ok(InvalidSpec::unless_empty(findings)?)
     }
 
-    fn for_any_cluster(spec: &Spec, site: &Site) -> Result<Self> {
-        let record = site.record()?;
-        if let Some(tenancy) = site.provider().tenancy().filter(|_| !site.is_remote().unwrap_or(true)) {
-            tenancy.refresh()?;
+    fn for_any_cluster(spec: &Spec, site: &Site, evidence: Evidence) -> Result<Self> {
+        let is_remote = site.is_remote()?;
+        // Another operator may have finished what this home saw begun.
+        if site.record()?.is_some_and(|record| !record.founded) {
+            site.follow_machines()?;
         }
-        if !site.is_remote()? && !record.as_ref().is_some_and(|record| record.founded) {
+        let record = site.record()?;
+        let refresh = || site.provider().tenancy().filter(|_| !is_remote).map_or(Ok(()), Tenancy::refresh);
+        if !is_remote && !record.as_ref().is_some_and(|record| record.founded) {
+            refresh()?;
             ensure!(
                 record.as_ref().is_none_or(|it| !it.adopted),
                 "an adoption was cut short; run `kubeplumb apply --adopt` again"
@@ -116,16 +147,26 @@ impl Plan {
             return plan.add_cloud(spec, site).map(|()| plan);
         }
         let (api, snapshot) = site.open()?;
+        if site.record()?.is_some_and(|record| !record.salt.is_empty()) {
+            refresh()?;
+        }
         let desired = Desired::for_cluster(spec, site, &api, &snapshot)?;
         if let Some((message, help)) = version::refusal(desired.version(), &snapshot.members) {
             bail!(InvalidSpec(vec![Diagnostic::error("version-step", spec.declared[VERSION].clone(), message, help)]));
         }
         let machines = machines::plan(spec, site, &snapshot.members)?;
-        let mut plan = Self::for_running(desired, machines, api, &snapshot)?;
+        let mut plan = Self::for_running(desired, machines, api, &snapshot, evidence)?;
+        plan.has_hosts = matches!(spec.provider, Provider::Ssh(_));
+        if snapshot.ledger.state().is_none() && site.owes_state(&snapshot)? && site.has_signing_key() {
+            plan.reinstalls.push("ConfigMap kubeplumb/state".into());
+        }
+        if is_remote && plan.has_hosts {
+            plan.warnings.push("hosts are only counted, until an `apply` from the home that made the cluster".into());
+        }
         plan.add_upgrades(spec, site)?;
         plan.check_etcd(spec)?;
         plan.add_cloud(spec, site)?;
-        if !site.is_remote()? {
+        if !is_remote {
             plan.add_agents();
         }
         Ok(plan)
@@ -168,6 +209,7 @@ impl Plan {
             reinstalls: Vec::new(),
             warnings: Vec::new(),
             works: None,
+            has_hosts: matches!(spec.provider, Provider::Ssh(_)),
             programs: BTreeMap::new(),
             upgrades: Default::default(),
             agents: Default::default(),
@@ -196,6 +238,19 @@ impl Plan {
     /// The new machines that this command must set up. A cloud's workers do that by themselves.
     pub(crate) fn to_join(&self) -> impl Iterator<Item = &MachineChange> {
         self.machines_to(Action::Create).filter(|machine| self.works.is_none() || machine.group == CONTROL_PLANE)
+    }
+
+    /// What takes --allow-delete or --overwrite-drift.
+    pub(crate) fn losses(&self) -> BTreeSet<String> {
+        let deletions = self.machines_to(Action::Delete).map(|machine| format!("delete {}", machine.name));
+        deletions.chain(self.edits().into_iter().map(|edit| format!("replace {edit}"))).collect()
+    }
+
+    /// The hand edits that it replaces.
+    pub fn edits(&self) -> Vec<String> {
+        let edits =
+            self.repairs.iter().flat_map(|on| on.overwrites.iter().map(|edit| format!("{edit} on {}", on.node)));
+        edits.chain(self.overwrites.clone()).collect()
     }
 
     pub(crate) fn keeps(&self, node: &str) -> bool {

@@ -7,11 +7,12 @@ use jiff::Timestamp;
 use kubeplumb_bundle::{Bundle, DriftKind, Gates, Reader, Repair};
 use kubeplumb_cluster::health::{self, Parts};
 use kubeplumb_cluster::{
-    Budget, Ledger, Pace, Program, Proof, Release, ReleaseFormat, Signer, SignerChange, SigningKey, access, add_ons,
+    Budget, Ledger, Member, Pace, Program, Proof, Release, ReleaseFormat, Report, Signer, SignerChange, SigningKey,
+    access, add_ons,
 };
 use serde::Serialize;
 
-use super::{Action, Basis, Change, MachineChange, Plan, Running, agents, changes};
+use super::{Action, Basis, Change, Evidence, MachineChange, Plan, Running, agents, changes};
 use crate::api::{Api, Snapshot};
 use crate::desired::Desired;
 
@@ -32,6 +33,7 @@ impl Plan {
         machines: Vec<MachineChange>,
         api: Api,
         earlier: &Snapshot,
+        evidence: Evidence,
     ) -> Result<Self> {
         let is_leaving = |name: &str| machines.iter().any(|it| it.action == Action::Delete && it.name == name);
         let look = async |client: &kube::Client| {
@@ -42,7 +44,11 @@ impl Plan {
         };
         let (proofs, looked) = std::thread::scope(|scope| {
             let looking = scope.spawn(|| api.call(look));
-            let proofs = api.challenge(earlier.members.iter().filter(|member| !is_leaving(&member.name)));
+            let staying = earlier.members.iter().filter(|member| !is_leaving(&member.name));
+            let proofs = match evidence {
+                Evidence::Challenge => api.challenge(staying),
+                Evidence::Reports => Ok(staying.filter_map(as_reported).collect()),
+            };
             (proofs, looking.join().expect("reading does not panic"))
         });
         let (proofs, (reinstalls, faults)) = (proofs?, looked?);
@@ -68,7 +74,8 @@ impl Plan {
                 }
                 other => other.and_then(|reference| ledger.bundle(reference).ok()),
             };
-            changes.extend(changes::for_group(&running, published.as_ref(), &rendered.bundle));
+            let found = changes::for_group(&running, published.as_ref(), &rendered.bundle).into_iter();
+            changes.extend(found.filter(|it| !desired.lacks_secrets || !changes::is_from_secret(it, &rendered.bundle)));
         }
 
         let was_tampered_with = !warnings.is_empty();
@@ -80,6 +87,10 @@ impl Plan {
             warnings
                 .extend(obstacles(proofs.get(&member.name)).into_iter().map(|why| format!("{}: {why}", member.name)));
         }
+        let is_partial = desired.lacks_secrets && desired.groups.values().any(|group| group.bundle.has_secrets());
+        if is_partial {
+            warnings.push("secret files are not compared, since this kubeconfig may read no Secret".into());
+        }
         if desired.awaits_kubelets {
             warnings
                 .push("once every kubelet has its certificate, a second release has the API server verify them".into());
@@ -89,13 +100,14 @@ impl Plan {
             paused.map(|by| format!("{by} has paused rollouts, so no node changes until `kubeplumb continue`")),
         );
         let repairs: Vec<_> = proofs.iter().filter_map(|(node, proof)| repair(node, proof)).collect();
-        let has_add_ons = desired.groups.values().any(|group| group.bundle.platform().is_some());
+        let has_add_ons =
+            !desired.lacks_secrets && desired.groups.values().any(|group| group.bundle.platform().is_some());
         let overwrites =
             if has_add_ons { api.call(async |client| add_ons::edits(client, ledger).await)? } else { Vec::new() };
         warnings
             .extend(overwrites.iter().map(|object| format!("{object} was edited or deleted by hand; it is put back")));
         let is_published = newest.is_some_and(|release| {
-            release.groups == references(&desired)
+            (release.groups == references(&desired) || is_partial && changes.is_empty())
                 && (release.pace, &release.gates) == (desired.pace, &desired.gates)
                 && desired.signers.as_ref().is_none_or(|signers| *signers == ledger.trust.signers)
         });
@@ -128,6 +140,7 @@ impl Plan {
             reinstalls,
             warnings,
             works: None,
+            has_hosts: false,
             programs: BTreeMap::new(),
             desired,
         })
@@ -224,6 +237,11 @@ fn cluster_changes(ledger: &Ledger, desired: &Desired) -> Vec<Change> {
     .chain(removed)
     .flatten()
     .collect()
+}
+
+fn as_reported(member: &Member) -> Option<(String, Proof)> {
+    let Report { bundle, held, drift, .. } = member.report.clone().filter(|_| !member.is_down())?;
+    Some((member.name.clone(), Proof { bundle, held, drift, ..Proof::default() }))
 }
 
 fn obstacles(proof: Option<&Proof>) -> Vec<String> {

@@ -54,7 +54,7 @@ impl Plan {
                 upgrades.etcd.push(member.name.clone());
             }
         }
-        if !reachable.is_empty() && !site.is_remote()? {
+        if !reachable.is_empty() && !site.is_remote()? && !self.desired.lacks_secrets {
             let checked = in_parallel(reachable, |(member, bundle)| {
                 check_files(site, &member.name, bundle, wanted).and_then(|()| check_host(spec, site, member))
             });

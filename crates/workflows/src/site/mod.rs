@@ -1,4 +1,8 @@
-//! What this machine holds of one cluster: its record, keys and machines.
+//! One cluster as this machine reaches it. Its folder here holds private keys, and a copy of the cluster's state.
+
+mod guard;
+pub(crate) mod remote;
+pub(crate) mod state;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -7,9 +11,10 @@ use std::io::Write;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::OnceLock;
 
 use anyhow::{Context, Result, bail, ensure};
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use kube::config::Kubeconfig;
 use kubeplumb_bundle::format::Document;
 use kubeplumb_bundle::paths::ADMIN_KUBECONFIG;
@@ -22,6 +27,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tempfile::NamedTempFile;
 
+pub use self::guard::Guard;
 use crate::api::{Api, Snapshot};
 use crate::{Event, Progress};
 
@@ -40,11 +46,11 @@ pub struct Access {
     pub ask_passphrase: fn(&Path) -> Result<String>,
 }
 
-/// Only the machine that made the cluster has one.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Record {
     pub id: String,
+    /// Empty where a viewer has fetched the record.
     pub salt: String,
     pub fixed: BTreeMap<String, String>,
     /// Whether the first node runs and the first release is out.
@@ -66,14 +72,27 @@ pub struct Site {
     folder: PathBuf,
     access: Access,
     provider: Box<dyn Provider>,
+    /// Those of the spec.
+    signers: Option<Vec<String>>,
+    /// A cloud makes its machines.
+    is_on_cloud: bool,
+    /// Read once, since it may take a passphrase.
+    key: OnceLock<SigningKey>,
+    /// Set once the cluster has been looked for. It says why that left a doubt, if it did.
+    search: OnceLock<Option<String>>,
 }
 
 impl Site {
     pub fn new(spec: Option<&Spec>, access: Access) -> Self {
         let name = spec.map(|spec| spec.name.clone());
         let folder = access.home.join("clusters").join(name.as_deref().unwrap_or_default());
-        let provider = kubeplumb_machines::provider(spec, &folder, &access.cache);
-        Self { name, folder, access, provider }
+        let key = access.signing_key.clone().unwrap_or_else(|| folder.join(SIGNING_KEY));
+        let provider = kubeplumb_machines::provider(spec, &folder, &access.cache, &key);
+        let (signers, is_on_cloud) = (
+            spec.and_then(|it| it.signers.clone()),
+            spec.is_some_and(|it| matches!(it.provider, kubeplumb_spec::Provider::Cloud(_))),
+        );
+        Self { name, folder, access, provider, signers, is_on_cloud, key: OnceLock::new(), search: OnceLock::new() }
     }
 
     pub fn name(&self) -> &str {
@@ -96,8 +115,9 @@ impl Site {
         self.save(RECORD, record.encode().as_bytes())
     }
 
-    /// Whether the cluster's machines belong to another machine or home.
+    /// Whether only the cluster's API can be used from here, and nothing is known of its machines.
     pub fn is_remote(&self) -> Result<bool> {
+        self.locate()?;
         Ok(self.access.kubeconfig.is_some() && self.record()?.is_none())
     }
 
@@ -107,7 +127,7 @@ impl Site {
 
     /// Only this user can read it, and it goes when it is dropped.
     pub(crate) fn scratch_file(&self) -> Result<NamedTempFile> {
-        Ok(NamedTempFile::new_in(&self.folder)?)
+        Ok(NamedTempFile::new_in(self.made_folder()?)?)
     }
 
     pub(crate) fn save(&self, name: &str, bytes: &[u8]) -> Result<()> {
@@ -118,24 +138,41 @@ impl Site {
         Ok(File::open(&self.folder)?.sync_all()?)
     }
 
-    /// Held while machines are made, started or removed.
-    pub(crate) fn lock(&self) -> Result<File> {
+    fn made_folder(&self) -> Result<&Path> {
         let made = std::fs::DirBuilder::new().recursive(true).mode(0o700).create(&self.folder);
-        made.with_context(|| format!("cannot make {}", self.folder.display()))?;
-        let lock = File::open(&self.folder)?;
+        made.with_context(|| format!("cannot make {}", self.folder.display())).map(|()| &*self.folder)
+    }
+
+    /// Keeps other commands with this home waiting while machines are made, started or removed.
+    pub(crate) fn lock(&self) -> Result<File> {
+        let lock = File::open(self.made_folder()?)?;
         lock.lock()?;
         Ok(lock)
     }
 
     /// The key that was given or stored, if there is one.
     pub(crate) fn signing_key(&self) -> Result<Option<SigningKey>> {
+        if let Some(key) = self.key.get() {
+            return Ok(Some(key.clone()));
+        }
         let stored = self.folder.join(SIGNING_KEY);
         let Some(path) = self.access.signing_key.as_ref().or(stored.exists().then_some(&stored)) else {
             return Ok(None);
         };
         let bytes = read_named_file(path, 1)?;
         let key = SigningKey::parse(&String::from_utf8_lossy(&bytes), || (self.access.ask_passphrase)(path));
-        key.with_context(|| format!("cannot sign with {}", path.display())).map(Some)
+        let key = key.with_context(|| format!("cannot sign with {}", path.display()))?;
+        Ok(Some(self.key.get_or_init(|| key).clone()))
+    }
+
+    pub(crate) fn has_signing_key(&self) -> bool {
+        self.access.signing_key.is_some() || self.path(SIGNING_KEY).exists()
+    }
+
+    /// The file of the key that was made with the cluster, if that is the only one of these.
+    pub(crate) fn is_only_generated_key(&self, keys: &[String]) -> Option<PathBuf> {
+        let generated = fs_err::read_to_string(self.path(&format!("{SIGNING_KEY}.pub"))).ok()?;
+        (keys == [generated.trim()]).then(|| self.path(SIGNING_KEY))
     }
 
     pub(crate) fn key_or_new(&self, key: Option<SigningKey>) -> Result<SigningKey> {
@@ -148,18 +185,30 @@ impl Site {
     }
 
     pub fn must_be_here(&self) -> Result<()> {
+        let (is_remote, doubt) =
+            (self.is_remote()?, self.doubt().map(|doubt| format!(" ({doubt})")).unwrap_or_default());
         ensure!(
-            !self.is_remote()?,
-            "this needs the cluster's machines, which are reached only from the machine and home that made it"
+            !is_remote,
+            "this needs the cluster's machines, which cannot be reached from here{doubt}. Those of a `local` cluster, or of \
+             one that kubeplumb 0.2.0 last applied, are reached only from the home that made it"
         );
         ensure!(
             self.record()?.is_some(),
-            "there is no cluster `{}` in {}: make it with `kubeplumb apply`, or reach one that was made elsewhere \
-             with --kubeconfig",
+            "there is no cluster `{}` in {} or on the spec's machines{doubt}: make it with `kubeplumb apply`, or reach \
+             it with --kubeconfig",
             self.name(),
             self.access.home.display()
         );
         Ok(())
+    }
+
+    /// Why a cluster that was not found may exist all the same.
+    pub fn doubt(&self) -> Option<&str> {
+        self.search.get()?.as_deref()
+    }
+
+    pub(crate) fn has_kubeconfig(&self) -> bool {
+        self.access.kubeconfig.is_some()
     }
 
     /// `None` while the cluster is stopped.
@@ -168,9 +217,11 @@ impl Site {
         self.provider.reach_api(&endpoint.unwrap_or_default())
     }
 
-    pub fn kubeconfig(&self) -> Result<Value> {
+    /// What kubeplumb itself connects with.
+    pub(crate) fn kubeconfig(&self) -> Result<Kubeconfig> {
         if let Some(path) = &self.access.kubeconfig {
-            return read_kubeconfig(path);
+            // This also resolves the paths in it.
+            return read_kubeconfig(path).and_then(|_| Ok(Kubeconfig::read_from(path)?));
         }
         self.must_be_here()?;
         let Some(address) = self.reach_api()? else {
@@ -183,7 +234,7 @@ impl Site {
             // Its certificate may not name the address of a tunnel, or a cloud's outside address.
             document["clusters"][0]["cluster"]["tls-server-name"] = "kubernetes".into();
         }
-        Ok(document)
+        Ok(serde_json::from_value(document)?)
     }
 
     pub(crate) fn stored_kubeconfig(&self) -> Result<Value> {
@@ -194,29 +245,29 @@ impl Site {
     fn refresh_kubeconfig(&self) -> Result<()> {
         let expires_in =
             |kubeconfig: &Value| Some(certificates::of_kubeconfig(kubeconfig)?.duration_since(Timestamp::now()));
-        let Some(own) = expires_in(&self.stored_kubeconfig()?).filter(|left| left.as_hours() < 120 * 24) else {
-            return Ok(());
-        };
+        let stored = self.path(ADMIN).exists().then(|| self.stored_kubeconfig()).transpose()?;
+        let own = stored.as_ref().map_or(Some(SignedDuration::MIN), expires_in);
+        let Some(own) = own.filter(|left| left.as_hours() < 120 * 24) else { return Ok(()) };
         let machines = self.machines()?;
         let control_plane = machines.iter().filter(|machine| machine.group == CONTROL_PLANE);
         let theirs = control_plane.flat_map(|machine| self.read_file(&machine.name, ADMIN_KUBECONFIG)).next();
         match theirs.as_ref().and_then(|bytes| Some((expires_in(&serde_saphyr::from_slice(bytes).ok()?)?, bytes))) {
             Some((left, bytes)) if left > own => self.save(ADMIN, bytes),
+            _ if stored.is_none() => {
+                bail!("no control-plane node gives its admin.conf; if they are lost, see `kubeplumb restore`")
+            }
             _ if own.is_negative() => bail!("the cluster's certificates have expired; `kubeplumb renew` repairs that"),
             _ => Ok(()),
         }
     }
 
     pub(crate) fn connect(&self) -> Result<Api> {
-        Api::new(match &self.access.kubeconfig {
-            // This also resolves the paths in it.
-            Some(path) => read_kubeconfig(path).and_then(|_| Ok(Kubeconfig::read_from(path)?))?,
-            None => serde_json::from_value(self.kubeconfig()?)?,
-        })
+        Api::new(self.kubeconfig()?)
     }
 
     /// Connects, and makes sure that it is the cluster that was meant.
     pub(crate) fn open(&self) -> Result<(Api, Snapshot)> {
+        self.locate()?;
         ensure!(self.record()?.is_none_or(|record| !record.detached), DETACHED);
         let api = self.connect()?;
         let snapshot = api.snapshot()?;
@@ -232,6 +283,9 @@ impl Site {
             "the kubeconfig leads to another cluster than the one in {}",
             self.folder.display()
         );
+        if self.record()?.is_some() {
+            self.follow_api(&api, &snapshot)?;
+        }
         Ok((api, snapshot))
     }
 
@@ -241,6 +295,9 @@ impl Site {
 
     pub fn command(&self, node: &str, argv: &[OsString]) -> Result<Command> {
         self.must_be_here()?;
+        if self.machines()?.iter().all(|machine| machine.name != node) {
+            self.follow_machines()?;
+        }
         let machines = self.machines()?;
         let names: Vec<&str> = machines.iter().map(|machine| machine.name.as_str()).collect();
         ensure!(names.contains(&node), "there is no node `{node}`; the nodes are {}", names.join(", "));
@@ -254,7 +311,7 @@ impl Site {
     }
 
     pub fn exists(&self) -> bool {
-        self.folder.exists()
+        self.path(RECORD).exists() || self.folder.exists() && matches!(self.provider.state(), Ok(None))
     }
 
     pub fn stop(&self) -> Result<()> {
@@ -263,6 +320,7 @@ impl Site {
     }
 
     pub fn must_be_own(&self) -> Result<()> {
+        self.follow_machines()?;
         let is_foreign =
             |record: Record| record.adopted || record.detached && record.fixed[crate::desired::PROVIDER] != "local";
         ensure!(

@@ -1,0 +1,58 @@
+//! Short-lived credentials in the operator's own name.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use kubeplumb_cluster::operators;
+use rcgen::{CertificateParams, DistinguishedName, DnType, KeyPair};
+use serde_json::{Value, json};
+
+use crate::Site;
+use crate::api::Api;
+use crate::plan::author;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    Admin,
+    Viewer,
+}
+
+/// The private key is made here, and only the result holds it.
+pub fn issue(site: &Site, role: Role, validity: Duration) -> Result<Value> {
+    let own = site.kubeconfig()?;
+    let context = own.contexts.iter().find(|it| Some(&it.name) == own.current_context.as_ref());
+    let name = context.and_then(|it| it.context.as_ref()).map(|it| it.cluster.clone()).unwrap_or_default();
+    let cluster = own.clusters.iter().find(|it| it.name == name).cloned().context("the kubeconfig names no cluster")?;
+    let (api, operator) = (Api::new(own)?, author()?);
+
+    let mut request = CertificateParams::default();
+    request.distinguished_name = DistinguishedName::new();
+    let user = match role {
+        Role::Admin => {
+            let signer = site.signing_key()?.map(|key| key.signer());
+            api.call(async |client| operators::bind_admin(client, &operator, signer.as_ref()).await)?
+        }
+        Role::Viewer => {
+            request.distinguished_name.push(DnType::OrganizationName, operators::VIEWERS);
+            api.call(operators::bind_viewers).map(|()| format!("{operator}:viewer"))?
+        }
+    };
+    request.distinguished_name.push(DnType::CommonName, &user);
+    let key = KeyPair::generate()?;
+    let request = request.serialize_request(&key)?.pem()?;
+    let certificate = api.call(async |client| operators::issue(client, &request, validity).await)?;
+    let credentials = json!({
+        "client-certificate-data": BASE64_STANDARD.encode(certificate),
+        "client-key-data": BASE64_STANDARD.encode(key.serialize_pem()),
+    });
+    let context = format!("{user}@{name}");
+    Ok(json!({
+        "apiVersion": "v1",
+        "kind": "Config",
+        "clusters": [cluster],
+        "users": [{"name": user, "user": credentials}],
+        "contexts": [{"name": context, "context": {"cluster": name, "user": user}}],
+        "current-context": context,
+    }))
+}
