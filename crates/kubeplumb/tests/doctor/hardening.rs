@@ -42,9 +42,9 @@ pub fn a_new_cluster_passes() {
     cluster.start_pod("web", "compute-1");
     cluster.kubectl(&["logs", "web"]);
     cluster.sh(NODE, r#"grep -q '"name":"web"' /var/log/kubernetes/audit/audit.log"#);
-    let shown =
-        cluster.get(&["certificatesigningrequests", "--field-selector=spec.signerName=kubernetes.io/kubelet-serving"]);
-    assert_eq!(shown["items"].as_array().unwrap().len(), 2);
+    let ask =
+        "kubectl --kubeconfig /etc/kubernetes/admin.conf --server https://control-plane-1:10250 get --raw /healthz";
+    assert_eq!(cluster.sh(NODE, ask), "ok", "a client that trusts only the cluster's CA reaches the kubelet");
     cluster.apply(&[]).exits(0).says("No changes");
 }
 
