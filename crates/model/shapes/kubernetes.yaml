@@ -110,3 +110,46 @@ KubeSchedulerConfiguration:
       httpTimeout: duration
       tlsConfig: any
       managedResources: [{name: text, ignoredByScheduler: bool}]
+
+ImagePolicy:
+  imagePolicy: {kubeConfigFile: scalar, allowTTL denyTTL retryBackoff: int, defaultAllow: bool}
+  ...: any
+
+PodNodeSelector:
+  podNodeSelectorPluginConfig: {"*": scalar}
+  ...: any
+
+PodTolerationRestriction:
+  <<: *header
+  default whitelist: [{key operator value effect: text, tolerationSeconds: int}]
+
+ResourceQuotaConfiguration:
+  <<: *header
+  limitedResources:
+    - apiGroup resource: text
+      matchContains: [text]
+      matchScopes: [{scopeName operator: text, values: [text]}]
+
+WebhookAdmissionConfiguration:
+  <<: *header
+  kubeConfigFile: text
+  ...: any
+
+# Durations are numbers of nanoseconds here, unlike in etcd's flags.
+etcd:
+  name data-dir wal-dir initial-cluster initial-cluster-state initial-cluster-token: scalar
+  listen-peer-urls listen-client-urls listen-client-http-urls listen-metrics-urls: scalar
+  initial-advertise-peer-urls advertise-client-urls discovery discovery-srv cors host-whitelist: scalar
+  auto-compaction-mode auto-compaction-retention auth-token metrics feature-gates: scalar
+  log-level log-format logger tls-min-version tls-max-version: scalar
+  log-output: any
+  cipher-suites log-outputs: [scalar]
+  heartbeat-interval election-timeout snapshot-count max-snapshots max-wals quota-backend-bytes: int
+  max-request-bytes max-txn-ops max-concurrent-streams backend-batch-limit backend-batch-interval: int
+  grpc-keepalive-min-time grpc-keepalive-interval grpc-keepalive-timeout: int
+  strict-reconfig-check enable-pprof enable-v2 enable-grpc-gateway force-new-cluster pre-vote: bool
+  client-transport-security peer-transport-security:
+    cert-file key-file trusted-ca-file client-cert-file client-key-file: scalar
+    client-cert-auth auto-tls skip-client-san-verification: bool
+    allowed-cn allowed-hostname ca-file: any
+  ...: any

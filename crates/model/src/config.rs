@@ -20,6 +20,7 @@ pub enum Format {
     KubeletDropIn,
     KubeProxy,
     Scheduler,
+    Etcd,
     Pod,
     Containerd,
     /// `k3s server`, `rke2 agent` and so on.
@@ -29,6 +30,7 @@ pub enum Format {
     Azure,
     VSphere,
     Docker,
+    /// One document of its file.
     Kubeadm,
     Named(&'static Kind),
     /// A CNI file.
@@ -49,6 +51,7 @@ impl Format {
             Self::K0s => "k0s",
             Self::KubeProxy => "kube-proxy",
             Self::Scheduler => "kube-scheduler",
+            Self::Etcd => "etcd",
             Self::Containerd | Self::Registries => "containerd",
             Self::Rancher(role) => role,
             Self::OpenShift => "OpenShift",
@@ -91,6 +94,7 @@ impl Config {
         let (format, shape) = match component {
             Component::Kubelet => (Format::Kubelet, Shape::of_catalog(catalog.kubelet_fields(), open)),
             Component::KubeProxy => (Format::KubeProxy, Shape::of_catalog(catalog.kube_proxy_fields(), open)),
+            Component::Etcd => (Format::Etcd, Shape::named(Family::Kubernetes, "etcd")),
             _ if document.text(&["apiVersion"]) == Some("kubescheduler.config.k8s.io/v1") => {
                 (Format::Scheduler, Shape::named(Family::Kubernetes, "KubeSchedulerConfiguration"))
             }
@@ -100,7 +104,7 @@ impl Config {
     }
 
     pub fn mismatches(&self) -> Vec<Mismatch<'_>> {
-        let any_case = matches!(self.format, Format::Containerd | Format::OpenShift | Format::Azure);
+        let any_case = matches!(self.format, Format::Containerd | Format::Etcd | Format::OpenShift | Format::Azure);
         self.document.root.iter().flat_map(|root| self.shape.mismatches(root, any_case)).collect()
     }
 }

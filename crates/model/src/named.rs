@@ -11,7 +11,7 @@ use crate::shape::Family;
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Kind {
-    /// The file's `kind`.
+    /// The file's `kind`, or a name for a plugin's file that has none of its own.
     pub name: &'static str,
     pub reader: Component,
     /// A flag with its dashes, or else the admission plugin whose configuration it is.
@@ -26,11 +26,17 @@ const fn kind(name: &'static str, reader: Component, named_by: &'static str, str
     Kind { name, reader, named_by, strict_from }
 }
 
-pub static KINDS: [Kind; 10] = [
+pub static KINDS: [Kind; 16] = [
     kind("Policy", ApiServer, "--audit-policy-file", NEVER),
     kind("AdmissionConfiguration", ApiServer, "--admission-control-config-file", 35),
     kind("PodSecurityConfiguration", ApiServer, "PodSecurity", 0),
     kind("Configuration", ApiServer, "EventRateLimit", NEVER),
+    kind("ImagePolicy", ApiServer, "ImagePolicyWebhook", NEVER),
+    kind("PodNodeSelector", ApiServer, "PodNodeSelector", NEVER),
+    kind("PodTolerationRestriction", ApiServer, "PodTolerationRestriction", NEVER),
+    kind("ResourceQuotaConfiguration", ApiServer, "ResourceQuota", NEVER),
+    kind("WebhookAdmissionConfiguration", ApiServer, "MutatingAdmissionWebhook", NEVER),
+    kind("WebhookAdmissionConfiguration", ApiServer, "ValidatingAdmissionWebhook", NEVER),
     kind("EncryptionConfiguration", ApiServer, "--encryption-provider-config", 33),
     kind("AuthenticationConfiguration", ApiServer, "--authentication-config", 0),
     kind("AuthorizationConfiguration", ApiServer, "--authorization-config", 0),
@@ -53,8 +59,10 @@ impl Kind {
     pub fn configs(&'static self, document: Document, load: impl Fn(&str) -> Option<Document>) -> Vec<Config> {
         let config = |kind: &'static Kind, it| Config::named(Format::Named(kind), it, Family::Kubernetes, kind.name);
         // Two old plugins take the whole file, with no header.
-        if ["imagePolicy", "podNodeSelectorPluginConfig"].iter().any(|key| document.get(&[key]).is_some()) {
-            return Vec::new();
+        let whole = [("imagePolicy", "ImagePolicy"), ("podNodeSelectorPluginConfig", "PodNodeSelector")];
+        let owns = |kind: &&Kind| whole.iter().any(|(key, name)| *name == kind.name && document.get(&[key]).is_some());
+        if let Some(kind) = KINDS.iter().find(owns) {
+            return vec![config(kind, document)];
         }
         let plugins = document.items(&["plugins"]).iter().filter_map(|plugin| {
             let kind =

@@ -2,6 +2,7 @@
 
 mod discover;
 pub mod distributions;
+pub mod kubeadm;
 mod one_file;
 mod references;
 
@@ -12,6 +13,7 @@ use crate::Files;
 use crate::cloud::{self, CloudConfig, CloudFile};
 use crate::config::{Config, Format};
 use crate::containerd::Containerd;
+use crate::document::Document;
 use crate::kubelet::Kubelet;
 use crate::launch::{Launch, View};
 use crate::network::Network;
@@ -154,8 +156,12 @@ impl<'a> Node<'a> {
         self.configs.iter().rev().filter(|config| config.format == Format::CriO).find_map(|it| it.document.get(path))
     }
 
-    fn add_program(&mut self, program: Program) {
+    fn add_program(&mut self, mut program: Program) {
         let (component, minor) = (program.launch.component, program.launch.minor);
+        if component == Component::Etcd {
+            let path = program.etcd_config_file().and_then(|path| program.launch.view.host_path(&path.value));
+            program.config = path.and_then(|path| Document::load(self.files, &path));
+        }
         self.configs.extend(program.config.clone().map(|document| Config::of_component(component, document, minor)));
         self.configs.extend(crate::named::of_launch(self.files, &program.launch));
         if component == Component::Kubelet {

@@ -14,7 +14,7 @@ pub struct Program {
     pub origin: Origin,
     pub discarded: Vec<Discarded>,
     pub environment: Vec<(String, Sourced<String>)>,
-    /// What `--config` names, for kube-proxy and the scheduler.
+    /// What `--config` names, for kube-proxy and the scheduler, or etcd's `--config-file`.
     pub config: Option<Document>,
 }
 

@@ -39,6 +39,7 @@ pub enum Shape {
 pub enum Family {
     Cloud,
     Containerd,
+    Kubeadm,
     Kubernetes,
     OpenShift,
     Pod,
@@ -47,10 +48,11 @@ pub enum Family {
 
 impl Shape {
     pub fn named(family: Family, name: &str) -> Self {
-        static PARSED: [std::sync::OnceLock<Node>; 6] = [const { std::sync::OnceLock::new() }; 6];
+        static PARSED: [std::sync::OnceLock<Node>; 7] = [const { std::sync::OnceLock::new() }; 7];
         let text = match family {
             Family::Cloud => include_str!("../shapes/cloud.yaml"),
             Family::Containerd => include_str!("../shapes/containerd.yaml"),
+            Family::Kubeadm => include_str!("../shapes/kubeadm.yaml"),
             Family::Kubernetes => include_str!("../shapes/kubernetes.yaml"),
             Family::OpenShift => include_str!("../shapes/openshift.yaml"),
             Family::Pod => include_str!("../shapes/pod.yaml"),

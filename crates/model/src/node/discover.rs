@@ -55,6 +55,7 @@ impl<'a> Node<'a> {
         node.find_manifests(stated);
         node.find_runtimes(containerd.as_deref().or(version::of_package(&packages, &["containerd", "containerd.io"])));
         node.find_cloud_configs();
+        node.find_kubeadm();
         node
     }
 
@@ -179,7 +180,8 @@ impl<'a> Node<'a> {
     }
 }
 
-fn generic_flags(command: &[pflag::Argument]) -> CommandLine {
+/// For a program that has no catalog.
+pub(super) fn generic_flags(command: &[pflag::Argument]) -> CommandLine {
     let flags = command.iter().position(|word| word.text.starts_with('-')).unwrap_or(command.len());
     pflag::parse(&command[flags..], Dialect::Go, |_| Arity::Unknown)
 }

@@ -5,6 +5,7 @@ use kubeplumb_syntax::Location;
 use kubeplumb_syntax::pflag::Argument;
 
 use super::Node;
+use super::discover::generic_flags;
 use crate::config::{Config, Format};
 use crate::document::{Document, descend};
 use crate::files::{Files, file_name};
@@ -67,13 +68,8 @@ impl Node<'_> {
     }
 
     pub(super) fn add_k0s(&mut self, document: Document) {
-        for (path, component) in K0S_ARGUMENTS {
-            let Some(extra) = document.get(path) else { continue };
-            let arguments = extra.entries().iter().filter_map(|entry| {
-                Some(Argument::new(format!("--{}={}", entry.key, entry.value.as_str()?), entry.key_at.clone()))
-            });
-            let launch = Launch::embedded(component, extra.at.clone(), arguments.collect(), self.minor);
-            self.add_launches([launch], &Origin::Distribution("k0s"));
+        if let Some(root) = &document.root {
+            self.add_extra_args(root, &K0S_ARGUMENTS, &Origin::Distribution("k0s"));
         }
         for values in document.items(&["spec", "workerProfiles"]).iter().filter_map(|it| descend(it, &["values"])) {
             let values = Document::new(&document.path, Ok(vec![values.clone()]));
@@ -88,10 +84,5 @@ impl Node<'_> {
 
 /// A switch's value is `true`.
 pub fn k0s_flag(unit: &Service, name: &str) -> Option<String> {
-    let words = unit.arguments();
-    let position = words
-        .iter()
-        .rposition(|it| it.text.starts_with('-') && it.text.trim_start_matches('-').split('=').next() == Some(name))?;
-    let next = words.get(position + 1).map(|word| word.text.as_str()).filter(|word| !word.starts_with('-'));
-    Some(words[position].text.split_once('=').map(|(_, value)| value).or(next).unwrap_or("true").to_owned())
+    Some(generic_flags(&unit.arguments()).last(name)?.value.clone())
 }

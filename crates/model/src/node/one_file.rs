@@ -1,13 +1,12 @@
 //! A node of which only one file is known.
 
 use kubeplumb_catalog::Component;
-use kubeplumb_syntax::pflag::Argument;
-use kubeplumb_syntax::{Location, env_file, yaml};
+use kubeplumb_syntax::{Location, env_file};
 
 use super::{Extent, Node};
 use crate::config::{Config, Format};
 use crate::containerd::Containerd;
-use crate::document::{Document, descend};
+use crate::document::Document;
 use crate::files::{Files, file_name};
 use crate::invocation::component_named;
 use crate::kubelet::Kubelet;
@@ -17,15 +16,7 @@ use crate::program::Origin;
 use crate::rancher::Rancher;
 use crate::shape::{Family, Shape, slip_for};
 use crate::systemd::{Service, UnitFiles};
-use crate::{cloud, openshift, static_pods, version};
-
-const KUBEADM_ARGUMENTS: [(&[&str], Component); 5] = [
-    (&["apiServer", "extraArgs"], Component::ApiServer),
-    (&["controllerManager", "extraArgs"], Component::ControllerManager),
-    (&["scheduler", "extraArgs"], Component::Scheduler),
-    (&["etcd", "local", "extraArgs"], Component::Etcd),
-    (&["nodeRegistration", "kubeletExtraArgs"], Component::Kubelet),
-];
+use crate::{cloud, openshift, static_pods};
 
 impl<'a> Node<'a> {
     /// `None` if neither the file's contents nor its name tell what reads it.
@@ -46,6 +37,9 @@ impl<'a> Node<'a> {
         let is_kubeadm = lines.iter().any(|line| line.starts_with("apiVersion") && line.contains("kubeadm.k8s.io"));
         let is_kubernetes = lines.iter().any(|line| line.contains("apiVersion") && line.contains(".k8s.io/"));
         let name = file_name(path);
+        // Two admission plugins share the kind `Configuration`, and differ in their group.
+        let of_group = KINDS.iter().find(|kind| states("apiVersion", &format!("{}.", kind.named_by.to_lowercase())));
+        let named = of_group.or_else(|| KINDS.iter().find(|kind| states("kind", kind.name)));
 
         if states("apiVersion", "kubeplumb")
             || states("apiVersion", "node.eks.aws")
@@ -54,7 +48,7 @@ impl<'a> Node<'a> {
             return None;
         } else if is_kubeadm {
             node.add_kubeadm(document);
-        } else if let Some(kind) = KINDS.iter().find(|kind| states("kind", kind.name) && is_kubernetes) {
+        } else if let Some(kind) = named.filter(|_| is_kubernetes) {
             node.configs.extend(kind.configs(document, |_| None));
         } else if states("apiVersion", "k0s.k0sproject.io") {
             node.add_k0s(document);
@@ -105,7 +99,7 @@ impl<'a> Node<'a> {
         Some(node).filter(|node| !node.is_empty())
     }
 
-    fn add_component_config(&mut self, component: Component, document: Document) {
+    pub(super) fn add_component_config(&mut self, component: Component, document: Document) {
         if component != Component::Kubelet {
             return self.configs.push(Config::of_component(component, document, self.minor));
         }
@@ -115,35 +109,6 @@ impl<'a> Node<'a> {
             true => Kubelet { drop_ins: vec![document], ..bare },
             false => Kubelet { config: Some(document), ..bare },
         });
-    }
-
-    /// kubeadm's own keys are left to `kubeadm config validate`, which does not look at what it passes on.
-    fn add_kubeadm(&mut self, file: Document) {
-        let parts: Vec<yaml::Node> = file.root.iter().chain(&file.later).cloned().collect();
-        let stated = parts.iter().find_map(|part| version::minor(part.get("kubernetesVersion")?.as_str()?, 1));
-        self.minor = self.minor.or(stated);
-        for part in parts {
-            for (path, component) in KUBEADM_ARGUMENTS {
-                let Some(extra) = descend(&part, path) else { continue };
-                let of_map = extra.entries().iter().map(|entry| (Some(&*entry.key), Some(&entry.value), &entry.key_at));
-                let of_list = extra
-                    .items()
-                    .iter()
-                    .map(|item| (item.get("name").and_then(yaml::Node::as_str), item.get("value"), &item.at));
-                let arguments = of_map.chain(of_list).filter_map(|(name, value, at)| {
-                    Some(Argument::new(format!("--{}={}", name?, value?.as_str()?), at.clone()))
-                });
-                let launch = Launch::embedded(component, extra.at.clone(), arguments.collect(), self.minor);
-                self.add_launches([launch], &Origin::Kubeadm);
-            }
-            let component = match part.get("kind").and_then(yaml::Node::as_str) {
-                Some("KubeletConfiguration") => Component::Kubelet,
-                Some("KubeProxyConfiguration") => Component::KubeProxy,
-                _ => continue,
-            };
-            self.add_component_config(component, Document::new(&file.path, Ok(vec![part])));
-        }
-        self.configs.push(Config { format: Format::Kubeadm, document: file, shape: Shape::Any });
     }
 
     /// As a unit would load it, taking each variable that holds flags for the component that its name suggests.
