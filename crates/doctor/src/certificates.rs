@@ -3,19 +3,37 @@
 use std::net::IpAddr;
 
 use x509_parser::extensions::{GeneralName, ParsedExtension};
-use x509_parser::pem::Pem;
-use x509_parser::prelude::{ASN1Time, X509Certificate};
+use x509_parser::prelude::{ASN1Time, FromDer, X509Certificate};
 use x509_parser::public_key::PublicKey;
 
-pub struct Certificates(Vec<Pem>);
+use crate::pem::{Block, blocks};
+
+pub struct Certificates(Vec<Block>);
+
+#[derive(Clone, Copy)]
+pub enum Usage {
+    Server,
+    Client,
+    Authority,
+}
+
+impl Usage {
+    pub fn describe(self) -> &'static str {
+        match self {
+            Self::Server => "a server",
+            Self::Client => "a client",
+            Self::Authority => "a CA",
+        }
+    }
+}
 
 impl Certificates {
     pub fn read(pem: &[u8]) -> Self {
-        Self(blocks(pem).filter(|block| block.label == "CERTIFICATE").collect())
+        Self(blocks(pem).into_iter().filter(|block| block.label == "CERTIFICATE").collect())
     }
 
     fn parsed(&self) -> Vec<X509Certificate<'_>> {
-        self.0.iter().filter_map(|block| block.parse_x509().ok()).collect()
+        self.0.iter().filter_map(|block| Some(X509Certificate::from_der(&block.der).ok()?.1)).collect()
     }
 
     /// Completes "the file ...". A bundle of CAs serves while any of them does.
@@ -32,8 +50,7 @@ impl Certificates {
 
     /// RSA and EC key files hold the public part too, so it need not be computed.
     pub fn fits(&self, key: &[u8]) -> Option<bool> {
-        let key =
-            blocks(key).find(|block| block.label.ends_with("PRIVATE KEY") && !block.label.starts_with("ENC"))?.contents;
+        let key = blocks(key).into_iter().find(Block::is_private_key)?.der;
         let parsed = self.parsed();
         let public = match parsed.first()?.public_key().parsed().ok()? {
             PublicKey::RSA(rsa) => rsa.modulus.to_vec(),
@@ -62,17 +79,37 @@ impl Certificates {
         Some(chain.iter().any(|certificate| authorities.iter().any(|authority| issues(authority, certificate))))
     }
 
-    pub fn has_address(&self, address: IpAddr) -> Option<bool> {
-        let wanted = match address {
+    /// Go looks only at the alternative names.
+    pub fn covers(&self, host: &str) -> Option<bool> {
+        let octets = host.parse().ok().map(|address| match address {
             IpAddr::V4(address) => address.octets().to_vec(),
             IpAddr::V6(address) => address.octets().to_vec(),
-        };
-        let parsed = self.parsed();
-        let names = &parsed.first()?.subject_alternative_name().ok()??.value.general_names;
-        Some(names.contains(&GeneralName::IPAddress(&wanted)))
+        });
+        let (parsed, host) = (self.parsed(), host.trim_end_matches('.').to_lowercase());
+        let wildcard = host.split_once('.').map(|(_, domain)| format!("*.{domain}"));
+        let names = parsed.first()?.subject_alternative_name().ok()?;
+        Some(names.iter().flat_map(|names| &names.value.general_names).any(|name| match (name, &octets) {
+            (GeneralName::IPAddress(own), Some(octets)) => own.ends_with(octets),
+            (GeneralName::DNSName(own), None) => own.to_lowercase() == host || Some(own.to_lowercase()) == wildcard,
+            _ => false,
+        }))
     }
-}
 
-fn blocks(pem: &[u8]) -> impl Iterator<Item = Pem> {
-    Pem::iter_from_buffer(pem).map_while(Result::ok)
+    pub fn allows(&self, usage: Usage) -> Option<bool> {
+        let parsed = self.parsed();
+        let listed = || Some(parsed.first()?.extended_key_usage().ok()??.value);
+        match usage {
+            Usage::Server => listed().map(|it| it.any || it.server_auth),
+            Usage::Client => listed().map(|it| it.any || it.client_auth),
+            Usage::Authority => Some(parsed.first()?.basic_constraints().ok()??.value.ca),
+        }
+    }
+
+    pub fn common_name(&self) -> Option<String> {
+        Some(self.parsed().first()?.subject().iter_common_name().last()?.as_str().ok()?.to_owned())
+    }
+
+    pub fn public_keys(&self) -> Vec<Vec<u8>> {
+        self.parsed().iter().map(|certificate| certificate.public_key().raw.to_vec()).collect()
+    }
 }

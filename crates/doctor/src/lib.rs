@@ -8,6 +8,7 @@ pub mod cluster;
 mod constraints;
 pub mod explain;
 mod findings;
+mod pem;
 mod redact;
 pub mod rules;
 pub mod sarif;

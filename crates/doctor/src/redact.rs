@@ -10,7 +10,7 @@ use kubeplumb_syntax::Diagnostic;
 pub const MASK: &str = "***";
 const MAX_EXCERPT_BYTES: usize = 4096;
 const SECRET_PARTS: [&str; 9] = ["pass", "pwd", "secret", "token", "credential", "key", "header", "contents", "cookie"];
-const SECRET_NAMES: [&str; 6] = ["auth", "authorization", "k3s_vpn_auth", "t", "value", "vpn-auth"];
+const SECRET_NAMES: [&str; 7] = ["auth", "authorization", "k3s_vpn_auth", "proxy-url", "t", "value", "vpn-auth"];
 /// A name that ends so is about a secret, and does not hold one.
 const HARMLESS_ENDS: [&str; 9] =
     ["file", "path", "dir", "ttl", "webhook", "-auth", "config", "expiration", "encryption"];
@@ -65,7 +65,9 @@ fn without_user_info(text: &str) -> String {
 
 pub fn add_excerpts(node: &Node, findings: &mut [Diagnostic]) {
     let mut texts: HashMap<String, String> = HashMap::new();
-    for finding in findings.iter_mut().filter(|finding| !finding.at.file.starts_with("/proc/")) {
+    // Any line of a kubeconfig may hold a credential.
+    let may_show = |it: &&mut Diagnostic| !it.at.file.starts_with("/proc/") && !it.rule.starts_with("kubeconfig");
+    for finding in findings.iter_mut().filter(may_show) {
         let file = &finding.at.file;
         if node
             .configs

@@ -1,6 +1,7 @@
 //! One file for each rule. Its cases are in `cases/`, and `cargo xtask rules` makes its page from both.
 
 mod certificate;
+mod certificate_use;
 mod cgroup_driver;
 mod cgroup_version;
 mod checkpoint;
@@ -23,6 +24,7 @@ mod environment_file_missing;
 mod environment_file_not_loaded;
 mod environment_overridden;
 mod environment_syntax;
+mod etcd_client;
 mod etcd_environment;
 mod etcd_member;
 mod eviction_defaults_lost;
@@ -35,8 +37,11 @@ mod flag_unknown;
 mod flag_value;
 mod flags_in_one_argument;
 mod kernel_setting;
+mod key_file;
 mod key_repeated;
 mod key_unknown;
+mod kubeconfig;
+mod kubeconfig_server;
 mod kubelet_drop_in;
 mod kubelet_value;
 mod manifest_duplicate;
@@ -49,6 +54,7 @@ mod openshift_not_installed;
 mod path_missing;
 mod path_not_mounted;
 mod pod_range;
+mod port_shared;
 mod probe;
 mod program_missing;
 mod proxy;
@@ -61,6 +67,7 @@ mod service_range;
 mod stale_process;
 mod stray_argument;
 mod swap;
+mod sysctl_overwritten;
 mod unit_continuation;
 mod unit_drop_in_ignored;
 mod unit_line_ignored;
@@ -70,6 +77,7 @@ mod variable_unset;
 mod variable_unused;
 
 use kubeplumb_model::files::file_name;
+use kubeplumb_model::launch::Launch;
 use kubeplumb_model::{Extent, Node};
 
 use crate::Findings;
@@ -123,6 +131,8 @@ pub const ALL: &[&Rule] = &[
     &kubelet_value::RULE,
     &constraint::RULE,
     &etcd_member::RULE,
+    &etcd_client::RULE,
+    &port_shared::RULE,
     &checkpoint::RULE,
     &eviction_defaults_lost::RULE,
     &config_not_loaded::RULE,
@@ -135,6 +145,10 @@ pub const ALL: &[&Rule] = &[
     &program_missing::RULE,
     &probe::RULE,
     &certificate::RULE,
+    &certificate_use::RULE,
+    &key_file::RULE,
+    &kubeconfig::RULE,
+    &kubeconfig_server::RULE,
     &encryption_off::RULE,
     &proxy::RULE,
     &service_range::RULE,
@@ -142,6 +156,7 @@ pub const ALL: &[&Rule] = &[
     &network_shadowed::RULE,
     &resolver::RULE,
     &kernel_setting::RULE,
+    &sysctl_overwritten::RULE,
     &swap::RULE,
     &cgroup_driver::RULE,
     &cgroup_version::RULE,
@@ -188,4 +203,9 @@ fn is_known_missing(node: &Node, path: &str) -> bool {
         .find(|folder| path.starts_with(&format!("{folder}/")));
     let was_copied = volatile.is_none_or(|folder| node.extent == Extent::Live || node.files.exists(folder));
     node.extent != Extent::Partial && was_copied && node.files.is_missing(path)
+}
+
+/// Such a kubelet gets itself a new kubeconfig and client certificate.
+fn can_bootstrap(node: &Node, launch: &Launch) -> bool {
+    launch.line.given("bootstrap-kubeconfig").is_some_and(|flag| !is_known_missing(node, &flag.value))
 }

@@ -25,7 +25,11 @@ fn messages(command: &str, contents: &[(&str, &str)]) -> Vec<String> {
     contents.iter().for_each(|(path, text)| files.write(path, *text));
     let findings = kubeplumb_doctor::examine(&files, Extent::Copy, Some(34)).findings;
     assert!(findings.iter().all(|finding| !finding.render(false).contains("PRIVATE")));
-    findings.into_iter().filter(|finding| finding.rule == "certificate").map(|finding| finding.message).collect()
+    findings
+        .into_iter()
+        .filter(|finding| matches!(finding.rule, "certificate" | "key-file"))
+        .map(|finding| finding.message)
+        .collect()
 }
 
 #[test]
@@ -46,8 +50,22 @@ fn a_certificate_must_be_current_and_fit_its_key_and_its_ca() {
 #[test]
 fn a_kubelet_that_can_bootstrap_again_may_have_an_expired_one() {
     let [certificate, _] = issue(&authority().0, 2020);
-    let kubeconfig = format!("users: [{{user: {{client-certificate-data: {}}}}}]", BASE64_STANDARD.encode(certificate));
+    let data = BASE64_STANDARD.encode(certificate);
+    let kubeconfig = format!("contexts: [{{context: {{}}}}]\nusers: [{{user: {{client-certificate-data: {data}}}}}]");
     let command = "kubelet --kubeconfig=/own --bootstrap-kubeconfig=/first";
     assert!(messages(command, &[("/own", &kubeconfig)]).concat().contains("in /own expired"));
     assert_eq!(messages(command, &[("/own", &kubeconfig), ("/first", "")]), [""; 0]);
+}
+
+#[test]
+fn tokens_must_be_signed_with_a_key_that_verifies_them() {
+    let judge = |signing: &KeyPair, verifying: String| {
+        let command = "kube-apiserver --service-account-signing-key-file=/key --service-account-key-file=/pub";
+        messages(command, &[("/key", &signing.serialize_pem()), ("/pub", &verifying)]).concat()
+    };
+    let [own, other] = [(); 2].map(|()| KeyPair::generate().unwrap());
+    assert_eq!(judge(&own, other.public_key_pem() + &own.public_key_pem()), "");
+    assert_eq!(judge(&own, own.serialize_pem()), "");
+    assert!(judge(&own, other.public_key_pem()).contains("whose public key is not in /pub"));
+    assert!(judge(&own, other.serialize_pem()).contains("whose public key is not in /pub"));
 }

@@ -13,6 +13,7 @@ mod condition;
 mod formats;
 mod subject;
 
+use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
 use kubeplumb_syntax::{Location, Severity};
@@ -23,12 +24,16 @@ pub use self::subject::Subject;
 use crate::Findings;
 use crate::wording::list;
 
-const TABLES: [&str; 5] = [
+const TABLES: [&str; 9] = [
     include_str!("../../constraints/kubelet.txt"),
     include_str!("../../constraints/api-server.txt"),
     include_str!("../../constraints/controllers.txt"),
     include_str!("../../constraints/etcd.txt"),
     include_str!("../../constraints/runtimes.txt"),
+    include_str!("../../constraints/admission.txt"),
+    include_str!("../../constraints/scheduler-plugins.txt"),
+    include_str!("../../constraints/kubeconfig.txt"),
+    include_str!("../../constraints/kubeadm.txt"),
 ];
 
 pub struct Section {
@@ -146,7 +151,9 @@ impl Constraint {
 
     /// How it is broken, and the fix.
     pub fn explain(&self, subject: &Subject) -> (String, String) {
-        let facts = list(self.given.iter().chain(&self.demands).flat_map(|condition| condition.facts(subject)));
+        let mut said = BTreeSet::new();
+        let facts = self.given.iter().chain(&self.demands).flat_map(|condition| condition.facts(subject));
+        let facts = list(facts.filter(|fact| said.insert(fact.clone())));
         let outcome = self.outcome.map_or_else(|| format!("{} exits", subject.reader), str::to_owned);
         let fixes: Vec<String> = self.demands.iter().map(|condition| condition.fix(subject)).collect();
         let help = self.fix.map_or_else(|| fixes.join(", or "), str::to_owned);
@@ -156,7 +163,7 @@ impl Constraint {
 
 #[cfg(test)]
 mod tests {
-    use kubeplumb_catalog::{Catalog, Component, Field};
+    use kubeplumb_catalog::{Catalog, Component};
     use kubeplumb_model::invocation::component_named;
     use kubeplumb_model::launch::flags_of;
     use kubeplumb_model::named::KINDS;
@@ -181,22 +188,24 @@ mod tests {
             for (name, subject) in names.flat_map(|name| subjects.iter().map(move |subject| (name, *subject))) {
                 let kind = KINDS.iter().find(|kind| kind.name == subject);
                 let component = component_named(subject, false).or(kind.map(|kind| kind.reader));
+                let path: Vec<&str> = below.iter().copied().chain(name.split('.')).collect();
                 let is_known = match (name.strip_prefix("--"), name.strip_prefix("gate."), subject) {
                     (Some(flag), ..) => (0..50)
                         .filter_map(|minor| flags_of(component.unwrap_or(Component::Scheduler), minor))
                         .any(|flags| flags.contains_key(flag)),
                     (_, Some(gate), _) => catalogs().any(|catalog| catalog.gates().contains_key(gate)),
-                    (.., "kubelet") => catalogs().any(|it| {
-                        Field::find(it.kubelet_fields(), name.strip_suffix(".cpu").unwrap_or(name)).is_some()
-                    }),
+                    (.., "kubelet" | "KubeletConfiguration") => {
+                        catalogs().any(|it| has_key(&Shape::of_catalog(it.kubelet_fields(), false), &path))
+                    }
                     (.., "KubeProxyConfiguration") => {
-                        catalogs().any(|catalog| Field::find(catalog.kube_proxy_fields(), name).is_some())
+                        catalogs().any(|it| has_key(&Shape::of_catalog(it.kube_proxy_fields(), false), &path))
                     }
-                    (.., "network" | "CRI-O") => true,
-                    _ => {
-                        let path: Vec<&str> = below.iter().copied().chain(name.split('.')).collect();
-                        has_key(&Shape::named(Family::Kubernetes, subject), &path)
+                    (.., "ClusterConfiguration" | "InitConfiguration" | "JoinConfiguration") => {
+                        has_key(&Shape::named(Family::Kubeadm, &format!("v1beta4/{subject}")), &path)
                     }
+                    // These have no shape.
+                    _ if subject == "CRI-O" || subject.starts_with(char::is_lowercase) => true,
+                    _ => has_key(&Shape::named(Family::Kubernetes, subject), &path),
                 };
                 assert!(is_known, "{subject} has no {name}");
             }

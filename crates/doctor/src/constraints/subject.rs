@@ -37,6 +37,8 @@ pub struct Subject<'a> {
     pub document: Option<&'a yaml::Node>,
     /// The keys that lead to `document`, each with a dot after it.
     pub prefix: String,
+    /// Whether the reader of `document` takes a zero for a key that is not written.
+    pub zero_is_default: bool,
 }
 
 pub enum Lookup {
@@ -110,15 +112,13 @@ impl Subject<'_> {
             launch.value_of(&Flag { name: name.into(), value: value.into(), form: Form::Joined, word })
         };
         if launch.component == Component::Etcd {
-            let variable = |name: &str| {
-                let wanted = format!("ETCD_{}", name.to_uppercase().replace('-', "_"));
-                program.environment.iter().rfind(|(name, _)| *name == wanted).map(|(_, value)| value)
-            };
-            if launch.line.given("config-file").is_some() || variable("config-file").is_some() {
-                return None;
+            let has_file = program.etcd_config_file().is_some();
+            let setting = program.etcd_setting(name).filter(|_| has_file || launch.line.last(name).is_none());
+            if has_file && setting.is_none() {
+                return program.config.as_ref()?.root.as_ref().map(|_| Lookup::Default(Value::Null));
             }
-            if let Some(Sourced { value, at }) = variable(name).filter(|_| launch.line.last(name).is_none()) {
-                return Some(Lookup::Given(Sourced { value: as_flag(value), at: at.clone() }));
+            if let Some(Sourced { value, at }) = setting {
+                return Some(Lookup::Given(Sourced { value: as_flag(&value), at }));
             }
         }
         if let Some(flag) = launch.line.last(name) {
@@ -153,7 +153,7 @@ impl Subject<'_> {
     }
 
     fn key(&self, document: &yaml::Node, path: &[&str]) -> Lookup {
-        let is_written = |node: &&yaml::Node| self.reader != "kube-proxy" || !is_zero(&node.to_json());
+        let is_written = |node: &&yaml::Node| !self.zero_is_default || !is_zero(&node.to_json());
         let found: Vec<_> = descend(document, path).into_iter().filter(is_written).collect();
         match found[..] {
             [] => Lookup::Default(Value::Null),

@@ -1,16 +1,15 @@
 use std::net::IpAddr;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use ipnet::IpNet;
-use kubeplumb_catalog::Component::{self, ApiServer, ControllerManager, Etcd, Kubelet};
+use kubeplumb_catalog::Component::{self, ApiServer, ControllerManager, Etcd, Kubelet, Scheduler};
 use kubeplumb_model::Node;
-use kubeplumb_model::document::{Document, descend};
 use kubeplumb_model::node::Reference;
 use kubeplumb_syntax::Location;
 
-use super::{Needs, Rule, is_known_missing};
+use super::{Needs, Rule, can_bootstrap};
 use crate::Findings;
 use crate::certificates::Certificates;
+use crate::pem;
 use crate::wording::short;
 
 pub const RULE: Rule = Rule {
@@ -26,18 +25,22 @@ pub const RULE: Rule = Rule {
 /// A program, and its flag or key that names a file.
 type Named = (Component, &'static str);
 
-const KEYS: [(Component, &str, &str); 8] = [
+const KEYS: [(Component, &str, &str); 10] = [
     (ApiServer, "--tls-cert-file", "--tls-private-key-file"),
     (ApiServer, "--etcd-certfile", "--etcd-keyfile"),
     (ApiServer, "--kubelet-client-certificate", "--kubelet-client-key"),
     (ApiServer, "--proxy-client-cert-file", "--proxy-client-key-file"),
     (ControllerManager, "--cluster-signing-cert-file", "--cluster-signing-key-file"),
+    (ControllerManager, "--tls-cert-file", "--tls-private-key-file"),
+    (Scheduler, "--tls-cert-file", "--tls-private-key-file"),
     (Etcd, "--cert-file", "--key-file"),
     (Etcd, "--peer-cert-file", "--peer-key-file"),
     (Kubelet, "tlsCertFile", "tlsPrivateKeyFile"),
 ];
 /// A certificate, and the CA with which the other side checks it.
-const TRUST: [(Named, Named); 6] = [
+const TRUST: [(Named, Named); 8] = [
+    ((ApiServer, "--tls-cert-file"), (ControllerManager, "--root-ca-file")),
+    ((ControllerManager, "--cluster-signing-cert-file"), (ApiServer, "--client-ca-file")),
     ((ApiServer, "--etcd-certfile"), (Etcd, "--trusted-ca-file")),
     ((Etcd, "--cert-file"), (ApiServer, "--etcd-cafile")),
     ((Etcd, "--peer-cert-file"), (Etcd, "--peer-trusted-ca-file")),
@@ -48,14 +51,14 @@ const TRUST: [(Named, Named); 6] = [
 
 fn check(node: &Node, found: &mut Findings) {
     let references = node.references();
-    let text = |reference: &Reference| node.files.read(&reference.launch.view.host_path(&reference.path)?).ok();
+    let text = |reference: &Reference| node.contents(reference);
     let named = |(component, name): Named| {
         let reference = references.iter().find(|it| it.launch.component == component && it.name == name)?;
         Some((reference, text(reference)?))
     };
     for reference in &references {
         let (name, launch) = (reference.name.to_lowercase(), reference.launch);
-        let can_renew = launch.line.given("bootstrap-kubeconfig").is_some_and(|it| !is_known_missing(node, &it.value));
+        let can_renew = can_bootstrap(node, launch);
         let mut judge = |pem: &[u8], at: &Location, what: &str, is_client: bool| {
             if let Some(lapse) = Certificates::read(pem).lapse().filter(|_| !(is_client && can_renew)) {
                 let message = format!("{what} {lapse}, and {} needs it for {}", launch.program(), reference.name);
@@ -66,12 +69,9 @@ fn check(node: &Node, found: &mut Findings) {
                 );
             }
         };
-        if name.ends_with("kubeconfig") && name != "--bootstrap-kubeconfig" {
-            let document = launch.view.host_path(&reference.path).and_then(|path| Document::load(node.files, &path));
-            let users = document.iter().flat_map(|it| it.items(&["users"])).collect::<Vec<_>>();
-            if let [user] = users[..]
-                && let Some(data) = descend(user, &["user", "client-certificate-data"])
-                && let Some(pem) = data.as_str().and_then(|text| BASE64_STANDARD.decode(text).ok())
+        if let Some(file) = node.kubeconfig(reference).filter(|_| name != "--bootstrap-kubeconfig") {
+            if let Some(user) = file.in_use("user")
+                && let Some(pem) = user.get("client-certificate-data").and_then(|data| pem::base64(data.as_str()?))
             {
                 judge(&pem, &user.at, &format!("the client certificate in {}", short(&reference.path)), true);
             }
@@ -91,9 +91,11 @@ fn check(node: &Node, found: &mut Findings) {
     }
     for (shown, trusted) in TRUST {
         if let Some(((shown, pem), (trusted, authority))) = named(shown).zip(named(trusted))
+            && (shown.name != "--tls-cert-file" || shown.launch.line.given("tls-sni-cert-key").is_none())
             && Certificates::read(pem.as_bytes()).is_issued_by(&Certificates::read(authority.as_bytes())) == Some(false)
         {
             let (path, authority, judge) = (short(&shown.path), short(&trusted.path), trusted.launch.program());
+            let judge = if trusted.name == "--root-ca-file" { "each pod" } else { judge };
             let message =
                 format!("{path} is not from the CA in {authority}, so {judge} refuses it for {}", trusted.name);
             found.warning(&shown.at, message, "have that CA issue it, or add its own CA to that file");
@@ -116,7 +118,7 @@ fn check_service_address(
         IpNet::V4(range) => range.hosts().next()?.into(),
         IpNet::V6(range) => range.hosts().nth(1)?.into(),
     };
-    if !served.has_address(address)? {
+    if !served.covers(&address.to_string())? {
         let message = format!(
             "{} is not valid for {address}, the address of the Service `kubernetes`, so pods cannot reach the API",
             short(path)

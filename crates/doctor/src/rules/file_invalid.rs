@@ -23,7 +23,7 @@ fn check(node: &Node, found: &mut Findings) {
         if let Some(error) = &document.error {
             found.error(&error.at, format!("{reader} cannot read this file: {}", mask(&error.message)), &error.help);
         }
-        if let Some(second) = document.later.first().filter(|_| !matches!(format, Format::Kubeadm | Format::K0s)) {
+        if let Some(second) = document.later.first().filter(|_| *format != Format::K0s) {
             let keys = list(second.entries().iter().map(|entry| short(&entry.key)));
             let message = format!("{reader} reads only the first document in {path}, and ignores this one with {keys}");
             found.warning(&second.at, message, "merge the documents, or give each a file of its own");

@@ -20,7 +20,7 @@ pub const RULE: Rule = Rule {
 };
 
 /// Each with whether the kernel's own default may be that value.
-const PROTECTED: [(&str, &str, bool); 6] = [
+pub const PROTECTED: [(&str, &str, bool); 6] = [
     ("vm.overcommit_memory", "1", false),
     ("vm.panic_on_oom", "0", true),
     ("kernel.panic", "10", false),

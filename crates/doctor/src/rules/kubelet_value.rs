@@ -22,6 +22,7 @@ pub const RULE: Rule = Rule {
     check,
 };
 
+const MIB: f64 = 1_048_576.0;
 const RESOURCES: [&str; 4] = ["cpu", "memory", "ephemeral-storage", "pid"];
 const MAPS: [(&str, &[&str]); 6] = [
     ("evictionHard", EVICTION_SIGNALS),
@@ -47,6 +48,7 @@ fn check(node: &Node, found: &mut Findings) {
         }
         if kubelet.has_known_defaults() {
             check_pairs(kubelet, found);
+            check_reserved_memory(kubelet, found);
         }
     }
 }
@@ -79,12 +81,12 @@ fn check_map(kubelet: &Kubelet, field: &str, keys: &[&str], found: &mut Findings
         let at = kubelet.field(&[field, key]).map_or(at.clone(), |entry| entry.at);
         let written = text(value);
         let (is_valid, wanted) = match field {
-            "evictionSoftGracePeriod" => (go::duration(&written).is_some(), "a duration, such as 1m30s"),
+            "evictionSoftGracePeriod" => (go::duration(&written) >= Some(0.0), "a duration, such as 1m30s"),
             "kubeReserved" | "systemReserved" => {
-                (go::quantity(&written).is_some(), "a quantity, such as 100m or 512Mi")
+                (go::quantity(&written) >= Some(0.0), "a quantity, such as 100m or 512Mi")
             }
             _ => (
-                go::quantity(written.trim_end_matches('%')).is_some(),
+                is_threshold(&written, field == "evictionMinimumReclaim"),
                 "a quantity or a percentage, such as 500Mi or 10%",
             ),
         };
@@ -96,6 +98,38 @@ fn check_map(kubelet: &Kubelet, field: &str, keys: &[&str], found: &mut Findings
             found.error(&at, message, format!("write {wanted}"));
         }
     }
+}
+
+/// A threshold is turned off by `0%` and not by `0`, and a minimum to reclaim the other way round.
+fn is_threshold(text: &str, is_reclaim: bool) -> bool {
+    match (text.strip_suffix('%').map(str::parse::<f64>), is_reclaim) {
+        (Some(percent), true) => percent.is_ok_and(|percent| percent > 0.0),
+        (Some(percent), false) => percent.is_ok_and(|percent| (0.0..=100.0).contains(&percent)),
+        (None, true) => go::quantity(text) >= Some(0.0),
+        (None, false) => go::quantity(text) > Some(0.0),
+    }
+}
+
+/// A threshold in percent depends on the machine, so then nothing is said.
+fn check_reserved_memory(kubelet: &Kubelet, found: &mut Findings) -> Option<()> {
+    kubelet.field(&["memoryManagerPolicy"]).filter(|policy| policy.value == "Static")?;
+    let Sourced { value, at } = kubelet.field(&["reservedMemory"])?;
+    let bytes = |value: &Value| if value.is_null() { Some(0.0) } else { go::quantity(&text(value)) };
+    let of = |path: [&str; 2], default| kubelet.field(&path).map_or(Some(default), |field| bytes(&field.value));
+    let by_node = value.as_array()?.iter().map(|node| node["limits"].as_object().and(bytes(&node["limits"]["memory"])));
+    let reserved: f64 = by_node.sum::<Option<_>>()?;
+    let threshold =
+        of(["evictionHard", "memory.available"], if kubelet.keeps_default_thresholds() { 100.0 * MIB } else { 0.0 })?;
+    let wanted = of(["kubeReserved", "memory"], 0.0)? + of(["systemReserved", "memory"], 0.0)? + threshold;
+    if (reserved - wanted).abs() >= 1.0 {
+        let message = format!(
+            "reservedMemory adds up to {}Mi, and kubeReserved, systemReserved and evictionHard to {}Mi, so the kubelet exits",
+            reserved / MIB,
+            wanted / MIB
+        );
+        found.error(&at, message, "make the two sums equal");
+    }
+    Some(())
 }
 
 fn check_pairs(kubelet: &Kubelet, found: &mut Findings) {

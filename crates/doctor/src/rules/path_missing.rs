@@ -53,7 +53,7 @@ fn check(node: &Node, found: &mut Findings) {
                 help,
             );
         } else if *usage == PathUse::ReadsFile && node.files.is_folder(&path) && !name.ends_with("provider-config") {
-            let message = format!("{} is a folder, and {program} needs a file for {name}", short(&path));
+            let message = format!("{} is a directory, and {program} needs a file for {name}", short(&path));
             found.error(
                 at,
                 message,

@@ -1,11 +1,16 @@
 use ipnet::IpNet;
-use kubeplumb_catalog::Component::{self, ApiServer, ControllerManager};
+use kubeplumb_catalog::Component::{ApiServer, ControllerManager};
 use kubeplumb_model::Node;
+use kubeplumb_model::config::Format;
+use kubeplumb_model::launch::Launch;
+use kubeplumb_model::node::kubeadm::extra_args;
 use kubeplumb_model::systemd::Environment;
 use kubeplumb_syntax::Sourced;
 
+use super::service_range::{RANGE, given};
 use super::{Needs, Rule};
 use crate::Findings;
+use crate::addresses::parse_all;
 
 pub const RULE: Rule = Rule {
     name: "pod-range",
@@ -22,31 +27,27 @@ const FLANNEL: &str = "/run/flannel/subnet.env";
 const SLACK: u64 = 16;
 
 fn check(node: &Node, found: &mut Findings) {
-    let flag = |component: Component, name: &str| node.program(component)?.launch.line.given(name);
-    let range = |component, name| {
-        let flag = flag(component, name)?;
-        Some(Sourced { value: flag.value.split(',').next()?.parse::<IpNet>().ok()?, at: flag.word.at.clone() })
-    };
-    let allocates = flag(ControllerManager, "allocate-node-cidrs").is_some_and(|flag| flag.value != "false");
-    let cluster = range(ControllerManager, "cluster-cidr").filter(|_| allocates);
-    if let Some(Sourced { value: pods @ IpNet::V4(_), at }) = &cluster {
-        let given =
-            ["node-cidr-mask-size", "node-cidr-mask-size-ipv4"].iter().find_map(|name| flag(ControllerManager, name));
-        if let Some(mask) =
-            given.map_or(Some(24), |flag| flag.value.parse::<u8>().ok()).filter(|mask| *mask < pods.prefix_len())
-        {
-            let message =
-                format!("--cluster-cidr {pods} is smaller than a node's /{mask}, so kube-controller-manager exits");
-            found.error(at, message, "widen the range, or raise --node-cidr-mask-size");
-        }
-        if let Some(services) = range(ApiServer, "service-cluster-ip-range").filter(|it| it.value.contains(pods)) {
-            let message = format!(
-                "--cluster-cidr {pods} lies within --service-cluster-ip-range {}, so no node gets a range",
-                services.value
-            );
-            found.warning(at, message, "use ranges that do not overlap");
+    let allocates = given(node, ControllerManager, "allocate-node-cidrs").is_some_and(|flag| flag.value != "false");
+    let cluster = given(node, ControllerManager, "cluster-cidr").filter(|_| allocates);
+    if let Some((pods, program)) = cluster.as_ref().zip(node.program(ControllerManager)) {
+        check_masks("--cluster-cidr", pods, Some(&program.launch), "kube-controller-manager", found);
+        let services = given(node, ApiServer, RANGE).map_or(Vec::new(), |it| parse_all::<IpNet>(&it.value));
+        for range in parse_all::<IpNet>(&pods.value) {
+            let Some(services) = services.iter().find(|it| it.contains(&range)) else { continue };
+            let message = format!("--cluster-cidr {range} lies within --{RANGE} {services}, so no node gets a range");
+            found.warning(&pods.at, message, "use ranges that do not overlap");
         }
     }
+    for file in node.configs.iter().filter(|config| config.format == Format::Kubeadm).map(|config| &config.document) {
+        let Some(pods) = file.get(&["networking", "podSubnet"]) else { continue };
+        let pods = Sourced { value: pods.as_str().unwrap_or_default().into(), at: pods.at.clone() };
+        let flags =
+            file.get(&["controllerManager", "extraArgs"]).map(|it| extra_args(ControllerManager, it, node.minor));
+        if flags.as_ref().and_then(|it| it.line.given("allocate-node-cidrs")).is_none_or(|it| it.value != "false") {
+            check_masks("podSubnet", &pods, flags.as_ref(), "kubeadm", found);
+        }
+    }
+    let cluster = cluster.and_then(|it| parse_all::<IpNet>(&it.value).into_iter().find(|it| it.addr().is_ipv4()));
 
     let flannel = Environment::sourced(node.files, FLANNEL);
     let of_flannel = |name| {
@@ -55,8 +56,7 @@ fn check(node: &Node, found: &mut Findings) {
     };
     let subnet = of_flannel("FLANNEL_SUBNET").map(|subnet| subnet.value.trunc());
     if let Some(network) = of_flannel("FLANNEL_NETWORK")
-        && let Some(outside) =
-            subnet.into_iter().chain(cluster.map(|it| it.value)).find(|it| !network.value.contains(it))
+        && let Some(outside) = subnet.into_iter().chain(cluster).find(|it| !network.value.contains(it))
     {
         let message = format!(
             "flannel's network is {}, and pods get addresses from {outside}, so they cannot reach other nodes",
@@ -75,5 +75,25 @@ fn check(node: &Node, found: &mut Findings) {
             subnet.prefix_len()
         );
         found.warning(&most.at, message, format!("lower it to {addresses}, or give nodes wider ranges"));
+    }
+}
+
+fn check_masks(name: &str, pods: &Sourced<String>, flags: Option<&Launch>, reader: &str, found: &mut Findings) {
+    for range in parse_all::<IpNet>(&pods.value) {
+        let is_ipv4 = range.addr().is_ipv4();
+        let (own, default) = if is_ipv4 { ("node-cidr-mask-size-ipv4", 24) } else { ("node-cidr-mask-size-ipv6", 64) };
+        let flag = [own, "node-cidr-mask-size"].into_iter().find_map(|name| flags?.line.given(name));
+        let Some(mask) = flag.map_or(Some(default), |it| it.value.parse::<u8>().ok()).filter(|it| *it > 0) else {
+            continue;
+        };
+        let flag = flag.map_or(own, |flag| &flag.name);
+        let (fault, help) = match mask.checked_sub(range.prefix_len()) {
+            None => ("is smaller than a node's", format!("widen the range, or raise --{flag}")),
+            Some(17..) if !is_ipv4 || reader == "kubeadm" => {
+                ("is over 16 bits wider than a node's", format!("narrow the range, or lower --{flag}"))
+            }
+            _ => continue,
+        };
+        found.error(&pods.at, format!("{name} {range} {fault} mask, /{mask}, so {reader} exits"), help);
     }
 }

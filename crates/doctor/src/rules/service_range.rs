@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::{Needs, Rule};
 use crate::Findings;
+use crate::addresses::parse_all;
 use crate::wording::list;
 
 pub const RULE: Rule = Rule {
@@ -20,15 +21,15 @@ pub const RULE: Rule = Rule {
     check,
 };
 
-const RANGE: &str = "service-cluster-ip-range";
+pub const RANGE: &str = "service-cluster-ip-range";
 
 fn check(node: &Node, found: &mut Findings) {
-    let of_api_server = given(node, Component::ApiServer).or_else(|| of_rancher(node, "service-cidr"));
-    let of_controllers = given(node, Component::ControllerManager);
+    let of_api_server = given(node, Component::ApiServer, RANGE).or_else(|| of_rancher(node, "service-cidr"));
+    let of_controllers = given(node, Component::ControllerManager, RANGE);
     let Some(Sourced { value: services, at: services_at }) = of_api_server.or(of_controllers.clone()) else {
         return;
     };
-    let ranges = parse::<IpNet>(&services);
+    let ranges = parse_all::<IpNet>(&services);
     if ranges.is_empty() {
         return;
     }
@@ -40,10 +41,10 @@ fn check(node: &Node, found: &mut Findings) {
     let own: Vec<IpAddr> = ["node-ip", "advertise-address"]
         .iter()
         .flat_map(|name| node.launches().filter_map(|launch| launch.line.given(name)))
-        .flat_map(|flag| parse(&flag.value))
+        .flat_map(|flag| parse_all(&flag.value))
         .collect();
     for dns in of_kubelets.chain(of_rancher(node, "cluster-dns")) {
-        let addresses = parse::<IpAddr>(&dns.value);
+        let addresses = parse_all::<IpAddr>(&dns.value);
         let is_served = |address: &IpAddr| {
             ranges.iter().any(|range| range.contains(address)) || is_on_node(address) || own.contains(address)
         };
@@ -55,7 +56,7 @@ fn check(node: &Node, found: &mut Findings) {
             found.warning(&dns.at, message, "use the address of the DNS Service, which is usually the range's tenth");
         }
     }
-    if let Some(other) = of_controllers.filter(|other| parse::<IpNet>(&other.value) != ranges) {
+    if let Some(other) = of_controllers.filter(|other| parse_all::<IpNet>(&other.value) != ranges) {
         let message = format!(
             "kube-controller-manager has --{RANGE} {}, and the API server has {services} at {services_at}",
             other.value
@@ -64,8 +65,8 @@ fn check(node: &Node, found: &mut Findings) {
     }
 }
 
-fn given(node: &Node, component: Component) -> Option<Sourced<String>> {
-    let flag = node.program(component)?.launch.line.given(RANGE)?;
+pub fn given(node: &Node, component: Component, flag: &str) -> Option<Sourced<String>> {
+    let flag = node.program(component)?.launch.line.given(flag)?;
     Some(Sourced { value: flag.value.clone(), at: flag.word.at.clone() })
 }
 
@@ -73,10 +74,6 @@ fn of_rancher(node: &Node, key: &str) -> Option<Sourced<String>> {
     let values = node.rancher.as_ref()?.values(key);
     let value = values.iter().map(|value| value.text.as_str()).collect::<Vec<_>>().join(",");
     Some(Sourced { value, at: values.first()?.at.clone() })
-}
-
-fn parse<T: std::str::FromStr>(list: &str) -> Vec<T> {
-    list.split(',').filter_map(|item| item.trim().parse().ok()).collect()
 }
 
 fn is_on_node(address: &IpAddr) -> bool {

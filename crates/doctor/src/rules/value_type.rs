@@ -42,6 +42,9 @@ fn check(node: &Node, found: &mut Findings) {
                 (Shape::Bool | Shape::Int | Shape::Float, _) if value.kind() == "a string" => {
                     format!("write {} with no quotes", wanted.describe())
                 }
+                (Shape::List(_) | Shape::Map(_), _) if name.ends_with("Args`") && config.format == Format::Kubeadm => {
+                    "v1beta3 takes a map, and v1beta4 a list with a `name` and a `value` in each item".into()
+                }
                 (Shape::List(_), _) => "write it as a list, even of one item: `[\"VALUE\"]`".into(),
                 _ => format!("write {}", wanted.describe()),
             };
