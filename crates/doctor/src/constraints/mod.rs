@@ -4,10 +4,10 @@
 //! [CHECK] [~] [since N | until N] [if CONDITION, ... then] CONDITION [or CONDITION ...] [| OUTCOME [| FIX]]
 //! ```
 //!
-//! `[SUBJECT]` starts the lines of a program, or of a kind of file, and `[KIND KEY ...]` those of each item below
-//! those keys. `~` marks what the program runs on without. `N` is a minor version of Kubernetes. A condition is a name
-//! and a [`Test`](condition::Test). A name is a dotted field, a `--flag`, or `gate.NAME`. Only a benchmark's lines
-//! have a `CHECK`, which is its number there.
+//! `[SUBJECT]` starts the lines of a program, of a kind of file, or of a part that `rules/constraint.rs` picks out, and
+//! `[KIND KEY ...]` those of each item below those keys. `~` marks what the program runs on without. `N` is a minor
+//! version of Kubernetes. A condition is a name and a [`Test`](condition::Test). A name is a dotted field, a `--flag`,
+//! or `gate.NAME`. Only a benchmark's lines have a `CHECK`, which is its number there.
 
 mod condition;
 mod formats;

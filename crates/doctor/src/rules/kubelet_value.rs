@@ -123,7 +123,8 @@ fn check_reserved_memory(kubelet: &Kubelet, found: &mut Findings) -> Option<()> 
     let wanted = of(["kubeReserved", "memory"], 0.0)? + of(["systemReserved", "memory"], 0.0)? + threshold;
     if (reserved - wanted).abs() >= 1.0 {
         let message = format!(
-            "reservedMemory adds up to {}Mi, and kubeReserved, systemReserved and evictionHard to {}Mi, so the kubelet exits",
+            "reservedMemory adds up to {}Mi, and kubeReserved, systemReserved and evictionHard to {}Mi, \
+            so the kubelet exits",
             reserved / MIB,
             wanted / MIB
         );

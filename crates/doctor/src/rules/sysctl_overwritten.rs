@@ -12,8 +12,8 @@ use crate::wording::short;
 pub const RULE: Rule = Rule {
     name: "sysctl-overwritten",
     summary: "The kubelet or kube-proxy replaces a sysctl as it starts",
-    explanation: "The kubelet sets six values for memory, panics and keys. kube-proxy sets the size and the timeouts of \
-        the connection table, unless its own settings for them are zero; that is judged where the node has its \
+    explanation: "The kubelet sets six values for memory, panics and keys. kube-proxy sets the size and the timeouts \
+        of the connection table, unless its own settings for them are zero; that is judged where the node has its \
         flags or its file.",
     needs: Needs::File,
     check,

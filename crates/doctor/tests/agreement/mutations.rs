@@ -11,7 +11,7 @@ const UNOBSERVABLE: &str = "help version write-config-to log- logging logger vmo
     root-dir cert-dir data-dir wal-dir etcd-servers= master= kubeconfig= container-runtime-endpoint containerRuntimeEndpoint proxy= proxy-dial proxy-fail proxy-re proxy-write discovery \
     endpoint-reconciler-type";
 /// Only a kubelet with a runtime and root's rights comes as far as checking these.
-const CHECKED_LATER: &str = "eviction Reserved ManagerPolicy containerLogMaxSize imageMinimumGCAge address resolvConf \
+const CHECKED_LATER: &str = "allowedUnsafeSysctls eviction Reserved ManagerPolicy containerLogMaxSize imageMinimumGCAge address resolvConf \
     ChangeDetectionStrategy authorization. authentication. cgroupDriver protectKernelDefaults node-ip image-credential cloud-provider";
 
 pub fn of(setup: &Setup) -> Vec<(String, Setup)> {
