@@ -12,7 +12,7 @@ use crate::measure::{median, row, seconds, time};
 use crate::support::{Cluster, example};
 
 /// Neither `check` nor `doctor` can judge it, so only the API server finds it wrong.
-const BAD_FLAG: (&str, &str) = ("runtime-config", "no.such");
+const BAD_FLAG: (&str, &str) = ("runtime-config", "apps/v9=true");
 
 /// Until the API has been up for this long, its clients back off further from its next outage.
 const BACK_OFF_RESET: Duration = Duration::from_mins(2);

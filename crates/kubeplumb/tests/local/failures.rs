@@ -59,8 +59,8 @@ pub fn a_unit_that_never_finishes_starting_is_rolled_back(cluster: &mut Cluster)
 pub fn a_flag_that_ends_the_only_api_server_is_rolled_back(cluster: &mut Cluster) {
     let before = cluster.processes();
     cluster.change(compute(json!({"kubelet": {"maxPods": 60}})));
-    cluster.change(json!({"controlPlane": {"apiServer": {"flags": {"runtime-config": "no.such/v1=true"}}}}));
-    cluster.apply(&[]).exits(1).says("kube-apiserver exited").says("unknown api groups").says("rolled back");
+    cluster.change(json!({"controlPlane": {"apiServer": {"flags": {"runtime-config": "apps/v9=true"}}}}));
+    cluster.apply(&[]).exits(1).says("kube-apiserver exited").says("has not been registered").says("rolled back");
     assert_eq!(cluster.kubectl(&["get", "--raw", "/readyz"]), "ok");
     assert!(!cluster.of_process(CONTROL_PLANE, "kube-apiserver", "cmdline").concat().contains("no.such"));
     assert!(cluster.processes().restarted_since(&before).iter().all(|process| process.starts_with(CONTROL_PLANE)));

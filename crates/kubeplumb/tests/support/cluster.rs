@@ -56,7 +56,9 @@ impl Cluster {
     /// Lays a JSON merge patch over the spec.
     pub fn change(&mut self, patch: Value) -> &Self {
         json_patch::merge(&mut self.spec, &patch);
-        fs::write(self.path("cluster.yaml"), kubeplumb_render::yaml(&self.spec)).unwrap();
+        // A command in the background may be reading it.
+        fs::write(self.path("cluster.new"), kubeplumb_render::yaml(&self.spec)).unwrap();
+        fs::rename(self.path("cluster.new"), self.path("cluster.yaml")).unwrap();
         self
     }
 

@@ -35,7 +35,7 @@ pub fn a_failed_upgrade_goes_back_at_once(cluster: &mut Cluster) {
     // Its new Node has nothing that kubeadm put on the old one.
     cluster.kubectl(&["delete", "node", WORKERS[0]]);
     cluster.apply(&[]).exits(0);
-    let flags = json!({"runtime-config": "no.such/v1=true"});
+    let flags = json!({"runtime-config": "apps/v9=true"});
     cluster.change(json!({"kubernetes": "1.34", "controlPlane": {"apiServer": {"flags": flags}}}));
     let failed = cluster.apply(&[]).exits(1).says("kube-apiserver exited").says("the node was rolled back");
     failed.says("the backup from before the upgrade is");

@@ -10,7 +10,7 @@ use kubeplumb_bundle::{Component, Reader, paths};
 
 use super::journal::{self, Failure, Journal, Phase, Record, Swap};
 use super::{Plan, Work};
-use crate::disk::{Disk, beside};
+use crate::disk::{Disk, Entry, beside};
 
 /// What a transaction does to the node, besides moving files.
 pub trait Host {
@@ -196,6 +196,7 @@ impl Transaction<'_> {
                 self.journal.note_etcd_log()?;
             }
         }
+        self.turn_files(Side::New, &BTreeSet::new())?;
         host.prove(work)?;
         host.await_bystanders(work)?;
         host.pass_gates(work)
@@ -214,13 +215,19 @@ impl Transaction<'_> {
         Ok(results.into_iter().filter_map(Result::err).map(|error| format!("{error:#}")).collect())
     }
 
-    /// Leaves out the manifests of `restarting`, which move when their pods do.
+    /// Leaves out the manifests of `restarting`, which move when their pods do, and removes no file that they name.
+    /// A restarted kubelet would wait two minutes for such a file before it stopped the pod.
     fn turn_files(&self, side: Side, restarting: &BTreeSet<Reader>) -> Result<()> {
-        let waits = |swap: &Swap| {
-            restarting
-                .iter()
-                .any(|reader| matches!(reader, Reader::StaticPod(pod) if paths::manifest(*pod) == swap.path))
-        };
+        let (mut manifests, mut texts) = (Vec::new(), String::new());
+        for reader in restarting {
+            let Reader::StaticPod(pod) = reader else { continue };
+            if let Some(Entry::File { bytes, .. }) = self.disk.read(&paths::manifest(*pod))? {
+                texts.push_str(&String::from_utf8_lossy(&bytes));
+            }
+            manifests.push(paths::manifest(*pod));
+        }
+        let waits =
+            |swap: &Swap| manifests.contains(&swap.path) || swap.source(side).is_none() && texts.contains(&swap.path);
         self.record.swaps.iter().filter(|swap| !waits(swap)).try_for_each(|swap| swap.turn_to(side, self.disk))
     }
 
