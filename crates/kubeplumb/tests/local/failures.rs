@@ -62,9 +62,9 @@ pub fn a_flag_that_ends_the_only_api_server_is_rolled_back(cluster: &mut Cluster
     cluster.change(json!({"controlPlane": {"apiServer": {"flags": {"runtime-config": "apps/v9=true"}}}}));
     cluster.apply(&[]).exits(1).says("kube-apiserver exited").says("has not been registered").says("rolled back");
     assert_eq!(cluster.kubectl(&["get", "--raw", "/readyz"]), "ok");
-    assert!(!cluster.of_process(CONTROL_PLANE, "kube-apiserver", "cmdline").concat().contains("no.such"));
+    assert!(!cluster.of_process(CONTROL_PLANE, "kube-apiserver", "cmdline").concat().contains("apps/v9"));
     assert!(cluster.processes().restarted_since(&before).iter().all(|process| process.starts_with(CONTROL_PLANE)));
-    assert!(!cluster.kubectl(&["-n", "kube-system", "get", "cm", "kubeadm-config", "-o", "yaml"]).contains("no.such"));
+    assert!(!cluster.kubectl(&["-n", "kube-system", "get", "cm", "kubeadm-config", "-o", "yaml"]).contains("apps/v9"));
 
     // With this it is ready, and nobody could publish a repair.
     cluster.revert();
