@@ -69,13 +69,19 @@ pub async fn await_rejoin(client: &Client, name: &str) -> Result<()> {
     let unknown = json!({"status": {"conditions": [{"type": "Ready", "status": "Unknown", "reason": REJOINING}]}});
     api.patch_status(name, &PatchParams::default(), &Patch::Strategic(unknown)).await?;
     let annotations = json!({Order::key(): null, Report::key(): null, Challenge::key(): null, Proof::key(): null});
-    let metadata = json!({"annotations": annotations, "labels": {ADDRESSES_LABEL: null}});
-    api.patch(name, &PatchParams::default(), &Patch::Merge(json!({"metadata": metadata}))).await?;
+    api.patch(name, &PatchParams::default(), &Patch::Merge(json!({"metadata": {"annotations": annotations}}))).await?;
+    forget_addresses(client, name).await?;
     // kubeadm finds etcd's members by their mirror pods.
     let mirrors = ListParams::default().labels("tier=control-plane").fields(&format!("spec.nodeName={name}"));
     let pods = Api::<Pod>::namespaced(client.clone(), "kube-system");
     pods.delete_collection(&DeleteParams::default().grace_period(0), &mirrors).await?;
     Ok(())
+}
+
+/// For a Node whose machine may be another now, and needs a serving certificate for its own address.
+pub async fn forget_addresses(client: &Client, name: &str) -> Result<()> {
+    let patch = Patch::Merge(json!({"metadata": {"labels": {ADDRESSES_LABEL: null}}}));
+    Ok(Api::<Node>::all(client.clone()).patch(name, &PatchParams::default(), &patch).await.map(drop)?)
 }
 
 /// Before a bare machine joins: deletes the Node of its name, unless that waits for this very machine.

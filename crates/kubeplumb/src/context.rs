@@ -70,7 +70,7 @@ impl Context {
         Ok((spec, site))
     }
 
-    /// Adoption goes through the hosts, so a kubeconfig that was given for the import plays no part.
+    /// For adoption and `restore`, which go through the machines. A kubeconfig from before them may not work afterwards.
     pub fn site_by_machines(&self, spec: &Spec) -> Result<Site> {
         Ok(Site::new(Some(spec), Access { kubeconfig: None, ..self.access()? }))
     }

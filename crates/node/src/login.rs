@@ -1,4 +1,4 @@
-//! On a machine that a cloud made for the cluster, the signers' keys are the ones that may log in.
+//! On a machine that a cloud made for the cluster, the signers' keys may log in.
 
 use anyhow::Result;
 use kubeplumb_bundle::Bundle;
@@ -14,9 +14,13 @@ pub fn let_in(keys: impl IntoIterator<Item = impl ToString>, bundle: &Bundle, di
     }
     // Only the mark on an operator's own host has a name after a blank, and its logins are not kubeplumb's.
     let is_operators = matches!(disk.read(OWNER)?, Some(Entry::File { bytes, .. }) if bytes.contains(&b' '));
-    let wanted = Entry::file(keys.into_iter().map(|key| key.to_string() + "\n").collect::<String>(), 0o644);
-    if !is_operators && disk.read(AUTHORIZED_KEYS)?.as_ref() != Some(&wanted) {
-        disk.replace(AUTHORIZED_KEYS, &wanted)?;
+    let Some(Entry::File { bytes, .. }) = disk.read(AUTHORIZED_KEYS)?.filter(|_| !is_operators) else { return Ok(()) };
+    // A signer's line has no comment. Any other key, such as the one that kubeplumb 0.2.0 made, stays.
+    let present = String::from_utf8_lossy(&bytes);
+    let others = present.lines().filter(|line| line.split(' ').count() > 2).map(String::from);
+    let text: String = others.chain(keys.into_iter().map(|key| key.to_string())).map(|line| line + "\n").collect();
+    if text != present {
+        disk.replace(AUTHORIZED_KEYS, &Entry::file(text, 0o644))?;
     }
     Ok(())
 }

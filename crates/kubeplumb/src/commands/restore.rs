@@ -22,7 +22,8 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, context: &Context) -> Result<Exit> {
-    let (spec, site) = context.spec_and_site()?;
+    let spec = context.spec()?;
+    let site = context.site_by_machines(&spec)?;
     let restoration = Restoration::open(&args.archive, args.identity.as_deref(), &spec, &site)?;
     restoration.warning.iter().for_each(|warning| anstream::eprintln!("warning: {warning}"));
     let time = restoration.contents.time;

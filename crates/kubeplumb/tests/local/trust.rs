@@ -142,5 +142,5 @@ pub fn signers_change_and_a_lost_key_is_replaced(cluster: &mut Cluster) {
         cluster.command(&["exec", &node, "--", "kubeplumb", "trust", "--reset", "-"]).feed(own.as_bytes()).exits(0);
     }
     cluster.apply(&[]).exits(0);
-    as_colleague(cluster.change(motd("theirs"))).exits(2).says("not among the cluster's signers");
+    as_colleague(cluster.change(motd("theirs"))).exits(2).says("forbidden");
 }

@@ -40,7 +40,7 @@ pub fn configure(cluster: &Path, key: &Path, instances: &[Instance], jump: &str)
     }
     writeln!(text, "Host *")?;
     if folder.join("key").exists() {
-        // A machine that kubeplumb 0.2.0 made takes only this key, until its agent is upgraded.
+        // A machine that kubeplumb 0.2.0 made takes this key.
         writeln!(text, "  IdentityFile \"{quoted}/key\"")?;
     }
     writeln!(

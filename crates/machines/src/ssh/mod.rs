@@ -214,7 +214,7 @@ impl Provider for Ssh {
         let failures: String = outcomes.into_iter().flatten().collect();
         ensure!(
             failures.is_empty(),
-            "these hosts were not reset:{failures}\nRun this again when they are back; if they are gone for good, remove {}",
+            "these hosts were not reset:{failures}\nRun this again from this home when they are back; if they are gone for good, remove {}",
             self.folder.parent().unwrap_or(&self.folder).display()
         );
         Ok(())

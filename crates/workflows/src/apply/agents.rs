@@ -11,10 +11,16 @@ use super::wait::STARTUP;
 use super::{follow, on_reachable, stage};
 use crate::api::retry;
 use crate::plan::{Plan, Running};
-use crate::{Event, Progress, Site, version};
+use crate::{Event, Guard, Progress, Site, version};
 
 /// Returns how the rollout ended.
-pub fn roll_out(plan: &Plan, running: &Running, site: &Site, key: &SigningKey, progress: Progress) -> Result<Rollout> {
+pub fn roll_out(
+    plan: &Plan,
+    running: &Running,
+    site: &Site,
+    (key, guard): (&SigningKey, Guard),
+    progress: Progress,
+) -> Result<Rollout> {
     let (Running { api, snapshot, .. }, digests) = (running, Mutex::new(BTreeSet::new()));
     on_reachable(&plan.agents.by_release, progress, |name| {
         progress(Event::Node { name, doing: "receiving kubeplumb" });
@@ -27,6 +33,7 @@ pub fn roll_out(plan: &Plan, running: &Running, site: &Site, key: &SigningKey, p
     let (sequence, turn_seconds) = (release.sequence, release.pace.timeout_seconds);
     progress(Event::Step(&format!("publishing release {sequence}, which has only the new kubeplumb")));
     api.call(async |client| snapshot.ledger.publish(client, release, key, &snapshot.members).await)?;
+    drop(guard);
     follow::rollout(api, site, sequence, turn_seconds, progress)
 }
 

@@ -102,11 +102,10 @@ impl<'a> Approved<'a> {
                 guard
             }
             Basis::Running(running) => {
-                let (guard, then, now) = (site.guard_api()?, &running.snapshot, running.api.snapshot()?);
-                let joined = |it: &Snapshot| it.members.iter().filter(|it| it.report.is_some()).count();
-                let has_same_nodes = plan.machines.is_empty() || plan.works.is_some() || joined(then) == joined(&now);
+                let guard = site.guard_api()?;
+                let (then, now) = (&running.snapshot, running.api.snapshot()?);
                 let moment = |it: &Snapshot| (it.ledger.trust.sequence, it.ledger.state());
-                ensure!(moment(then) == moment(&now) && has_same_nodes, Overtaken);
+                ensure!(moment(then) == moment(&now) && has_same_nodes(plan, then, &now), Overtaken);
                 guard
             }
         };
@@ -162,10 +161,12 @@ impl<'a> Approved<'a> {
             api.call(async |client| cloud::share(client, site, &plan).await)?;
         }
         let signers = plan.desired.signers.as_ref().unwrap_or(&snapshot.ledger.trust.signers);
-        if spec.is_some()
-            && !site.is_remote()?
-            && (!plan.is_empty() || site.has_signing_key() && site.owes_state(snapshot)?)
-        {
+        let is_signer =
+            || Ok::<_, anyhow::Error>(site.signing_key()?.is_some_and(|key| signers.contains(&key.signer())));
+        if spec.is_some() && !plan.is_empty() && !site.is_remote()? {
+            site.share_state(Some(api), Some(signers))?;
+        } else if spec.is_some() && site.owes_state(snapshot)? && is_signer()? {
+            let _guard = site.guard_api()?;
             site.share_state(Some(api), Some(signers))?;
         }
         if let Some(stock) = &stock {
@@ -189,12 +190,13 @@ impl<'a> Approved<'a> {
         let key = || key.as_ref().context("there is no signing key");
         let mut after_agents = None;
         if !plan.agents.by_release.is_empty() {
-            let mut rollout = agents::roll_out(&plan, running, site, key()?, progress)?;
+            let mut rollout = agents::roll_out(&plan, running, site, (key()?, guard), progress)?;
             if rollout.halt.is_some() {
                 let (verification, problems) =
                     wait::for_proof(&plan, running, (site, spec), started, &mut rollout, progress)?;
                 return Ok(Outcome { release: rollout.release, halt: rollout.halt, problems, verification });
             }
+            guard = retry(LOCK_WAIT, || site.guard_api())?;
             let newest = after_agents.insert(retry(wait::STARTUP, || api.snapshot())?).ledger.trust.sequence;
             ensure!(newest == rollout.release, "release {newest} has superseded this one");
         }
@@ -220,8 +222,13 @@ impl<'a> Approved<'a> {
             }
             api.call(async |client| snapshot.ledger.publish(client, next, key()?, &snapshot.members).await)?;
         }
+        let revokes = !signers.is_superset(&snapshot.ledger.trust.signers);
+        if revokes && !site.has_kubeconfig() {
+            api.persist(async |client| operators::unbind_all_but(client, signers, false).await)?;
+        }
         // A rollback must be able to supersede a rollout that is stuck.
-        let mut guard = (!plan.publishes).then_some(guard);
+        let mut guard = (!plan.publishes && snapshot.ledger.rollout.settled).then_some(guard);
+        let state = site.state_copy()?.map(|copy| copy.signed);
         let way_back = || upgrade::way_back(&plan, running, site);
         let mut rollout = follow::rollout(api, site, release, plan.desired.turn_seconds(), progress)
             .inspect_err(|_| way_back().iter().for_each(|line| progress(Event::Step(line))))?;
@@ -233,12 +240,17 @@ impl<'a> Approved<'a> {
                 none => none.insert(retry(LOCK_WAIT, || site.guard_api())?),
             };
             // Another operator may have changed the machines meanwhile.
-            retry(wait::STARTUP, || site.open())?;
+            let (_, now) = retry(wait::STARTUP, || site.open())?;
+            ensure!(
+                site.state_copy()?.map(|copy| copy.signed) == state
+                    && (is_new || has_same_nodes(&plan, snapshot, &now)),
+                Overtaken
+            );
             upgraded
                 .into_iter()
                 .try_for_each(|record| site.save_record(&Record { fixed: plan.desired.fixed.clone(), ..record }))?;
             let changed = roster.map_or(Ok(()), |roster| roster.change(rollout.halt.is_some(), guard));
-            let may_share = site.has_signing_key() && !site.is_remote()?;
+            let may_share = !site.is_remote()? && is_signer()?;
             changed.and(if may_share { site.share_state(Some(api), None) } else { Ok(()) })?;
             started.extend(plan.machines_to(Action::Create).map(|machine| machine.name.clone()));
         }
@@ -253,7 +265,6 @@ impl<'a> Approved<'a> {
             verification.settings.extend(cloud::proof::of_machines(spec, site)?);
         }
         // It comes last, since this command's own kubeconfig may be a former signer's.
-        let revokes = !signers.is_superset(&snapshot.ledger.trust.signers);
         if revokes || snapshot.ledger.newest().is_some_and(|release| !release.signer_changes.is_empty()) {
             api.persist(async |client| operators::unbind_all_but(client, signers, !revokes).await)?;
         }
@@ -267,6 +278,12 @@ impl<'a> Approved<'a> {
         }
         Ok(outcome)
     }
+}
+
+/// A cloud's workers come and go by themselves.
+fn has_same_nodes(plan: &Plan, then: &Snapshot, now: &Snapshot) -> bool {
+    let joined = |it: &Snapshot| it.members.iter().filter(|member| member.report.is_some()).count();
+    plan.machines.is_empty() || plan.works.is_some() || joined(then) == joined(now)
 }
 
 fn load_images_on_members(plan: &Plan, spec: &Spec, site: &Site, progress: Progress) -> Result<()> {

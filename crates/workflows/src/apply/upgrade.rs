@@ -17,6 +17,8 @@ use super::{on_reachable, stage};
 use crate::plan::{Plan, Running};
 use crate::{Event, Progress, Site, backup};
 
+const BACKUP_ON_NODE: &str = "/var/lib/kubeplumb/before-upgrade.age";
+
 /// Returns the programs for the release to name.
 pub fn prepare(
     plan: &Plan,
@@ -75,7 +77,14 @@ fn back_up(plan: &Plan, running: &Running, site: &Site, progress: Progress) -> R
     if path.exists() {
         fs_err::remove_file(&path)?;
     }
-    backup::take(site, &path, &[]).map(drop)
+    backup::take(site, &path, &[])?;
+    // A pipeline's home goes with its job.
+    let node = super::senior(site, running.snapshot.members.iter())?;
+    let keep = ["sh", "-c", r#"cat >"$0.new" && mv "$0.new" "$0" || { rm -f "$0.new"; exit 1; }"#, BACKUP_ON_NODE];
+    if let Err(error) = site.feed(node, &keep, fs_err::File::open(&path)?) {
+        progress(Event::Step(&format!("warning: no copy of the backup is on a node: {error:#}")));
+    }
+    Ok(())
 }
 
 fn backup_path(plan: &Plan, site: &Site, release: u64) -> PathBuf {

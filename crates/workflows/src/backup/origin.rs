@@ -50,8 +50,7 @@ pub fn accept(contents: &Contents, spec: &Spec, site: &Site) -> Result<Option<St
             "its CA is not the signed one"
         );
     }
-    // What this home or the machines hold is newer.
-    if record.is_none() { site.take_state(copy).map(|()| None) } else { Ok(None) }
+    site.take_state(copy).map(|()| None)
 }
 
 fn is_pair((certificate, key): (&str, &str)) -> Option<bool> {

@@ -164,7 +164,8 @@ impl<'a> Restoration<'a> {
             if cloud::fleet(spec, site).is_some() {
                 join_token::publish(client, &Default::default()).await?;
             }
-            enrol::place(client, &founder.name, CONTROL_PLANE).await
+            enrol::place(client, &founder.name, CONTROL_PLANE).await?;
+            enrol::forget_addresses(client, &founder.name).await
         })?;
         site.share_state(Some(&api), Some(&trust.signers))?;
         drop(lock);

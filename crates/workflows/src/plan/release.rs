@@ -55,6 +55,7 @@ impl Plan {
         // An agent brings its report up to date before it answers.
         let snapshot = api.snapshot()?;
         let Snapshot { members, ledger } = &snapshot;
+        anyhow::ensure!(ledger.state() == earlier.ledger.state(), kubeplumb_cluster::Overtaken);
         let staying = || members.iter().filter(|member| !is_leaving(&member.name));
         let newest = ledger.newest();
 

@@ -1,8 +1,9 @@
 //! Keeps other operators out while a cluster is changed.
 
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, Stdio};
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use jiff::Timestamp;
@@ -13,9 +14,10 @@ use super::Site;
 use crate::api::Api;
 use crate::plan::author;
 
-/// Prints an empty line and holds the lock until its input ends, or else prints who holds it.
+/// Prints an empty line and holds the lock while lines keep coming, or else prints who holds it.
 const HOLD: &str = r#"file=/run/kubeplumb.lock; exec 9>>$file
-flock -w 3 9 || { echo "$(cat $file)."; exit; }; echo "$0" >$file; echo; cat >/dev/null; rm $file"#;
+flock -w 3 9 || { echo "$(cat $file)."; exit; }; echo "$0" >$file; echo
+while [ -n "$(timeout 15 head -n1)" ]; do :; done"#;
 
 /// Dropping it lets others in.
 #[derive(Default)]
@@ -48,6 +50,12 @@ impl Site {
             let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
             let answer = BufReader::new(child.stdout.take().context("no pipe")?).lines().next().transpose()?;
             if answer.as_deref() == Some("") {
+                let mut input = child.stdin.take().context("no pipe")?;
+                std::thread::spawn(move || {
+                    while writeln!(input, "held").is_ok() {
+                        std::thread::sleep(Duration::from_secs(2));
+                    }
+                });
                 guard.on_machine = Some(child);
                 break;
             }
@@ -76,8 +84,6 @@ impl Drop for Guard {
             api.run(async |_| lock.release().await);
         }
         if let Some(mut child) = self.on_machine.take() {
-            // The machine may be gone, and its end of the lock then goes with the connection.
-            drop(child.stdin.take());
             let _ = child.kill().and_then(|()| child.wait());
         }
     }

@@ -18,8 +18,8 @@ use jiff::{SignedDuration, Timestamp};
 use kube::config::Kubeconfig;
 use kubeplumb_bundle::format::Document;
 use kubeplumb_bundle::paths::ADMIN_KUBECONFIG;
-use kubeplumb_cluster::SigningKey;
 use kubeplumb_cluster::names::CONTROL_PLANE;
+use kubeplumb_cluster::{SigningKey, members};
 use kubeplumb_machines::{Machine, Provider};
 use kubeplumb_node::certificates;
 use kubeplumb_spec::{Spec, read_named_file};
@@ -321,8 +321,13 @@ impl Site {
 
     pub fn must_be_own(&self) -> Result<()> {
         self.follow_machines()?;
-        let is_foreign =
-            |record: Record| record.adopted || record.detached && record.fixed[crate::desired::PROVIDER] != "local";
+        // Another operator may have detached it, which leaves no Node in a group.
+        let has_no_groups = || self.connect().and_then(|api| api.call(members)).is_ok_and(|members| members.is_empty());
+        let is_foreign = |record: Record| {
+            record.adopted
+                || record.fixed[crate::desired::PROVIDER] != "local"
+                    && (record.detached || record.founded && has_no_groups())
+        };
         ensure!(
             !self.record()?.is_some_and(is_foreign),
             "cluster `{}` was adopted or detached, so it is not kubeplumb's to destroy; `kubeplumb detach` lets go of it",

@@ -139,12 +139,18 @@ impl Site {
                 Err(error) => failures.push(format!("{error:#}")),
             }
         }
-        // A machine of another cluster's is named when it is to join.
-        let id = self.record()?.map(|record| record.id);
+        let (id, found) = (self.record()?.map(|record| record.id), copies.len());
         copies.retain(|(state, _)| id.as_ref().is_none_or(|id| *id == state.id));
+        ensure!(
+            found == 0 || !copies.is_empty(),
+            "the spec's control plane is in another cluster than the one in {}: if it was made anew, move that folder away",
+            self.folder.display()
+        );
+        // A cloud may still hold a part of a cluster whose control plane is gone.
+        let remains = || Some(format!("{:#}", self.provider.tenancy().filter(|_| self.is_on_cloud)?.estate().err()?));
         match copies.into_iter().max_by_key(|(state, _)| state.sequence) {
             Some((_, copy)) => self.take_state(&copy).map(|()| None),
-            None => Ok((asked > 0 && failures.len() == asked).then(|| failures.join("; "))),
+            None => Ok((asked > 0 && failures.len() == asked).then(|| failures.join("; ")).or_else(remains)),
         }
     }
 
