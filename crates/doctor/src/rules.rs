@@ -48,6 +48,8 @@ mod manifest_duplicate;
 mod manifest_not_loaded;
 mod manifest_volume;
 mod network_shadowed;
+mod node_name;
+mod noexec;
 mod not_examined;
 mod not_expanded;
 mod openshift_not_installed;
@@ -143,12 +145,14 @@ pub const ALL: &[&Rule] = &[
     &path_not_mounted::RULE,
     &path_missing::RULE,
     &program_missing::RULE,
+    &noexec::RULE,
     &probe::RULE,
     &certificate::RULE,
     &certificate_use::RULE,
     &key_file::RULE,
     &kubeconfig::RULE,
     &kubeconfig_server::RULE,
+    &node_name::RULE,
     &encryption_off::RULE,
     &proxy::RULE,
     &service_range::RULE,

@@ -46,6 +46,16 @@ fn drop_ins(files: &dyn Files, folder: &str) -> BTreeMap<String, String> {
     paths.filter(|path| path.ends_with(".conf")).map(|path| (file_name(&path).to_owned(), path)).collect()
 }
 
+/// What `/etc/hosts` gives for a name.
+pub fn addresses_of(files: &dyn Files, name: &str) -> Vec<String> {
+    let address = |line: &str| {
+        let mut words = line.split('#').next()?.split_whitespace();
+        let address = words.next()?;
+        words.any(|word| word.eq_ignore_ascii_case(name)).then(|| address.to_owned())
+    };
+    files.read("/etc/hosts").unwrap_or_default().lines().filter_map(address).collect()
+}
+
 /// Also true for a module that is built into the running kernel.
 pub fn loads_module(node: &Node, module: &str) -> bool {
     let mut lists = drop_ins(node.files, "modules-load.d").into_values().chain(["/etc/modules".into()]);

@@ -1,5 +1,5 @@
-use kubeplumb_model::Node;
 use kubeplumb_model::config::{Config, Format};
+use kubeplumb_model::{Extent, Node};
 use kubeplumb_syntax::Location;
 
 use super::{Needs, Rule};
@@ -12,16 +12,31 @@ pub const RULE: Rule = Rule {
     summary: "A program cannot read a file, or reads only part of it",
     explanation: "A YAML, JSON or TOML file with a syntax error stops its reader; for a manifest, the pod stops. The \
         kubelet and kube-proxy also need the right `apiVersion` and `kind`, and read only a file's first \
-        document.",
+        document. Most files that a flag names may not be empty.",
     needs: Needs::File,
     check,
 };
+
+/// The API server runs on with some others empty.
+const NEVER_EMPTY: [&str; 6] = [
+    "AuthenticationConfiguration",
+    "AuthorizationConfiguration",
+    "CredentialProviderConfig",
+    "EgressSelectorConfiguration",
+    "EncryptionConfiguration",
+    "Policy",
+];
 
 fn check(node: &Node, found: &mut Findings) {
     for Config { format, document, .. } in &node.configs {
         let (reader, path) = (format.reader(), &document.path);
         if let Some(error) = &document.error {
             found.error(&error.at, format!("{reader} cannot read this file: {}", mask(&error.message)), &error.help);
+        }
+        let needs_contents = *format == Format::Scheduler || NEVER_EMPTY.iter().any(|kind| format.is(kind));
+        if needs_contents && document.root.is_none() && document.error.is_none() && node.extent != Extent::Partial {
+            let message = format!("{path} holds no settings, so {reader} exits");
+            found.error(&document.start(), message, "restore what it held");
         }
         if let Some(second) = document.later.first().filter(|_| *format != Format::K0s) {
             let keys = list(second.entries().iter().map(|entry| short(&entry.key)));

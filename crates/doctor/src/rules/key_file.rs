@@ -1,5 +1,6 @@
 use kubeplumb_catalog::Component::ApiServer;
 use kubeplumb_model::Node;
+use kubeplumb_model::launch::Launch;
 use kubeplumb_model::node::Reference;
 
 use super::{Needs, Rule, can_bootstrap};
@@ -38,11 +39,17 @@ fn check(node: &Node, found: &mut Findings) {
                 && pem::blocks(text.as_bytes()).iter().all(Block::is_ed25519)
             {
                 report("holds an Ed25519 key", Wanted::PublicKey.describe());
+            } else if name.starts_with("--cluster-signing")
+                && wanted == Wanted::Certificate
+                && signs_requests(launch)
+                && pem::blocks(text.as_bytes()).iter().filter(|block| block.label == "CERTIFICATE").count() > 1
+            {
+                report("holds several certificates", "only the CA that signs; keep the bundle in another file");
             }
         } else if name == "--token-auth-file"
-            && let Some(line) = node.contents(reference).and_then(|text| short_record(&text))
+            && let Some((fault, line)) = node.contents(reference).and_then(|text| broken_record(&text))
         {
-            report(&format!("has fewer than three columns on line {line}"), "lines of TOKEN,USER,UID, and no comments");
+            report(&format!("has {fault} on line {line}"), "lines of TOKEN,USER,UID, and no comments");
         } else if name == "--authorization-policy-file"
             && let Some(line) = node.contents(reference).and_then(|text| broken_policy(&text))
         {
@@ -65,10 +72,34 @@ fn wanted_by(name: &str) -> Option<Wanted> {
     }
 }
 
-/// A line with quotes may go on a field of several lines.
-fn short_record(csv: &str) -> Option<usize> {
-    let mut plain = csv.lines().take_while(|line| line.matches('"').count().is_multiple_of(2));
-    Some(plain.position(|line| !line.is_empty() && line.matches(',').count() < 2)? + 1)
+fn signs_requests(launch: &Launch) -> bool {
+    let listed: Vec<&str> = launch.line.occurrences("controllers").flat_map(|flag| flag.value.split(',')).collect();
+    let named = listed.iter().find(|it| it.ends_with("csrsigning") || it.ends_with("-signing-controller"));
+    named.map_or(listed.is_empty() || listed.contains(&"*"), |it| !it.starts_with('-'))
+}
+
+/// The first fault and its line. In Go's CSV, quotes go round a whole field, which may span lines.
+fn broken_record(csv: &str) -> Option<(&'static str, usize)> {
+    let (mut is_quoted, mut commas, mut start) = (false, 0, 0);
+    for (line, number) in csv.lines().zip(1..).filter(|(line, _)| !line.is_empty()) {
+        if !is_quoted {
+            (commas, start) = (0, number);
+        }
+        let mut last = ',';
+        for character in line.chars() {
+            match (is_quoted, last, character) {
+                (true, _, '"') | (false, ',' | '"', '"') => is_quoted = !is_quoted,
+                (false, _, ',') => commas += 1,
+                (false, '"', _) | (false, _, '"') => return Some(("a stray quote", number)),
+                _ => {}
+            }
+            last = character;
+        }
+        if !is_quoted && commas < 2 {
+            return Some(("fewer than three columns", start));
+        }
+    }
+    is_quoted.then_some(("a quote that is not closed", start))
 }
 
 fn broken_policy(text: &str) -> Option<usize> {

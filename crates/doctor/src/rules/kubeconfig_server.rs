@@ -1,6 +1,7 @@
 use kubeplumb_catalog::Component::{ApiServer, Kubelet};
 use kubeplumb_model::Node;
 use kubeplumb_model::files::{join, parent};
+use kubeplumb_model::host::addresses_of;
 use kubeplumb_model::kubeconfig::Kubeconfig;
 use kubeplumb_model::node::Reference;
 use kubeplumb_syntax::yaml;
@@ -38,8 +39,12 @@ fn fault(node: &Node, reference: &Reference, file: &Kubeconfig) -> Option<(Strin
     let api = Subject { program: node.program(ApiServer), ..Subject::default() };
     let server = kubeconfig::server(file)?;
     let (host, port) = (host_of(server), port_of(server).map(|port| port.to_string()));
-    let is_here = is_loopback(host) || api.text("--advertise-address").is_some_and(|own| own == host);
-    let is_local = is_here && port.is_some() && api.text("--secure-port") == port;
+    let is_own = |host: &str| is_loopback(host) || api.text("--advertise-address").is_some_and(|own| own == host);
+    let leads_here = || {
+        let addresses = addresses_of(node.files, host);
+        !addresses.is_empty() && addresses.iter().all(|address| is_own(address))
+    };
+    let is_local = port.is_some() && api.text("--secure-port") == port && (is_own(host) || leads_here());
     if !server.to_lowercase().starts_with("https://") {
         let is_secure_port = is_local || matches!(port.as_deref(), Some("443" | "6443"));
         return is_secure_port

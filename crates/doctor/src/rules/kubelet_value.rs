@@ -49,6 +49,7 @@ fn check(node: &Node, found: &mut Findings) {
         if kubelet.has_known_defaults() {
             check_pairs(kubelet, found);
             check_reserved_memory(kubelet, found);
+            check_reserved_kinds(kubelet, found);
         }
     }
 }
@@ -130,6 +131,17 @@ fn check_reserved_memory(kubelet: &Kubelet, found: &mut Findings) -> Option<()> 
         );
         found.error(&at, message, "make the two sums equal");
     }
+    Some(())
+}
+
+/// The static policy wants the same huge pages in kubeReserved or systemReserved, which cannot hold any.
+fn check_reserved_kinds(kubelet: &Kubelet, found: &mut Findings) -> Option<()> {
+    let Sourced { value, at } = kubelet.field(&["reservedMemory"])?;
+    let is_static = kubelet.field(&["memoryManagerPolicy"]).is_some_and(|policy| policy.value == "Static");
+    let mut kinds = value.as_array()?.iter().filter_map(|node| node["limits"].as_object()).flat_map(|it| it.keys());
+    let kind = kinds.find(|it| *it != "memory" && !is_opaque(it) && (is_static || !it.starts_with("hugepages-")))?;
+    let message = format!("reservedMemory cannot set `{}` aside, so the kubelet exits", short(kind));
+    found.error(&at, message, "reserve only `memory` there");
     Some(())
 }
 

@@ -33,6 +33,30 @@ const OF_SERVICE: [&str; 12] = [
     "UnsetEnvironment",
 ];
 
+/// Each is known in one section only, unlike `StartLimitInterval` and `StartLimitBurst`.
+fn section_of(key: &str) -> Option<&'static str> {
+    match key {
+        "After"
+        | "Before"
+        | "BindsTo"
+        | "Conflicts"
+        | "DefaultDependencies"
+        | "OnFailure"
+        | "PartOf"
+        | "Requires"
+        | "RequiresMountsFor"
+        | "Requisite"
+        | "StartLimitIntervalSec"
+        | "Wants" => Some("Unit"),
+        "CPUAccounting" | "Delegate" | "KillMode" | "LimitCORE" | "LimitMEMLOCK" | "MemoryAccounting"
+        | "OOMScoreAdjust" | "Restart" | "RestartSec" | "Slice" | "TasksMax" | "TimeoutStartSec" | "TimeoutStopSec"
+        | "Type" | "User" | "WorkingDirectory" => Some("Service"),
+        "RequiredBy" | "WantedBy" => Some("Install"),
+        _ if key.starts_with("Condition") || key.starts_with("Assert") => Some("Unit"),
+        _ => OF_SERVICE.contains(&key).then_some("Service"),
+    }
+}
+
 fn check(node: &Node, found: &mut Findings) {
     for service in &node.services {
         for ignored in &service.ignored {
@@ -63,10 +87,10 @@ fn check(node: &Node, found: &mut Findings) {
 fn check_directive(directive: &Directive, found: &mut Findings) {
     let Directive { section, key, at, value } = directive;
     let what = || describe(&format!("{key}={value}"));
-    if OF_SERVICE.contains(&key.as_str()) {
-        if section != "Service" && !section.starts_with("X-") {
+    if let Some(own) = section_of(key) {
+        if section != own && !section.starts_with("X-") {
             let message = format!("{} is in the section [{}], where systemd ignores it", what(), name_in(section));
-            found.warning(at, message, "move it below `[Service]`, spelt just so");
+            found.warning(at, message, format!("move it below `[{own}]`, spelt just so"));
         }
     } else if let Some(meant) = slip_for(key, OF_SERVICE) {
         found.warning(at, format!("systemd does not know {}, and ignores it", what()), format!("write `{meant}=`"));
