@@ -38,6 +38,7 @@ pub fn every_command_works_from_an_empty_home() {
     rack.scrap("cp1");
     rack.add("cp1");
     rack.offer("1.34.3", &["cp1"]);
+    rack.sh("cp1", "rm /usr/bin/kubeadm /usr/bin/kubelet /usr/bin/kubectl");
     cluster.run(&["restore", "saved.age", "--yes"]).exits(0).never_says("unsigned");
     assert_eq!(cluster.secret(), "before");
 
