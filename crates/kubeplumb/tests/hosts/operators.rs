@@ -47,7 +47,7 @@ pub fn every_command_works_from_an_empty_home() {
     crate::support::Run::ran(stale.env("KUBEPLUMB_HOME", cluster.path("home"))).exits(0).says("No changes");
 
     cluster.change(json!({"name": "other"})).run(&["plan"]).exits(2).says("in a cluster named `rack`");
-    cluster.revert().run(&["destroy", "--yes"]).exits(0).says("These hosts are released: cp1, w2");
+    cluster.revert().run(&["destroy", "--yes"]).exits(0).says("These hosts are released: w2, cp1");
     for host in ["cp1", "w2"] {
         rack.sh(host, "test ! -e /var/lib/kubeplumb");
     }
