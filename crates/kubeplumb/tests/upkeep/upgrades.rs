@@ -94,7 +94,8 @@ pub fn settings_and_a_workload_come_through_an_interrupted_upgrade(cluster: &mut
     assert!(cluster.has_argument(CONTROL_PLANE, "etcd", "--snapshot-count=5000"));
     cluster.kubectl(&["delete", "deployment,pdb", "served"]);
     for node in cluster.nodes() {
-        assert_eq!(cluster.sh(&node, "find /var/lib/kubeplumb -size +1M"), "", "left on {node}");
+        let backup = if node == CONTROL_PLANE { "/var/lib/kubeplumb/before-upgrade.age" } else { "" };
+        assert_eq!(cluster.sh(&node, "find /var/lib/kubeplumb -size +1M"), backup, "left on {node}");
     }
 
     cluster.run(&["rollback", "--yes", "--to", &first_release]).exits(0).says("No changes");
