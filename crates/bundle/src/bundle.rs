@@ -155,6 +155,16 @@ pub struct Taint {
     pub effect: String,
 }
 
+impl Taint {
+    /// What a setting declares of a taint that the Node must not have.
+    pub const ABSENT: &str = "absent";
+
+    /// The one that kubeadm gives a control-plane node.
+    pub fn of_control_plane() -> Self {
+        Self { key: "node-role.kubernetes.io/control-plane".into(), value: None, effect: "NoSchedule".into() }
+    }
+}
+
 impl fmt::Display for Taint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.value.as_deref() {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::Taint;
-use kubeplumb_bundle::{Bundle, TrialOutcome};
+use kubeplumb_bundle::{Bundle, Probe, TrialOutcome};
 use serde_json::{Value, json};
 
 use crate::Member;
@@ -17,6 +17,16 @@ pub fn taints(bundle: &Bundle) -> impl Iterator<Item = Taint> {
         value: taint.value.filter(|value| !value.is_empty()),
         effect: taint.effect,
         time_added: None,
+    })
+}
+
+/// Taints that others put on the Node, and that the bundle takes off.
+fn lifted(bundle: &Bundle) -> impl Iterator<Item = Taint> {
+    bundle.settings.values().filter_map(|setting| match &setting.probe {
+        Probe::Taint { key, effect } if setting.declared == kubeplumb_bundle::Taint::ABSENT => {
+            Some(Taint { key: key.clone(), effect: effect.clone(), ..Taint::default() })
+        }
+        _ => None,
     })
 }
 
@@ -40,10 +50,15 @@ pub fn patch(node: &Member, old: &Bundle, (name, new): (&str, &Bundle), is_fit: 
     let same = |a: &Taint, b: &Taint| same_place(a, b) && a.value == b.value;
     let mut wanted = node.taints.clone();
     wanted.retain(|taint| {
-        let is_ours = taints(old).chain(taints(new)).any(|ours| same_place(&ours, taint));
+        let is_ours = taints(old).chain(taints(new)).chain(lifted(new)).any(|ours| same_place(&ours, taint));
         if is_ours { taints(new).any(|ours| same(&ours, taint)) } else { !(is_fit && taint.key == UNPROVED_TAINT) }
     });
     wanted.extend(taints(new).filter(|ours| !node.taints.iter().any(|taint| same(ours, taint))));
+    for taint in lifted(old) {
+        if !lifted(new).chain(wanted.clone()).any(|other| same_place(&other, &taint)) {
+            wanted.push(taint);
+        }
+    }
 
     // The list is replaced whole, so the patch must not land on a Node that has changed meanwhile.
     (!labels.is_empty() || wanted != node.taints).then(|| {

@@ -40,6 +40,13 @@ fn a_shared_fault_is_said_once_and_an_unread_node_is_not_sound() {
 }
 
 #[test]
+fn kubeadms_file_is_known_behind_a_byte_order_mark() {
+    let text = "\u{feff}apiVersion: kubeadm.k8s.io/v1beta4\nkind: JoinConfiguration\nnodeRegistraton: {}\n";
+    let report = report(None, &[("a", "/etc/kubernetes/kubeadm.yaml", text)]);
+    assert!(lines(&report).concat().contains("nodeRegistraton"), "{:?}", lines(&report));
+}
+
+#[test]
 fn a_node_is_compared_with_its_pool_but_for_its_own_address() {
     let flags =
         [1, 2, 3].map(|n| format!("KUBELET_EXTRA_ARGS=--address=10.0.0.{n} --v={}", if n == 2 { 4 } else { 1 }));

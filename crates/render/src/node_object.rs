@@ -17,4 +17,8 @@ pub fn render(draft: &mut Draft, group: &Group) {
         draft.declare(name, taint.to_string(), Probe::Taint { key, effect });
         draft.bundle.taints.push(taint);
     }
+    if group.untainted {
+        let Taint { key, effect, .. } = Taint::of_control_plane();
+        draft.declare(format!("taints.{key}:{effect}"), Taint::ABSENT, Probe::Taint { key, effect });
+    }
 }

@@ -212,6 +212,8 @@ pub struct Group {
     pub sysctls: BTreeMap<String, String>,
     pub labels: BTreeMap<String, String>,
     pub taints: Vec<Taint>,
+    /// The control plane runs workloads, and so goes without kubeadm's taint.
+    pub untainted: bool,
     pub files: BTreeMap<String, File>,
     /// By setting name. The control plane's also holds its components' settings.
     pub origins: BTreeMap<String, Origin>,

@@ -50,6 +50,7 @@ fn main() -> ExitCode {
             settings::exec_passes_everything_on,
             settings::every_kind_is_added_changed_and_removed,
             settings::a_file_restarts_only_its_reader,
+            settings::an_empty_list_lifts_the_control_planes_taint_until_it_goes,
             settings::an_empty_group_gives_its_first_node_everything,
             drift::a_flag_taken_from_the_controller_manager_is_named,
             drift::a_scheduler_that_stays_away_leaves_the_version_unproved,

@@ -148,6 +148,17 @@ pub fn a_file_restarts_only_its_reader(cluster: &mut Cluster) {
     );
 }
 
+pub fn an_empty_list_lifts_the_control_planes_taint_until_it_goes(cluster: &mut Cluster) {
+    let taints = |cluster: &Cluster| cluster.get(&["node", CONTROL_PLANE])["spec"]["taints"].take();
+    let kubeadms = json!([{"key": "node-role.kubernetes.io/control-plane", "effect": "NoSchedule"}]);
+    assert_eq!(taints(cluster), kubeadms);
+    cluster.change(json!({"controlPlane": {"taints": []}})).apply(&[]).exits(0);
+    assert_eq!(taints(cluster), Value::Null);
+    cluster.run(&["verify"]).exits(0);
+    cluster.revert().apply(&[]).exits(0);
+    assert_eq!(taints(cluster), kubeadms);
+}
+
 pub fn an_empty_group_gives_its_first_node_everything(cluster: &mut Cluster) {
     let infra = cluster.status()["groups"][2].take();
     assert_eq!((&infra["name"], &infra["nodes"]), (&json!("infra"), &json!([])));

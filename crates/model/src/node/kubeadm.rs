@@ -1,7 +1,5 @@
 //! kubeadm's configuration: its own documents, and what it passes on.
 
-use std::io::Read;
-
 use kubeplumb_catalog::Component;
 use kubeplumb_syntax::pflag::Argument;
 use kubeplumb_syntax::yaml;
@@ -9,7 +7,6 @@ use kubeplumb_syntax::yaml;
 use super::Node;
 use crate::config::{Config, Format};
 use crate::document::{Document, descend};
-use crate::files::{Entry, Files};
 use crate::launch::Launch;
 use crate::program::Origin;
 use crate::shape::{Family, Shape};
@@ -26,7 +23,6 @@ const ARGUMENTS: [(&[&str], Component); 5] = [
 const VERSIONS: [&str; 2] = ["v1beta3", "v1beta4"];
 const KINDS: [&str; 3] = ["ClusterConfiguration", "InitConfiguration", "JoinConfiguration"];
 const MAX_FILES: usize = 40;
-const PEEKED_BYTES: u64 = 16 << 10;
 
 impl Node<'_> {
     /// For a file by itself, whose flags and component configs stand for those of a node.
@@ -46,7 +42,8 @@ impl Node<'_> {
     pub(super) fn find_kubeadm(&mut self) {
         let paths = self.files.list("/etc/kubernetes").unwrap_or_default();
         for path in paths.iter().filter(|path| path.ends_with(".yaml") || path.ends_with(".yml")).take(MAX_FILES) {
-            let file = is_kubeadms(self.files, path).and_then(|_| Document::load(self.files, path));
+            let file =
+                self.files.read(path).ok().filter(|it| is_kubeadms(it)).and_then(|_| Document::load(self.files, path));
             let Some(file) = file.filter(|file| !self.is_left_over(file)) else { continue };
             for part in parts(&file) {
                 let passed_on = component_of(part).map(|it| Config::of_component(it, alone(&file, part), self.minor));
@@ -92,12 +89,9 @@ pub fn extra_args(component: Component, extra: &yaml::Node, minor: Option<u32>) 
     Launch::embedded(component, extra.at.clone(), arguments.collect(), minor)
 }
 
-/// Only its start is read, since the folder also holds large manifests that are nobody's configuration.
-fn is_kubeadms(files: &dyn Files, path: &str) -> Option<()> {
-    let (real, Entry::File { .. }) = files.resolve(path).ok()? else { return None };
-    let mut start = Vec::new();
-    files.open(&real).ok()?.take(PEEKED_BYTES).read_to_end(&mut start).ok()?;
-    String::from_utf8_lossy(&start).lines().any(|it| it.starts_with("apiVersion") && it.contains(GROUP)).then_some(())
+/// Asked before parsing, since the folder also holds manifests that are nobody's configuration.
+fn is_kubeadms(text: &str) -> bool {
+    text.lines().any(|line| line.trim_start_matches('\u{feff}').starts_with("apiVersion") && line.contains(GROUP))
 }
 
 fn parts(file: &Document) -> impl Iterator<Item = &yaml::Node> {

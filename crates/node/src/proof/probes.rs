@@ -107,6 +107,7 @@ fn look(live: &mut Live, applied: &Applied, setting: &Setting) -> Result<Seen> {
             let found = taints.into_iter().find(|taint| taint.key == *key && taint.effect == *effect);
             let observed =
                 found.map(|taint| Taint { key: taint.key, value: taint.value, effect: taint.effect }.to_string());
+            let observed = observed.or_else(|| (declared == Taint::ABSENT).then(|| Taint::ABSENT.into()));
             Seen::exactly(declared, observed, "enforced: on the Node".into())
         }
     })

@@ -156,3 +156,14 @@ fn earlier_settings_are_taken_up_with_the_present_etcd() {
         assert_eq!(kubeplumb_render::at_version_of(&bundle(now, 60), bundle(then, 50)), bundle(now, 50));
     }
 }
+
+#[test]
+fn only_the_control_planes_own_empty_list_lifts_its_taint() {
+    let lifts = |document| {
+        let rendered = try_render(&spec(document)).unwrap();
+        rendered.values().flat_map(|it| it.bundle.settings.values()).any(|setting| setting.declared == "absent")
+    };
+    assert!(lifts(json!({"controlPlane": {"taints": []}})));
+    assert!(!lifts(json!({"defaults": {"taints": []}, "nodeGroups": {"a": {"taints": []}}})));
+    assert!(!lifts(json!({"defaults": {"taints": ["a:NoSchedule"]}, "controlPlane": {"taints": null}})));
+}

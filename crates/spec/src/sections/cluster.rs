@@ -8,6 +8,7 @@ use kubeplumb_syntax::{Location, Sourced};
 
 use super::{
     binaries, cloud_config, control_plane, groups, hosts, images, machine, network, provider, proxy, rollout, signers,
+    taints,
 };
 use crate::findings::{Findings, Problem};
 use crate::formats::{Format, NAME};
@@ -65,6 +66,7 @@ pub fn read(document: &Node, folder: &Path, findings: &mut Findings) -> Option<S
     let provider = provider::read(outside.get("provider"), folder, findings);
     provider::refuse_foreign_keys(&provider, &outside, &merged, findings);
     let mut groups = groups::read(&merged, &provider, folder, findings);
+    taints::read_emptied(&checked, &mut groups[0]);
     if matches!(provider, Provider::Ssh(_)) {
         hosts::check(&groups, &merged[0].1, findings);
     }

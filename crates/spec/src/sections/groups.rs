@@ -134,6 +134,7 @@ fn read_one(name: &str, item: &Item, sources: &mut files::Sources, findings: &mu
         sysctls: texts(item.get("sysctls"), "sysctls", &mut origins),
         labels: texts(item.get("labels"), "labels", &mut origins),
         taints: taints::read(item, &mut origins, findings),
+        untainted: false,
         files: files::read(item, name == CONTROL_PLANE_GROUP, sources, &mut origins, findings),
         containerd,
         origins,

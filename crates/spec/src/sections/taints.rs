@@ -5,8 +5,8 @@ use super::labels;
 use crate::findings::{Findings, Problem};
 use crate::formats::Format;
 use crate::shape::{Record, Shape, not_a_choice};
-use crate::tree::Item;
-use crate::{Origin, Taint};
+use crate::tree::{Content, Item};
+use crate::{Group, Origin, Taint};
 
 const EFFECTS: [&str; 3] = ["NoSchedule", "PreferNoSchedule", "NoExecute"];
 
@@ -49,6 +49,18 @@ pub fn read(group: &Item, origins: &mut Origins, findings: &mut Findings) -> Vec
         }
     }
     taints(list).map(|(taint, _)| taint).collect()
+}
+
+/// As in kubeadm, the control plane's own empty list lifts its taint. One that it inherits does not.
+pub fn read_emptied(spec: &Item, control_plane: &mut Group) {
+    let list = spec.get("controlPlane").and_then(|it| it.get("taints"));
+    if let Some(Item { content: Content::List(items), at, .. }) = list
+        && items.is_empty()
+    {
+        control_plane.untainted = true;
+        let name = "taints.node-role.kubernetes.io/control-plane:NoSchedule";
+        control_plane.origins.insert(name.into(), Origin { at: at.clone(), overrode: None });
+    }
 }
 
 fn taints(list: &Item) -> impl Iterator<Item = (Taint, &Item)> {
