@@ -17,7 +17,7 @@ impl fmt::Debug for Found {
 
 /// One line of the file. A list repeats its key.
 #[derive(Clone, PartialEq, Eq)]
-pub struct Entry {
+pub struct ConfigKey {
     pub section: String,
     pub key: String,
     /// `None` until the cloud has told it.
@@ -25,7 +25,7 @@ pub struct Entry {
     pub is_secret: bool,
 }
 
-impl Entry {
+impl ConfigKey {
     pub fn known(section: &str, key: &str, value: impl ToString) -> Self {
         Self { section: section.into(), key: key.into(), value: Some(value.to_string()), is_secret: false }
     }

@@ -1,6 +1,6 @@
 //! The external cloud-controller-manager: one pod on each control-plane node.
 
-use kubeplumb_bundle::cloud::{CONFIG_FOLDER, CONTROLLER, config_in_pod};
+use kubeplumb_protocol::cloud::{CONFIG_FOLDER, CONTROLLER, config_in_pod};
 use kubeplumb_spec::{Cloud, CloudKind, Spec};
 use serde_json::{Value, json};
 

@@ -6,7 +6,7 @@ use std::net::Ipv4Addr;
 use anyhow::Result;
 use serde_json::Value;
 
-use crate::{Entry, Found};
+use crate::{ConfigKey, Found};
 
 /// Receives one line as each slow step begins.
 pub type Progress<'a> = &'a (dyn Fn(&str) + Sync);
@@ -16,7 +16,7 @@ pub const USER_DATA: &str = "machine.userData";
 
 /// The machines that a cluster should have, beside what its spec says of each group's `Order`.
 #[derive(Clone, Default)]
-pub struct Design {
+pub struct InfraSpec {
     /// By name. Each is a server of its own, and they are spread over the group's zones.
     pub control_plane: Vec<String>,
     /// A shell script by group. A group of workers that has none is not yet to be made, or is left as it is.
@@ -25,7 +25,7 @@ pub struct Design {
 
 /// What the cloud holds of a cluster.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Estate {
+pub struct InfraStatus {
     /// `None` until it has been made.
     pub endpoint: Option<Endpoint>,
     /// The oldest first. Those that are being deleted are left out.
@@ -74,7 +74,7 @@ pub struct Comparison {
 /// account or project than that has.
 pub trait Driver: Send + Sync {
     /// Does no I/O.
-    fn config(&self, found: &Found) -> Vec<Entry>;
+    fn config(&self, found: &Found) -> Vec<ConfigKey>;
 
     /// Adds what can be told without changing anything, and drops what no longer holds.
     /// Only a cloud whose config has IDs in it needs credentials for this.
@@ -84,23 +84,23 @@ pub trait Driver: Send + Sync {
     fn complete(&self) -> Result<Found>;
 
     /// What `build` would send for a new cluster, as one document. It needs credentials only where `find` does.
-    fn template(&self, design: &Design) -> Result<Value>;
+    fn template(&self, infra_spec: &InfraSpec) -> Result<Value>;
 
     /// Resolves every name, and refuses with every cause what cannot be built. Changes nothing.
     fn check(&self) -> Result<()>;
 
     /// Empty where nothing has been made.
-    fn survey(&self) -> Result<Estate>;
+    fn survey(&self) -> Result<InfraStatus>;
 
     /// Every setting that the cloud holds, as new machines would get it.
-    fn compare(&self, design: &Design) -> Result<Vec<Comparison>>;
+    fn compare(&self, infra_spec: &InfraSpec) -> Result<Vec<Comparison>>;
 
     /// Makes what is missing, changes what new machines get, and waits until the cloud is done.
     ///
     /// It never ends, replaces or rebuilds a machine. A group grows to its `count`; an autoscaled one starts at that,
     /// and afterwards only grows to its `min`. A group above its `max` keeps its size, and its bound waits for it.
     /// A scaling group that has left the spec stays as it is until it is empty, and then goes.
-    fn build(&self, design: &Design, progress: Progress) -> Result<()>;
+    fn build(&self, infra_spec: &InfraSpec, progress: Progress) -> Result<()>;
 
     /// Ends exactly this machine, with its disks and addresses. Its group gets no other in its place.
     fn remove(&self, instance: &Instance, progress: Progress) -> Result<()>;

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use anyhow::{Result, ensure};
 use ipnet::Ipv4Net;
-use kubeplumb_bundle::GROUP_LABEL;
+use kubeplumb_protocol::GROUP_LABEL;
 use kubeplumb_spec::{Bounds, CONTROL_PLANE_GROUP, Group, Spec};
 use sha2::{Digest, Sha256};
 
-use crate::{Comparison, Design, USER_DATA};
+use crate::{Comparison, InfraSpec, USER_DATA};
 
 const ROOT_GIB: u64 = 50;
 
@@ -36,14 +36,15 @@ pub fn emptiest(zones: &[String], machines: impl Fn(&str) -> usize) -> &str {
     zones.iter().min_by_key(|zone| machines(zone)).map_or("", String::as_str)
 }
 
-/// The groups that `design` has a script for, none of which is longer than `cloud` takes.
-pub fn designed<'a>(
+/// The groups that `infra_spec` has a script for, none of which is longer than `cloud` takes.
+pub fn groups_to_build<'a>(
     spec: &'a Spec,
-    design: &'a Design,
+    infra_spec: &'a InfraSpec,
     cloud: &str,
     most_bytes: usize,
 ) -> Result<Vec<(&'a Group, &'a str)>> {
-    let groups: Vec<_> = spec.groups.iter().filter_map(|it| Some((it, &**design.user_data.get(&it.name)?))).collect();
+    let groups: Vec<_> =
+        spec.groups.iter().filter_map(|it| Some((it, &**infra_spec.user_data.get(&it.name)?))).collect();
     for (Group { name, .. }, script) in &groups {
         let bytes = script.len();
         ensure!(bytes <= most_bytes, "the user data of `{name}` has {bytes} bytes, and {cloud} takes {most_bytes}");
@@ -88,7 +89,7 @@ pub struct Offer {
 }
 
 impl Offer {
-    pub fn of(group: &Group, image: &str, zones: Vec<String>, design: &Design) -> Self {
+    pub fn of(group: &Group, image: &str, zones: Vec<String>, infra_spec: &InfraSpec) -> Self {
         Self {
             machine_type: Some(group.order.machine_type.clone()),
             image: Some(image.into()),
@@ -97,7 +98,7 @@ impl Offer {
             zones,
             autoscale: group.order.autoscale,
             node_template: None,
-            user_data: design.user_data.get(&group.name).cloned(),
+            user_data: infra_spec.user_data.get(&group.name).cloned(),
         }
     }
 

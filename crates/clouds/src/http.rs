@@ -104,16 +104,16 @@ impl Http {
 }
 
 /// Asks until there is an answer, less and less often. `what` completes "gave up waiting for".
-pub fn wait_for<T>(what: &str, patience: Duration, mut ask: impl FnMut() -> Result<Option<T>>) -> Result<T> {
+pub fn wait_for<T>(what: &str, time_limit: Duration, mut ask: impl FnMut() -> Result<Option<T>>) -> Result<T> {
     let start = Instant::now();
     let pauses = growing_pauses(Duration::from_secs(4)).without_max_times().build();
-    for pause in pauses.take_while(|_| start.elapsed() < patience) {
+    for pause in pauses.take_while(|_| start.elapsed() < time_limit) {
         if let Some(answer) = ask()? {
             return Ok(answer);
         }
         thread::sleep(pause);
     }
-    bail!("gave up waiting for {what} after {} minutes; the same command goes on from here", patience.as_secs() / 60)
+    bail!("gave up waiting for {what} after {} minutes; the same command goes on from here", time_limit.as_secs() / 60)
 }
 
 fn growing_pauses(longest: Duration) -> ExponentialBuilder {

@@ -13,7 +13,7 @@ pub mod lookup;
 mod names;
 pub mod openstack;
 
-pub use config::{Entry, Found};
+pub use config::{ConfigKey, Found};
 pub use controller::{add_ons, flags as controller_flags};
 pub use driver::*;
 use kubeplumb_spec::{Cloud, CloudKind, Spec};

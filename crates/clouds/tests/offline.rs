@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use kubeplumb_clouds::{Design, Driver, Found, aws, gce};
+use kubeplumb_clouds::{Driver, Found, InfraSpec, aws, gce};
 use kubeplumb_spec::{CloudKind, Spec};
 use serde_json::{Value, json};
 
@@ -30,9 +30,9 @@ fn config(spec: &Spec, known: &Found) -> Vec<String> {
     driver.config(&driver.find().unwrap()).into_iter().map(|it| format!("{}={}", it.key, it.value.unwrap())).collect()
 }
 
-fn design(spec: &Spec, script: &str) -> Design {
+fn infra_spec(spec: &Spec, script: &str) -> InfraSpec {
     let user_data = spec.groups.iter().map(|group| (group.name.clone(), script.into())).collect();
-    Design { control_plane: vec!["shop-control-plane-1".into()], user_data }
+    InfraSpec { control_plane: vec!["shop-control-plane-1".into()], user_data }
 }
 
 fn on_gce(workers_zone: &str) -> Spec {
@@ -93,7 +93,7 @@ fn no_template_nears_cloudformations_limit_and_none_sets_a_size() {
     let groups = Value::from_iter((0..50).map(|number| (format!("group{number}"), group.clone())));
     let spec = spec(json!({"aws": {"region": "us-east-1"}}), json!({"zones": "us-east-1a"}), groups);
     let driver = driver(&spec, &Found::default());
-    let all = driver.template(&design(&spec, &"#".repeat(16_384))).unwrap();
+    let all = driver.template(&infra_spec(&spec, &"#".repeat(16_384))).unwrap();
     let templates: Vec<_> = all["Stacks"].as_object().unwrap().values().map(Value::to_string).collect();
     assert_eq!(templates.len(), 53);
     assert!(
@@ -101,7 +101,7 @@ fn no_template_nears_cloudformations_limit_and_none_sets_a_size() {
             .iter()
             .all(|it| it.len() < 30_000 && !it.contains("\"DesiredCapacity") && !it.contains("UpdatePolicy"))
     );
-    let error = driver.template(&design(&spec, &"#".repeat(16_385))).unwrap_err();
+    let error = driver.template(&infra_spec(&spec, &"#".repeat(16_385))).unwrap_err();
     assert_eq!(error.to_string(), "the user data of `control-plane` has 16385 bytes, and aws takes 16384");
 
     let shared = &all["Stacks"]["kubeplumb-shop"]["Resources"];
@@ -120,7 +120,7 @@ fn no_template_nears_cloudformations_limit_and_none_sets_a_size() {
 fn a_gce_group_is_spread_over_its_zones() {
     let groups = json!({"web": {"count": 5, "zones": ["us-central1-a", "us-central1-b", "us-central1-c"]}});
     let spec = spec(json!({"gce": {"project": "p"}}), json!({"zones": "us-central1-a"}), groups);
-    let all = driver(&spec, &Found::default()).template(&design(&spec, "true")).unwrap();
+    let all = driver(&spec, &Found::default()).template(&infra_spec(&spec, "true")).unwrap();
     let sizes = all["requests"].as_array().unwrap().iter().filter_map(|it| it["body"]["targetSize"].as_u64());
     assert_eq!(Vec::from_iter(sizes), [2, 2, 1]);
 }

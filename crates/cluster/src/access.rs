@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use k8s_openapi::api::core::v1::Node;
 use kube::api::{ApiResource, DeleteParams, DynamicObject, GroupVersionKind};
 use kube::{Api, Client, Resource, ResourceExt};
-use kubeplumb_bundle::plain;
+use kubeplumb_protocol::plain;
 use serde_json::{Value, json};
 
 use crate::join_token::BEARERS;

@@ -5,15 +5,15 @@ use jiff::Timestamp;
 use k8s_openapi::ByteString;
 use kube::api::{ApiResource, DeleteParams, DynamicObject, Patch, PatchParams, PostParams};
 use kube::{Api, Client, ResourceExt};
-use kubeplumb_bundle::cloud::{CONFIG_KEY, CONTROLLER};
-use kubeplumb_bundle::paths::{ADD_ONS, CLOUD_CONFIG};
-use kubeplumb_bundle::{Bundle, plain};
+use kubeplumb_protocol::cloud::{CONFIG_KEY, CONTROLLER};
+use kubeplumb_protocol::paths::{ADD_ONS, CLOUD_CONFIG};
+use kubeplumb_protocol::{Bundle, plain};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::health::time_at_the_api;
 use crate::names::CONTROL_PLANE;
-use crate::{Ledger, Release, store};
+use crate::{Release, ReleaseHistory, store};
 
 /// The ConfigMap that says what was last applied.
 const RECEIPT: &str = "add-ons";
@@ -65,10 +65,11 @@ pub(crate) async fn follow(client: &Client, release: &Release) -> Result<()> {
 }
 
 /// The objects that someone has deleted, or in which they have changed what kubeplumb set.
-pub async fn edits(client: &Client, ledger: &Ledger) -> Result<Vec<String>> {
+pub async fn edits(client: &Client, history: &ReleaseHistory) -> Result<Vec<String>> {
     let applied =
-        ledger.release(Receipt::read(client).await?.release).filter(|it| it.sequence == ledger.rollout.last_good);
-    let bundle = applied.and_then(|release| ledger.bundle(release.groups.get(CONTROL_PLANE)?).ok()).unwrap_or_default();
+        history.release(Receipt::read(client).await?.release).filter(|it| it.sequence == history.rollout.last_good);
+    let bundle =
+        applied.and_then(|release| history.bundle(release.groups.get(CONTROL_PLANE)?).ok()).unwrap_or_default();
     let mut edited = Vec::new();
     for listed in objects(&bundle)? {
         let (api, object) = typed(client, &listed)?;
@@ -86,16 +87,16 @@ pub async fn edits(client: &Client, ledger: &Ledger) -> Result<Vec<String>> {
 }
 
 /// How an object stands whose work no node's agent can see.
-pub struct Standing {
+pub struct AddOnStatus {
     pub object: String,
     pub wanted: &'static str,
     pub found: &'static str,
 }
 
-pub async fn standings(client: &Client, bundle: &Bundle) -> Result<Vec<Standing>> {
+pub async fn statuses(client: &Client, bundle: &Bundle) -> Result<Vec<AddOnStatus>> {
     let name = json!({"name": CONTROLLER, "namespace": "kube-system"});
     let lease = json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": name});
-    let (mut standings, now) = (Vec::new(), time_at_the_api(client).await?);
+    let (mut statuses, now) = (Vec::new(), time_at_the_api(client).await?);
     for listed in objects(bundle)?.into_iter().chain([lease]) {
         let (wanted, otherwise, holds): (_, _, &dyn Fn(&Value) -> bool) = match listed["kind"].as_str() {
             Some("Lease") => ("held", "not held", &|lease| is_held(lease, now)),
@@ -106,9 +107,13 @@ pub async fn standings(client: &Client, bundle: &Bundle) -> Result<Vec<Standing>
         let (api, object) = typed(client, &listed)?;
         let present = api.get_opt(&object.name_any()).await?.map(serde_json::to_value).transpose()?;
         let found = present.map_or("missing", |present| if holds(&present) { wanted } else { otherwise });
-        standings.push(Standing { object: format!("{}/{}", plain(&listed["kind"]), object.name_any()), wanted, found });
+        statuses.push(AddOnStatus {
+            object: format!("{}/{}", plain(&listed["kind"]), object.name_any()),
+            wanted,
+            found,
+        });
     }
-    Ok(standings)
+    Ok(statuses)
 }
 
 /// A leader renews it every few seconds.

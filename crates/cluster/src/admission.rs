@@ -12,16 +12,16 @@ use k8s_openapi::api::certificates::v1::{CertificateSigningRequest as Request, C
 use k8s_openapi::api::core::v1::{Node, Pod};
 use kube::api::{ListParams, ObjectMeta, Patch, PatchParams, PostParams};
 use kube::{Api, Client, ResourceExt};
-use kubeplumb_bundle::{Bundle, sha256};
+use kubeplumb_protocol::{Bundle, sha256};
 use serde_json::json;
 use x509_parser::pem::parse_x509_pem;
 use x509_parser::prelude::{FromDer, X509CertificationRequest};
 
-use crate::enrol::{self, Reservation};
 use crate::join_token::BEARERS;
 use crate::names::{CLAIMANT, CONTROL_PLANE};
+use crate::registration::{self, Reservation};
 use crate::slim::SlimNode;
-use crate::{Member, Release, access, store};
+use crate::{NodeInfo, Release, access, store};
 
 pub(crate) const LABEL: &str = "kubeplumb.io/join";
 const PROVIDER_ID: &str = "kubeplumb.io/provider-id";
@@ -134,8 +134,8 @@ impl Claim {
             Some(node) if self.has_reserved(&node) => {}
             Some(node) => {
                 // A cloud may make a broken machine anew, under its old name.
-                if Member::of(&node).is_some_and(|member| member.group == *group) && is_long_silent(&node) {
-                    enrol::forget(client, name).await?;
+                if NodeInfo::of(&node).is_some_and(|member| member.group == *group) && is_long_silent(&node) {
+                    registration::forget(client, name).await?;
                 }
                 return Ok(Some(format!("the name {name} is another node's")));
             }
@@ -152,7 +152,7 @@ impl Claim {
 
     async fn reserve(&self, client: &Client, bundle: &Bundle) -> Result<()> {
         let (provider_id, claimant) = (Some(self.provider_id.clone()), Some(self.key.clone()));
-        enrol::reserve(client, &self.name, Reservation { pod_cidr: None, provider_id, claimant }, bundle).await
+        registration::reserve(client, &self.name, Reservation { pod_cidr: None, provider_id, claimant }, bundle).await
     }
 
     /// Its join was cut short.

@@ -12,10 +12,10 @@ use tokio::time::{Instant, sleep, timeout_at};
 
 use crate::names::GROUP_LABEL;
 use crate::slim::SlimNode;
-use crate::{Annotation, Challenge, Proof, crowd, random_hex};
+use crate::{Annotation, Challenge, Proof, jitter, random_hex};
 
 /// The least. Where there are many nodes, they may still be returning after an outage.
-pub const PATIENCE: Duration = Duration::from_secs(10);
+pub const TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Leaves out the nodes that do not answer in time, and without waiting those whose Node is deleted.
 pub async fn ask(client: &Client, nodes: &BTreeSet<String>, trial: bool) -> Result<BTreeMap<String, Proof>> {
@@ -30,7 +30,7 @@ pub async fn ask(client: &Client, nodes: &BTreeSet<String>, trial: bool) -> Resu
     let (mut awaited, mut challenged, mut proofs) = (nodes.clone(), BTreeSet::new(), BTreeMap::new());
     let api = Api::<SlimNode>::all(client.clone());
     let mut events = pin!(watcher(api, watcher::Config::default().labels(GROUP_LABEL)));
-    let mut deadline = Instant::now() + PATIENCE + crowd::spread(nodes.len());
+    let mut deadline = Instant::now() + TIMEOUT + jitter::spread(nodes.len());
     while !awaited.is_empty() && Instant::now() < deadline {
         let Ok(Some(event)) = timeout_at(deadline, events.next()).await else { break };
         match event {

@@ -6,11 +6,11 @@ use kube::api::{EvictParams, ListParams, Patch, PatchParams};
 use kube::{Api, Client, ResourceExt};
 use serde_json::json;
 
-use crate::Member;
+use crate::NodeInfo;
 use crate::names::{CORDONED, LEAVING};
 
 /// Takes over a cordon of the controller's, so that no rollout lifts it, and leaves an operator's alone.
-pub async fn set_leaving(client: &Client, node: &Member, leaving: bool) -> Result<()> {
+pub async fn set_leaving(client: &Client, node: &NodeInfo, leaving: bool) -> Result<()> {
     if node.unschedulable && !node.cordoned_by_controller && !node.cordoned_to_leave {
         return Ok(());
     }
@@ -23,7 +23,7 @@ pub async fn set_leaving(client: &Client, node: &Member, leaving: bool) -> Resul
 }
 
 /// Asks each pod to leave, once. Returns what is still in the way, or `None` when the node is empty.
-pub async fn evict(client: &Client, node: &Member) -> Result<Option<String>> {
+pub async fn evict(client: &Client, node: &NodeInfo) -> Result<Option<String>> {
     let on_node = ListParams::default().fields(&format!("spec.nodeName={}", node.name));
     let mut obstacle = None;
     for pod in Api::<Pod>::all(client.clone()).list(&on_node).await?.iter().filter(|pod| must_leave(pod)) {

@@ -1,8 +1,8 @@
 //! A release as it is stored: a signed envelope that every version can read, and a body that only some can.
 
 use anyhow::Result;
-use kubeplumb_bundle::format::{Document, FormatError};
-use kubeplumb_bundle::sha256;
+use kubeplumb_protocol::format::{Document, FormatError};
+use kubeplumb_protocol::sha256;
 use serde::{Deserialize, Serialize};
 
 use crate::{Program, Release, ReleaseFormat, Signer, SignerChange, SigningKey};

@@ -11,9 +11,9 @@ use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use kube::api::ListParams;
 use kube::{Api, Client, ResourceExt};
-use kubeplumb_bundle::leaves_election;
+use kubeplumb_protocol::leaves_election;
 
-use crate::Member;
+use crate::NodeInfo;
 use crate::controller::LEASE;
 use crate::names::{NAMESPACE, UNPROVED_TAINT};
 
@@ -71,9 +71,9 @@ impl Dns {
 }
 
 /// Each names a part that does not work, and why.
-pub async fn faults(client: &Client, parts: Parts, members: &[Member]) -> Result<Vec<String>> {
+pub async fn faults(client: &Client, parts: Parts, members: &[NodeInfo]) -> Result<Vec<String>> {
     // A node that is joining or down speaks for itself, and one that is not kubeplumb's does not count.
-    let is_settled = |node: &&Member| {
+    let is_settled = |node: &&NodeInfo| {
         node.ready && (node.trial().is_some() || node.taints.iter().all(|taint| taint.key != UNPROVED_TAINT))
     };
     let nodes = &members.iter().filter(is_settled).map(|node| &node.name).collect();

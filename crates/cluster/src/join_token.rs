@@ -9,9 +9,9 @@ use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::Secret;
 use kube::api::{DeleteParams, ListParams, Patch, PatchParams};
 use kube::{Api, Client, ResourceExt};
-use kubeplumb_bundle::sha256;
+use kubeplumb_protocol::sha256;
 
-use crate::enrol::Token;
+use crate::registration::Token;
 use crate::{access, store};
 
 /// Names the group, on both Secrets.

@@ -6,8 +6,8 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Node;
 use kube::api::{Patch, PatchParams};
 use kube::{Api, Client, ResourceExt};
-use kubeplumb_bundle::format::{Document, FormatError};
-use kubeplumb_bundle::{Drift, Observation, Trial};
+use kubeplumb_protocol::format::{Document, FormatError};
+use kubeplumb_protocol::{Drift, Observation, Trial};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 

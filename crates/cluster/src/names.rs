@@ -1,6 +1,6 @@
 //! The names of kubeplumb's objects, labels and taints.
 
-pub use kubeplumb_bundle::GROUP_LABEL;
+pub use kubeplumb_protocol::GROUP_LABEL;
 
 pub const NAMESPACE: &str = "kubeplumb";
 pub const CONTROL_PLANE: &str = "control-plane";
@@ -13,7 +13,7 @@ pub const SALT: &str = "salt";
 pub const CLOUD: &str = "cloud";
 
 /// Names the bundle whose labels and taints the Node carries.
-pub const MARKS_LABEL: &str = "node-restriction.kubernetes.io/kubeplumb-marks";
+pub const BUNDLE_LABEL: &str = "node-restriction.kubernetes.io/kubeplumb-marks";
 /// A digest of the internal addresses in a node's first serving certificate. Its kubelet cannot change such a label.
 pub const ADDRESSES_LABEL: &str = "node-restriction.kubernetes.io/kubeplumb-addresses";
 pub const UNPROVED_TAINT: &str = "kubeplumb.io/unproved";

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use jiff::Timestamp;
-use kubeplumb_bundle::format::Document;
-use kubeplumb_bundle::{Bundle, BundleRef, Gates, Repair};
+use kubeplumb_protocol::format::Document;
+use kubeplumb_protocol::{Bundle, BundleRef, Gates, Repair};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -24,7 +24,8 @@ pub struct Release {
     /// The Kubernetes version, and the settings that were fixed when the cluster was made.
     pub fixed: BTreeMap<String, String>,
     pub groups: BTreeMap<String, BundleRef>,
-    pub pace: Pace,
+    #[serde(rename = "pace")]
+    pub strategy: RolloutStrategy,
     #[serde(default, skip_serializing_if = "Gates::is_empty")]
     pub gates: Gates,
     /// By name. Only a node that is behind one of these needs it.
@@ -76,12 +77,12 @@ pub struct Program {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct Pace {
+pub struct RolloutStrategy {
     pub max_unavailable: Budget,
     pub timeout_seconds: u64,
 }
 
-impl Default for Pace {
+impl Default for RolloutStrategy {
     fn default() -> Self {
         Self { max_unavailable: Budget::Count(1), timeout_seconds: 300 }
     }

@@ -7,8 +7,8 @@ use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::api::{DeleteParams, ObjectMeta, PostParams};
 use kube::{Api, Client};
-use kubeplumb_bundle::format::{Document, FormatError};
-use kubeplumb_bundle::{Bundle, BundleRef, SecretValue, Secrets, paths, sha256};
+use kubeplumb_protocol::format::{Document, FormatError};
+use kubeplumb_protocol::{Bundle, BundleRef, SecretValue, Secrets, paths, sha256};
 use serde_json::{Value, json};
 
 use crate::names::{CLOUD, HEAD, NAMESPACE, SALT};

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use kubeplumb_bundle::format::{Document, FormatError};
+use kubeplumb_protocol::format::{Document, FormatError};
 use serde::{Deserialize, Serialize};
 
 use crate::{Envelope, Signed, Signer};
@@ -41,7 +41,7 @@ pub enum Refusal {
 }
 
 impl Trust {
-    pub fn founding(cluster: &str, signers: BTreeSet<Signer>) -> Self {
+    pub fn initial(cluster: &str, signers: BTreeSet<Signer>) -> Self {
         Self { cluster: cluster.to_owned(), signers, ..Self::default() }
     }
 

@@ -13,7 +13,7 @@ use tokio::time::{Instant, timeout_at};
 
 use crate::names::GROUP_LABEL;
 use crate::slim::SlimNode;
-use crate::{Member, store};
+use crate::{NodeInfo, store};
 
 enum Update {
     Node(Box<Event<SlimNode>>),
@@ -21,7 +21,7 @@ enum Update {
 }
 
 pub struct View {
-    pub nodes: BTreeMap<String, Member>,
+    pub nodes: BTreeMap<String, NodeInfo>,
     pub map: Option<ConfigMap>,
     updates: BoxStream<'static, watcher::Result<Update>>,
     unlisted: usize,
@@ -45,8 +45,8 @@ impl View {
     }
 
     /// Waits for a change, then takes those that follow it closely. A kubelet's heartbeat is none.
-    pub async fn follow(&mut self, patience: Duration) -> Result<()> {
-        let deadline = Instant::now() + patience;
+    pub async fn follow(&mut self, time_limit: Duration) -> Result<()> {
+        let deadline = Instant::now() + time_limit;
         while let Ok(update) = timeout_at(deadline, self.updates.next()).await {
             if self.take(update)? || Instant::now() >= deadline {
                 // The caller goes through every node, so the more there are, the more it is given at once.
@@ -63,11 +63,11 @@ impl View {
 
     /// Returns whether it is news. A write's own answer may be taken before the watch has caught up with it.
     pub(crate) fn put(&mut self, node: &Node) -> bool {
-        let Some(member) = Member::of(node) else { return false };
+        let Some(member) = NodeInfo::of(node) else { return false };
         let Some(known) = self.nodes.get_mut(&member.name) else {
             return self.nodes.insert(member.name.clone(), member).is_none();
         };
-        let version = |member: &Member| member.resource_version.as_ref()?.parse::<u64>().ok();
+        let version = |member: &NodeInfo| member.resource_version.as_ref()?.parse::<u64>().ok();
         if version(&member).zip(version(known)).is_some_and(|(offered, known)| offered < known) {
             return false;
         }

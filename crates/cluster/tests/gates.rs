@@ -2,14 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use kubeplumb_bundle::Gates;
-use kubeplumb_bundle::TrialOutcome::{self, NoService, Passed};
 use kubeplumb_cluster::rollout::{Rollout, World, decide, next_in_line};
-use kubeplumb_cluster::{Budget, Member, Pace, Report, State};
+use kubeplumb_cluster::{Budget, NodeInfo, Report, RolloutStrategy, State};
+use kubeplumb_protocol::Gates;
+use kubeplumb_protocol::TrialOutcome::{self, NoService, Passed};
 
 /// Six workers of one group that wait for release 2, and may all change at once.
 struct Group {
-    nodes: BTreeMap<String, Member>,
+    nodes: BTreeMap<String, NodeInfo>,
     gates: Gates,
     rollout: Rollout,
     next: Option<String>,
@@ -18,8 +18,12 @@ struct Group {
 impl Group {
     fn new() -> Self {
         let report = Report { release: 2, state: State::Waiting { drain: false }, ..Report::default() };
-        let node =
-            |n| Member { name: format!("w{n}"), group: "w".into(), report: Some(report.clone()), ..Member::default() };
+        let node = |n| NodeInfo {
+            name: format!("w{n}"),
+            group: "w".into(),
+            report: Some(report.clone()),
+            ..NodeInfo::default()
+        };
         let nodes = (1..=6).map(node).map(|node| (node.name.clone(), node)).collect();
         Self { nodes, gates: Gates::default(), rollout: Rollout::default(), next: None }
     }
@@ -30,7 +34,7 @@ impl Group {
             release: 2,
             kubernetes: "",
             bundles: &BTreeMap::new(),
-            pace: Pace { max_unavailable: Budget::Percent(100), timeout_seconds: 60 },
+            strategy: RolloutStrategy { max_unavailable: Budget::Percent(100), timeout_seconds: 60 },
             gates: &self.gates,
             available: &BTreeMap::new(),
             now,

@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use kubeplumb_bundle::BundleRef;
 use kubeplumb_cluster::rollout::{Rollout, World, decide};
-use kubeplumb_cluster::{Member, Pace, Report, State};
+use kubeplumb_cluster::{NodeInfo, Report, RolloutStrategy, State};
+use kubeplumb_protocol::BundleRef;
 
 fn bundle(group: &str, digest: &str) -> BundleRef {
     BundleRef { group: group.into(), digest: digest.into() }
@@ -17,13 +17,13 @@ fn last_good(nodes: &[(&str, &str, &str)]) -> u64 {
         let (kubernetes, bundle) = (kubernetes.into(), bundle(group, digest).name());
         let report = Some(Report { release: 2, state, kubernetes, bundle, ..Report::default() });
         let name = format!("{group}-{number}");
-        (name.clone(), Member { name, group: group.into(), ready: true, report, ..Member::default() })
+        (name.clone(), NodeInfo { name, group: group.into(), ready: true, report, ..NodeInfo::default() })
     };
     let world = World {
         release: 2,
         kubernetes: "1.34",
         bundles: &["control-plane", "web", "empty"].map(|group| (group.into(), bundle(group, "new"))).into(),
-        pace: Pace::default(),
+        strategy: RolloutStrategy::default(),
         gates: &Default::default(),
         available: &BTreeMap::new(),
         now: 0,

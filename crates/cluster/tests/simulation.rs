@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use fastrand::Rng;
 use kubeplumb_cluster::rollout::{Rollout, World, decide};
-use kubeplumb_cluster::{Budget, Member, Pace, Report, State};
+use kubeplumb_cluster::{Budget, NodeInfo, Report, RolloutStrategy, State};
 
 const GROUPS: [(&str, usize); 4] = [("control-plane", 3), ("large", 200), ("medium", 40), ("single", 1)];
 
@@ -22,13 +22,13 @@ struct Fleet {
     random: Rng,
     now: i64,
     release: u64,
-    pace: Pace,
+    strategy: RolloutStrategy,
     /// The release that fails wherever it is tried.
     bad: Option<u64>,
     agents: BTreeMap<String, Agent>,
     /// The Nodes in the API, and the leader's older copies of them.
-    nodes: BTreeMap<String, Member>,
-    cache: BTreeMap<String, Member>,
+    nodes: BTreeMap<String, NodeInfo>,
+    cache: BTreeMap<String, NodeInfo>,
     rollout: Rollout,
     /// How many nodes have begun each release.
     attempts: BTreeMap<u64, usize>,
@@ -37,11 +37,11 @@ struct Fleet {
 
 impl Fleet {
     fn new(seed: u64, max_unavailable: Budget) -> Self {
-        let node = |group: &str, n| Member {
+        let node = |group: &str, n| NodeInfo {
             name: format!("{group}-{n}"),
             group: group.into(),
             ready: true,
-            ..Member::default()
+            ..NodeInfo::default()
         };
         let nodes = GROUPS.iter().flat_map(|&(group, size)| (0..size).map(move |n| node(group, n)));
         let nodes: BTreeMap<_, _> = nodes.map(|node| (node.name.clone(), node)).collect();
@@ -49,7 +49,7 @@ impl Fleet {
             random: Rng::with_seed(seed),
             now: 0,
             release: 0,
-            pace: Pace { max_unavailable, timeout_seconds: 60 },
+            strategy: RolloutStrategy { max_unavailable, timeout_seconds: 60 },
             bad: None,
             agents: nodes.keys().map(|name| (name.clone(), Agent::default())).collect(),
             cache: nodes.clone(),
@@ -128,13 +128,13 @@ impl Fleet {
         let serving: BTreeSet<String> = self.agents.iter().filter(serves).map(|(name, _)| name.clone()).collect();
         let slots = self.rollout.slots.keys();
         let drains = slots.map(|name| (name.clone(), self.random.bool().then(|| "a pod".into()))).collect();
-        let (release, pace, now) = (self.release, self.pace, self.now);
+        let (release, strategy, now) = (self.release, self.strategy, self.now);
         let (nodes, bundles, drains) = (&self.cache, &BTreeMap::new(), &drains);
         let world = World {
             release,
             kubernetes: "",
             bundles,
-            pace,
+            strategy,
             now,
             nodes,
             drains,
@@ -168,7 +168,7 @@ impl Fleet {
         let out: Vec<&String> = self.agents.iter().filter(is_out).map(|(name, _)| name).collect();
         for (group, size) in GROUPS {
             let count = out.iter().filter(|name| name.starts_with(group)).count();
-            assert!(count <= self.pace.max_unavailable.among(size), "{count} of {group} at second {}", self.now);
+            assert!(count <= self.strategy.max_unavailable.among(size), "{count} of {group} at second {}", self.now);
         }
         assert!(out.len() <= 1 || out.iter().all(|name| !name.starts_with("control")), "{out:?}");
         self.most_at_once = self.most_at_once.max(out.len());

@@ -1,9 +1,9 @@
 use std::collections::BTreeSet;
 
-use kubeplumb_bundle::format::Document;
 use kubeplumb_cluster::{
     Envelope, Program, Refusal, Release, ReleaseFormat, Signed, Signer, SignerChange, SigningKey, Trust,
 };
+use kubeplumb_protocol::format::Document;
 
 fn keys<const N: usize>() -> [SigningKey; N] {
     std::array::from_fn(|_| SigningKey::generate().unwrap())
@@ -21,7 +21,7 @@ fn release(sequence: u64, signer_changes: &[SignerChange]) -> Release {
 fn a_node_never_goes_backwards() {
     let [key] = keys();
     let second = release(2, &[]).sign(&key).unwrap();
-    let (_, trust) = Trust::founding("id", signers(&[&key])).accept(&second).unwrap();
+    let (_, trust) = Trust::initial("id", signers(&[&key])).accept(&second).unwrap();
     assert_eq!(trust.accept(&second).unwrap().1, trust);
     assert!(matches!(trust.accept(&release(1, &[]).sign(&key).unwrap()), Err(Refusal::Replayed { .. })));
     let twin = Release { author: "another".into(), ..release(2, &[]) };
@@ -36,7 +36,7 @@ fn a_node_that_was_away_follows_the_chain_and_then_refuses_the_revoked() {
         SignerChange::new("id", 5, signers(&[&second, &third]), &second).unwrap(),
     ];
     let (_, trust) =
-        Trust::founding("id", signers(&[&first])).accept(&release(9, &chain).sign(&third).unwrap()).unwrap();
+        Trust::initial("id", signers(&[&first])).accept(&release(9, &chain).sign(&third).unwrap()).unwrap();
     assert_eq!(trust.signers, signers(&[&second, &third]));
 
     let comeback = SignerChange::new("id", 10, signers(&[&first]), &first).unwrap();
@@ -48,7 +48,7 @@ fn a_node_that_was_away_follows_the_chain_and_then_refuses_the_revoked() {
 #[test]
 fn a_change_of_signers_holds_only_for_its_own_cluster_and_content() {
     let [owner, stranger] = keys();
-    let trust = Trust::founding("id", signers(&[&owner]));
+    let trust = Trust::initial("id", signers(&[&owner]));
     let elsewhere = SignerChange::new("other", 1, signers(&[&stranger]), &owner).unwrap();
     let mut edited = SignerChange::new("id", 1, signers(&[&owner]), &owner).unwrap();
     edited.signers.insert(stranger.signer());
@@ -71,7 +71,7 @@ fn a_key_opens_however_it_was_saved() {
 #[test]
 fn the_envelope_is_accepted_whatever_its_body_is_and_only_with_that_body() {
     let [key] = keys();
-    let trust = Trust::founding("id", signers(&[&key]));
+    let trust = Trust::initial("id", signers(&[&key]));
     let agent = Program { version: "9.0.0".into(), digests: ["digest".into()].into() };
     let offer = Release { programs: [(Release::AGENT.into(), agent.clone())].into(), ..release(1, &[]) };
     let later = Signed::new(Envelope::new(&offer, "a later body").encode(), "a later body".into(), &key).unwrap();

@@ -10,7 +10,7 @@ use clap::Parser;
 fn main() -> ExitCode {
     // It enters namespaces, which a process can do only before it has threads.
     if std::env::args_os().nth(1).is_some_and(|first| first == "local-helper") {
-        return kubeplumb_machines::local::helper_main(std::env::args_os().skip(2).collect());
+        return kubeplumb_infra::local::helper_main(std::env::args_os().skip(2).collect());
     }
     #[cfg(target_env = "gnu")]
     use_built_in_name_services();

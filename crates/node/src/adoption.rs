@@ -4,15 +4,15 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use k8s_openapi::api::core::v1::Pod;
-use kubeplumb_bundle::paths::{self, CONTAINERD_CONFIG, KUBELET_UNIT, PROGRAM, STATE};
-use kubeplumb_bundle::{Bundle, Component, Probe, Reader, Repair, Secrets, Verdict, plain};
 use kubeplumb_model::kubelet::Kubelet;
 use kubeplumb_model::{Files, Overlay};
+use kubeplumb_protocol::paths::{self, CONTAINERD_CONFIG, KUBELET_UNIT, PROGRAM, STATE};
+use kubeplumb_protocol::{Bundle, Component, Probe, Reader, Repair, Secrets, Verdict, plain};
 use serde_json::Value;
 
 use crate::bootstrap::{self, JOINED};
 use crate::change::{self, Intent, Plan, Target};
-use crate::disk::{Disk, Entry, Tree};
+use crate::disk::{Disk, DiskFile, Tree};
 use crate::kubeadm::{self, Kubeadm};
 use crate::live::{Live, systemd};
 use crate::state::{self, Applied};
@@ -34,7 +34,7 @@ fn as_found(bundle: &Bundle, secrets: &Secrets, disk: &dyn Disk) -> Result<Appli
         _ => None,
     });
     for (path, file) in declared {
-        let entry = Entry::file(secrets.bytes(&file.content).unwrap_or_default(), file.mode);
+        let entry = DiskFile::file(secrets.bytes(&file.content).unwrap_or_default(), file.mode);
         applied.managed.insert(path.clone(), entry.fingerprint());
     }
     for path in bundle.static_pods.keys().map(|&pod| paths::manifest(pod)) {
@@ -117,7 +117,11 @@ fn facts(pod: &Pod) -> BTreeSet<String> {
             (".container.command" | ".container.args", Value::Array(words)) => facts.extend(words.iter().map(plain)),
             // A value may be a secret, so only its digest shows.
             (".container.env", Value::Array(variables)) => facts.extend(variables.iter().map(|it| {
-                format!("the variable {} (sha256 {:.8})", plain(&it["name"]), kubeplumb_bundle::sha256(it.to_string()))
+                format!(
+                    "the variable {} (sha256 {:.8})",
+                    plain(&it["name"]),
+                    kubeplumb_protocol::sha256(it.to_string())
+                )
             })),
             (_, Value::Array(items)) => facts.extend(items.iter().map(|item| format!("{} {item}", &place[1..]))),
             _ => drop(facts.insert(format!("{} {value}", &place[1..]))),
@@ -140,10 +144,10 @@ pub fn adopt(bundle: &Bundle, secrets: &Secrets, live: &mut Live) -> Result<()> 
     let target = Target { release: 0, bundle, secrets, repair, programs, timeout_seconds: 60 };
     let mut plan = Plan::new(&found, &target, &intent, &disk, &live.identity)?;
     if !disk.exists(KUBELET) {
-        plan.writes.insert(KUBELET.into(), Some(Entry::Link(KUBELET_BY_HAND.into())));
+        plan.writes.insert(KUBELET.into(), Some(DiskFile::Link(KUBELET_BY_HAND.into())));
     }
     live.carry_out(plan)?;
-    Ok(disk.write(JOINED, &Entry::private([]))?)
+    Ok(disk.write(JOINED, &DiskFile::private([]))?)
 }
 
 /// Every file that carries a setting stays.

@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use crate::change::Transaction;
-use crate::disk::{Disk, Entry};
+use crate::disk::{Disk, DiskFile};
 use crate::live::{sysctl, systemd};
 use crate::programs;
 use crate::state::{self, Applied};
@@ -28,5 +28,5 @@ pub fn prepare(disk: &dyn Disk, interrupted: Option<&Transaction>) -> Result<boo
             tracing::warn!("{error:#}");
         }
     }
-    Ok(disk.write(PREPARED, &Entry::private([])).map(|()| true)?)
+    Ok(disk.write(PREPARED, &DiskFile::private([])).map(|()| true)?)
 }

@@ -6,12 +6,12 @@ use std::time::SystemTime;
 use anyhow::{Context, Result, anyhow, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::Timestamp;
-use kubeplumb_bundle::Bundle;
-use kubeplumb_bundle::paths::PKI;
+use kubeplumb_protocol::Bundle;
+use kubeplumb_protocol::paths::PKI;
 use serde_json::Value;
 use x509_parser::pem::Pem;
 
-use crate::disk::{Disk, Entry};
+use crate::disk::{Disk, DiskFile};
 use crate::live::{Live, served_certificate};
 
 /// It holds the key too. The kubelet renews it by itself, as long as it has not expired.
@@ -93,9 +93,9 @@ pub fn of_kubeconfig(kubeconfig: &Value) -> Option<Timestamp> {
 }
 
 /// What belongs in `KUBELET_CLIENT`.
-pub fn kubelet_client(kubeconfig: &str) -> Result<Entry> {
+pub fn kubelet_client(kubeconfig: &str) -> Result<DiskFile> {
     let kubeconfig = serde_saphyr::from_str(kubeconfig).ok().context("this is no kubeconfig")?;
-    Ok(Entry::private(
+    Ok(DiskFile::private(
         [credential(&kubeconfig, "client-certificate-data")?, credential(&kubeconfig, "client-key-data")?].concat(),
     ))
 }

@@ -7,13 +7,13 @@ use std::path::{Path, PathBuf};
 
 use fs_err as fs;
 use fs_err::os::unix::fs::OpenOptionsExt;
-use kubeplumb_bundle::{base64_text, sha256};
+use kubeplumb_protocol::{base64_text, sha256};
 use serde::{Deserialize, Serialize};
 
 /// What is at a path.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub enum Entry {
+pub enum DiskFile {
     File {
         #[serde(with = "base64_text")]
         bytes: Vec<u8>,
@@ -26,7 +26,7 @@ pub enum Entry {
     Program(PathBuf),
 }
 
-impl Entry {
+impl DiskFile {
     pub fn file(bytes: impl Into<Vec<u8>>, mode: u32) -> Self {
         Self::File { bytes: bytes.into(), mode, owner: None }
     }
@@ -49,7 +49,7 @@ pub trait Disk {
     fn locate(&self, path: &str) -> PathBuf;
 
     /// Replaces whatever is there, but not atomically.
-    fn write(&self, path: &str, entry: &Entry) -> io::Result<()>;
+    fn write(&self, path: &str, entry: &DiskFile) -> io::Result<()>;
     fn link(&self, existing: &str, new: &str) -> io::Result<()>;
     /// Needs no free space.
     fn rename(&self, from: &str, to: &str) -> io::Result<()>;
@@ -60,7 +60,7 @@ pub trait Disk {
         self.locate(path).symlink_metadata().is_ok()
     }
 
-    fn read(&self, path: &str) -> io::Result<Option<Entry>> {
+    fn read(&self, path: &str) -> io::Result<Option<DiskFile>> {
         const MAX_BYTES: u64 = 64 << 20;
         let located = self.locate(path);
         let metadata = match fs::symlink_metadata(&located) {
@@ -68,16 +68,16 @@ pub trait Disk {
             other => other?,
         };
         if metadata.is_symlink() {
-            return Ok(Some(Entry::Link(fs::read_link(located)?)));
+            return Ok(Some(DiskFile::Link(fs::read_link(located)?)));
         }
         if !metadata.is_file() || metadata.len() > MAX_BYTES {
             return Err(io::Error::other(format!("{path} is not a plain file of at most 64 MiB")));
         }
         let owner = Some((metadata.uid(), metadata.gid()));
-        Ok(Some(Entry::File { bytes: fs::read(located)?, mode: metadata.mode() & 0o7777, owner }))
+        Ok(Some(DiskFile::File { bytes: fs::read(located)?, mode: metadata.mode() & 0o7777, owner }))
     }
 
-    fn replace(&self, path: &str, entry: &Entry) -> io::Result<()> {
+    fn replace(&self, path: &str, entry: &DiskFile) -> io::Result<()> {
         let staged = beside(path, "new");
         self.write(&staged, entry).and_then(|()| self.rename(&staged, path)).inspect_err(|_| {
             let _ = self.remove(&staged);
@@ -105,17 +105,17 @@ impl Disk for Tree {
         self.0.join(path.trim_start_matches('/'))
     }
 
-    fn write(&self, path: &str, entry: &Entry) -> io::Result<()> {
+    fn write(&self, path: &str, entry: &DiskFile) -> io::Result<()> {
         self.remove(path)?;
         let path = self.locate(path);
         create_folder_of(&path)?;
         match entry {
-            Entry::Link(target) => fs::os::unix::fs::symlink(target, &path)?,
-            Entry::Program(source) => {
+            DiskFile::Link(target) => fs::os::unix::fs::symlink(target, &path)?,
+            DiskFile::Program(source) => {
                 fs::copy(source, &path)?;
                 fs::File::open(&path)?.sync_all()?;
             }
-            Entry::File { bytes, mode, owner } => {
+            DiskFile::File { bytes, mode, owner } => {
                 let mut file = fs::OpenOptions::new().write(true).create_new(true).mode(0o600).open(&path)?;
                 file.write_all(bytes)?;
                 if let Some((user, group)) = *owner {

@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use kubeplumb_bundle::cloud::Platform;
+use kubeplumb_protocol::cloud::Platform;
 use serde::Deserialize;
 
 use crate::live::command;

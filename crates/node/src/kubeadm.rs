@@ -12,15 +12,15 @@ use anyhow::{Context, Result, ensure};
 use k8s_openapi::api::core::v1::{Node, Pod};
 use kube::Api;
 use kube::api::Patch;
-use kubeplumb_bundle::paths::{
+use kubeplumb_protocol::paths::{
     ADMIN_KUBECONFIG, CLUSTER_CONFIGURATION, CONTAINERD_SOCKET, ETCD_PATCH, KUBELET_KUBECONFIG, PKI,
 };
-use kubeplumb_bundle::{Bundle, Component};
+use kubeplumb_protocol::{Bundle, Component};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::time::timeout;
 
-use crate::disk::{Disk, Entry, Tree};
+use crate::disk::{Disk, DiskFile, Tree};
 use crate::live::{api_client, command};
 use crate::state::Identity;
 
@@ -91,7 +91,7 @@ impl<'a> Kubeadm<'a> {
         Ok(fs_err::read_to_string(folder.path().join(format!("{}.yaml", component.program())))?)
     }
 
-    pub fn renewed_certificates(&self, bundle: &Bundle) -> Result<BTreeMap<String, Entry>> {
+    pub fn renewed_certificates(&self, bundle: &Bundle) -> Result<BTreeMap<String, DiskFile>> {
         let folder = scratch()?;
         let arguments = ["certs", "renew", "all", &self.config_flag(&folder, bundle)?];
         let renewed = self.rehearse(&folder, &arguments, &["/etc/kubernetes", PKI, &format!("{PKI}/etcd")])?;
@@ -104,7 +104,7 @@ impl<'a> Kubeadm<'a> {
         Ok(renewed)
     }
 
-    pub fn upgraded_kubelet_files(&self) -> Result<BTreeMap<String, Entry>> {
+    pub fn upgraded_kubelet_files(&self) -> Result<BTreeMap<String, DiskFile>> {
         let copies = scratch()?;
         // Only these phases keep to files. `kubeconfig`, for one, would restart the real kubelet.
         let phase = |name| self.rehearse(&copies, &["upgrade", "node", "phase", name], &["/var/lib/kubelet"]);
@@ -159,7 +159,7 @@ impl<'a> Kubeadm<'a> {
     }
 
     /// Runs it on copies of its folders, which the first call makes, and returns the files in `wanted` that differ.
-    fn rehearse(&self, copies: &TempDir, arguments: &[&str], wanted: &[&str]) -> Result<BTreeMap<String, Entry>> {
+    fn rehearse(&self, copies: &TempDir, arguments: &[&str], wanted: &[&str]) -> Result<BTreeMap<String, DiskFile>> {
         // kubeadm's own upgrades leave copies of etcd's data in `tmp`, which would not fit in memory.
         const SCRIPT: &str = r#"
             if [ ! -d "$0/etc" ]; then

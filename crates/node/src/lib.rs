@@ -1,12 +1,12 @@
 //! Changes and observes the node that it runs on.
 
 pub mod adoption;
+pub mod artifact_server;
 pub mod boot;
 pub mod bootstrap;
 pub mod certificates;
 pub mod change;
 pub mod disk;
-pub mod errand;
 pub mod etcd;
 pub mod host;
 pub mod images;
@@ -21,5 +21,5 @@ pub mod rehearsal;
 pub mod renewal;
 pub mod replacement;
 pub mod resident;
-pub mod shelf;
 pub mod state;
+pub mod trial_check;

@@ -1,10 +1,10 @@
 //! On a machine that a cloud made for the cluster, the signers' keys may log in.
 
 use anyhow::Result;
-use kubeplumb_bundle::Bundle;
-use kubeplumb_bundle::paths::OWNER;
+use kubeplumb_protocol::Bundle;
+use kubeplumb_protocol::paths::OWNER;
 
-use crate::disk::{Disk, Entry};
+use crate::disk::{Disk, DiskFile};
 
 const AUTHORIZED_KEYS: &str = "/home/kubeplumb/.ssh/authorized_keys";
 
@@ -13,14 +13,16 @@ pub fn let_in(keys: impl IntoIterator<Item = impl ToString>, bundle: &Bundle, di
         return Ok(());
     }
     // Only the mark on an operator's own host has a name after a blank, and its logins are not kubeplumb's.
-    let is_operators = matches!(disk.read(OWNER)?, Some(Entry::File { bytes, .. }) if bytes.contains(&b' '));
-    let Some(Entry::File { bytes, .. }) = disk.read(AUTHORIZED_KEYS)?.filter(|_| !is_operators) else { return Ok(()) };
+    let is_operators = matches!(disk.read(OWNER)?, Some(DiskFile::File { bytes, .. }) if bytes.contains(&b' '));
+    let Some(DiskFile::File { bytes, .. }) = disk.read(AUTHORIZED_KEYS)?.filter(|_| !is_operators) else {
+        return Ok(());
+    };
     // A signer's line has no comment. Any other key, such as the one that kubeplumb 0.2.0 made, stays.
     let present = String::from_utf8_lossy(&bytes);
     let others = present.lines().filter(|line| line.split(' ').count() > 2).map(String::from);
     let text: String = others.chain(keys.into_iter().map(|key| key.to_string())).map(|line| line + "\n").collect();
     if text != present {
-        disk.replace(AUTHORIZED_KEYS, &Entry::file(text, 0o644))?;
+        disk.replace(AUTHORIZED_KEYS, &DiskFile::file(text, 0o644))?;
     }
     Ok(())
 }

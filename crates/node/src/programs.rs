@@ -9,10 +9,10 @@ use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-pub use kubeplumb_bundle::file_digest;
-use kubeplumb_bundle::paths::{PROGRAM, SHELF, STATE};
+pub use kubeplumb_protocol::file_digest;
+use kubeplumb_protocol::paths::{ARTIFACTS, PROGRAM, STATE};
 
-use crate::disk::{Disk, Entry, Tree};
+use crate::disk::{Disk, DiskFile, Tree};
 use crate::live::command;
 
 pub const KUBERNETES: [&str; 3] = ["kubeadm", "kubelet", "kubectl"];
@@ -35,7 +35,7 @@ pub fn install(name: &str, staged: &Path) -> Result<()> {
     fs_err::set_permissions(staged, Permissions::from_mode(0o755))?;
     let disk = Tree::node();
     for path in if KUBERNETES.contains(&name) { places(name, &disk) } else { vec![PROGRAM.into()] } {
-        disk.replace(&path, &Entry::Program(staged.into()))?;
+        disk.replace(&path, &DiskFile::Program(staged.into()))?;
     }
     fs_err::remove_file(staged)?;
     relabel()
@@ -71,7 +71,7 @@ pub fn stage(digest: &str, content: impl Read) -> Result<()> {
 }
 
 pub fn shelve(digest: &str, content: impl Read) -> Result<()> {
-    receive(Path::new(SHELF).join(digest), digest, content)
+    receive(Path::new(ARTIFACTS).join(digest), digest, content)
 }
 
 fn receive(path: PathBuf, digest: &str, mut content: impl Read) -> Result<()> {
@@ -107,11 +107,11 @@ mod tests {
         let disk = Tree(folder.path().into());
         let (by_hand, usual) = ("/usr/local/bin/kubelet", "/usr/bin/kubelet");
         assert_eq!(places("kubelet", &disk), [usual]);
-        disk.replace(by_hand, &Entry::private("")).unwrap();
+        disk.replace(by_hand, &DiskFile::private("")).unwrap();
         assert_eq!(places("kubelet", &disk), [by_hand]);
-        disk.replace(usual, &Entry::Link(by_hand.into())).unwrap();
+        disk.replace(usual, &DiskFile::Link(by_hand.into())).unwrap();
         assert_eq!(places("kubelet", &disk), [by_hand]);
-        disk.replace(usual, &Entry::private("")).unwrap();
+        disk.replace(usual, &DiskFile::private("")).unwrap();
         assert_eq!(places("kubelet", &disk), [by_hand, usual]);
     }
 }

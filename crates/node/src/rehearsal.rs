@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
-use kubeplumb_bundle::{Bundle, Component, Repair, Secrets};
+use kubeplumb_protocol::{Bundle, Component, Repair, Secrets};
 use serde::{Deserialize, Serialize};
 
 use crate::change::{Intent, Plan, Target};

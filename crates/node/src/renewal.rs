@@ -2,13 +2,13 @@
 
 use anyhow::Result;
 use jiff::Timestamp;
-use kubeplumb_bundle::{Bundle, Component, Reader};
+use kubeplumb_protocol::{Bundle, Component, Reader};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
 use crate::certificates::{self, Expiry, KUBELET_CLIENT};
 use crate::change::Plan;
-use crate::disk::{Disk, Entry, Tree};
+use crate::disk::{Disk, DiskFile, Tree};
 use crate::kubeadm::Kubeadm;
 use crate::live::{Live, systemd};
 
@@ -40,7 +40,7 @@ pub fn install_kubelet_client(kubeconfig: &str) -> Result<()> {
     // The kubelet rotates only a link.
     let file = KUBELET_CLIENT.replace("current", "kubeplumb");
     Tree::node().replace(&file, &certificates::kubelet_client(kubeconfig)?)?;
-    Tree::node().replace(KUBELET_CLIENT, &Entry::Link(file.into()))?;
+    Tree::node().replace(KUBELET_CLIENT, &DiskFile::Link(file.into()))?;
     restart_kubelet()
 }
 

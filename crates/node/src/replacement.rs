@@ -5,11 +5,11 @@ use std::thread::sleep;
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Result, bail, ensure};
-use kubeplumb_bundle::format::Document;
-use kubeplumb_bundle::paths::PROGRAM;
+use kubeplumb_protocol::format::Document;
+use kubeplumb_protocol::paths::PROGRAM;
 use serde::{Deserialize, Serialize};
 
-use crate::disk::{Disk, Entry, beside};
+use crate::disk::{Disk, DiskFile, beside};
 use crate::live::systemd;
 use crate::state;
 
@@ -19,7 +19,7 @@ pub(crate) const SUPERVISED: [&str; 2] = ["kubeplumb-agent.service", "kubeplumb-
 pub const UNITS: [&str; 3] = [UNIT, SUPERVISED[1], SUPERVISED[0]];
 const OPEN: &str = "/var/lib/kubeplumb/replacing";
 const CONFIRMED: &str = "/run/kubeplumb/confirmed";
-const PATIENCE: Duration = Duration::from_secs(45);
+const TIMEOUT: Duration = Duration::from_secs(45);
 
 /// The latest one. The old program and the new both read it.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -37,17 +37,17 @@ impl Document for Replacement {
 /// The caller is stopped soon after this returns.
 pub fn begin(disk: &dyn Disk, staged: &Path, release: u64, turn: u64) -> Result<()> {
     let old = beside(PROGRAM, "old");
-    disk.write(&beside(PROGRAM, "new"), &Entry::Program(staged.into()))?;
+    disk.write(&beside(PROGRAM, "new"), &DiskFile::Program(staged.into()))?;
     disk.link(PROGRAM, &old)?;
     // It is enabled, so that a boot in the middle changes nothing.
     let unit = format!(
         "[Unit]\nDescription=kubeplumb replacement\nConditionPathExists={OPEN}\nAfter=kubelet.service\n\n\
          [Service]\nExecStart={old} node supervise\nRestart=on-failure\n\n[Install]\nWantedBy=multi-user.target\n"
     );
-    disk.replace(&format!("/etc/systemd/system/{UNIT}"), &Entry::file(unit, 0o644))?;
+    disk.replace(&format!("/etc/systemd/system/{UNIT}"), &DiskFile::file(unit, 0o644))?;
     systemd::systemctl(&["enable", UNIT])?;
     state::save(disk, &Replacement { release, turn, failure: None })?;
-    disk.write(OPEN, &Entry::private([]))?;
+    disk.write(OPEN, &DiskFile::private([]))?;
     fs_err::remove_file(staged)?;
     resume()
 }
@@ -66,7 +66,7 @@ pub fn latest(disk: &dyn Disk) -> Option<Replacement> {
 
 /// For an agent that has read the release and reported to the API.
 pub fn confirm(disk: &dyn Disk) -> Result<()> {
-    Ok(disk.write(CONFIRMED, &Entry::private([]))?)
+    Ok(disk.write(CONFIRMED, &DiskFile::private([]))?)
 }
 
 pub fn supervise(disk: &dyn Disk) -> Result<()> {
@@ -98,7 +98,7 @@ pub fn supervise(disk: &dyn Disk) -> Result<()> {
 }
 
 fn watch(disk: &dyn Disk, units: &[&str], began: SystemTime) -> Result<()> {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + TIMEOUT;
     // The controller has shown by then whether it stays up.
     let mut quiet_rounds = 0;
     while quiet_rounds < 8 {
@@ -112,7 +112,7 @@ fn watch(disk: &dyn Disk, units: &[&str], began: SystemTime) -> Result<()> {
         ensure!(
             quiet_rounds > 0 || Instant::now() < deadline,
             "did not report within {} s: {}",
-            PATIENCE.as_secs(),
+            TIMEOUT.as_secs(),
             systemd::error_since(units[0], began)
         );
     }

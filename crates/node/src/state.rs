@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 use anyhow::{Context, Result};
-use kubeplumb_bundle::Bundle;
-use kubeplumb_bundle::format::Document;
-use kubeplumb_bundle::paths::STATE;
+use kubeplumb_protocol::Bundle;
+use kubeplumb_protocol::format::Document;
+use kubeplumb_protocol::paths::STATE;
 use serde::{Deserialize, Serialize};
 
-use crate::disk::{Disk, Entry};
+use crate::disk::{Disk, DiskFile};
 
 /// Given over the bootstrap channel, and never taken from the API.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -37,7 +37,7 @@ pub struct Applied {
     /// The fingerprint of each file as it was written.
     pub managed: BTreeMap<String, String>,
     /// What kubeplumb found there first, to put back when the setting goes.
-    pub original_files: BTreeMap<String, Entry>,
+    pub original_files: BTreeMap<String, DiskFile>,
     pub original_sysctls: BTreeMap<String, String>,
     /// kubeplumb did not make the node.
     pub adopted: bool,
@@ -63,7 +63,7 @@ pub fn load_from<D: Document>(disk: &dyn Disk, path: &str) -> Result<D> {
 }
 
 pub fn save<D: Document>(disk: &dyn Disk, document: &D) -> Result<()> {
-    Ok(disk.replace(&path_of::<D>(), &Entry::private(document.encode()))?)
+    Ok(disk.replace(&path_of::<D>(), &DiskFile::private(document.encode()))?)
 }
 
 const HOLD: &str = "/var/lib/kubeplumb/hold";
@@ -73,5 +73,5 @@ pub fn is_held(disk: &dyn Disk) -> bool {
 }
 
 pub fn set_held(disk: &dyn Disk, held: bool) -> Result<()> {
-    Ok(if held { disk.write(HOLD, &Entry::private([])) } else { disk.remove(HOLD) }?)
+    Ok(if held { disk.write(HOLD, &DiskFile::private([])) } else { disk.remove(HOLD) }?)
 }

@@ -7,10 +7,10 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use kubeplumb_bundle::{Component, Reader, TrialOutcome, paths};
 use kubeplumb_node::change::{self, Host, Plan, SysctlChange, Work};
-use kubeplumb_node::disk::{Disk, Entry, Tree};
+use kubeplumb_node::disk::{Disk, DiskFile, Tree};
 use kubeplumb_node::live::Baseline;
+use kubeplumb_protocol::{Component, Reader, TrialOutcome, paths};
 use tempfile::TempDir;
 
 const POD: Reader = Reader::StaticPod(Component::ApiServer);
@@ -36,8 +36,8 @@ struct Node {
 
 type Picture = (BTreeMap<PathBuf, String>, BTreeMap<&'static str, Option<String>>);
 
-fn side(name: &str) -> BTreeMap<String, Option<Entry>> {
-    let file = |wanted: bool| wanted.then(|| Entry::file(name, 0o644));
+fn side(name: &str) -> BTreeMap<String, Option<DiskFile>> {
+    let file = |wanted: bool| wanted.then(|| DiskFile::file(name, 0o644));
     [
         (KUBELET_FILE.into(), file(true)),
         (paths::manifest(Component::ApiServer), file(true)),
@@ -158,9 +158,9 @@ impl Disk for Node {
         self.tree.locate(path)
     }
 
-    fn write(&self, path: &str, entry: &Entry) -> io::Result<()> {
+    fn write(&self, path: &str, entry: &DiskFile) -> io::Result<()> {
         self.step();
-        self.tree.write(path, &Entry::private("torn"))?;
+        self.tree.write(path, &DiskFile::private("torn"))?;
         if self.step() { Err(ErrorKind::StorageFull.into()) } else { self.tree.write(path, entry) }
     }
 

@@ -1,10 +1,10 @@
 //! A failed change of etcd's minor version goes back only if the new etcd has not opened the data.
 
 use anyhow::{Result, bail, ensure};
-use kubeplumb_bundle::{Component, Reader, paths};
 use kubeplumb_node::change::{self, Host, Plan, Work};
-use kubeplumb_node::disk::{Disk, Entry, Tree};
+use kubeplumb_node::disk::{Disk, DiskFile, Tree};
 use kubeplumb_node::etcd;
+use kubeplumb_protocol::{Component, Reader, paths};
 
 const PODS: [Component; 2] = [Component::Etcd, Component::ApiServer];
 
@@ -49,7 +49,7 @@ impl Host for Node<'_> {
         if component == Component::Etcd {
             let log = format!("{}/wal/0.wal", etcd::MEMBER);
             let entries = std::fs::read_to_string(self.disk.locate(&log)).unwrap_or_default();
-            self.disk.write(&log, &Entry::private(entries + "an election"))?;
+            self.disk.write(&log, &DiskFile::private(entries + "an election"))?;
         }
         Ok(())
     }
@@ -63,8 +63,8 @@ impl Host for Node<'_> {
 fn upgrade(failing: Component, raises_etcd: bool, crashes: bool) -> ([String; 2], String) {
     let folder = tempfile::tempdir().unwrap();
     let disk = &Tree(folder.path().into());
-    PODS.iter().for_each(|&pod| disk.write(&paths::manifest(pod), &Entry::private(manifest("3.5.24-0"))).unwrap());
-    let writes = PODS.map(|pod| (paths::manifest(pod), Some(Entry::private(manifest("3.6.8-0"))))).into();
+    PODS.iter().for_each(|&pod| disk.write(&paths::manifest(pod), &DiskFile::private(manifest("3.5.24-0"))).unwrap());
+    let writes = PODS.map(|pod| (paths::manifest(pod), Some(DiskFile::private(manifest("3.6.8-0"))))).into();
     let plan =
         Plan { writes, work: Work { restarts: PODS.map(Reader::StaticPod).into(), raises_etcd, ..Work::default() } };
     let run = std::panic::AssertUnwindSafe(|| change::execute(&plan, disk, &mut Node { disk, failing, crashes }));
@@ -98,7 +98,7 @@ fn one_that_never_started_or_is_not_the_last_to_move_goes_back() {
 fn a_downgrade_and_a_skipped_minor_are_refused() {
     let folder = tempfile::tempdir().unwrap();
     let disk = Tree(folder.path().into());
-    disk.write(&paths::manifest(Component::Etcd), &Entry::private(manifest("3.5.24-0"))).unwrap();
+    disk.write(&paths::manifest(Component::Etcd), &DiskFile::private(manifest("3.5.24-0"))).unwrap();
     let steps = ["3.4.0-0", "3.5.16-0", "3.6.8-0", "3.7.0-0"].map(|tag| etcd::raises_minor(&disk, &manifest(tag)).ok());
     assert_eq!(steps, [None, Some(false), Some(true), None]);
 }

@@ -1,8 +1,8 @@
 //! The cloud's part of a bundle: the kubelet's providerID, and on the control plane the controller with its config.
 
-use kubeplumb_bundle::cloud::{ControllerProbe, Platform};
-use kubeplumb_bundle::paths::{ADD_ONS, CLOUD_CONFIG};
-use kubeplumb_bundle::{Content, File, Probe, Reader};
+use kubeplumb_protocol::cloud::{ControllerProbe, Platform};
+use kubeplumb_protocol::paths::{ADD_ONS, CLOUD_CONFIG};
+use kubeplumb_protocol::{Content, File, Probe, Reader};
 use kubeplumb_spec::{CONTROL_PLANE_GROUP, Cloud, CloudKind, Flags, Spec};
 use serde_json::Value;
 

@@ -1,8 +1,8 @@
 //! Settings from outside the groups, which every node shares.
 
-use kubeplumb_bundle::containerd::{CRI, get};
-use kubeplumb_bundle::paths::{CONTAINERD_CONFIG, CONTAINERD_UNIT};
-use kubeplumb_bundle::{Bundle, Component, Disruption, Probe, Reader};
+use kubeplumb_protocol::containerd::{CRI, get};
+use kubeplumb_protocol::paths::{CONTAINERD_CONFIG, CONTAINERD_UNIT};
+use kubeplumb_protocol::{Bundle, Component, Disruption, Probe, Reader};
 use kubeplumb_spec::{CONTROL_PLANE_GROUP, Proxy, Spec};
 
 use crate::Facts;

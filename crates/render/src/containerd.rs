@@ -1,8 +1,8 @@
 //! Settings go in containerd's main file, because an import replaces a plugin's table whole.
 
-use kubeplumb_bundle::containerd::{CRI, entry, match_cgroup_driver};
-use kubeplumb_bundle::paths::{CONTAINERD_CONFIG, CONTAINERD_HOSTS};
-use kubeplumb_bundle::{Probe, Reader};
+use kubeplumb_protocol::containerd::{CRI, entry, match_cgroup_driver};
+use kubeplumb_protocol::paths::{CONTAINERD_CONFIG, CONTAINERD_HOSTS};
+use kubeplumb_protocol::{Probe, Reader};
 use kubeplumb_spec::Group;
 use serde_json::{Value, json};
 

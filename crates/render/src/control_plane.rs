@@ -1,7 +1,7 @@
 //! The control plane's settings go through kubeadm's ClusterConfiguration, so that an upgrade keeps them.
 
-use kubeplumb_bundle::paths::{self, CLUSTER_CONFIGURATION};
-use kubeplumb_bundle::{Bundle, Component, Probe, Reader, sha256};
+use kubeplumb_protocol::paths::{self, CLUSTER_CONFIGURATION};
+use kubeplumb_protocol::{Bundle, Component, Probe, Reader, sha256};
 use kubeplumb_spec::{ComponentSettings, Flags, Spec};
 use serde_json::{Value, json};
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use kubeplumb_bundle::{Bundle, Content, Disruption, File, Probe, Reader, Secrets, Setting, sha256};
+use kubeplumb_protocol::{Bundle, Content, Disruption, File, Probe, Reader, Secrets, Setting, sha256};
 use serde_json::{Map, Value};
 
 use crate::Rendered;

@@ -1,4 +1,4 @@
-use kubeplumb_bundle::{Content, File, Probe, Reader, sha256};
+use kubeplumb_protocol::{Content, File, Probe, Reader, sha256};
 use kubeplumb_spec::{FileSource, Group, Restart};
 use kubeplumb_syntax::Diagnostic;
 

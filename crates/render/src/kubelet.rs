@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use kubeplumb_bundle::paths::{KUBELET_DROP_IN, KUBELET_DROP_INS, KUBELET_UNIT};
-use kubeplumb_bundle::{Disruption, Probe, Reader};
 use kubeplumb_catalog::{Catalog, Field, FieldType, overlay};
+use kubeplumb_protocol::paths::{KUBELET_DROP_IN, KUBELET_DROP_INS, KUBELET_UNIT};
+use kubeplumb_protocol::{Disruption, Probe, Reader};
 use kubeplumb_spec::{Flags, Group, Spec};
 use serde_json::Value;
 

@@ -20,8 +20,8 @@ mod version;
 
 use std::collections::BTreeMap;
 
-use kubeplumb_bundle::format::Document;
-use kubeplumb_bundle::{Bundle, Secrets};
+use kubeplumb_protocol::format::Document;
+use kubeplumb_protocol::{Bundle, Secrets};
 use kubeplumb_spec::{CONTROL_PLANE_GROUP, FileSource, Group, Spec};
 use kubeplumb_syntax::{Diagnostic, Location};
 use serde_json::Value;

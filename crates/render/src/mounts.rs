@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use kubeplumb_bundle::{Bundle, Component, Probe, Reader, paths, sha256};
 use kubeplumb_catalog::{PathUse, overlay};
+use kubeplumb_protocol::{Bundle, Component, Probe, Reader, paths, sha256};
 use kubeplumb_spec::{ComponentSettings, Volume};
 use serde_json::{Value, json};
 

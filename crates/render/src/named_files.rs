@@ -2,8 +2,8 @@
 
 use std::path::{Component as Part, Path, PathBuf};
 
-use kubeplumb_bundle::{Bundle, File, Reader};
 use kubeplumb_catalog::PathUse;
+use kubeplumb_protocol::{Bundle, File, Reader};
 use serde_json::Value;
 
 use crate::draft::Draft;

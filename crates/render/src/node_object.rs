@@ -1,6 +1,6 @@
 //! Labels and taints.
 
-use kubeplumb_bundle::{Probe, Taint};
+use kubeplumb_protocol::{Probe, Taint};
 use kubeplumb_spec::Group;
 
 use crate::draft::Draft;

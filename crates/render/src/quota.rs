@@ -1,7 +1,7 @@
 //! The emptyDir quota, and the volume that can hold one.
 
-use kubeplumb_bundle::paths::{PROGRAM, QUOTA_HOOKS};
-use kubeplumb_bundle::{Content, File, Probe, Reader};
+use kubeplumb_protocol::paths::{PROGRAM, QUOTA_HOOKS};
+use kubeplumb_protocol::{Content, File, Probe, Reader};
 use kubeplumb_spec::Group;
 
 use crate::draft::Draft;

@@ -1,5 +1,5 @@
-use kubeplumb_bundle::Probe;
-use kubeplumb_bundle::paths::SYSCTLS;
+use kubeplumb_protocol::Probe;
+use kubeplumb_protocol::paths::SYSCTLS;
 use kubeplumb_spec::Group;
 
 use crate::draft::Draft;

@@ -1,7 +1,7 @@
 //! Going back to earlier settings never goes back to an earlier Kubernetes or etcd.
 
-use kubeplumb_bundle::paths::{ADD_ONS, CLUSTER_CONFIGURATION, CONTAINERD_CONFIG};
-use kubeplumb_bundle::{Bundle, Content};
+use kubeplumb_protocol::paths::{ADD_ONS, CLUSTER_CONFIGURATION, CONTAINERD_CONFIG};
+use kubeplumb_protocol::{Bundle, Content};
 use serde_json::Value;
 
 use crate::draft::HEADER;

@@ -11,13 +11,13 @@ use anyhow::{Context, Result};
 use backon::BlockingRetryable;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
-use kubeplumb_cluster::{Ledger, Member, Proof, challenge, crowd, members};
+use kubeplumb_cluster::{NodeInfo, Proof, ReleaseHistory, challenge, jitter, members};
 use tokio::runtime::Runtime;
 
 use self::failure::{Failure, Refusal};
 
-const PATIENCE: Duration = Duration::from_secs(90);
-const PERSISTENCE: Duration = Duration::from_secs(120);
+const TIMEOUT: Duration = Duration::from_secs(90);
+const RETRY_TIMEOUT: Duration = Duration::from_secs(120);
 /// How long an API server that has just started may deny what it will allow.
 const WARM_UP: Duration = Duration::from_secs(30);
 
@@ -36,8 +36,8 @@ struct Seen {
 
 /// The cluster at one moment.
 pub struct Snapshot {
-    pub members: Vec<Member>,
-    pub ledger: Ledger,
+    pub members: Vec<NodeInfo>,
+    pub history: ReleaseHistory,
 }
 
 impl Api {
@@ -57,7 +57,7 @@ impl Api {
     }
 
     pub fn call<T, E: Into<anyhow::Error>>(&self, request: impl AsyncFnOnce(&Client) -> Result<T, E>) -> Result<T> {
-        self.call_within(PATIENCE, request)
+        self.call_within(TIMEOUT, request)
     }
 
     /// For work that keeps its own time limits.
@@ -67,10 +67,10 @@ impl Api {
 
     fn call_within<T, E: Into<anyhow::Error>>(
         &self,
-        patience: Duration,
+        time_limit: Duration,
         request: impl AsyncFnOnce(&Client) -> Result<T, E>,
     ) -> Result<T> {
-        let limited = async { tokio::time::timeout(patience, request(&self.client)).await };
+        let limited = async { tokio::time::timeout(time_limit, request(&self.client)).await };
         let answer = self.runtime.block_on(limited).context("the API did not answer");
         let outcome = answer.and_then(|answer| answer.map_err(|error| readable(error.into())));
         let mut seen = self.seen.lock().expect("no holder panics");
@@ -82,11 +82,11 @@ impl Api {
     }
 
     /// For what is safe to repeat. Fails at once on a refusal that waiting cannot mend.
-    pub fn persist<T, E: Into<anyhow::Error>>(&self, request: impl AsyncFn(&Client) -> Result<T, E>) -> Result<T> {
-        self.persist_saying(request, |line| eprintln!("{line}"))
+    pub fn retry<T, E: Into<anyhow::Error>>(&self, request: impl AsyncFn(&Client) -> Result<T, E>) -> Result<T> {
+        self.retry_saying(request, |line| eprintln!("{line}"))
     }
 
-    fn persist_saying<T, E: Into<anyhow::Error>>(
+    fn retry_saying<T, E: Into<anyhow::Error>>(
         &self,
         request: impl AsyncFn(&Client) -> Result<T, E>,
         mut say: impl FnMut(String),
@@ -99,10 +99,10 @@ impl Api {
         };
         let announce = |error: &anyhow::Error, _| {
             if said.insert(Failure::of(error)) {
-                say(format!("warning: trying again for up to {} s: {error:#}", PERSISTENCE.as_secs()));
+                say(format!("warning: trying again for up to {} s: {error:#}", RETRY_TIMEOUT.as_secs()));
             }
         };
-        (|| self.call(&request)).retry(pauses(PERSISTENCE)).sleep(sleep).when(may_pass).notify(announce).call()
+        (|| self.call(&request)).retry(pauses(RETRY_TIMEOUT)).sleep(sleep).when(may_pass).notify(announce).call()
     }
 
     /// A connection that has had no success yet may lead to an API server that kubeadm has only just started.
@@ -116,31 +116,31 @@ impl Api {
         let read = async |client: &Client| {
             let members = members(client).await.context("cannot reach the cluster's API")?;
             let control_plane = members.iter().filter(|member| member.is_control_plane());
-            if let Some(Member { name, .. }) = control_plane.clone().find(|member| member.is_too_new) {
+            if let Some(NodeInfo { name, .. }) = control_plane.clone().find(|member| member.is_too_new) {
                 anyhow::bail!(kubeplumb_cluster::NeedsNewer(format!("the report of {name}")));
             }
             let pinned = control_plane
                 .filter_map(|member| Some((&member.report.as_ref()?.trust, member.ready)))
                 .max_by_key(|(trust, ready)| (trust.sequence, *ready))
                 .context("no control-plane node has a report from kubeplumb's agent; `kubeplumb apply --adopt` takes over a kubeadm cluster")?;
-            anyhow::Ok(Snapshot { ledger: Ledger::read(client, pinned.0).await?, members })
+            anyhow::Ok(Snapshot { history: ReleaseHistory::read(client, pinned.0).await?, members })
         };
         self.call(read)
     }
 
-    pub fn challenge<'a>(&self, nodes: impl IntoIterator<Item = &'a Member>) -> Result<BTreeMap<String, Proof>> {
+    pub fn challenge<'a>(&self, nodes: impl IntoIterator<Item = &'a NodeInfo>) -> Result<BTreeMap<String, Proof>> {
         self.challenge_with(nodes, false)
     }
 
     /// With `trial`, each agent also begins a new trial before it answers.
     pub fn challenge_with<'a>(
         &self,
-        nodes: impl IntoIterator<Item = &'a Member>,
+        nodes: impl IntoIterator<Item = &'a NodeInfo>,
         trial: bool,
     ) -> Result<BTreeMap<String, Proof>> {
         let with_agent = nodes.into_iter().filter(|member| member.report.is_some());
         let names: BTreeSet<String> = with_agent.map(|member| member.name.clone()).collect();
-        self.call_within(PATIENCE + crowd::exchange(names.len()), async |client| {
+        self.call_within(TIMEOUT + jitter::exchange(names.len()), async |client| {
             challenge::ask(client, &names, trial).await
         })
     }
@@ -163,13 +163,13 @@ pub fn pause(since: Instant) -> Duration {
     (since.elapsed() / 10).clamp(Duration::from_millis(50), Duration::from_millis(250))
 }
 
-fn pauses(patience: Duration) -> impl backon::Backoff {
+fn pauses(time_limit: Duration) -> impl backon::Backoff {
     let began = Instant::now();
-    std::iter::from_fn(move || (began.elapsed() < patience).then(|| pause(began)))
+    std::iter::from_fn(move || (began.elapsed() < time_limit).then(|| pause(began)))
 }
 
-pub fn retry<T>(patience: Duration, attempt: impl FnMut() -> Result<T>) -> Result<T> {
-    attempt.retry(pauses(patience)).sleep(sleep).call()
+pub fn retry<T>(time_limit: Duration, attempt: impl FnMut() -> Result<T>) -> Result<T> {
+    attempt.retry(pauses(time_limit)).sleep(sleep).call()
 }
 
 #[cfg(test)]

@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::ffi::OsStringExt;
 
 use anyhow::{Context, Result};
-use kubeplumb_bundle::{Component, Gates};
 use kubeplumb_clouds::Found;
-use kubeplumb_cluster::{Budget, Member, Pace, Signer, store};
-use kubeplumb_machines::{Layout, NO_ENDPOINT_YET, archive_images};
+use kubeplumb_cluster::{Budget, NodeInfo, RolloutStrategy, Signer, store};
+use kubeplumb_infra::{Layout, NO_ENDPOINT_YET, archive_images};
+use kubeplumb_protocol::{Component, Gates};
 use kubeplumb_render::{CloudFacts, Facts, Rendered};
 use kubeplumb_spec::{FileSource, KUBELET_CA_FLAG, MaxUnavailable, Plugin, Provider, SERVING_CERTIFICATES, Spec};
 use kubeplumb_syntax::{Diagnostic, Location};
@@ -16,7 +16,7 @@ use crate::api::{Api, Snapshot};
 use crate::cloud::config::Config;
 use crate::{Site, cloud, diagnosis, version};
 
-pub(crate) const VERSION: &str = kubeplumb_bundle::Bundle::VERSION;
+pub(crate) const VERSION: &str = kubeplumb_protocol::Bundle::VERSION;
 pub(crate) const ENDPOINT: &str = "controlPlane.endpoint";
 pub(crate) const PROVIDER: &str = "provider";
 
@@ -33,7 +33,7 @@ impl InvalidSpec {
 pub(crate) struct Desired {
     pub groups: BTreeMap<String, Rendered>,
     pub fixed: BTreeMap<String, String>,
-    pub pace: Pace,
+    pub strategy: RolloutStrategy,
     pub gates: Gates,
     /// `None` keeps the present ones.
     pub signers: Option<BTreeSet<Signer>>,
@@ -81,7 +81,7 @@ impl Desired {
         Ok(Self {
             groups: kubeplumb_render::render(spec, &facts).map_err(InvalidSpec)?,
             fixed: fixed(spec, version, endpoint),
-            pace: Pace { max_unavailable, timeout_seconds: spec.rollout.timeout.as_secs() },
+            strategy: RolloutStrategy { max_unavailable, timeout_seconds: spec.rollout.timeout.as_secs() },
             gates: Gates {
                 soak_seconds: spec.rollout.soak.as_secs(),
                 workloads: spec.rollout.workloads.clone(),
@@ -102,7 +102,7 @@ impl Desired {
             }
             Some(record) => (record.fixed, record.salt, cloud::known(site)?),
             None => {
-                let newest = snapshot.ledger.newest();
+                let newest = snapshot.history.newest();
                 let newest = newest.context("the cluster has no genuine release; apply with access to its machines")?;
                 let salt = api.call(store::salt)?;
                 let found = if salt.is_some() { cloud::shared(spec, api)? } else { Found::default() };
@@ -151,7 +151,7 @@ impl Desired {
 
     /// The longest that one node's turn may take.
     pub fn turn_seconds(&self) -> u64 {
-        self.pace.timeout_seconds + 2 * self.gates.soak_seconds
+        self.strategy.timeout_seconds + 2 * self.gates.soak_seconds
     }
 
     pub fn version(&self) -> &str {
@@ -160,11 +160,11 @@ impl Desired {
 }
 
 /// The spec without the flag that would cut the API server off from a kubelet which still signs its own certificate.
-fn until_kubelets_serve(spec: &Spec, Snapshot { members, ledger }: &Snapshot) -> Option<Spec> {
+fn until_kubelets_serve(spec: &Spec, Snapshot { members, history }: &Snapshot) -> Option<Spec> {
     spec.components[&Component::ApiServer].flags.get(KUBELET_CA_FLAG)?;
-    let stays = |member: &&Member| !member.is_down() && spec.groups.iter().any(|group| group.name == member.group);
+    let stays = |member: &&NodeInfo| !member.is_down() && spec.groups.iter().any(|group| group.name == member.group);
     let names: BTreeSet<_> = members.iter().filter(stays).flat_map(|it| &it.report).map(|it| &it.bundle).collect();
-    let bundles: Vec<_> = names.into_iter().filter_map(|name| ledger.bundle_named(name).ok()).collect();
+    let bundles: Vec<_> = names.into_iter().filter_map(|name| history.bundle_named(name).ok()).collect();
     let verifies = bundles.iter().any(|it| it.settings.contains_key(&format!("apiServer.flags.{KUBELET_CA_FLAG}")));
     let serve = bundles.iter().all(|it| it.settings.get(SERVING_CERTIFICATES).is_some_and(|it| it.declared == true));
     let mut sooner = (!verifies && !serve).then(|| spec.clone())?;

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use kubeplumb_bundle::paths::{self, CLUSTER_CONFIGURATION};
-use kubeplumb_bundle::{Bundle, Component};
 use kubeplumb_model::document::Document;
 use kubeplumb_model::{Extent, Files, Overlay};
+use kubeplumb_protocol::paths::{self, CLUSTER_CONFIGURATION};
+use kubeplumb_protocol::{Bundle, Component};
 use kubeplumb_render::Rendered;
 use kubeplumb_spec::{Group, Plugin, Spec};
 use kubeplumb_syntax::{Diagnostic, Location, Severity};

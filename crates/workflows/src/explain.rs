@@ -1,10 +1,10 @@
 //! One setting's way from the spec to each node's process.
 
 use anyhow::{Result, bail, ensure};
-use kubeplumb_bundle::{DriftKind, Observation, Reader};
 use kubeplumb_catalog::{Catalog, Component, Field, etcd_flags};
-use kubeplumb_cluster::Member;
-use kubeplumb_machines::Layout;
+use kubeplumb_cluster::NodeInfo;
+use kubeplumb_infra::Layout;
+use kubeplumb_protocol::{DriftKind, Observation, Reader};
 use kubeplumb_spec::Spec;
 use kubeplumb_syntax::{Location, Sourced, suggest};
 use serde::Serialize;
@@ -49,8 +49,8 @@ pub struct OnNode {
 pub fn run(spec: &Spec, site: &Site, name: &str, only: Option<&str>) -> Result<Explanation> {
     let (api, snapshot) = site.open()?;
     let desired = Desired::for_cluster(spec, site, &api, &snapshot)?;
-    let chosen = |member: &&Member| only.is_none_or(|only| member.name == only);
-    let members: Vec<&Member> = snapshot.members.iter().filter(chosen).collect();
+    let chosen = |member: &&NodeInfo| only.is_none_or(|only| member.name == only);
+    let members: Vec<&NodeInfo> = snapshot.members.iter().filter(chosen).collect();
     let all: Vec<&str> = snapshot.members.iter().map(|member| member.name.as_str()).collect();
     ensure!(!members.is_empty(), "there is no node `{}`; the nodes are {}", only.unwrap_or_default(), all.join(", "));
 
@@ -60,7 +60,7 @@ pub fn run(spec: &Spec, site: &Site, name: &str, only: Option<&str>) -> Result<E
     let mut groups = Vec::new();
     for group in spec.groups.iter().filter(|group| only.is_none() || members[0].group == group.name) {
         let Some(setting) = declared_in(&group.name) else { continue };
-        let on_node = |member: &&Member| {
+        let on_node = |member: &&NodeInfo| {
             let proof = proofs.get(&member.name);
             let drift = proof.iter().flat_map(|proof| &proof.drift);
             let shadows = drift.filter(|item| item.kind == DriftKind::Shadowed && item.subject == name);

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
 use jiff::Timestamp;
-use kubeplumb_bundle::change::differing;
-use kubeplumb_bundle::{Bundle, BundleRef, Gates};
 use kubeplumb_cluster::names::CONTROL_PLANE;
-use kubeplumb_cluster::{Entry, Release, store};
+use kubeplumb_cluster::{Release, SignedRelease, store};
+use kubeplumb_protocol::change::differing;
+use kubeplumb_protocol::{Bundle, BundleRef, Gates};
 use kubeplumb_render::Rendered;
 use serde::Serialize;
 
@@ -29,51 +29,53 @@ pub struct Past {
 
 /// The newest first.
 pub fn list(site: &Site) -> Result<Vec<Past>> {
-    let ledger = site.open()?.1.ledger;
-    let past = |Entry { release, signed }: &Entry| Past {
+    let history = site.open()?.1.history;
+    let past = |SignedRelease { release, signed }: &SignedRelease| Past {
         release: release.sequence,
         time: release.time,
         author: release.author.clone(),
         signer: signed.signer().map(|signer| signer.fingerprint()),
         summary: release.summary.clone(),
-        failed: ledger.rollout.failed.contains(&release.sequence),
+        failed: history.rollout.failed.contains(&release.sequence),
     };
-    Ok(ledger.releases.iter().map(past).collect())
+    Ok(history.releases.iter().map(past).collect())
 }
 
 /// Without `to`, it is the newest earlier release that did not fail and has other settings.
 pub fn plan_rollback(site: &Site, to: Option<u64>) -> Result<(u64, Plan)> {
     let (api, snapshot) = site.open()?;
-    let ledger = &snapshot.ledger;
-    let newest = ledger.newest().context("the cluster has no genuine release")?;
+    let history = &snapshot.history;
+    let newest = history.newest().context("the cluster has no genuine release")?;
 
     // The newest release's version may be that of an upgrade which reached no node.
     let version = version::newest_running(&snapshot.members).unwrap_or(newest.kubernetes());
-    let mut of_version = ledger.releases.iter().map(|entry| &entry.release).filter(|it| it.kubernetes() == version);
+    let mut of_version = history.releases.iter().map(|entry| &entry.release).filter(|it| it.kubernetes() == version);
     // So may its etcd.
     let etcds = etcd::running_images(&api, &snapshot.members)?;
     let has_its_etcd = |release: &&Release| {
-        let bundle = release.groups.get(CONTROL_PLANE).and_then(|reference| ledger.bundle(reference).ok());
+        let bundle = release.groups.get(CONTROL_PLANE).and_then(|reference| history.bundle(reference).ok());
         bundle.is_some_and(|bundle| etcds.values().any(|image| etcd::is_of(&bundle, image)))
     };
     let present = (of_version.clone().find(has_its_etcd).or(of_version.next()))
         .with_context(|| format!("no release is for Kubernetes {version}; run `apply`"))?;
 
     let is_candidate = |release: &&Release| {
-        !ledger.rollout.failed.contains(&release.sequence)
-            && changes_anything(release, newest, version, |reference| ledger.bundle(reference).ok())
+        !history.rollout.failed.contains(&release.sequence)
+            && changes_anything(release, newest, version, |reference| history.bundle(reference).ok())
     };
     let target = match to {
-        Some(sequence) => ledger.release(sequence).with_context(|| format!("release {sequence} is not in the history")),
-        None => (ledger.releases.iter().map(|entry| &entry.release).find(is_candidate))
+        Some(sequence) => {
+            history.release(sequence).with_context(|| format!("release {sequence} is not in the history"))
+        }
+        None => (history.releases.iter().map(|entry| &entry.release).find(is_candidate))
             .context("no earlier release has other settings and did not fail"),
     }?;
 
     let mut groups = BTreeMap::new();
     for (group, reference) in &present.groups {
-        let bundle = ledger.bundle(target.groups.get(group).unwrap_or(reference))?;
+        let bundle = history.bundle(target.groups.get(group).unwrap_or(reference))?;
         let secrets = api.call(async |client| store::secrets(client, &bundle).await)?;
-        let running = ledger.bundle(reference)?;
+        let running = history.bundle(reference)?;
         cloud::check_rollback(&running, &bundle)?;
         let bundle = kubeplumb_render::at_version_of(&running, bundle);
         let lost = bundle.files.iter().find(|(_, file)| secrets.bytes(&file.content).is_none());
@@ -87,7 +89,7 @@ pub fn plan_rollback(site: &Site, to: Option<u64>) -> Result<(u64, Plan)> {
     let desired = Desired {
         groups,
         fixed: present.fixed.clone(),
-        pace: newest.pace,
+        strategy: newest.strategy,
         gates: Gates::default(),
         signers: None,
         awaits_cloud: false,
@@ -128,7 +130,7 @@ fn changes_anything(
 
 #[cfg(test)]
 mod tests {
-    use kubeplumb_bundle::{Disruption, Probe, Setting};
+    use kubeplumb_protocol::{Disruption, Probe, Setting};
 
     use super::*;
 

@@ -19,9 +19,9 @@ pub fn set(site: &Site, paused: bool) -> Result<Paused> {
     let by = paused.then(author).transpose()?;
     let (api, snapshot) = site.open()?;
     ensure!(
-        snapshot.ledger.newest().is_some_and(|release| release.format > ReleaseFormat::Plain),
+        snapshot.history.newest().is_some_and(|release| release.format > ReleaseFormat::Plain),
         "the cluster's controller is of kubeplumb 0.2.0, which cannot pause; `kubeplumb apply` upgrades it"
     );
-    let rollout = api.persist(async |client| Rollout::set_paused(client, by.as_deref()).await)?;
+    let rollout = api.retry(async |client| Rollout::set_paused(client, by.as_deref()).await)?;
     Ok(Paused { paused, changing: rollout.slots.into_keys().collect() })
 }

@@ -1,8 +1,8 @@
 //! Renews certificates over the machines' own channel, so it works when they have expired.
 
 use anyhow::{Context, Result};
-use kubeplumb_bundle::paths::{ADMIN_KUBECONFIG, PROGRAM};
 use kubeplumb_cluster::names::CONTROL_PLANE;
+use kubeplumb_protocol::paths::{ADMIN_KUBECONFIG, PROGRAM};
 use kubeplumb_spec::Spec;
 
 use crate::on_node::LOCKED_OUT;

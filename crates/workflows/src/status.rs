@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use kubeplumb_cluster::health::{self, Parts};
 use kubeplumb_cluster::names::CONTROL_PLANE;
 use kubeplumb_cluster::rollout::{Halt, Rollout, Step};
-use kubeplumb_cluster::{Member, State};
+use kubeplumb_cluster::{NodeInfo, State};
 use kubeplumb_spec::Spec;
 use serde::Serialize;
 
@@ -82,9 +82,9 @@ impl Status {
 
 /// Without a spec it cannot tell that a node is missing.
 pub fn run(spec: Option<&Spec>, site: &Site) -> Result<Status> {
-    let (api, Snapshot { members, ledger }) = site.open()?;
-    let release = ledger.newest().context("the cluster has no genuine release; `kubeplumb apply` publishes one")?;
-    let rollout = Some(ledger.rollout.clone()).filter(|rollout| rollout.release == release.sequence);
+    let (api, Snapshot { members, history }) = site.open()?;
+    let release = history.newest().context("the cluster has no genuine release; `kubeplumb apply` publishes one")?;
+    let rollout = Some(history.rollout.clone()).filter(|rollout| rollout.release == release.sequence);
     let rollout = rollout.unwrap_or_else(|| Rollout { release: release.sequence, ..Rollout::default() });
     let mut absent = spec.map(|spec| verify::too_few(spec, &members)).unwrap_or_default();
     if let Some(spec) = spec.filter(|_| !absent.is_empty()) {
@@ -92,8 +92,8 @@ pub fn run(spec: Option<&Spec>, site: &Site) -> Result<Status> {
         absent = verify::absent(spec, site, &members).ok().filter(|named| !named.is_empty()).unwrap_or(absent);
     }
 
-    let mut refused = BTreeSet::from_iter(ledger.refusal.iter().chain(&ledger.rollout.refusal).cloned());
-    refused.extend(release.groups.values().filter_map(|bundle| Some(ledger.bundle(bundle).err()?.to_string())));
+    let mut refused = BTreeSet::from_iter(history.refusal.iter().chain(&history.rollout.refusal).cloned());
+    refused.extend(release.groups.values().filter_map(|bundle| Some(history.bundle(bundle).err()?.to_string())));
     let names = BTreeSet::from_iter(
         release
             .groups
@@ -115,7 +115,7 @@ pub fn run(spec: Option<&Spec>, site: &Site) -> Result<Status> {
     groups.sort_by_key(|group| group.name != CONTROL_PLANE);
     let state = match &rollout {
         Rollout { halt: Some(_), .. } => "halted",
-        _ if ledger.rollout.paused_by.is_some() => "paused",
+        _ if history.rollout.paused_by.is_some() => "paused",
         Rollout { settled: true, .. } => "finished",
         _ => "rolling",
     };
@@ -129,10 +129,10 @@ pub fn run(spec: Option<&Spec>, site: &Site) -> Result<Status> {
         groups,
         rollout: RolloutStatus {
             state,
-            last_good: ledger.rollout.last_good,
+            last_good: history.rollout.last_good,
             halt: rollout.halt,
             warning: rollout.quorum_warning.or(rollout.add_on_failure),
-            paused_by: ledger.rollout.paused_by.clone(),
+            paused_by: history.rollout.paused_by.clone(),
         },
     })
 }
@@ -142,9 +142,9 @@ fn missing(name: &str) -> Node {
     Node { name: name.into(), state: "missing", reason, ..Node::default() }
 }
 
-fn node(member: &Member, rollout: &Rollout) -> Node {
+fn node(member: &NodeInfo, rollout: &Rollout) -> Node {
     let report = member.report.as_ref();
-    let state = member.standing(rollout);
+    let state = member.phase(rollout);
     let reason = match rollout.slots.get(&member.name).map(|slot| &slot.step) {
         Some(Step::Draining(obstacle)) if state == "draining" => Some(obstacle.clone()),
         _ if state == "applying" => report.and_then(|it| Some(format!("it waits for {}", it.awaits.as_ref()?))),

@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
-use kubeplumb_bundle::compare::equivalent;
-use kubeplumb_bundle::{Bundle, Drift, Observation, Verdict};
 use kubeplumb_cluster::health::{self, Parts};
 use kubeplumb_cluster::trial::Awaited;
-use kubeplumb_cluster::{Member, Proof, challenge};
+use kubeplumb_cluster::{NodeInfo, Proof, challenge};
+use kubeplumb_protocol::compare::equivalent;
+use kubeplumb_protocol::{Bundle, Drift, Observation, Verdict};
 use kubeplumb_spec::{Group, Spec};
 use serde::Serialize;
 use serde_json::Value;
@@ -56,14 +56,14 @@ pub fn run(spec: &Spec, site: &Site) -> Result<Verification> {
     let mut verification = Verification::new(&desired, &members, &proofs, Awaited::default());
     verification.add_absent(&desired, absent(spec, site, &members)?);
     verification.faults =
-        api.persist(async |client| health::faults(client, Parts::of(&desired.fixed), &members).await)?;
+        api.retry(async |client| health::faults(client, Parts::of(&desired.fixed), &members).await)?;
     verification.settings.extend(cloud::proof::of_add_ons(&desired, &api)?);
     verification.settings.extend(cloud::proof::of_machines(spec, site)?);
     Ok(verification)
 }
 
 /// The declared nodes that the cluster lacks, each with its group.
-pub(crate) fn absent(spec: &Spec, site: &Site, members: &[Member]) -> Result<Vec<(String, String)>> {
+pub(crate) fn absent(spec: &Spec, site: &Site, members: &[NodeInfo]) -> Result<Vec<(String, String)>> {
     let Some(listed) = (if site.is_remote()? { None } else { site.provider().listed(spec, &[])? }) else {
         return Ok(too_few(spec, members));
     };
@@ -73,7 +73,7 @@ pub(crate) fn absent(spec: &Spec, site: &Site, members: &[Member]) -> Result<Vec
 }
 
 /// As `absent`, by counting alone. The names are those that new machines would get.
-pub(crate) fn too_few(spec: &Spec, members: &[Member]) -> Vec<(String, String)> {
+pub(crate) fn too_few(spec: &Spec, members: &[NodeInfo]) -> Vec<(String, String)> {
     let of_group = |group: &Group| {
         let taken: BTreeSet<&String> = members.iter().filter(|it| it.group == group.name).map(|it| &it.name).collect();
         let free = (1..).map(|n| format!("{}-{n}", group.name)).filter(|name| !taken.contains(name));
@@ -86,7 +86,7 @@ pub(crate) fn too_few(spec: &Spec, members: &[Member]) -> Vec<(String, String)> 
 impl Verification {
     pub(crate) fn new(
         desired: &Desired,
-        members: &[Member],
+        members: &[NodeInfo],
         proofs: &BTreeMap<String, Proof>,
         awaited: Awaited,
     ) -> Self {
@@ -148,7 +148,7 @@ impl Verification {
 /// An agent judges against the bundle that it runs, which may not be this spec's.
 pub(crate) fn judge(setting: &str, declared: &Value, proof: Option<&Proof>) -> Observation {
     let Some(proof) = proof else {
-        let seconds = challenge::PATIENCE.as_secs();
+        let seconds = challenge::TIMEOUT.as_secs();
         return Observation::unknown(declared, format!("the node's agent did not answer within {seconds} s"));
     };
     match proof.observations.get(setting) {

@@ -1,9 +1,9 @@
 //! Which versions a cluster runs, and which it may move to.
 
 use anyhow::{Result, bail};
-use kubeplumb_bundle::Bundle;
 use kubeplumb_catalog::support::{Support, containerd_support};
-use kubeplumb_cluster::Member;
+use kubeplumb_cluster::NodeInfo;
+use kubeplumb_protocol::Bundle;
 use kubeplumb_spec::{Provider, Spec, etcd_minor_for};
 use semver::Version;
 
@@ -30,14 +30,14 @@ pub(crate) fn etcd_minor(bundle: &Bundle) -> u32 {
 }
 
 /// The newest Kubernetes that any node runs.
-pub(crate) fn newest_running(members: &[Member]) -> Option<&str> {
+pub(crate) fn newest_running(members: &[NodeInfo]) -> Option<&str> {
     let versions = members.iter().flat_map(|member| &member.report).map(|report| report.kubernetes.as_str());
     versions.max_by_key(|version| Version::parse(version).ok())
 }
 
 /// A bare minor keeps the patch that the cluster runs, or was on its way to.
 pub(crate) fn chosen(spec: &Spec, site: &Site, snapshot: &Snapshot) -> Result<String> {
-    let published = snapshot.ledger.newest().map(|release| release.kubernetes());
+    let published = snapshot.history.newest().map(|release| release.kubernetes());
     of_spec(spec, site, newest_running(&snapshot.members).into_iter().chain(published))
 }
 
@@ -65,8 +65,8 @@ pub(crate) fn containerd_warning(spec: &Spec, site: &Site, node: &str) -> Result
 }
 
 /// Why the nodes cannot move to that version, and what to do instead.
-pub(crate) fn refusal(wanted: &str, members: &[Member]) -> Option<(String, String)> {
-    members.iter().find_map(|Member { name, report, .. }| {
+pub(crate) fn refusal(wanted: &str, members: &[NodeInfo]) -> Option<(String, String)> {
+    members.iter().find_map(|NodeInfo { name, report, .. }| {
         let runs = &report.as_ref()?.kubernetes;
         if is_newer(runs, wanted) {
             let message = format!("{name} runs Kubernetes {runs}, and a downgrade to {wanted} is not possible");
@@ -89,9 +89,9 @@ mod tests {
 
     #[test]
     fn only_a_patch_or_the_next_minor_is_allowed() {
-        let running = |version: &str| Member {
+        let running = |version: &str| NodeInfo {
             report: Some(Report { kubernetes: version.into(), ..Report::default() }),
-            ..Member::default()
+            ..NodeInfo::default()
         };
         let cause = |wanted, runs: &[&str]| {
             refusal(wanted, &runs.iter().map(|it| running(it)).collect::<Vec<_>>()).map(|it| it.0)

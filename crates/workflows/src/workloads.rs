@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use kubeplumb_bundle::{Observation, TrialOutcome, Verdict};
 use kubeplumb_cluster::names::ROLLOUT;
-use kubeplumb_cluster::{Member, Proof, View, crowd};
+use kubeplumb_cluster::{NodeInfo, Proof, View, jitter};
+use kubeplumb_protocol::{Observation, TrialOutcome, Verdict};
 use serde_json::Value;
 
 use crate::api::Api;
@@ -20,10 +20,10 @@ pub fn declared() -> Value {
 }
 
 /// The nodes, once the trials of those that gave a proof have ended.
-pub fn await_trials(api: &Api, proofs: &BTreeMap<String, Proof>) -> Result<Vec<Member>> {
-    let is_awaited = |member: &Member| member.is_trying() && proofs.contains_key(&member.name);
-    let mut view = api.persist(async |client| View::list(client, ROLLOUT).await)?;
-    let deadline = Instant::now() + TIMEOUT + crowd::exchange(view.nodes.len()) * 4;
+pub fn await_trials(api: &Api, proofs: &BTreeMap<String, Proof>) -> Result<Vec<NodeInfo>> {
+    let is_awaited = |member: &NodeInfo| member.is_trying() && proofs.contains_key(&member.name);
+    let mut view = api.retry(async |client| View::list(client, ROLLOUT).await)?;
+    let deadline = Instant::now() + TIMEOUT + jitter::exchange(view.nodes.len()) * 4;
     while view.nodes.values().any(is_awaited) && Instant::now() < deadline {
         api.call(async |_| view.follow(Duration::from_secs(1)).await)?;
     }
@@ -31,7 +31,7 @@ pub fn await_trials(api: &Api, proofs: &BTreeMap<String, Proof>) -> Result<Vec<M
 }
 
 /// `None` for an agent of 0.2.0, which runs no trial.
-pub fn observation(member: &Member, has_answered: bool) -> Option<Observation> {
+pub fn observation(member: &NodeInfo, has_answered: bool) -> Option<Observation> {
     let unknown = |why| Some(Observation::unknown(&declared(), why));
     let Some(report) = member.report.as_ref().filter(|_| has_answered) else {
         return unknown("the node's agent did not answer");

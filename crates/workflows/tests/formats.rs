@@ -3,14 +3,14 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use kubeplumb_bundle::Bundle;
-use kubeplumb_bundle::format::Document;
 use kubeplumb_cluster::rollout::Rollout;
 use kubeplumb_cluster::{Release, Report, Signed, Trust};
-use kubeplumb_machines::CloudRecord;
+use kubeplumb_infra::CloudRecord;
 use kubeplumb_node::disk::Tree;
 use kubeplumb_node::state::{self, Applied, Identity};
 use kubeplumb_node::{change, replacement};
+use kubeplumb_protocol::Bundle;
+use kubeplumb_protocol::format::Document;
 use kubeplumb_workflows::backup::archive;
 use kubeplumb_workflows::{Access, Site};
 

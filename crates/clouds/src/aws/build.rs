@@ -15,11 +15,11 @@ use super::stacks::{Stack, Wanted};
 use super::tags::{self, filter};
 use super::{Amazon, MOST_USER_DATA, server_stack_name, stack_name};
 use crate::fields::Fields;
-use crate::groups::{designed, emptiest, is_control_plane, size_owed};
+use crate::groups::{emptiest, groups_to_build, is_control_plane, size_owed};
 use crate::http::wait_for;
-use crate::{Design, Progress};
+use crate::{InfraSpec, Progress};
 
-const PATIENCE: Duration = Duration::from_secs(15 * 60);
+const TIMEOUT: Duration = Duration::from_secs(15 * 60);
 
 /// Where machines go.
 struct Site {
@@ -41,8 +41,8 @@ impl Site {
 }
 
 impl Amazon {
-    pub(super) fn build_all(&self, design: &Design, progress: Progress) -> Result<()> {
-        let groups = designed(&self.spec, design, "aws", MOST_USER_DATA)?;
+    pub(super) fn build_all(&self, infra_spec: &InfraSpec, progress: Progress) -> Result<()> {
+        let groups = groups_to_build(&self.spec, infra_spec, "aws", MOST_USER_DATA)?;
         let resolved = self.resolve()?;
         progress("Setting up the network, the firewall and the API's load balancers");
         let site = Site { base: self.build_base(&resolved)?, resolved };
@@ -50,7 +50,7 @@ impl Amazon {
         let wanted = groups.iter().map(|(group, script)| self.group_stack(&site, group, script));
         let stacks = self.put_stacks(&wanted.collect::<Result<Vec<_>>>()?)?;
         self.clear_away(progress)?;
-        self.build_servers(&site, design, progress)?;
+        self.build_servers(&site, infra_spec, progress)?;
         let workers = || groups.iter().zip(&stacks).filter(|((group, _), _)| !is_control_plane(group));
         let mut growing = Vec::new();
         for ((group, _), stack) in workers() {
@@ -126,13 +126,13 @@ impl Amazon {
         Ok(())
     }
 
-    fn build_servers(&self, site: &Site, design: &Design, progress: Progress) -> Result<()> {
+    fn build_servers(&self, site: &Site, infra_spec: &InfraSpec, progress: Progress) -> Result<()> {
         let mut servers = self.own_servers()?;
         servers.retain(|server| server.tag(tags::GROUP) == CONTROL_PLANE_GROUP && !server.is_ending());
         let mut taken: Vec<_> = servers.iter().map(|server| server.0["placement"].text("availabilityZone")).collect();
         let zones = site.resolved.zones(&self.spec.groups[0]);
         let mut wanted = Vec::new();
-        for machine in &design.control_plane {
+        for machine in &infra_spec.control_plane {
             let name = server_stack_name(&self.spec.name, machine);
             if self.stack(&name)?.is_some() {
                 continue;
@@ -208,7 +208,7 @@ impl Amazon {
     }
 
     fn await_machines(&self, group: &Group, stack: &Stack, earlier: &BTreeSet<String>) -> Result<()> {
-        wait_for(&format!("the machines of {}", group.name), PATIENCE, || {
+        wait_for(&format!("the machines of {}", group.name), TIMEOUT, || {
             let Some(scaling) = self.scaling(stack)?.filter(|scaling| scaling.is_short()) else { return Ok(Some(())) };
             let newest = &self.activities(scaling.name())?["Activities"][0];
             if newest.text("StatusCode") == "Failed" && !earlier.contains(newest.text("ActivityId")) {

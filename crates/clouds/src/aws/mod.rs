@@ -26,8 +26,8 @@ use self::api::{Api, STS};
 use self::base::Layout;
 use crate::driver::survivors_if_known;
 use crate::fields::Fields;
-use crate::groups::designed;
-use crate::{Comparison, Design, Driver, Entry, Estate, Found, Instance, Progress};
+use crate::groups::groups_to_build;
+use crate::{Comparison, ConfigKey, Driver, Found, InfraSpec, InfraStatus, Instance, Progress};
 
 const ACCOUNT: &str = "account";
 /// Before base64.
@@ -99,10 +99,10 @@ impl Amazon {
 }
 
 impl Driver for Amazon {
-    fn config(&self, _: &Found) -> Vec<Entry> {
+    fn config(&self, _: &Found) -> Vec<ConfigKey> {
         vec![
-            Entry::known("Global", "Region", &self.section.region),
-            Entry::known("Global", "KubernetesClusterID", &self.spec.name),
+            ConfigKey::known("Global", "Region", &self.section.region),
+            ConfigKey::known("Global", "KubernetesClusterID", &self.spec.name),
         ]
     }
 
@@ -118,14 +118,14 @@ impl Driver for Amazon {
         Ok(found)
     }
 
-    fn template(&self, design: &Design) -> Result<Value> {
+    fn template(&self, infra_spec: &InfraSpec) -> Result<Value> {
         let name = |part| stack_name(&self.spec.name, part);
         let layout = self.grow_layout(Layout::default(), self.spec.groups[0].order.zones.clone(), true)?;
         let mut stacks = Map::from_iter([(name(None), self.base_template(&layout).0)]);
-        for (group, script) in designed(&self.spec, design, "aws", MOST_USER_DATA)? {
+        for (group, script) in groups_to_build(&self.spec, infra_spec, "aws", MOST_USER_DATA)? {
             stacks.insert(name(Some(&group.name)), self.group_template(group, script, None).0);
         }
-        for machine in &design.control_plane {
+        for machine in &infra_spec.control_plane {
             stacks.insert(
                 server_stack_name(&self.spec.name, machine),
                 self.server_template(machine, CONTROL_PLANE_GROUP).0,
@@ -139,16 +139,16 @@ impl Driver for Amazon {
         self.resolve().map(drop)
     }
 
-    fn survey(&self) -> Result<Estate> {
-        self.estate()
+    fn survey(&self) -> Result<InfraStatus> {
+        self.status()
     }
 
-    fn compare(&self, design: &Design) -> Result<Vec<Comparison>> {
-        self.comparisons(design)
+    fn compare(&self, infra_spec: &InfraSpec) -> Result<Vec<Comparison>> {
+        self.comparisons(infra_spec)
     }
 
-    fn build(&self, design: &Design, progress: Progress) -> Result<()> {
-        self.build_all(design, progress)
+    fn build(&self, infra_spec: &InfraSpec, progress: Progress) -> Result<()> {
+        self.build_all(infra_spec, progress)
     }
 
     fn remove(&self, instance: &Instance, progress: Progress) -> Result<()> {

@@ -14,7 +14,7 @@ use crate::fields::Fields;
 use crate::http::wait_for;
 use crate::lookup::Causes;
 
-const PATIENCE: Duration = Duration::from_secs(45 * 60);
+const TIMEOUT: Duration = Duration::from_secs(45 * 60);
 
 pub struct Stack {
     pub name: String,
@@ -90,7 +90,7 @@ impl Amazon {
 
     fn at_rest(&self, name: &str) -> Result<Option<Stack>> {
         let is_busy = |stack: &Stack| stack.status.ends_with("_IN_PROGRESS");
-        wait_for(&format!("the stack {name}"), PATIENCE, || {
+        wait_for(&format!("the stack {name}"), TIMEOUT, || {
             Ok(Some(self.stack(name)?).filter(|stack| !stack.as_ref().is_some_and(is_busy)))
         })
     }

@@ -15,7 +15,7 @@ use super::tags::{self, Tags, filter};
 use super::{Amazon, stack_name};
 use crate::fields::Fields;
 use crate::groups::{Offer, listed};
-use crate::{Comparison, Design, Endpoint, Estate, Instance, name_prefix};
+use crate::{Comparison, Endpoint, InfraSpec, InfraStatus, Instance, name_prefix};
 
 /// An EC2 instance, as AWS describes it.
 pub struct Server(pub Value);
@@ -106,26 +106,26 @@ impl Amazon {
         Ok(missing)
     }
 
-    pub(super) fn estate(&self) -> Result<Estate> {
+    pub(super) fn status(&self) -> Result<InfraStatus> {
         let (stacks, servers) = (self.stacks()?, self.own_servers()?);
-        let mut estate = Estate { is_unfinished: !stacks.iter().all(Stack::is_sound), ..Estate::default() };
+        let mut status = InfraStatus { is_unfinished: !stacks.iter().all(Stack::is_sound), ..InfraStatus::default() };
         let mut leaving = BTreeSet::new();
         for stack in stacks.iter().filter(|stack| !stack.is_wrecked()) {
             if let Some(host) = stack.outputs.get("Inside") {
                 let outside = stack.outputs.get("Outside").map(|host| format!("{}:6443", host.to_lowercase()));
-                estate.endpoint = Some(Endpoint { inside: format!("{}:6443", host.to_lowercase()), outside });
-                estate.is_unfinished |= !self.missing_targets(stack, &servers)?.is_empty();
+                status.endpoint = Some(Endpoint { inside: format!("{}:6443", host.to_lowercase()), outside });
+                status.is_unfinished |= !self.missing_targets(stack, &servers)?.is_empty();
             }
             if let (Some(scaling), Some(group)) = (self.scaling(stack)?, stack.tags.get(tags::GROUP)) {
-                estate.sizes.insert(group.clone(), scaling.size());
-                estate.is_unfinished |= !scaling.has_tag(tags::STARTED) || scaling.rebalances();
-                estate.is_unfinished |= scaling.is_short() && !scaling.has_tag(tags::AUTOSCALED);
+                status.sizes.insert(group.clone(), scaling.size());
+                status.is_unfinished |= !scaling.has_tag(tags::STARTED) || scaling.rebalances();
+                status.is_unfinished |= scaling.is_short() && !scaling.has_tag(tags::AUTOSCALED);
                 leaving.extend(scaling.members("Terminat").map(String::from));
             }
         }
         let staying = servers.iter().filter(|server| !server.is_ending() && !leaving.contains(server.id()));
-        estate.instances = staying.map(|server| self.instance(server)).collect();
-        Ok(estate)
+        status.instances = staying.map(|server| self.instance(server)).collect();
+        Ok(status)
     }
 
     fn instance(&self, server: &Server) -> Instance {
@@ -144,7 +144,7 @@ impl Amazon {
         }
     }
 
-    pub(super) fn comparisons(&self, design: &Design) -> Result<Vec<Comparison>> {
+    pub(super) fn comparisons(&self, infra_spec: &InfraSpec) -> Result<Vec<Comparison>> {
         let resolved = self.resolve()?;
         let stacks = self.stacks()?;
         let stacks: BTreeMap<_, _> = stacks.iter().filter(|it| !it.is_wrecked()).map(|it| (&it.name, it)).collect();
@@ -161,7 +161,7 @@ impl Amazon {
         for group in &self.spec.groups {
             let wanted = Offer {
                 node_template: node_template(&tags::autoscalers(&self.spec.name, group)),
-                ..Offer::of(group, resolved.disks[&group.name].image.as_str(), resolved.zones(group), design)
+                ..Offer::of(group, resolved.disks[&group.name].image.as_str(), resolved.zones(group), infra_spec)
             };
             let found = stack_of(Some(&group.name)).filter(|stack| stack.outputs.contains_key("Launch"));
             let (found, keypair) = found.map(|stack| self.offer(stack)).transpose()?.unzip();

@@ -15,7 +15,7 @@ use crate::fields::Fields;
 use crate::http::wait_for;
 use crate::{Instance, Progress};
 
-const PATIENCE: Duration = Duration::from_secs(20 * 60);
+const TIMEOUT: Duration = Duration::from_secs(20 * 60);
 const MOST_ASKED_FOR_TAGS: usize = 20;
 
 impl Amazon {
@@ -57,7 +57,7 @@ impl Amazon {
     }
 
     fn await_end(&self, is_chosen: impl Fn(&str) -> bool) -> Result<()> {
-        wait_for("machines to end", PATIENCE, || {
+        wait_for("machines to end", TIMEOUT, || {
             Ok((!self.own_servers()?.iter().any(|server| is_chosen(server.id()))).then_some(()))
         })
     }

@@ -16,7 +16,7 @@ use crate::http::{Http, Reply, wait_for};
 
 const SCOPE: &str = "https://www.googleapis.com/auth/cloud-platform";
 const PASSING: [&str; 3] = ["rateLimitExceeded", "userRateLimitExceeded", "resourceNotReady"];
-pub const PATIENCE: Duration = Duration::from_secs(20 * 60);
+pub const TIMEOUT: Duration = Duration::from_secs(20 * 60);
 
 #[derive(Clone, Copy)]
 pub enum Service {
@@ -168,7 +168,7 @@ impl Api {
     pub fn finish(&self, mut operation: Value) -> Result<()> {
         let target = path(operation.text("targetLink")).to_owned();
         let wait = format!("{}/wait", path(operation.text("selfLink")));
-        wait_for(&target, PATIENCE, || {
+        wait_for(&target, TIMEOUT, || {
             if operation["status"] != "DONE" {
                 operation = self.call(Service::Compute, "POST", &wait, &Value::Null)?;
             }

@@ -4,17 +4,17 @@ use anyhow::{Context, Result, bail};
 use kubeplumb_spec::{CONTROL_PLANE_GROUP, Group};
 use serde_json::{Value, json};
 
-use super::api::{PATIENCE, path};
+use super::api::{TIMEOUT, path};
 use super::holdings::{BACKENDS, Held, Holdings, INSTANCES, MANAGERS, TEMPLATES};
 use super::machines::{spread, starts_in_steps};
 use super::resolve::Site;
 use super::shared::Resource;
 use super::{Google, MOST_USER_DATA};
 use crate::fields::Fields;
-use crate::groups::{designed, emptiest, is_control_plane, listed, size_owed};
+use crate::groups::{emptiest, groups_to_build, is_control_plane, listed, size_owed};
 use crate::http::wait_for;
 use crate::lookup::Causes;
-use crate::{Design, Progress};
+use crate::{InfraSpec, Progress};
 
 /// A method, a path and a body.
 pub type Change = (&'static str, String, Value);
@@ -34,8 +34,8 @@ impl Google {
         Ok((site, holdings))
     }
 
-    pub(super) fn build_all(&self, design: &Design, progress: Progress) -> Result<()> {
-        let groups = designed(&self.spec, design, "gce", MOST_USER_DATA)?;
+    pub(super) fn build_all(&self, infra_spec: &InfraSpec, progress: Progress) -> Result<()> {
+        let groups = groups_to_build(&self.spec, infra_spec, "gce", MOST_USER_DATA)?;
         let (site, holdings) = self.prepare()?;
         progress("Setting up the network, the firewall and the API's load balancers");
         self.make_account()?;
@@ -49,7 +49,7 @@ impl Google {
         let current: Vec<_> = groups.iter().zip(&templates).map(|((group, _), it)| (*group, it.path())).collect();
         let newest = holdings.of_group(TEMPLATES, CONTROL_PLANE_GROUP).pop().map(|template| template.path());
         let of_servers = current.iter().find(|(group, _)| is_control_plane(group)).map(|(_, path)| &**path).or(newest);
-        self.build_servers(design, of_servers, &holdings, progress)?;
+        self.build_servers(infra_spec, of_servers, &holdings, progress)?;
         let mut awaited = Vec::new();
         for (group, template) in current.iter().filter(|(group, _)| !is_control_plane(group)) {
             if self.build_group(group, template, &holdings, progress)? || group.order.autoscale.is_none() {
@@ -76,7 +76,7 @@ impl Google {
 
     fn build_servers(
         &self,
-        design: &Design,
+        infra_spec: &InfraSpec,
         template: Option<&str>,
         holdings: &Holdings,
         progress: Progress,
@@ -84,7 +84,8 @@ impl Google {
         let servers = holdings.of_group(INSTANCES, CONTROL_PLANE_GROUP);
         let mut taken: Vec<_> = servers.iter().map(|server| server.zone()).collect();
         let mut changes = Vec::new();
-        for name in design.control_plane.iter().filter(|name| !servers.iter().any(|server| server.name() == *name)) {
+        for name in infra_spec.control_plane.iter().filter(|name| !servers.iter().any(|server| server.name() == *name))
+        {
             let zone =
                 emptiest(&self.spec.groups[0].order.zones, |zone| taken.iter().filter(|it| **it == zone).count());
             taken.push(zone);
@@ -143,7 +144,7 @@ impl Google {
 
     fn await_machines(&self, manager: &Held) -> Result<()> {
         let group = &manager.mark.group;
-        wait_for(&format!("the machines of {group}"), PATIENCE, || {
+        wait_for(&format!("the machines of {group}"), TIMEOUT, || {
             let mut coming = self.members(manager)?;
             coming.retain(|member| member.is("CREATING"));
             let errors = coming.iter().flat_map(|member| member.0["lastAttempt"]["errors"].list("errors"));

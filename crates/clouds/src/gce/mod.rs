@@ -20,8 +20,8 @@ use self::api::Api;
 use self::holdings::Holdings;
 use self::machines::{spread, starts_in_steps};
 use crate::driver::survivors_if_known;
-use crate::groups::{designed, is_control_plane};
-use crate::{Comparison, Design, Driver, Entry, Estate, Found, Instance, Progress};
+use crate::groups::{groups_to_build, is_control_plane};
+use crate::{Comparison, ConfigKey, Driver, Found, InfraSpec, InfraStatus, Instance, Progress};
 
 /// Every zone that the cluster has had. Machines stay in one that has left the spec.
 const ZONES: &str = "zones";
@@ -80,7 +80,7 @@ impl Google {
 }
 
 impl Driver for Google {
-    fn config(&self, found: &Found) -> Vec<Entry> {
+    fn config(&self, found: &Found) -> Vec<ConfigKey> {
         let Gce { project, network, subnetwork, network_project, .. } = self.section.clone();
         let own = (self.makes_machines() && network.is_none()).then(|| self.name("network"));
         let is_unknown = self.spec.groups.iter().any(|group| group.order.zones.is_empty());
@@ -92,7 +92,7 @@ impl Driver for Google {
             ("multizone", Some((is_unknown || self.zones(found).len() > 1).to_string())),
         ];
         let all = single.into_iter().chain(self.node_tags().into_iter().map(|tag| ("node-tags", Some(tag))));
-        all.filter_map(|(key, value)| Some(Entry::known("global", key, value?))).collect()
+        all.filter_map(|(key, value)| Some(ConfigKey::known("global", key, value?))).collect()
     }
 
     fn find(&self) -> Result<Found> {
@@ -108,15 +108,15 @@ impl Driver for Google {
         Ok(found)
     }
 
-    fn template(&self, design: &Design) -> Result<Value> {
+    fn template(&self, infra_spec: &InfraSpec) -> Result<Value> {
         let site = self.assumed_site()?;
         let mut all: Vec<_> = self.shared(&site, &Holdings::default())?.into_iter().flatten().collect();
-        for (group, script) in designed(&self.spec, design, "gce", MOST_USER_DATA)? {
+        for (group, script) in groups_to_build(&self.spec, infra_spec, "gce", MOST_USER_DATA)? {
             let template = self.instance_template(&site, group, script);
             let (path, zones) = (template.path(), &group.order.zones);
             all.push(template);
             if is_control_plane(group) {
-                for (name, zone) in design.control_plane.iter().zip(zones.iter().cycle()) {
+                for (name, zone) in infra_spec.control_plane.iter().zip(zones.iter().cycle()) {
                     let (mut server, query) = self.server(name, zone, &path);
                     server.collection += &query;
                     all.push(server);
@@ -137,16 +137,16 @@ impl Driver for Google {
         self.prepare().map(drop)
     }
 
-    fn survey(&self) -> Result<Estate> {
-        self.estate()
+    fn survey(&self) -> Result<InfraStatus> {
+        self.status()
     }
 
-    fn compare(&self, design: &Design) -> Result<Vec<Comparison>> {
-        self.comparisons(design)
+    fn compare(&self, infra_spec: &InfraSpec) -> Result<Vec<Comparison>> {
+        self.comparisons(infra_spec)
     }
 
-    fn build(&self, design: &Design, progress: Progress) -> Result<()> {
-        self.build_all(design, progress)
+    fn build(&self, infra_spec: &InfraSpec, progress: Progress) -> Result<()> {
+        self.build_all(infra_spec, progress)
     }
 
     fn remove(&self, instance: &Instance, progress: Progress) -> Result<()> {

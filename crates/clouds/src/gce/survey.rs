@@ -13,7 +13,7 @@ use super::machines::{AUTOSCALERS_KEY, USER_DATA_KEY, autoscalers};
 use super::resolve::Site;
 use crate::fields::Fields;
 use crate::groups::{Offer, listed};
-use crate::{Comparison, Design, Endpoint, Estate, Instance};
+use crate::{Comparison, Endpoint, InfraSpec, InfraStatus, Instance};
 
 /// One machine of a managed group, which may not exist yet.
 pub struct Member(pub Value);
@@ -53,39 +53,39 @@ impl Google {
         Ok(missing)
     }
 
-    pub(super) fn estate(&self) -> Result<Estate> {
+    pub(super) fn status(&self) -> Result<InfraStatus> {
         let holdings = self.holdings()?;
-        let mut estate = Estate::default();
+        let mut status = InfraStatus::default();
         if holdings.own.is_empty() {
-            return Ok(estate);
+            return Ok(status);
         }
         let address = |part| {
             let rule = holdings.all("forwardingRules").find(|rule| rule.name() == self.name(part))?;
             Some(format!("{}:6443", rule.body.text("IPAddress")))
         };
-        estate.endpoint =
+        status.endpoint =
             address("inside").zip(address("outside")).map(|(inside, it)| Endpoint { inside, outside: Some(it) });
         let shared = self.shared(&Site { lacks_proxies: false, ..self.assumed_site()? }, &holdings)?;
-        estate.is_unfinished = shared.iter().flatten().any(|it| holdings.at(&it.path()).is_none())
+        status.is_unfinished = shared.iter().flatten().any(|it| holdings.at(&it.path()).is_none())
             || !self.missing_backends(&holdings)?.is_empty()
             || holdings.of_group(TEMPLATES, CONTROL_PLANE_GROUP).len() != 1;
         let mut leaving = BTreeSet::new();
         for manager in holdings.all(MANAGERS) {
-            *estate.sizes.entry(manager.mark.group.clone()).or_default() += manager.size();
+            *status.sizes.entry(manager.mark.group.clone()).or_default() += manager.size();
             let mark = holdings.at(manager.template()).map(|template| template.mark.clone()).unwrap_or_default();
             let others = holdings.of_group(MANAGERS, &manager.mark.group);
             let is_alike =
                 |zone: &String| others.iter().any(|it| it.zone() == zone && it.template() == manager.template());
             let members = self.members(manager)?;
-            estate.is_unfinished |= manager.mark.starting || !mark.zones.iter().all(is_alike);
-            estate.is_unfinished |= mark.bounds.is_none() && members.iter().any(|member| member.is("CREATING"));
+            status.is_unfinished |= manager.mark.starting || !mark.zones.iter().all(is_alike);
+            status.is_unfinished |= mark.bounds.is_none() && members.iter().any(|member| member.is("CREATING"));
             leaving.extend(members.iter().filter(|member| member.is("DELETING")).map(|it| it.name().to_owned()));
         }
-        estate.instances = holdings.all(INSTANCES).filter(|it| !leaving.contains(it.name())).map(instance).collect();
-        Ok(estate)
+        status.instances = holdings.all(INSTANCES).filter(|it| !leaving.contains(it.name())).map(instance).collect();
+        Ok(status)
     }
 
-    pub(super) fn comparisons(&self, design: &Design) -> Result<Vec<Comparison>> {
+    pub(super) fn comparisons(&self, infra_spec: &InfraSpec) -> Result<Vec<Comparison>> {
         let holdings = self.holdings_of(&[MANAGERS, TEMPLATES, "firewalls"])?;
         let firewall = holdings.all("firewalls").find(|rule| rule.name() == self.name("allow-from"));
         let mut all = vec![Comparison {
@@ -95,7 +95,7 @@ impl Google {
             found: firewall.and_then(|rule| listed(rule.body.texts("sourceRanges"))),
         }];
         for group in &self.spec.groups {
-            let wanted = Offer::of(group, &self.image(group), group.order.zones.clone(), design);
+            let wanted = Offer::of(group, &self.image(group), group.order.zones.clone(), infra_spec);
             let template = match holdings.of_group(MANAGERS, &group.name).first() {
                 Some(manager) => holdings.at(manager.template()),
                 None => {

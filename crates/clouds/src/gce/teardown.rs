@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
 use super::Google;
-use super::api::{PATIENCE, Refusal, last_part, path, unless};
+use super::api::{Refusal, TIMEOUT, last_part, path, unless};
 use super::holdings::{Held, INSTANCES, KINDS, MANAGERS};
 use super::shared::SHARED_PROXIES;
 use crate::fields::Fields;
@@ -20,9 +20,7 @@ impl Google {
             if let Some(member) = find()? {
                 let body = json!({"instances": [member.0["instance"]], "skipInstancesOnValidationError": true});
                 self.api()?.change("POST", &format!("{}/deleteInstances", manager.path()), &body)?;
-                return wait_for(&format!("{} to end", instance.name), PATIENCE, || {
-                    Ok(find()?.is_none().then_some(()))
-                });
+                return wait_for(&format!("{} to end", instance.name), TIMEOUT, || Ok(find()?.is_none().then_some(())));
             }
         }
         self.delete_all(holdings.all(INSTANCES).filter(|server| server.body["id"] == *instance.id))

@@ -8,8 +8,8 @@ use kubeplumb_spec::CONTROL_PLANE_GROUP;
 use super::Cluster;
 use super::record::{Make, Pool, Record, Site, number};
 use super::resolve::Resolved;
-use crate::groups::{designed, is_control_plane};
-use crate::{Design, Instance};
+use crate::groups::{groups_to_build, is_control_plane};
+use crate::{InfraSpec, Instance};
 
 /// Nova takes 65,535 characters of base64.
 const MOST_USER_DATA: usize = 49_149;
@@ -25,12 +25,19 @@ pub struct Layout {
 
 impl Cluster {
     /// `now` is the stack's layout, if there is one, and `live` holds all of its servers.
-    pub fn next(&self, resolved: Resolved, design: &Design, now: Option<&Layout>, live: &[Instance]) -> Result<Layout> {
-        let groups = designed(&self.spec, design, "Nova", MOST_USER_DATA)?;
+    pub fn next(
+        &self,
+        resolved: Resolved,
+        infra_spec: &InfraSpec,
+        now: Option<&Layout>,
+        live: &[Instance],
+    ) -> Result<Layout> {
+        let groups = groups_to_build(&self.spec, infra_spec, "Nova", MOST_USER_DATA)?;
         let Resolved { site, makes } = resolved;
         let old = now.map(|now| &now.record);
         let site = self.lasting_site(site, old, live)?;
-        let control_plane = control_plane(&makes[CONTROL_PLANE_GROUP], design, old.map(|old| &old.control_plane), live);
+        let control_plane =
+            control_plane(&makes[CONTROL_PLANE_GROUP], infra_spec, old.map(|old| &old.control_plane), live);
         check_endpoint(&site, control_plane.kept.len())?;
 
         let mut workers = old.map(|old| old.workers.clone()).unwrap_or_default();
@@ -150,15 +157,15 @@ pub fn check_endpoint(site: &Site, machines: usize) -> Result<()> {
     Ok(())
 }
 
-fn control_plane(make: &Make, design: &Design, old: Option<&Pool>, live: &[Instance]) -> Pool {
+fn control_plane(make: &Make, infra_spec: &InfraSpec, old: Option<&Pool>, live: &[Instance]) -> Pool {
     let mut kept: BTreeMap<_, _> =
         of(live, CONTROL_PLANE_GROUP).filter_map(|name| Some((name.to_owned(), old?.make_of(name).clone()))).collect();
-    for name in &design.control_plane {
+    for name in &infra_spec.control_plane {
         let emptiest = make.zones.iter().min_by_key(|zone| kept.values().filter(|it| it.zones.contains(zone)).count());
         let placed = Make { zones: emptiest.into_iter().cloned().collect(), ..make.clone() };
         kept.entry(name.clone()).or_insert(placed);
     }
-    let user_data = design.user_data.get(CONTROL_PLANE_GROUP).or(old.map(|old| &old.user_data));
+    let user_data = infra_spec.user_data.get(CONTROL_PLANE_GROUP).or(old.map(|old| &old.user_data));
     Pool { make: make.clone(), user_data: user_data.cloned().unwrap_or_default(), bounds: None, kept }
 }
 

@@ -8,10 +8,10 @@ use super::change::NODE_PORTS_FLAG;
 use super::record::{Make, Named, Network, Record};
 use super::session::Session;
 use crate::groups::{Offer, is_control_plane};
-use crate::{Comparison, Design};
+use crate::{Comparison, InfraSpec};
 
 impl Cluster {
-    pub fn comparisons(&self, session: &Session, design: &Design) -> Result<Vec<Comparison>> {
+    pub fn comparisons(&self, session: &Session, infra_spec: &InfraSpec) -> Result<Vec<Comparison>> {
         let resolved = self.resolve(session)?;
         let record = self.stack(session)?.map(|stack| stack.layout.record);
         let record = record.as_ref();
@@ -37,7 +37,7 @@ impl Cluster {
             let make = &resolved.makes[&group.name];
             let wanted = Offer {
                 autoscale: group.order.autoscale,
-                user_data: design.user_data.get(&group.name).cloned(),
+                user_data: infra_spec.user_data.get(&group.name).cloned(),
                 ..offer(make, pool.map(|pool| &pool.make))
             };
             let found = pool.map(|pool| Offer {

@@ -8,7 +8,7 @@ use super::Cluster;
 use super::credentials::application_login;
 use super::session::Service::{Cinder, Keystone, Octavia};
 use super::session::{Session, accepted, escaped, items, text};
-use crate::{Entry, Found, Progress};
+use crate::{ConfigKey, Found, Progress};
 
 /// Keys of `Found`. Those that are not named here are keys of the file.
 pub const PROJECT: &str = "project";
@@ -21,12 +21,12 @@ const SUBNET: &str = "subnet-id";
 const FLOATING: &str = "floating-network-id";
 
 impl Cluster {
-    pub fn entries(&self, found: &Found) -> Vec<Entry> {
+    pub fn entries(&self, found: &Found) -> Vec<ConfigKey> {
         let has = |key: &&str| found.0.contains_key(*key);
-        let mut entries = ["auth-url", REGION, ID].map(|key| Entry::from(found, "Global", key)).to_vec();
-        entries.push(Entry::from(found, "Global", SECRET).secret());
+        let mut entries = ["auth-url", REGION, ID].map(|key| ConfigKey::from(found, "Global", key)).to_vec();
+        entries.push(ConfigKey::from(found, "Global", SECRET).secret());
         let optional = ["os-endpoint-type", "cafilecontents", "tls-insecure"];
-        entries.extend(optional.into_iter().filter(has).map(|key| Entry::from(found, "Global", key)));
+        entries.extend(optional.into_iter().filter(has).map(|key| ConfigKey::from(found, "Global", key)));
 
         let mut keys = vec!["enabled"];
         if !self.has_own_hosts() || self.section.network.is_some() || self.section.subnet.is_some() {
@@ -36,7 +36,7 @@ impl Cluster {
         if has(&FLOATING) || !has(&"enabled") {
             keys.push(FLOATING);
         }
-        entries.extend(keys.into_iter().map(|key| Entry::from(found, "LoadBalancer", key)));
+        entries.extend(keys.into_iter().map(|key| ConfigKey::from(found, "LoadBalancer", key)));
         entries
     }
 

@@ -22,8 +22,8 @@ pub struct Credentials {
 macro_rules! entry {
     ($($key:ident)*) => {
         #[derive(Default, Serialize, Deserialize)]
-        struct Entry {
-            auth: Option<Box<Entry>>,
+        struct CloudEntry {
+            auth: Option<Box<CloudEntry>>,
             $($key: Option<String>,)*
         }
     };
@@ -38,7 +38,7 @@ entry! {
 
 #[derive(Deserialize)]
 struct File {
-    clouds: Option<BTreeMap<String, Entry>>,
+    clouds: Option<BTreeMap<String, CloudEntry>>,
 }
 
 impl Credentials {
@@ -174,7 +174,7 @@ fn search(stem: &str, environment: &Environment) -> Option<PathBuf> {
         .find(|path| path.is_file())
 }
 
-fn read(path: &Path) -> Result<BTreeMap<String, Entry>> {
+fn read(path: &Path) -> Result<BTreeMap<String, CloudEntry>> {
     let file: Option<File> = serde_saphyr::from_str(&fs_err::read_to_string(path)?).map_err(|error| {
         // The parser's own message would quote lines that hold passwords.
         let line = error.location().map(|at| format!(":{}", at.line())).unwrap_or_default();
@@ -183,7 +183,7 @@ fn read(path: &Path) -> Result<BTreeMap<String, Entry>> {
     Ok(file.and_then(|file| file.clouds).unwrap_or_default())
 }
 
-fn flat(mut entry: Entry) -> BTreeMap<String, String> {
+fn flat(mut entry: CloudEntry) -> BTreeMap<String, String> {
     let mut keys = entry.auth.take().map(|auth| flat(*auth)).unwrap_or_default();
     let outer = json!(entry);
     let texts = outer.as_object().into_iter().flatten().filter_map(|(key, value)| Some((key, value.as_str()?)));

@@ -13,7 +13,7 @@ use super::session::{Session, escaped, items, text};
 use super::stack::Stack;
 use super::template::API_PORT;
 use crate::lookup::Causes;
-use crate::{Design, Endpoint, Estate, Instance, Progress};
+use crate::{Endpoint, InfraSpec, InfraStatus, Instance, Progress};
 
 type NamesByGroup = BTreeMap<String, Vec<String>>;
 
@@ -30,13 +30,13 @@ impl Cluster {
         causes.finish()
     }
 
-    pub fn estate(&self, session: &Session) -> Result<Estate> {
-        let Some(stack) = self.stack(session)? else { return Ok(Estate::default()) };
+    pub fn status(&self, session: &Session) -> Result<InfraStatus> {
+        let Some(stack) = self.stack(session)? else { return Ok(InfraStatus::default()) };
         let instances = self.instances(session, &stack)?;
         let address = |key| stack.address(key).map(|address| format!("{address}:{API_PORT}"));
         let outside = address("outside");
         let is_whole = outside.is_some() || stack.layout.record.site.external_network.is_none();
-        Ok(Estate {
+        Ok(InfraStatus {
             endpoint: address("inside").filter(|_| is_whole).map(|inside| Endpoint { inside, outside }),
             is_unfinished: !stack.is_finished() || stack.layout.lacks_servers(&instances),
             sizes: stack.layout.intended_sizes(),
@@ -44,17 +44,17 @@ impl Cluster {
         })
     }
 
-    pub fn build_machines(&self, session: &Session, design: &Design, progress: Progress) -> Result<()> {
+    pub fn build_machines(&self, session: &Session, infra_spec: &InfraSpec, progress: Progress) -> Result<()> {
         let resolved = self.resolve(session)?;
         let (name, none) = (self.stack_name(), BTreeMap::new());
         let Some(mut stack) = self.idle_stack(session, progress)? else {
-            let layout = self.next(resolved, design, None, &[])?;
+            let layout = self.next(resolved, infra_spec, None, &[])?;
             progress(&format!("creating the stack {name}"));
             return self.submit(session, None, &layout, &none).map(drop);
         };
         ensure!(!stack.status().starts_with("DELETE"), "the stack `{name}` is partly deleted; finish with `destroy`");
         let (members, live) = self.census(session, &stack)?;
-        let layout = self.next(resolved, design, Some(&stack.layout), &live)?;
+        let layout = self.next(resolved, infra_spec, Some(&stack.layout), &live)?;
         let removed = vacant(&members, &live);
         let lost_control_plane =
             stack.layout.with_only(&live).record.control_plane != stack.layout.record.control_plane;

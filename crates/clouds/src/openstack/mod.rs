@@ -26,7 +26,7 @@ pub(crate) use cinder::cinder_objects;
 use credentials::Credentials;
 use session::Session;
 
-use crate::{Comparison, Design, Driver, Entry, Estate, Found, Instance, Progress};
+use crate::{Comparison, ConfigKey, Driver, Found, InfraSpec, InfraStatus, Instance, Progress};
 
 /// Panics unless the spec's cloud is OpenStack.
 pub fn driver(spec: &Spec, owner: &str, known: &Found) -> Box<dyn Driver> {
@@ -100,7 +100,7 @@ impl Cluster {
 }
 
 impl Driver for Cluster {
-    fn config(&self, found: &Found) -> Vec<Entry> {
+    fn config(&self, found: &Found) -> Vec<ConfigKey> {
         self.entries(found)
     }
 
@@ -116,8 +116,8 @@ impl Driver for Cluster {
         Ok(found)
     }
 
-    fn template(&self, design: &Design) -> Result<Value> {
-        let layout = self.next(self.resolve(self.session()?)?, design, None, &[])?;
+    fn template(&self, infra_spec: &InfraSpec) -> Result<Value> {
+        let layout = self.next(self.resolve(self.session()?)?, infra_spec, None, &[])?;
         let mut request = template::request(&layout, &Default::default());
         request["stack_name"] = self.stack_name().into();
         Ok(request)
@@ -127,16 +127,16 @@ impl Driver for Cluster {
         if self.has_own_hosts() { self.find().map(drop) } else { self.check_machines(self.session()?) }
     }
 
-    fn survey(&self) -> Result<Estate> {
-        self.estate(self.session()?)
+    fn survey(&self) -> Result<InfraStatus> {
+        self.status(self.session()?)
     }
 
-    fn compare(&self, design: &Design) -> Result<Vec<Comparison>> {
-        self.comparisons(self.session()?, design)
+    fn compare(&self, infra_spec: &InfraSpec) -> Result<Vec<Comparison>> {
+        self.comparisons(self.session()?, infra_spec)
     }
 
-    fn build(&self, design: &Design, progress: Progress) -> Result<()> {
-        self.build_machines(self.session()?, design, progress)
+    fn build(&self, infra_spec: &InfraSpec, progress: Progress) -> Result<()> {
+        self.build_machines(self.session()?, infra_spec, progress)
     }
 
     fn remove(&self, instance: &Instance, progress: Progress) -> Result<()> {

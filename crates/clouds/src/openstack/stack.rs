@@ -18,7 +18,7 @@ use crate::Progress;
 use crate::http::wait_for;
 
 /// Heat itself gives up after an hour.
-const PATIENCE: Duration = Duration::from_secs(65 * 60);
+const TIMEOUT: Duration = Duration::from_secs(65 * 60);
 /// Heat accepts a deletion before it shows that it has begun.
 const DELETION_LAG: Duration = Duration::from_secs(15);
 
@@ -175,7 +175,7 @@ impl Cluster {
 
     /// Or until the stack is gone.
     fn wait_until(&self, session: &Session, is_done: impl Fn(&Value) -> bool) -> Result<Option<Value>> {
-        wait_for(&format!("the stack `{}`", self.stack_name()), PATIENCE, || {
+        wait_for(&format!("the stack `{}`", self.stack_name()), TIMEOUT, || {
             Ok(Some(self.listed(session)?).filter(|shown| shown.as_ref().is_none_or(&is_done)))
         })
     }

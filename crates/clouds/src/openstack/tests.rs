@@ -11,7 +11,7 @@ use super::credentials::{Credentials, Environment};
 use super::record::{self, Make, Named, Network, Record, Site};
 use super::resolve::Resolved;
 use super::{Cluster, template};
-use crate::{Comparison, Design, Found, Instance};
+use crate::{Comparison, Found, InfraSpec, Instance};
 
 const ONE: &str = "clouds:\n  a:\n    region_name: One\n    verify: false\n    auth: {username: u, project_id: p}\n";
 
@@ -121,8 +121,8 @@ fn layout(flavor: &str, text: &str, now: Option<&Layout>, live: &[Instance]) -> 
     let site = Site { network, external_network: Some("public".into()), has_balancer: false, balancer_provider: None };
     let makes = spec.groups.iter().map(|group| (group.name.clone(), make.clone())).collect();
     let user_data = spec.groups.iter().map(|group| (group.name.clone(), text.to_owned())).collect();
-    let design = Design { control_plane: vec!["shop-control-plane-1".into()], user_data };
-    Cluster::new(&spec, "owner", &Found::default()).next(Resolved { site, makes }, &design, now, live).unwrap()
+    let infra_spec = InfraSpec { control_plane: vec!["shop-control-plane-1".into()], user_data };
+    Cluster::new(&spec, "owner", &Found::default()).next(Resolved { site, makes }, &infra_spec, now, live).unwrap()
 }
 
 fn worker(request: &Value) -> Value {

@@ -145,7 +145,7 @@ pub fn credentials_of_another_account_are_refused(rig: &Rig) {
 /// It comes last, so that it sees what the others have sent.
 pub fn cfn_lint_passes_every_template(rig: &Rig) {
     let cluster = rig.cluster(1, json!({"web": {"count": 1}}));
-    let rendered = cluster.driver().template(&cluster.design()).unwrap();
+    let rendered = cluster.driver().template(&cluster.infra_spec()).unwrap();
     let mut templates: Vec<_> = rendered["Stacks"].as_object().unwrap().values().map(Value::to_string).collect();
     templates.push(templates[0].replace("EnableDnsSupport", "Misspelt"));
     let findings = rig.server.control("lint", json!(templates));

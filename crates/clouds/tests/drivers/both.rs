@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use kubeplumb_clouds::Estate;
+use kubeplumb_clouds::InfraStatus;
 use serde_json::json;
 
 use crate::cluster::{Rig, refused};
@@ -12,28 +12,28 @@ pub fn a_cluster_is_built_as_asked_and_leaves_nothing(rig: &Rig) {
     let web = json!({"count": 4, "machine": {"dataVolume": "20Gi"}});
     let cluster = rig.cluster(3, json!({"web": web, "web-2": {"autoscale": {"max": 5}}}));
     cluster.driver().check().unwrap();
-    assert_eq!((cluster.survey(), rig.server.inventory()), (Estate::default(), before.clone()));
+    assert_eq!((cluster.survey(), rig.server.inventory()), (InfraStatus::default(), before.clone()));
 
-    let mut first = cluster.design();
+    let mut first = cluster.infra_spec();
     first.user_data.retain(|group, _| group == "control-plane");
     cluster.driver().build(&first, &|_| ()).unwrap();
-    let estate = cluster.survey();
-    assert_eq!(Vec::from_iter(estate.instances.iter().map(|it| it.name.clone())), first.control_plane);
-    assert!(estate.sizes.is_empty() && estate.instances.iter().all(|it| it.public.is_some()));
-    let endpoint = estate.endpoint.unwrap();
+    let status = cluster.survey();
+    assert_eq!(Vec::from_iter(status.instances.iter().map(|it| it.name.clone())), first.control_plane);
+    assert!(status.sizes.is_empty() && status.instances.iter().all(|it| it.public.is_some()));
+    let endpoint = status.endpoint.unwrap();
     assert!(endpoint.inside.ends_with(":6443") && endpoint.outside.as_ref().unwrap().ends_with(":6443"));
 
     cluster.build().unwrap();
     cluster.is_settled();
-    let (estate, machines) = (cluster.survey(), cluster.machines());
-    assert_eq!(estate.endpoint, Some(endpoint));
-    assert_eq!(estate.sizes, [("web".into(), 4), ("web-2".into(), 0)].into());
-    assert_eq!((estate.instances.len(), machines.len()), (7, 7));
+    let (status, machines) = (cluster.survey(), cluster.machines());
+    assert_eq!(status.endpoint, Some(endpoint));
+    assert_eq!(status.sizes, [("web".into(), 4), ("web-2".into(), 0)].into());
+    assert_eq!((status.instances.len(), machines.len()), (7, 7));
     let mut zones = BTreeSet::new();
-    for instance in &estate.instances {
+    for instance in &status.instances {
         let machine = machines.iter().find(|machine| machine.name == instance.name).unwrap();
         assert_eq!((Some(machine.private), machine.public), (instance.private, instance.public));
-        assert_eq!(machine.user_data, cluster.design().user_data[&instance.group]);
+        assert_eq!(machine.user_data, cluster.infra_spec().user_data[&instance.group]);
         zones.insert((&instance.group, &machine.zone));
     }
     assert_eq!(zones.len(), 6);
@@ -44,7 +44,7 @@ pub fn a_cluster_is_built_as_asked_and_leaves_nothing(rig: &Rig) {
     assert_eq!(rig.server.inventory(), built);
     cluster.destroy().unwrap();
     cluster.destroy().unwrap();
-    assert_eq!((cluster.survey(), rig.server.inventory()), (Estate::default(), before));
+    assert_eq!((cluster.survey(), rig.server.inventory()), (InfraStatus::default(), before));
 }
 
 pub fn an_edit_changes_only_what_new_machines_get(rig: &Rig) {
@@ -132,7 +132,7 @@ pub fn a_lost_server_is_made_again(rig: &Rig) {
 pub fn throttling_and_expired_credentials_are_ridden_out(rig: &Rig) {
     let cluster = rig.cluster(1, json!({}));
     let progress = |_: &str| rig.server.set_faults(json!({"throttle": 2, "expire": true}));
-    cluster.driver().build(&cluster.design(), &progress).unwrap();
+    cluster.driver().build(&cluster.infra_spec(), &progress).unwrap();
     assert_eq!(cluster.machines().len(), 1);
     cluster.driver().destroy(&progress).unwrap();
 }
@@ -176,8 +176,8 @@ pub fn work_that_is_cut_short_anywhere_is_finished(rig: &Rig) {
         assert!((4..99).contains(&cuts), "{cuts}");
     };
     let owed = || {
-        let estate = cluster.survey();
-        let seems_done = !estate.is_unfinished && estate.instances.len() == 3 && cluster.differences().is_empty();
+        let status = cluster.survey();
+        let seems_done = !status.is_unfinished && status.instances.len() == 3 && cluster.differences().is_empty();
         if seems_done {
             rig.server.set_faults(json!({"cut_after": 0}));
             cluster.build().expect("there was more to change");

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use anyhow::Result;
-use kubeplumb_clouds::{Design, Driver, Estate, Found, Instance, control_plane_name};
+use kubeplumb_clouds::{Driver, Found, InfraSpec, InfraStatus, Instance, control_plane_name};
 use kubeplumb_spec::Spec;
 use serde_json::{Value, json};
 
@@ -61,17 +61,17 @@ impl Cluster<'_> {
         (self.rig.driver)(&self.parsed(), self.owner, &self.known)
     }
 
-    pub fn design(&self) -> Design {
+    pub fn infra_spec(&self) -> InfraSpec {
         let groups = self.parsed().groups;
         let script = |group: &str| format!("#!/bin/sh\n# {group}\n{}", self.script);
-        Design {
+        InfraSpec {
             control_plane: (1..=groups[0].count).map(|number| control_plane_name(&self.name, number)).collect(),
             user_data: groups.iter().map(|group| (group.name.clone(), script(&group.name))).collect(),
         }
     }
 
     pub fn build(&self) -> Result<()> {
-        self.driver().build(&self.design(), &|_| ())
+        self.driver().build(&self.infra_spec(), &|_| ())
     }
 
     pub fn remove(&self, instance: &Instance) {
@@ -82,7 +82,7 @@ impl Cluster<'_> {
         self.driver().destroy(&|_| ())
     }
 
-    pub fn survey(&self) -> Estate {
+    pub fn survey(&self) -> InfraStatus {
         self.driver().survey().unwrap()
     }
 
@@ -92,7 +92,7 @@ impl Cluster<'_> {
 
     /// Each is `GROUP SETTING`.
     pub fn differences(&self) -> Vec<String> {
-        let all = self.driver().compare(&self.design()).unwrap().into_iter();
+        let all = self.driver().compare(&self.infra_spec()).unwrap().into_iter();
         all.filter(|it| it.wanted != it.found).map(|it| format!("{} {}", it.group, it.setting)).collect()
     }
 

@@ -33,7 +33,7 @@ pub fn machines_are_fenced_and_described(rig: &Rig) {
     assert!(worker.get("serviceAccounts").is_none() && worker["networkInterfaces"][0].get("accessConfigs").is_none());
     let told = "AUTOSCALER_ENV_VARS: os=linux;arch=amd64;\
         node_labels=node-restriction.kubernetes.io/kubeplumb-group=web,tier=web;node_taints=only=web:NoSchedule";
-    let script = &cluster.design().user_data["web"];
+    let script = &cluster.infra_spec().user_data["web"];
     let metadata = [("user-data", &**script), ("startup-script", script), ("kube-env", told)];
     assert_eq!(worker["metadata"]["items"], json!(metadata.map(|(key, value)| json!({"key": key, "value": value}))));
 

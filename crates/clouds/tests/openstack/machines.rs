@@ -13,7 +13,7 @@ pub fn an_edit_reaches_only_new_servers(cloud: &OpenStack) {
     let first = cluster.reported(cloud);
     assert_eq!(Vec::from_iter(first.keys()), ["control-plane-1", "pool-0", "pool-1"]);
     assert_eq!([&first["pool-0"].zone, &first["pool-1"].zone], ["az1", "az2"]);
-    assert_eq!(first["pool-1"].user_data, cluster.design().user_data["pool"]);
+    assert_eq!(first["pool-1"].user_data, cluster.infra_spec().user_data["pool"]);
     assert_eq!(first["pool-1"].hostname, "edited-pool-1.novalocal");
     assert_eq!(cluster.differences(), [""; 0]);
     let sources = || {
@@ -48,7 +48,7 @@ pub fn an_edit_reaches_only_new_servers(cloud: &OpenStack) {
             cloud.demo.list(&format!("{NOVA}/servers/{}/os-instance-actions", server.instance_id), "instanceActions");
         assert_eq!(Vec::from_iter(actions.iter().map(|it| text(&it["action"]))), ["create"]);
     }
-    assert_eq!((&*newest.zone, &newest.user_data), ("az2", &cluster.design().user_data["pool"]));
+    assert_eq!((&*newest.zone, &newest.user_data), ("az2", &cluster.infra_spec().user_data["pool"]));
     let server = cluster_servers(cloud, "edited").pop().unwrap();
     assert_eq!(
         cloud.demo.get(&format!("{NOVA}/flavors/{}", text(&server["flavor"]["id"])))["flavor"]["name"],
@@ -79,8 +79,8 @@ pub fn a_failed_stack_gives_its_reason_and_is_mended(cloud: &OpenStack) {
     let mut cluster = Cluster::new(cloud, "failed");
     cluster.spec["nodeGroups"] = json!({"pool": {"count": 1, "machine": {"type": "m1.vast", "dataVolume": "1Gi"}}});
     assert_refused(cluster.build(), &["CREATE_FAILED", "group_pool", "No valid host"]);
-    let estate = cluster.driver().survey().unwrap();
-    assert!(estate.is_unfinished && estate.instances.iter().all(|it| it.group != "pool"));
+    let status = cluster.driver().survey().unwrap();
+    assert!(status.is_unfinished && status.instances.iter().all(|it| it.group != "pool"));
 
     cluster.spec["nodeGroups"]["pool"]["machine"]["type"] = "m1.small".into();
     cluster.build().unwrap();

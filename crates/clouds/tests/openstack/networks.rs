@@ -1,4 +1,4 @@
-use kubeplumb_clouds::Estate;
+use kubeplumb_clouds::InfraStatus;
 use serde_json::{Value, json};
 
 use crate::stand_ins::openstack::{NEUTRON, NOVA, OCTAVIA, OpenStack, text};
@@ -8,17 +8,17 @@ pub fn an_existing_network_is_used_and_left(cloud: &OpenStack) {
     let mut cluster = Cluster::new(cloud, "lodger");
     cluster.spec["provider"]["openstack"]["allowFrom"] = json!(["203.0.113.0/24"]);
     cluster.spec["nodeGroups"] = json!({"idle": {"count": 0}});
-    assert_eq!(cluster.driver().survey().unwrap(), Estate::default());
-    let template = cluster.driver().template(&cluster.design()).unwrap();
+    assert_eq!(cluster.driver().survey().unwrap(), InfraStatus::default());
+    let template = cluster.driver().template(&cluster.infra_spec()).unwrap();
     cloud.demo.send("POST", &format!("{}/stacks/preview", cloud.heat()), template).unwrap();
     cluster.build().unwrap();
-    let estate = cluster.driver().survey().unwrap();
+    let status = cluster.driver().survey().unwrap();
     let server = &cluster.reported(cloud)["control-plane-1"];
-    let endpoint = estate.endpoint.clone().unwrap();
+    let endpoint = status.endpoint.clone().unwrap();
     assert_eq!(endpoint.inside, format!("{}:6443", server.private));
     assert_eq!(endpoint.outside, Some(format!("{}:6443", server.public.unwrap())));
-    assert_eq!((estate.instances[0].private, estate.instances[0].public), (Some(server.private), server.public));
-    assert_eq!(estate.sizes, [("idle".into(), 0)].into());
+    assert_eq!((status.instances[0].private, status.instances[0].public), (Some(server.private), server.public));
+    assert_eq!(status.sizes, [("idle".into(), 0)].into());
     assert_eq!(ingress(cloud, "lodger-control-plane"), ["tcp 22-22 203.0.113.0/24", "tcp 6443-6443 203.0.113.0/24"]);
     assert_eq!(ingress(cloud, "lodger-nodes"), ["own", "tcp 30000-32767 10.0.0.0/24", "udp 30000-32767 10.0.0.0/24"]);
 
@@ -38,7 +38,7 @@ pub fn an_existing_network_is_used_and_left(cloud: &OpenStack) {
     assert_eq!(cluster.differences(), ["/provider.openstack.allowFrom"]);
     cluster.build().unwrap();
     let mended = cluster.driver().survey().unwrap();
-    assert_eq!((&mended.endpoint, mended.sizes.len()), (&estate.endpoint, 0));
+    assert_eq!((&mended.endpoint, mended.sizes.len()), (&status.endpoint, 0));
     assert_eq!(cluster.reported(cloud)["control-plane-1"].public, server.public);
     assert_eq!(ingress(cloud, "lodger-control-plane"), ["tcp 22-22 192.0.2.0/24", "tcp 6443-6443 192.0.2.0/24"]);
 

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use kubeplumb_clouds::http::wait_for;
-use kubeplumb_clouds::{Design, Driver, Found, Instance, control_plane_name, openstack};
+use kubeplumb_clouds::{Driver, Found, InfraSpec, Instance, control_plane_name, openstack};
 use kubeplumb_spec::Spec;
 use serde_json::{Value, json};
 
@@ -34,9 +34,9 @@ impl Cluster {
         openstack::driver(&self.parsed(), self.owner, &self.found)
     }
 
-    pub fn design(&self) -> Design {
+    pub fn infra_spec(&self) -> InfraSpec {
         let groups = self.parsed().groups;
-        Design {
+        InfraSpec {
             control_plane: (1..=groups[0].count).map(|number| control_plane_name(self.name, number)).collect(),
             user_data: groups
                 .into_iter()
@@ -46,7 +46,7 @@ impl Cluster {
     }
 
     pub fn build(&self) -> anyhow::Result<()> {
-        self.driver().build(&self.design(), &|step| eprintln!("{}: {step}", self.name))
+        self.driver().build(&self.infra_spec(), &|step| eprintln!("{}: {step}", self.name))
     }
 
     pub fn instance(&self, suffix: &str) -> Instance {
@@ -66,7 +66,7 @@ impl Cluster {
 
     /// The settings that differ, as `group/setting`.
     pub fn differences(&self) -> Vec<String> {
-        let all = self.driver().compare(&self.design()).unwrap();
+        let all = self.driver().compare(&self.infra_spec()).unwrap();
         all.iter().filter(|it| it.wanted != it.found).map(|it| format!("{}/{}", it.group, it.setting)).collect()
     }
 

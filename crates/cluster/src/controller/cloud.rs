@@ -28,8 +28,8 @@ pub async fn serve(client: &Client, home: Home) -> Result<Infallible> {
     ]);
     loop {
         let passed = timeout(Duration::from_secs(120), pass(client, home)).await?;
-        let patience = passed.inspect_err(|error| tracing::warn!("{error:#}")).map_or(5, |()| 300);
-        let _ = timeout(Duration::from_secs(patience), updates.next()).await;
+        let time_limit = passed.inspect_err(|error| tracing::warn!("{error:#}")).map_or(5, |()| 300);
+        let _ = timeout(Duration::from_secs(time_limit), updates.next()).await;
         sleep(Duration::from_millis(200)).await;
         while updates.next().now_or_never().flatten().is_some() {}
     }

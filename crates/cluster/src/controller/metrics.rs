@@ -10,11 +10,11 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::{Response, StatusCode};
 use hyper_util::rt::TokioIo;
-use kubeplumb_bundle::DriftKind;
+use kubeplumb_protocol::DriftKind;
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 
-use crate::Member;
+use crate::NodeInfo;
 use crate::rollout::Rollout;
 
 /// What the leader saw last. Another controller has nothing.
@@ -22,7 +22,7 @@ use crate::rollout::Rollout;
 pub struct Metrics(watch::Sender<Option<String>>);
 
 impl Metrics {
-    pub(super) fn set(&self, rollout: &Rollout, nodes: &BTreeMap<String, Member>) {
+    pub(super) fn set(&self, rollout: &Rollout, nodes: &BTreeMap<String, NodeInfo>) {
         self.0.send_replace(Some(describe(rollout, nodes)));
     }
 
@@ -53,12 +53,12 @@ impl Metrics {
 }
 
 /// A group's name is the value of a Kubernetes label, so it needs no escaping.
-fn describe(rollout: &Rollout, nodes: &BTreeMap<String, Member>) -> String {
+fn describe(rollout: &Rollout, nodes: &BTreeMap<String, NodeInfo>) -> String {
     const KINDS: [(DriftKind, &str); 3] =
         [(DriftKind::Edited, "edited"), (DriftKind::Shadowed, "shadowed"), (DriftKind::Stale, "stale")];
     let (mut states, mut drifted) = (BTreeMap::new(), BTreeMap::new());
     for node in nodes.values() {
-        *states.entry((&*node.group, node.standing(rollout))).or_insert(0) += 1;
+        *states.entry((&*node.group, node.phase(rollout))).or_insert(0) += 1;
         for (kind, word) in KINDS {
             let has_it = node.report.iter().flat_map(|report| &report.drift).any(|item| item.kind == kind);
             *drifted.entry((&*node.group, word)).or_insert(0) += i128::from(has_it);

@@ -18,7 +18,7 @@ pub(crate) use leader::LEASE;
 pub use metrics::Metrics;
 
 use crate::names::HEAD;
-use crate::{Member, Trust, View};
+use crate::{NodeInfo, Trust, View};
 
 const FIRST_RETRY: Duration = Duration::from_millis(50);
 
@@ -60,20 +60,20 @@ async fn lead(client: Client, config: Config, name: &str, home: Home, metrics: &
         // Without them the next pass could send the same patches again.
         patched.nodes.iter().for_each(|node| _ = view.put(node));
         metrics.set(controller.rollout(), &view.nodes);
-        let patience = match controller.is_busy() {
+        let time_limit = match controller.is_busy() {
             _ if !patched.nodes.is_empty() => Duration::ZERO,
             _ if patched.was_overtaken => retry,
             true => Duration::from_secs(1),
             false => Duration::from_secs(5),
         };
-        view.follow(patience).await?;
+        view.follow(time_limit).await?;
         // It grows, in case the watch has stalled.
         retry = if patched.was_overtaken { (retry * 2).min(Duration::from_secs(1)) } else { FIRST_RETRY };
     }
 }
 
 /// A client of that control-plane node's own API server.
-fn api_server_of(node: &Member, config: &Config) -> Option<Client> {
+fn api_server_of(node: &NodeInfo, config: &Config) -> Option<Client> {
     let mut config = config.clone();
     config.cluster_url = format!("https://{}:6443", node.address.as_ref()?).parse().ok()?;
     Client::try_from(config).ok()

@@ -12,14 +12,14 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Node;
 use kube::api::PostParams;
 use kube::{Client, Config};
-use kubeplumb_bundle::Bundle;
+use kubeplumb_protocol::Bundle;
 
 use super::Home;
-use crate::names::{CONTROL_PLANE, MARKS_LABEL, ROLLOUT};
+use crate::names::{BUNDLE_LABEL, CONTROL_PLANE, ROLLOUT};
 use crate::rollout::{Rollout, Step, World, control_plane_runs, decide, next_in_line, workloads};
 use crate::store::BadBundle;
 use crate::trial::Awaited;
-use crate::{Member, Order, Release, State, View, access, drain, event, store};
+use crate::{NodeInfo, Order, Release, State, View, access, drain, event, store};
 
 /// The rest wait for the next pass, so that turns go on while thousands of nodes are told of a release.
 const PATCHES_EACH_PASS: usize = 256;
@@ -98,7 +98,7 @@ impl Controller {
             release: release.sequence,
             kubernetes: release.kubernetes(),
             bundles: &release.groups,
-            pace: release.pace,
+            strategy: release.strategy,
             gates: &release.gates,
             available: &self.available(&release, view).await?,
             drains: &self.drain(&release, view).await?,
@@ -125,7 +125,7 @@ impl Controller {
         }
 
         let awaited = Awaited::in_cluster(&release.fixed, self.rollout.best_trial);
-        let is_urgent = |node: &&Member| node.is_control_plane() || self.rollout.slots.contains_key(&node.name);
+        let is_urgent = |node: &&NodeInfo| node.is_control_plane() || self.rollout.slots.contains_key(&node.name);
         let nodes = view.nodes.values().filter(is_urgent).chain(view.nodes.values().filter(|node| !is_urgent(node)));
         let next = next_in_line(&self.rollout, &world).map(|node| &node.name);
         let order = |name| Order { is_next: next == Some(name), ..self.rollout.order_for(name, view.nodes.len()) };
@@ -208,7 +208,7 @@ impl Controller {
 
     /// The release's bundles, and those that Nodes have their labels from.
     async fn load_bundles(&mut self, release: &Release, view: &View) -> Result<Result<(), BadBundle>> {
-        let marked = view.nodes.values().filter_map(|node| node.labels.get(MARKS_LABEL));
+        let marked = view.nodes.values().filter_map(|node| node.labels.get(BUNDLE_LABEL));
         let mut needed: BTreeSet<String> = BTreeSet::from_iter(marked).into_iter().cloned().collect();
         for reference in release.groups.values() {
             if !self.bundles.contains_key(&reference.name()) {
@@ -255,7 +255,7 @@ impl Controller {
         let cordoned = draining.filter_map(|(name, _)| view.nodes.get(name)).filter(|node| {
             node.unschedulable && node.state_for(release.sequence) == Some(&State::Waiting { drain: true })
         });
-        let evict = async |node: &Member| Ok((node.name.clone(), drain::evict(&self.client, node).await?));
+        let evict = async |node: &NodeInfo| Ok((node.name.clone(), drain::evict(&self.client, node).await?));
         stream::iter(cordoned).map(evict).buffer_unordered(16).try_collect().await
     }
 
@@ -265,7 +265,7 @@ impl Controller {
         if !control_plane().any(|node| node.waits_for(release.sequence) || node.wants_renewal()) {
             return BTreeSet::new();
         }
-        let ask = async |node: &Member| {
+        let ask = async |node: &NodeInfo| {
             let client = super::api_server_of(node, &self.config)?;
             let answer = client.request_text(http::Request::get("/readyz").body(Vec::new()).ok()?);
             tokio::time::timeout(Duration::from_secs(3), answer).await.ok()?.ok().map(|_| node.name.clone())

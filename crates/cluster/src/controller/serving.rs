@@ -18,7 +18,7 @@ use kube::api::{ListParams, Patch, PatchParams};
 use kube::runtime::WatchStreamExt;
 use kube::runtime::watcher::{self, Event, watcher};
 use kube::{Api, Client, ResourceExt};
-use kubeplumb_bundle::sha256;
+use kubeplumb_protocol::sha256;
 use serde_json::json;
 use tokio::time::timeout;
 use x509_parser::extensions::{GeneralName, ParsedExtension};
@@ -26,7 +26,7 @@ use x509_parser::pem::parse_x509_pem;
 use x509_parser::prelude::{FromDer, X509CertificationRequest};
 
 use super::Home;
-use crate::Ledger;
+use crate::ReleaseHistory;
 use crate::names::{ADDRESSES_LABEL, GROUP_LABEL};
 use crate::slim::SlimNode;
 
@@ -63,8 +63,8 @@ fn is_open(request: &Request) -> bool {
 }
 
 async fn answer(client: &Client, home: Home, open: &mut BTreeMap<String, Request>) -> Result<()> {
-    let ledger = Ledger::read(client, &(home.trust)()?).await?;
-    let fixed = &ledger.newest().context("the cluster has no genuine release")?.fixed;
+    let history = ReleaseHistory::read(client, &(home.trust)()?).await?;
+    let fixed = &history.newest().context("the cluster has no genuine release")?.fixed;
     // From the API server's cache, which spares etcd.
     let nodes = Api::<SlimNode>::all(client.clone()).list(&ListParams::default().match_any()).await?;
     let nodes: Vec<Node> = nodes.into_iter().map(|it| it.0).collect();

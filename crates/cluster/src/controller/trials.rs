@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use kube::{Client, Config};
-use kubeplumb_bundle::TrialOutcome;
+use kubeplumb_protocol::TrialOutcome;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
@@ -14,7 +14,7 @@ use tokio::time::{sleep, timeout};
 use crate::rollout::Rollout;
 use crate::trial::maker::{Maker, Order};
 use crate::trial::{LABEL, TrialRequest, lead};
-use crate::{Member, View};
+use crate::{NodeInfo, View};
 
 /// An agent that asks for longer than this has died.
 const LONGEST: Duration = Duration::from_mins(10);
@@ -60,8 +60,8 @@ impl Trials {
         }
     }
 
-    fn order(&self, node: &Member, request: TrialRequest, view: &View, rollout: &Rollout) -> Order {
-        let neighbour = |other: &Member| {
+    fn order(&self, node: &NodeInfo, request: TrialRequest, view: &View, rollout: &Rollout) -> Order {
+        let neighbour = |other: &NodeInfo| {
             let last = other.report.as_ref()?.trial.as_ref()?;
             let is_sound = other.ready && last.outcome == TrialOutcome::Passed;
             let is_free = other.name != node.name && !rollout.slots.contains_key(&other.name);

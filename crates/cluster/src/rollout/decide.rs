@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use kubeplumb_bundle::{BundleRef, Gates, TrialOutcome};
+use kubeplumb_protocol::{BundleRef, Gates, TrialOutcome};
 
 use super::slots::{control_plane_runs, control_plane_size, grant, grant_renewal, is_waiting};
 use super::{Halt, Rollout, Slot, Step};
-use crate::ledger::KEPT_RELEASES;
-use crate::{Member, Pace, State, crowd};
+use crate::history::KEPT_RELEASES;
+use crate::{NodeInfo, RolloutStrategy, State, jitter};
 
 /// With it and a limit on slots, a rollout always fits in its ConfigMap.
 const OBSTACLE_BYTES: usize = 700;
@@ -21,12 +21,12 @@ pub struct World<'a> {
     pub kubernetes: &'a str,
     /// By group.
     pub bundles: &'a BTreeMap<String, BundleRef>,
-    pub pace: Pace,
+    pub strategy: RolloutStrategy,
     pub gates: &'a Gates,
     /// The available pods of each checked workload that exists. It is read while a node waits.
     pub available: &'a BTreeMap<String, u64>,
     pub now: i64,
-    pub nodes: &'a BTreeMap<String, Member>,
+    pub nodes: &'a BTreeMap<String, NodeInfo>,
     /// For each node that is being drained: what is in the way, or `None` once it is empty.
     pub drains: &'a BTreeMap<String, Option<String>>,
     /// The control-plane nodes whose API server and etcd answer.
@@ -36,7 +36,7 @@ pub struct World<'a> {
 impl World<'_> {
     /// How long a Ready node's agent has to answer a release before it is skipped.
     pub(super) fn answer_seconds(&self) -> i64 {
-        15 + crowd::exchange(self.nodes.len()).as_secs().cast_signed()
+        15 + jitter::exchange(self.nodes.len()).as_secs().cast_signed()
     }
 }
 
@@ -126,10 +126,10 @@ fn note_failures(next: &mut Rollout, world: &World) {
 }
 
 /// Returns the slot if the node keeps it.
-fn follow(slot: Slot, node: &Member, next: &mut Rollout, world: &World) -> Option<Slot> {
+fn follow(slot: Slot, node: &NodeInfo, next: &mut Rollout, world: &World) -> Option<Slot> {
     let superseded = slot.release != world.release;
     let state = node.state_for(world.release);
-    let seconds = world.pace.timeout_seconds;
+    let seconds = world.strategy.timeout_seconds;
     let halt = |next: &mut Rollout, reason| {
         next.halt.get_or_insert(Halt { node: node.name.clone(), reason });
     };
@@ -168,7 +168,7 @@ fn follow(slot: Slot, node: &Member, next: &mut Rollout, world: &World) -> Optio
     }
 }
 
-fn note_first_node(node: &Member, next: &mut Rollout) {
+fn note_first_node(node: &NodeInfo, next: &mut Rollout) {
     if node.is_trying() || node.trial().is_some_and(|outcome| outcome != TrialOutcome::Passed) {
         let count = next.inconclusive.entry(node.group.clone()).or_default();
         *count += 1;
@@ -181,12 +181,12 @@ fn note_first_node(node: &Member, next: &mut Rollout) {
     next.tried.insert(node.group.clone());
 }
 
-pub(super) fn is_unheard(node: &Member, world: &World) -> bool {
+pub(super) fn is_unheard(node: &NodeInfo, world: &World) -> bool {
     !node.is_down() && node.state_for(world.release).is_none()
 }
 
 pub(super) fn is_overdue(slot: &Slot, world: &World) -> bool {
     // A soak that a crash interrupts begins again, once.
     let soak = slot.soak_seconds.filter(|_| matches!(slot.step, Step::Turn(_))).unwrap_or(0);
-    world.now.abs_diff(slot.since) > world.pace.timeout_seconds + 2 * soak
+    world.now.abs_diff(slot.since) > world.strategy.timeout_seconds + 2 * soak
 }

@@ -10,15 +10,15 @@ use anyhow::{Context, Result};
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::Client;
 use kube::api::PostParams;
-use kubeplumb_bundle::TrialOutcome;
-use kubeplumb_bundle::format::Document;
+use kubeplumb_protocol::TrialOutcome;
+use kubeplumb_protocol::format::Document;
 use serde::{Deserialize, Serialize};
 
 pub use decide::{World, decide};
 pub use slots::{control_plane_runs, next_in_line};
 
 use crate::names::ROLLOUT;
-use crate::{Member, Order, Turn, store};
+use crate::{NodeInfo, Order, Turn, store};
 
 const KEY: &str = "rollout.json";
 
@@ -124,8 +124,8 @@ impl Rollout {
         }
     }
 
-    pub fn best_trial_with<'a>(&self, nodes: impl Iterator<Item = &'a Member>) -> Option<TrialOutcome> {
-        nodes.filter_map(Member::trial).max().max(self.best_trial)
+    pub fn best_trial_with<'a>(&self, nodes: impl Iterator<Item = &'a NodeInfo>) -> Option<TrialOutcome> {
+        nodes.filter_map(NodeInfo::trial).max().max(self.best_trial)
     }
 
     pub(crate) fn to_map(&self) -> ConfigMap {

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use kubeplumb_bundle::TrialOutcome;
+use kubeplumb_protocol::TrialOutcome;
 
 use super::decide::{QUORUM_SECONDS, World, is_overdue, is_unheard};
 use super::{Rollout, Slot, Step};
 use crate::names::CONTROL_PLANE;
-use crate::{Member, State, Turn};
+use crate::{NodeInfo, State, Turn};
 
 /// So that a rollout fits in its ConfigMap. A slot also holds the names of the checked workloads.
 const MOST_SLOTS: usize = 500;
@@ -18,8 +18,8 @@ const NO_QUORUM: &str = "too few control-plane nodes are healthy to restart anot
 /// A halted or paused rollout must not let certificates expire.
 pub(super) fn grant_renewal(next: &mut Rollout, world: &World) {
     let is_due =
-        |node: &&Member| node.is_control_plane() && node.wants_renewal() && !next.slots.contains_key(&node.name);
-    let due: Vec<&Member> = world.nodes.values().filter(is_due).collect();
+        |node: &&NodeInfo| node.is_control_plane() && node.wants_renewal() && !next.slots.contains_key(&node.name);
+    let due: Vec<&NodeInfo> = world.nodes.values().filter(is_due).collect();
     match due.iter().find(|node| keeps_quorum(node, world)) {
         Some(node) if next.slots.values().all(|slot| next.halt.is_some() && is_overdue(slot, world)) => {
             let step = Step::Turn(node.ended_turn() + 1);
@@ -34,7 +34,7 @@ pub(super) fn grant_renewal(next: &mut Rollout, world: &World) {
     }
 }
 
-pub(super) fn is_waiting(node: &Member, world: &World) -> bool {
+pub(super) fn is_waiting(node: &NodeInfo, world: &World) -> bool {
     node.waits_for(world.release) && !node.is_down()
 }
 
@@ -42,10 +42,11 @@ pub(super) fn is_waiting(node: &Member, world: &World) -> bool {
 pub(super) fn grant(next: &mut Rollout, world: &World) -> bool {
     let waiting = world.nodes.values().filter(|node| is_waiting(node, world) && !next.slots.contains_key(&node.name));
     let (control_plane, mut workers): (Vec<_>, Vec<_>) = waiting.partition(|node| node.is_control_plane());
-    let doubts =
-        |node: &Member| node.is_trying() && node.report.as_ref().is_some_and(|it| it.broken_by == Some(world.release));
+    let doubts = |node: &NodeInfo| {
+        node.is_trying() && node.report.as_ref().is_some_and(|it| it.broken_by == Some(world.release))
+    };
     let awaits_verdict =
-        world.now.abs_diff(next.moved) < world.pace.timeout_seconds && world.nodes.values().any(doubts);
+        world.now.abs_diff(next.moved) < world.strategy.timeout_seconds && world.nodes.values().any(doubts);
     if next.paused_by.is_some() || awaits_verdict {
         return !control_plane.is_empty() || !workers.is_empty();
     }
@@ -64,7 +65,7 @@ pub(super) fn grant(next: &mut Rollout, world: &World) -> bool {
     has_put_off
 }
 
-fn grant_among(control_plane: &[&Member], workers: Vec<&Member>, next: &mut Rollout, world: &World) {
+fn grant_among(control_plane: &[&NodeInfo], workers: Vec<&NodeInfo>, next: &mut Rollout, world: &World) {
     let safe = control_plane.iter().find(|node| keeps_quorum(node, world));
     if safe.is_none() && !control_plane.is_empty() {
         next.quorum_warning = Some(NO_QUORUM.into());
@@ -77,7 +78,7 @@ fn grant_among(control_plane: &[&Member], workers: Vec<&Member>, next: &mut Roll
     }
 
     // A control-plane node, and the first of each group, change while no other node does.
-    let goes_alone = |node: &Member| node.is_control_plane() || !next.tried.contains(&node.group);
+    let goes_alone = |node: &NodeInfo| node.is_control_plane() || !next.tried.contains(&node.group);
     if let Some(node) = safe.copied().or(best_witness(workers.iter().copied().filter(|node| goes_alone(node)))) {
         if next.slots.is_empty() {
             give_slot(node, next, world);
@@ -90,8 +91,8 @@ fn grant_among(control_plane: &[&Member], workers: Vec<&Member>, next: &mut Roll
 
     let mut room: BTreeMap<&str, usize> = BTreeMap::new();
     world.nodes.values().for_each(|node| *room.entry(&node.group).or_default() += 1);
-    room.values_mut().for_each(|size| *size = world.pace.max_unavailable.among(*size));
-    let mut take = |node: &Member| {
+    room.values_mut().for_each(|size| *size = world.strategy.max_unavailable.among(*size));
+    let mut take = |node: &NodeInfo| {
         let room = room.get_mut(node.group.as_str()).expect("every group was counted");
         room.checked_sub(1).map(|left| *room = left).is_some()
     };
@@ -105,13 +106,13 @@ fn grant_among(control_plane: &[&Member], workers: Vec<&Member>, next: &mut Roll
 }
 
 /// A node whose pods work shows most of what a release does to them.
-fn best_witness<'a>(nodes: impl Iterator<Item = &'a Member>) -> Option<&'a Member> {
+fn best_witness<'a>(nodes: impl Iterator<Item = &'a NodeInfo>) -> Option<&'a NodeInfo> {
     nodes.min_by_key(|node| node.trial().is_some_and(|it| it != TrialOutcome::Passed))
 }
 
 /// The worker that will probably go alone next, with no drain before its turn.
-pub fn next_in_line<'a>(rollout: &Rollout, world: &World<'a>) -> Option<&'a Member> {
-    let is_untried = |node: &&Member| {
+pub fn next_in_line<'a>(rollout: &Rollout, world: &World<'a>) -> Option<&'a NodeInfo> {
+    let is_untried = |node: &&NodeInfo| {
         !node.is_control_plane()
             && !rollout.tried.contains(&node.group)
             && rollout.slots.keys().all(|name| world.nodes[name].group != node.group)
@@ -121,15 +122,15 @@ pub fn next_in_line<'a>(rollout: &Rollout, world: &World<'a>) -> Option<&'a Memb
         .filter(|node| !must_drain(node, world))
 }
 
-pub fn control_plane_runs(version: &str, nodes: &BTreeMap<String, Member>) -> bool {
+pub fn control_plane_runs(version: &str, nodes: &BTreeMap<String, NodeInfo>) -> bool {
     nodes.values().filter(|node| node.is_control_plane() && node.report.is_some()).all(|node| node.runs(version))
 }
 
-fn must_drain(node: &Member, world: &World) -> bool {
+fn must_drain(node: &NodeInfo, world: &World) -> bool {
     node.state_for(world.release) == Some(&State::Waiting { drain: true })
 }
 
-fn give_slot(node: &Member, next: &mut Rollout, world: &World) {
+fn give_slot(node: &NodeInfo, next: &mut Rollout, world: &World) {
     let (cordon, follows) = (must_drain(node, world), next.tried.contains(&node.group));
     let step = if cordon { Step::Draining("it is being cordoned".into()) } else { Step::Turn(node.ended_turn() + 1) };
     let soak_seconds = Some(world.gates.soak_seconds).filter(|soak| *soak > 0 && !follows);
@@ -146,7 +147,7 @@ fn give_slot(node: &Member, next: &mut Rollout, world: &World) {
 }
 
 /// With one or two members no restart keeps quorum, and the most to ask is that all others are well.
-fn keeps_quorum(node: &Member, world: &World) -> bool {
+fn keeps_quorum(node: &NodeInfo, world: &World) -> bool {
     let members = control_plane_size(world);
     let others = world.serving.iter().filter(|name| **name != node.name).count();
     others > members / 2 || others + 1 >= members

@@ -7,7 +7,7 @@ mod objects;
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 
-use kubeplumb_bundle::{TrialOutcome, sha256};
+use kubeplumb_protocol::{TrialOutcome, sha256};
 use serde::{Deserialize, Serialize};
 
 pub use lead::Lead;

@@ -2,8 +2,8 @@
 
 use std::process::Command;
 
-use kubeplumb_machines::in_parallel;
-use kubeplumb_machines::local::layout;
+use kubeplumb_infra::in_parallel;
+use kubeplumb_infra::local::layout;
 use serde_json::{Value, json};
 
 use crate::measure::time;

@@ -31,7 +31,7 @@ pub struct Args {
 #[derive(clap::Args)]
 pub struct Permissions {
     #[command(flatten)]
-    pub terms: Terms,
+    pub flags: ConsentFlags,
     /// Allow nodes and their machines to be removed
     #[arg(long)]
     pub allow_delete: bool,
@@ -39,7 +39,7 @@ pub struct Permissions {
 
 /// What is asked of every command that publishes a release.
 #[derive(clap::Args)]
-pub struct Terms {
+pub struct ConsentFlags {
     #[command(flatten)]
     pub consent: Consent,
     /// Allow hand edits on nodes to be replaced; a copy of each edited file is kept on its node
@@ -69,8 +69,8 @@ pub fn run(Args { permissions, expected, adopt, plan }: &Args, context: &Context
     if let Some(path) = plan {
         let (saved, plan) = (SavedPlan::read(path)?, Plan::for_spec(&spec, &site)?);
         saved.ensure_same(&SavedPlan::of(&plan, context.spec_path())?)?;
-        let terms = Terms { consent: Consent { yes: true }, ..permissions.terms };
-        return Permissions { terms, ..*permissions }.carry_out(
+        let flags = ConsentFlags { consent: Consent { yes: true }, ..permissions.flags };
+        return Permissions { flags, ..*permissions }.carry_out(
             plan,
             (&site, &spec),
             expected,
@@ -81,7 +81,7 @@ pub fn run(Args { permissions, expected, adopt, plan }: &Args, context: &Context
     if let Some(adoption) = adopt.then(|| Adoption::new(&spec, &site)).transpose()?.flatten() {
         show(&adoption.plan, context);
         expected.check(adoption.plan.release)?;
-        permissions.terms.consent.ask("Go ahead?")?;
+        permissions.flags.consent.ask("Go ahead?")?;
         let guard = site.guard_machines()?;
         let display = Display::new();
         let adopted = adoption.run(&|event| display.show(event));
@@ -95,7 +95,7 @@ pub fn run(Args { permissions, expected, adopt, plan }: &Args, context: &Context
     let stopped = apply::stopped_machines(&spec, &site)?;
     if let Some(stopped) = &stopped {
         permissions.check_deletions(Plan::deletions(&spec, &site)?.iter())?;
-        permissions.terms.consent.ask(&format!("Start the stopped machines of cluster `{}`?", spec.name))?;
+        permissions.flags.consent.ask(&format!("Start the stopped machines of cluster `{}`?", spec.name))?;
         let display = Display::new();
         if let Exit::Wrong = Exit::of(apply::restart(stopped, &spec, &site, &|event| display.show(event))) {
             return Ok(Exit::Wrong);
@@ -108,8 +108,8 @@ pub fn run(Args { permissions, expected, adopt, plan }: &Args, context: &Context
             Ok(rescue) => {
                 anstream::eprintln!("The API is down:{}", rescue.reasons);
                 expected.check(rescue.release)?;
-                permissions.terms.check_overwrites(&rescue.overwrites)?;
-                permissions.terms.consent.ask("Give the control plane this spec's settings directly?")?;
+                permissions.flags.check_overwrites(&rescue.overwrites)?;
+                permissions.flags.consent.ask("Give the control plane this spec's settings directly?")?;
                 has_changed = true;
                 let display = Display::new();
                 rescue.run(&|event| display.show(event)).and_then(|()| Plan::for_spec(&spec, &site))
@@ -153,7 +153,7 @@ impl Permissions {
         show(&plan, context);
         self.check_deletions(plan.machines_to(Action::Delete))?;
         expected.check(plan.release)?;
-        self.terms.carry_out(plan, (site, Some(spec)), started, context)
+        self.flags.carry_out(plan, (site, Some(spec)), started, context)
     }
 
     pub fn check_deletions<'a>(&self, deletions: impl Iterator<Item = &'a MachineChange>) -> Result<()> {
@@ -163,7 +163,7 @@ impl Permissions {
     }
 }
 
-impl Terms {
+impl ConsentFlags {
     fn check_overwrites(&self, edits: &[String]) -> Result<()> {
         ensure!(
             edits.is_empty() || self.overwrite_drift,

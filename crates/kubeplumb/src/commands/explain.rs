@@ -1,6 +1,6 @@
 use anyhow::Result;
 use console::style;
-use kubeplumb_bundle::{Verdict, plain};
+use kubeplumb_protocol::{Verdict, plain};
 use kubeplumb_workflows::explain::{self, Explanation, InGroup};
 
 use super::Exit;

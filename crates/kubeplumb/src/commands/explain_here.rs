@@ -2,9 +2,9 @@
 
 use anyhow::{Result, anyhow};
 use console::style;
-use kubeplumb_bundle::plain;
 use kubeplumb_doctor::explain::{Explanation, explain};
 use kubeplumb_model::{Extent, Tree};
+use kubeplumb_protocol::plain;
 
 use super::Exit;
 use crate::context::Context;

@@ -17,7 +17,7 @@ pub struct Args {
 pub fn run(args: &Args, context: &Context) -> Result<Exit> {
     let mut starter = BTreeMap::from(STARTERS)[&*args.provider].to_owned();
     if args.provider == "local" {
-        starter = starter.replacen("\"1.34\"", &format!("\"1.{}\"", kubeplumb_machines::local::newest_minor()), 1);
+        starter = starter.replacen("\"1.34\"", &format!("\"1.{}\"", kubeplumb_infra::local::newest_minor()), 1);
     }
     let who = if args.provider == "local" { " as root" } else { "" };
     let path = context.spec_path();

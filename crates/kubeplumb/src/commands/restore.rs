@@ -37,7 +37,7 @@ pub fn run(args: &Args, context: &Context) -> Result<Exit> {
         "the control plane still runs, and all that was written since the backup would be lost: pass --allow-delete"
     );
     args.permissions.check_deletions(Plan::deletions(&spec, &site)?.iter())?;
-    args.permissions.terms.consent.ask("Go ahead?")?;
+    args.permissions.flags.consent.ask("Go ahead?")?;
 
     let guard = site.guard_machines()?;
     let display = Display::new();

@@ -4,7 +4,7 @@ use anyhow::Result;
 use kubeplumb_workflows::history;
 
 use super::Exit;
-use super::apply::{Expected, Terms, show};
+use super::apply::{ConsentFlags, Expected, show};
 use crate::context::Context;
 
 #[derive(clap::Args)]
@@ -13,7 +13,7 @@ pub struct Args {
     #[arg(long, value_name = "N")]
     to: Option<u64>,
     #[command(flatten)]
-    terms: Terms,
+    flags: ConsentFlags,
     #[command(flatten)]
     expected: Expected,
 }
@@ -26,5 +26,5 @@ pub fn run(args: &Args, context: &Context) -> Result<Exit> {
     );
     show(&plan, context);
     args.expected.check(plan.release)?;
-    args.terms.carry_out(plan, (&site, None), BTreeSet::new(), context)
+    args.flags.carry_out(plan, (&site, None), BTreeSet::new(), context)
 }

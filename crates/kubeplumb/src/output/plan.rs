@@ -1,7 +1,7 @@
 use std::collections::BTreeSet;
 
 use console::style;
-use kubeplumb_bundle::plain;
+use kubeplumb_protocol::plain;
 use kubeplumb_workflows::plan::{Action, Change, Plan};
 use serde_json::Value;
 

@@ -1,7 +1,7 @@
 use std::collections::BTreeSet;
 
 use console::{StyledObject, style};
-use kubeplumb_bundle::{Verdict, plain};
+use kubeplumb_protocol::{Verdict, plain};
 use kubeplumb_workflows::apply::Outcome;
 use kubeplumb_workflows::verify::{NO_NODE, Row, Verification};
 

@@ -3,7 +3,7 @@
 use std::fs;
 use std::process::Stdio;
 
-use kubeplumb_machines::local::layout;
+use kubeplumb_infra::local::layout;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use serde_json::{Value, json};

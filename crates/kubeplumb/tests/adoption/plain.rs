@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use kubeplumb_machines::local::layout;
+use kubeplumb_infra::local::layout;
 use serde_json::{Value, json};
 
 use crate::support::hosts::Hosts;

@@ -120,7 +120,7 @@ impl Drop for Site {
 /// `outside` is the network namespace that has the package repositories.
 fn fetch_cloud_init(cache: &Path, outside: File) -> Vec<u8> {
     const SCRIPT: &str = include_str!("fetch-cloud-init");
-    let archive = cache.join(format!("test-cloud-init-{:.10}.tar", kubeplumb_bundle::sha256(SCRIPT)));
+    let archive = cache.join(format!("test-cloud-init-{:.10}.tar", kubeplumb_protocol::sha256(SCRIPT)));
     if !archive.exists() {
         let mut fetch = Command::new("nsenter");
         fetch.args(["--net=/dev/stdin", "unshare", "--mount", "bash", "-c", SCRIPT, "fetch-cloud-init"]);

@@ -1,9 +1,9 @@
 //! Generated flags, config files and drop-ins, compared with the kubelet's /configz.
 
-use kubeplumb_bundle::compare::equivalent;
 use kubeplumb_model::kubelet::Kubelet;
 use kubeplumb_model::systemd::Service;
 use kubeplumb_model::{Overlay, version};
+use kubeplumb_protocol::compare::equivalent;
 use proptest::prelude::*;
 use proptest::sample::{select, subsequence};
 use proptest::strategy::ValueTree;

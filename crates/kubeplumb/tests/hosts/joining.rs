@@ -77,7 +77,7 @@ pub fn a_host_keeps_its_own_containerd_settings(rack: &mut Rack) {
 pub fn the_api_takes_flannels_objects(rack: &mut Rack) {
     let text = include_str!("../../../../examples/ssh.yaml");
     let spec = kubeplumb_spec::parse("ssh.yaml", text, ".".as_ref()).spec.unwrap();
-    let objects = kubeplumb_machines::Layout::add_ons(&spec, "api.example.com:6443");
+    let objects = kubeplumb_infra::Layout::add_ons(&spec, "api.example.com:6443");
     let cluster = rack.with_nodes(&ALL);
     cluster.create(&objects[0]);
     let mut trial = cluster.kubectl_command(&["create", "--dry-run=server", "--validate=strict", "-f", "-"]);

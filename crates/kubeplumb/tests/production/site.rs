@@ -47,7 +47,7 @@ pub fn publish(site: &BareHosts, minor: &str) -> Value {
     let mut version = site.publish(minor, folder.as_deref());
     let kubeadm = Path::new(version["binaries"]["folder"].as_str().unwrap()).join("kubeadm");
     let printed = std::process::Command::new(&kubeadm).args(["version", "--output=short"]).ran().exits(0).stdout;
-    version["kubernetes"] = kubeplumb_bundle::bare_version(&printed).into();
+    version["kubernetes"] = kubeplumb_protocol::bare_version(&printed).into();
     let list = ["config", "images", "list", "--kubernetes-version", printed.trim()];
     for image in std::process::Command::new(kubeadm).args(list).ran().exits(0).stdout.lines() {
         match image.rsplit('/').next().unwrap() {

@@ -12,14 +12,14 @@ use k8s_openapi::api::apps::v1::DaemonSet;
 use k8s_openapi::api::core::v1::{ConfigMap, Node};
 use kube::api::{Patch, PostParams};
 use kube::{Api, Client};
-use kubeplumb_bundle::Bundle;
-use kubeplumb_bundle::paths::ADMIN_KUBECONFIG;
 use kubeplumb_cluster::names::CONTROL_PLANE;
 use kubeplumb_cluster::rollout::Rollout;
-use kubeplumb_cluster::{Ledger, Release, SigningKey, Trust, access, add_ons, store};
+use kubeplumb_cluster::{Release, ReleaseHistory, SigningKey, Trust, access, add_ons, store};
 use kubeplumb_node::disk::Tree;
 use kubeplumb_node::live::api_client;
 use kubeplumb_node::state::{self, Applied, Identity};
+use kubeplumb_protocol::Bundle;
+use kubeplumb_protocol::paths::ADMIN_KUBECONFIG;
 use kubeplumb_workflows::desired::render_offline;
 use kubeplumb_workflows::on_node::{Agent, feed};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
@@ -160,9 +160,9 @@ async fn publish_first(cluster: &Cluster, client: &Client) -> anyhow::Result<(Tr
     Api::namespaced(client.clone(), "kube-system").create(&PostParams::default(), &kubeadm).await?;
 
     let groups = render_offline(&kubeplumb_spec::load(&cluster.path("cluster.yaml"))?.spec.unwrap(), None)?;
-    let ledger = Ledger::read(client, &Trust::founding("fleet", [key.signer()].into())).await?;
+    let history = ReleaseHistory::read(client, &Trust::initial("fleet", [key.signer()].into())).await?;
     for group in groups.values() {
-        ledger.put_bundle(client, &group.bundle, &group.secrets).await?;
+        history.put_bundle(client, &group.bundle, &group.secrets).await?;
     }
     let release = Release {
         cluster: "fleet".into(),
@@ -172,7 +172,7 @@ async fn publish_first(cluster: &Cluster, client: &Client) -> anyhow::Result<(Tr
         groups: groups.iter().map(|(name, group)| (name.clone(), group.bundle.reference())).collect(),
         ..Release::default()
     };
-    let trust = ledger.publish(client, release, &key, &[]).await?;
+    let trust = history.publish(client, release, &key, &[]).await?;
     Ok((trust, groups.into_values().map(|group| group.bundle).collect()))
 }
 

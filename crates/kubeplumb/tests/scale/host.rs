@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use anyhow::Result;
 use k8s_openapi::api::core::v1::Node;
-use kubeplumb_bundle::format::Document;
-use kubeplumb_bundle::{Observation, Setting, TrialOutcome, Verdict};
-use kubeplumb_cluster::names::{DRIFT_CONDITION, GROUP_LABEL, MARKS_LABEL};
+use kubeplumb_cluster::names::{BUNDLE_LABEL, DRIFT_CONDITION, GROUP_LABEL};
 use kubeplumb_cluster::trial::{Stage, TrialAnswer, TrialRequest};
 use kubeplumb_cluster::{Annotation, Challenge, Envelope, Order, Report, Signed, State, Trust, Turn, random_hex};
 use kubeplumb_node::change::Failure;
 use kubeplumb_node::live::{NodeFeed, api_client};
 use kubeplumb_node::state::{Applied, Identity};
+use kubeplumb_protocol::format::Document;
+use kubeplumb_protocol::{Observation, Setting, TrialOutcome, Verdict};
 use kubeplumb_workflows::on_node::{Goal, Host, Survey};
 use serde_json::{Value, json};
 use tokio::runtime::Handle;
@@ -113,7 +113,7 @@ impl MadeUp {
             ..Report::default()
         };
         let order = Order { release: *release, nodes, ..Order::default() };
-        let mut labels = json!({GROUP_LABEL: group, MARKS_LABEL: report.bundle, "kubernetes.io/hostname": name});
+        let mut labels = json!({GROUP_LABEL: group, BUNDLE_LABEL: report.bundle, "kubernetes.io/hostname": name});
         json_patch::merge(&mut labels, &json!(bundle.labels));
         let condition = |kind, status, message| {
             let time = "2026-01-01T00:00:00Z";

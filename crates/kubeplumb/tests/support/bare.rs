@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use kubeplumb_machines::local::layout::IMAGE_REPOSITORY;
+use kubeplumb_infra::local::layout::IMAGE_REPOSITORY;
 use serde_json::{Value, json};
 
 use super::hosts::{Hosts, OPERATOR, containerd};

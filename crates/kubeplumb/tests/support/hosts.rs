@@ -10,8 +10,8 @@ use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
-use kubeplumb_machines::Provider;
-use kubeplumb_machines::local::{Local, helper_main, layout};
+use kubeplumb_infra::Provider;
+use kubeplumb_infra::local::{Local, helper_main, layout};
 use kubeplumb_spec::{Binaries, Spec};
 use nix::sched::{CloneFlags, setns, unshare};
 use serde_json::{Value, json};
@@ -262,7 +262,7 @@ pub fn cache_root() -> PathBuf {
 
 fn fill_cache() -> PathBuf {
     const SCRIPT: &str = include_str!("hosts/fill-cache");
-    let entry = cache_root().join(format!("test-hosts-{:.10}", kubeplumb_bundle::sha256(SCRIPT)));
+    let entry = cache_root().join(format!("test-hosts-{:.10}", kubeplumb_protocol::sha256(SCRIPT)));
     // Two test targets may run at once.
     let lock = File::open(cache_root()).unwrap();
     lock.lock().unwrap();

@@ -5,8 +5,8 @@ use std::net::TcpStream;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
 
-use kubeplumb_bundle::file_digest;
-use kubeplumb_machines::local::layout::IMAGE_REPOSITORY;
+use kubeplumb_infra::local::layout::IMAGE_REPOSITORY;
+use kubeplumb_protocol::file_digest;
 use serde_json::{Value, json};
 use ureq::Agent;
 

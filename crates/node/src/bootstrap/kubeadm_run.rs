@@ -5,34 +5,34 @@ use std::thread::sleep;
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, Result, bail};
-use kubeplumb_bundle::Component;
-use kubeplumb_bundle::paths::{CLUSTER_CONFIGURATION, ETCD_PATCH, PATCHES};
+use kubeplumb_protocol::Component;
+use kubeplumb_protocol::paths::{CLUSTER_CONFIGURATION, ETCD_PATCH, PATCHES};
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
-use super::{KUBEADM_LOG, Role, Seed};
-use crate::disk::{Disk, Entry, Tree};
+use super::{BootstrapData, KUBEADM_LOG, Role};
+use crate::disk::{Disk, DiskFile, Tree};
 use crate::live::{Live, error_line, systemd, without_secrets};
 use crate::{etcd, kubeadm};
 
 const KUBEADM_CONFIGURATION: &str = "/run/kubeplumb/kubeadm.conf";
 const DISCOVERY: &str = "/run/kubeplumb/discovery.conf";
 
-pub fn run(seed: &Seed, role: &Role, live: &Live, lock: &File, progress: &dyn Fn(&str)) -> Result<()> {
+pub fn run(data: &BootstrapData, role: &Role, live: &Live, lock: &File, progress: &dyn Fn(&str)) -> Result<()> {
     let disk = Tree::node();
-    let (verb, configuration) = configure(seed, role, &disk)?;
+    let (verb, configuration) = configure(data, role, &disk)?;
     progress(&format!("kubeadm {verb}"));
-    disk.write(KUBEADM_CONFIGURATION, &Entry::private(configuration))?;
+    disk.write(KUBEADM_CONFIGURATION, &DiskFile::private(configuration))?;
     let result = attend(verb, live, lock);
     disk.remove(KUBEADM_CONFIGURATION)?;
     disk.remove(DISCOVERY)?;
     result
 }
 
-fn configure(seed: &Seed, role: &Role, disk: &Tree) -> Result<(&'static str, String)> {
-    let mut registration = kubeadm::registration(&seed.identity);
+fn configure(data: &BootstrapData, role: &Role, disk: &Tree) -> Result<(&'static str, String)> {
+    let mut registration = kubeadm::registration(&data.identity);
     // The bundle may hold static pods of its own.
-    let ignored = seed.ignored_preflight_errors.iter().map(String::as_str);
+    let ignored = data.ignored_preflight_errors.iter().map(String::as_str);
     // A container can neither see all of its kernel, nor size its connection table.
     let in_container = crate::host::in_container();
     let ignored = ignored.chain(in_container.then_some("SystemVerification"));
@@ -44,15 +44,15 @@ fn configure(seed: &Seed, role: &Role, disk: &Tree) -> Result<(&'static str, Str
         })
     });
     // etcd's folder may be a filesystem of its own, with a lost+found. Only data from elsewhere is in the way.
-    let restores = matches!(role, Role::Found { restores: true, .. });
+    let restores = matches!(role, Role::Init { restores: true, .. });
     let ignored = ignored.chain((restores || !disk.exists(etcd::MEMBER)).then_some("DirAvailable--var-lib-etcd"));
     registration["ignorePreflightErrors"] = ignored.chain(["DirAvailable--etc-kubernetes-manifests"]).collect();
-    let patience = format!("{}s", seed.timeout_seconds.max(240));
-    let timeouts = json!({"controlPlaneComponentHealthCheck": patience, "kubeletHealthCheck": patience});
-    let patches = seed.bundle.text(ETCD_PATCH).map(|_| json!({"directory": PATCHES}));
+    let time_limit = format!("{}s", data.timeout_seconds.max(240));
+    let timeouts = json!({"controlPlaneComponentHealthCheck": time_limit, "kubeletHealthCheck": time_limit});
+    let patches = data.bundle.text(ETCD_PATCH).map(|_| json!({"directory": PATCHES}));
     match role {
-        Role::Found { documents, .. } => {
-            let mut init = kubeadm::init_configuration(&seed.identity);
+        Role::Init { documents, .. } => {
+            let mut init = kubeadm::init_configuration(&data.identity);
             init["nodeRegistration"] = registration;
             init["timeouts"] = timeouts;
             init["patches"] = patches.into();
@@ -64,13 +64,13 @@ fn configure(seed: &Seed, role: &Role, disk: &Tree) -> Result<(&'static str, Str
                 let made = ["upload-config", "mark-control-plane", "bootstrap-token", "addon"];
                 init["skipPhases"] = made.into_iter().chain(["show-join-command"]).collect();
             }
-            let cluster = seed.bundle.text(CLUSTER_CONFIGURATION).context("this is no control-plane bundle")?;
+            let cluster = data.bundle.text(CLUSTER_CONFIGURATION).context("this is no control-plane bundle")?;
             let others: Vec<String> =
                 documents.iter().chain(&kube_proxy).chain([&init]).map(Value::to_string).collect();
             Ok(("init", format!("{cluster}\n---\n{}\n", others.join("\n---\n"))))
         }
         Role::Join { endpoint, ca_base64, user, .. } => {
-            disk.write(DISCOVERY, &Entry::private(kubeconfig(endpoint, ca_base64, user).to_string()))?;
+            disk.write(DISCOVERY, &DiskFile::private(kubeconfig(endpoint, ca_base64, user).to_string()))?;
             let mut join = json!({
                 "apiVersion": kubeadm::API_VERSION,
                 "kind": "JoinConfiguration",
@@ -79,10 +79,10 @@ fn configure(seed: &Seed, role: &Role, disk: &Tree) -> Result<(&'static str, Str
                 "patches": patches,
                 "discovery": {"file": {"kubeConfigPath": DISCOVERY}},
             });
-            if seed.bundle.is_control_plane() {
+            if data.bundle.is_control_plane() {
                 // Its Node was made with kubeadm's taint, or is one from which the operator has removed it.
                 join["nodeRegistration"]["taints"] = json!([]);
-                join["controlPlane"] = json!({"localAPIEndpoint": {"advertiseAddress": seed.identity.address}});
+                join["controlPlane"] = json!({"localAPIEndpoint": {"advertiseAddress": data.identity.address}});
             }
             Ok(("join", join.to_string()))
         }
@@ -102,7 +102,7 @@ pub fn kubeconfig(endpoint: &str, ca_base64: &str, user: &Value) -> Value {
 }
 
 fn attend(verb: &str, live: &Live, lock: &File) -> Result<()> {
-    Tree::node().write(KUBEADM_LOG, &Entry::private([]))?;
+    Tree::node().write(KUBEADM_LOG, &DiskFile::private([]))?;
     let log = File::options().append(true).open(KUBEADM_LOG)?;
     let began = SystemTime::now();
     let mut kubeadm = kubeadm::program()

@@ -7,8 +7,8 @@ use std::collections::BTreeMap;
 use std::fs::File;
 
 use anyhow::{Context, Result};
-use kubeplumb_bundle::paths::{self, PKI, STATE};
-use kubeplumb_bundle::{Bundle, Component, Reader, Repair, SecretValue, Secrets};
+use kubeplumb_protocol::paths::{self, PKI, STATE};
+use kubeplumb_protocol::{Bundle, Component, Reader, Repair, SecretValue, Secrets};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -16,7 +16,7 @@ pub use kubeadm_run::kubeconfig;
 pub use units::start_units;
 
 use crate::change::{self, Intent, Plan, Target};
-use crate::disk::{Disk, Entry, Tree};
+use crate::disk::{Disk, DiskFile, Tree};
 use crate::kubeadm::{self, Kubeadm};
 use crate::live::{Live, command, sysctl, systemd};
 use crate::state::{self, Applied, Identity};
@@ -33,7 +33,7 @@ pub(crate) const KUBEADM_LOG: &str = "/var/log/kubeplumb-kubeadm.log";
 
 /// It holds secrets, so it travels only on standard input.
 #[derive(Serialize, Deserialize)]
-pub struct Seed {
+pub struct BootstrapData {
     pub identity: Identity,
     pub release: u64,
     pub bundle: Bundle,
@@ -47,14 +47,14 @@ pub struct Seed {
 #[derive(Serialize, Deserialize)]
 pub enum Role {
     /// `documents` are the provider's own, for kubeadm. With `restores`, a rehearsal has left etcd's data ready.
-    Found { documents: Vec<Value>, files: BTreeMap<String, SecretValue>, restores: bool },
+    Init { documents: Vec<Value>, files: BTreeMap<String, SecretValue>, restores: bool },
     /// `files` are those at `shared_paths`, so a worker has none. `user` is as in a kubeconfig.
     Join { endpoint: String, ca_base64: String, user: Value, files: BTreeMap<String, SecretValue> },
 }
 
 impl Role {
     fn files(&self) -> &BTreeMap<String, SecretValue> {
-        let (Self::Found { files, .. } | Self::Join { files, .. }) = self;
+        let (Self::Init { files, .. } | Self::Join { files, .. }) = self;
         files
     }
 }
@@ -98,27 +98,27 @@ pub fn wipe() -> Result<()> {
     Ok(disk.remove(BEGUN)?)
 }
 
-pub fn write_ahead(seed: &Seed, live: &mut Live, progress: &dyn Fn(&str)) -> Result<()> {
+pub fn write_ahead(data: &BootstrapData, live: &mut Live, progress: &dyn Fn(&str)) -> Result<()> {
     let disk = Tree::node();
-    put_bundle_in_place(seed, live, &disk, progress)?;
-    Ok(disk.write(WRITTEN_AHEAD, &Entry::private([]))?)
+    put_bundle_in_place(data, live, &disk, progress)?;
+    Ok(disk.write(WRITTEN_AHEAD, &DiskFile::private([]))?)
 }
 
-pub fn join(seed: &Seed, role: &Role, live: &mut Live, lock: &File, progress: &dyn Fn(&str)) -> Result<()> {
+pub fn join(data: &BootstrapData, role: &Role, live: &mut Live, lock: &File, progress: &dyn Fn(&str)) -> Result<()> {
     let disk = Tree::node();
     for (path, SecretValue(bytes)) in role.files() {
-        disk.replace(path, &Entry::private(bytes.clone()))?;
+        disk.replace(path, &DiskFile::private(bytes.clone()))?;
     }
-    put_bundle_in_place(seed, live, &disk, progress)?;
+    put_bundle_in_place(data, live, &disk, progress)?;
 
-    disk.write(BEGUN, &Entry::private([]))?;
-    if let Role::Found { restores: true, .. } = role {
+    disk.write(BEGUN, &DiskFile::private([]))?;
+    if let Role::Init { restores: true, .. } = role {
         etcd::take_restored()?;
     }
-    kubeadm_run::run(seed, role, live, lock, progress)?;
+    kubeadm_run::run(data, role, live, lock, progress)?;
 
     let mut applied: Applied = state::load(&disk)?;
-    for path in seed.bundle.static_pods.keys().map(|&pod| paths::manifest(pod)) {
+    for path in data.bundle.static_pods.keys().map(|&pod| paths::manifest(pod)) {
         let manifest = disk.read(&path)?.with_context(|| format!("kubeadm did not write {path}"))?;
         applied.managed.insert(path, manifest.fingerprint());
     }
@@ -128,26 +128,26 @@ pub fn join(seed: &Seed, role: &Role, live: &mut Live, lock: &File, progress: &d
     Ok(disk.rename(BEGUN, JOINED)?)
 }
 
-fn put_bundle_in_place(seed: &Seed, live: &mut Live, disk: &Tree, progress: &dyn Fn(&str)) -> Result<()> {
-    state::save(disk, &seed.identity)?;
-    let is_in_place = disk.exists(WRITTEN_AHEAD) && is_untouched(seed, &state::load(disk)?, disk);
+fn put_bundle_in_place(data: &BootstrapData, live: &mut Live, disk: &Tree, progress: &dyn Fn(&str)) -> Result<()> {
+    state::save(disk, &data.identity)?;
+    let is_in_place = disk.exists(WRITTEN_AHEAD) && is_untouched(data, &state::load(disk)?, disk);
     disk.remove(WRITTEN_AHEAD)?;
     if is_in_place {
         return Ok(());
     }
     progress("writing the group's bundle");
-    write_bundle(seed, live, disk)
+    write_bundle(data, live, disk)
 }
 
 /// Preparing the host again sets sysctls, and a person may have edited a file.
-fn is_untouched(seed: &Seed, applied: &Applied, disk: &Tree) -> bool {
+fn is_untouched(data: &BootstrapData, applied: &Applied, disk: &Tree) -> bool {
     let holds = |(name, value): (&String, &String)| sysctl::read(name).is_ok_and(|live| live == sysctl::normal(value));
-    (applied.release, &applied.bundle) == (seed.release, &seed.bundle)
+    (applied.release, &applied.bundle) == (data.release, &data.bundle)
         && proof::edited_files(applied, disk).is_empty()
-        && seed.bundle.sysctls.iter().all(holds)
+        && data.bundle.sysctls.iter().all(holds)
 }
 
-fn write_bundle(seed: &Seed, live: &mut Live, disk: &Tree) -> Result<()> {
+fn write_bundle(data: &BootstrapData, live: &mut Live, disk: &Tree) -> Result<()> {
     live.finish_interrupted_change()?;
     let mut old = if disk.exists(&state::path_of::<Applied>()) { state::load(disk)? } else { Applied::default() };
     old.bundle.static_pods.clear();
@@ -155,15 +155,15 @@ fn write_bundle(seed: &Seed, live: &mut Live, disk: &Tree) -> Result<()> {
     // `kubeadm reset` may have removed some of an earlier attempt's files, and a reboot its sysctls.
     let sysctls = old.bundle.sysctls.keys().map(|name| format!("sysctls.{name}"));
     let repair = Repair { overwrite: old.bundle.files.keys().cloned().chain(sysctls).collect(), ..Repair::default() };
-    let mut intent = Intent::between(&old, &seed.bundle, &repair);
+    let mut intent = Intent::between(&old, &data.bundle, &repair);
     // kubeadm starts the kubelet and the static pods, and the agent proves them.
-    intent.restarts.extend(seed.bundle.files.values().flat_map(|file| file.readers.clone()));
+    intent.restarts.extend(data.bundle.files.values().flat_map(|file| file.readers.clone()));
     intent.restarts.retain(|reader| matches!(reader, Reader::Containerd | Reader::Unit(_)));
     intent.files.retain(|path| Component::CONTROL_PLANE.iter().all(|&pod| paths::manifest(pod) != *path));
     intent.prove.clear();
     (intent.upgrades, intent.renews, intent.watch_pressure) = (false, false, false);
 
-    let Seed { release, bundle, secrets, timeout_seconds, .. } = seed;
+    let BootstrapData { release, bundle, secrets, timeout_seconds, .. } = data;
     let target = Target {
         release: *release,
         bundle,
@@ -172,12 +172,12 @@ fn write_bundle(seed: &Seed, live: &mut Live, disk: &Tree) -> Result<()> {
         programs: &BTreeMap::new(),
         timeout_seconds: *timeout_seconds,
     };
-    let plan = Plan::new(&old, &target, &intent, disk, &seed.identity)?;
+    let plan = Plan::new(&old, &target, &intent, disk, &data.identity)?;
     live.carry_out(plan)?;
     // The join itself brings these.
-    let to_come = if seed.role.is_none() { shared_paths(bundle) } else { Vec::new() };
+    let to_come = if data.role.is_none() { shared_paths(bundle) } else { Vec::new() };
     let check = |component| {
-        let manifest = Kubeadm::new(&seed.identity).manifest(component, bundle)?;
+        let manifest = Kubeadm::new(&data.identity).manifest(component, bundle)?;
         kubeadm::check_mounted_files(&manifest, |path| {
             to_come.iter().any(|it| it == path) || disk.locate(path).is_file()
         })

@@ -1,9 +1,9 @@
 //! The units of the agent and the controller.
 
 use anyhow::Result;
-use kubeplumb_bundle::paths::PROGRAM;
+use kubeplumb_protocol::paths::PROGRAM;
 
-use crate::disk::{Disk, Entry, Tree};
+use crate::disk::{Disk, DiskFile, Tree};
 use crate::live::systemd;
 
 pub fn start_units(control_plane: bool) -> Result<()> {
@@ -25,9 +25,9 @@ pub fn start_units(control_plane: bool) -> Result<()> {
         );
         let path = format!("/etc/systemd/system/{name}");
         may_be_loaded |= disk.exists(&path);
-        disk.replace(&path, &Entry::file(unit, 0o644))?;
+        disk.replace(&path, &DiskFile::file(unit, 0o644))?;
         // `systemctl enable` would make systemd read all its units again.
-        disk.write(&format!("/etc/systemd/system/multi-user.target.wants/{name}"), &Entry::Link(path.into()))?;
+        disk.write(&format!("/etc/systemd/system/multi-user.target.wants/{name}"), &DiskFile::Link(path.into()))?;
         arguments.push(name);
     }
     if may_be_loaded {

@@ -5,7 +5,7 @@ use kubeplumb_model::{Extent, Files, Overlay, Tree};
 use kubeplumb_syntax::{Diagnostic, Severity};
 
 use super::Plan;
-use crate::disk::{Disk, Entry};
+use crate::disk::{Disk, DiskFile};
 
 impl Plan {
     /// Fails for an error that the node does not have already.
@@ -14,8 +14,8 @@ impl Plan {
         let mut staged = Overlay::new(present);
         for (path, entry) in &self.writes {
             match entry {
-                Some(Entry::File { bytes, .. }) => staged.write(path, bytes.clone()),
-                Some(Entry::Link(_) | Entry::Program(_)) => {}
+                Some(DiskFile::File { bytes, .. }) => staged.write(path, bytes.clone()),
+                Some(DiskFile::Link(_) | DiskFile::Program(_)) => {}
                 None => staged.remove(path),
             }
         }

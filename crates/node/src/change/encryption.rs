@@ -1,7 +1,7 @@
 //! Restoring a file does not decrypt what was written meanwhile, so keys must change in stages.
 
 use anyhow::{Context, Result, ensure};
-use kubeplumb_bundle::Bundle;
+use kubeplumb_protocol::Bundle;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use kubeplumb_bundle::change::{self, differing};
-use kubeplumb_bundle::{Bundle, Component, Disruption, Drift, DriftKind, Reader, Repair, paths};
+use kubeplumb_protocol::change::{self, differing};
+use kubeplumb_protocol::{Bundle, Component, Disruption, Drift, DriftKind, Reader, Repair, paths};
 
 use crate::state::Applied;
 
@@ -110,7 +110,7 @@ impl Intent {
 
 #[cfg(test)]
 mod tests {
-    use kubeplumb_bundle::{Content, File};
+    use kubeplumb_protocol::{Content, File};
 
     use super::*;
 

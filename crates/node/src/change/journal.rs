@@ -1,12 +1,12 @@
 //! The record of a transaction. Its phase is its file's name, so a full disk cannot stop it moving on.
 
 use anyhow::Result;
-use kubeplumb_bundle::format::Document;
-use kubeplumb_bundle::paths::STATE;
+use kubeplumb_protocol::format::Document;
+use kubeplumb_protocol::paths::STATE;
 use serde::{Deserialize, Serialize};
 
 use super::Work;
-use crate::disk::{Disk, Entry};
+use crate::disk::{Disk, DiskFile};
 use crate::{etcd, state};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -70,7 +70,7 @@ impl<'a> Journal<'a> {
         disk.remove(&Phase::Failed.path())?;
         disk.remove(&reason_path())?;
         disk.remove(&etcd_log_path())?;
-        disk.replace(&Phase::Staging.path(), &Entry::private(record.encode()))?;
+        disk.replace(&Phase::Staging.path(), &DiskFile::private(record.encode()))?;
         Ok(Self { disk, phase: Phase::Staging })
     }
 
@@ -92,7 +92,7 @@ impl<'a> Journal<'a> {
     /// For when the old etcd has stopped. A change that is taken up again keeps the first note.
     pub fn note_etcd_log(&self) -> Result<()> {
         if !self.disk.exists(&etcd_log_path()) {
-            self.disk.replace(&etcd_log_path(), &Entry::private(etcd::log_stamp(self.disk)))?;
+            self.disk.replace(&etcd_log_path(), &DiskFile::private(etcd::log_stamp(self.disk)))?;
         }
         Ok(())
     }
@@ -105,7 +105,7 @@ impl<'a> Journal<'a> {
 
     /// The rollback goes on even where the reason cannot be kept.
     pub fn note_reason(&self, reason: &str) {
-        if let Err(error) = self.disk.replace(&reason_path(), &Entry::private(reason)) {
+        if let Err(error) = self.disk.replace(&reason_path(), &DiskFile::private(reason)) {
             tracing::warn!("cannot record why the change failed: {error}");
         }
     }

@@ -4,14 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow};
-use kubeplumb_bundle::format::Document;
-use kubeplumb_bundle::paths::{self, CONTAINERD_CONFIG, STATE};
-use kubeplumb_bundle::{Bundle, Component, Gates, Reader, Repair, Secrets, containerd};
+use kubeplumb_protocol::format::Document;
+use kubeplumb_protocol::paths::{self, CONTAINERD_CONFIG, STATE};
+use kubeplumb_protocol::{Bundle, Component, Gates, Reader, Repair, Secrets, containerd};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Intent, encryption};
-use crate::disk::{Disk, Entry};
+use crate::disk::{Disk, DiskFile};
 use crate::kubeadm::{self, Kubeadm};
 use crate::live::{Baseline, sysctl};
 use crate::state::{self, Applied, Identity};
@@ -29,7 +29,7 @@ pub struct Target<'a> {
 
 pub struct Plan {
     /// `None` removes the file.
-    pub writes: BTreeMap<String, Option<Entry>>,
+    pub writes: BTreeMap<String, Option<DiskFile>>,
     pub work: Work,
 }
 
@@ -85,12 +85,12 @@ impl Plan {
     pub fn images(&self) -> impl Iterator<Item = String> {
         let manifests = Component::CONTROL_PLANE.into_iter().filter_map(|pod| self.writes.get(&paths::manifest(pod)));
         manifests.filter_map(|entry| match entry {
-            Some(Entry::File { bytes, .. }) => kubeadm::image_in(str::from_utf8(bytes).ok()?).ok(),
+            Some(DiskFile::File { bytes, .. }) => kubeadm::image_in(str::from_utf8(bytes).ok()?).ok(),
             _ => None,
         })
     }
 
-    pub fn only_files(files: BTreeMap<String, Entry>) -> Self {
+    pub fn only_files(files: BTreeMap<String, DiskFile>) -> Self {
         Self { writes: files.into_iter().map(|(path, entry)| (path, Some(entry))).collect(), work: Work::default() }
     }
 
@@ -102,7 +102,7 @@ impl Plan {
         for (path, file) in target.bundle.files.iter().filter(|(path, _)| intent.files.contains(*path)) {
             let bytes = target.secrets.bytes(&file.content);
             let bytes = bytes.with_context(|| format!("the secret for {path} is missing, or is not the signed one"))?;
-            wanted.insert(path.clone(), Entry::file(bytes, file.mode));
+            wanted.insert(path.clone(), DiskFile::file(bytes, file.mode));
         }
         let mut raises_etcd = false;
         for component in intent.static_pods() {
@@ -113,7 +113,7 @@ impl Plan {
             kubeadm::check_mounted_files(&manifest, |path| {
                 wanted.contains_key(path) || disk.locate(path).is_file() && !intent.files.contains(path)
             })?;
-            wanted.insert(paths::manifest(component), Entry::private(manifest));
+            wanted.insert(paths::manifest(component), DiskFile::private(manifest));
         }
         encryption::check(&old.bundle, target, disk)?;
 
@@ -126,7 +126,7 @@ impl Plan {
                 }
                 (Some(written), Some(edited)) if edited.fingerprint() != *written => {
                     let copy = match edited {
-                        Entry::File { bytes, .. } => Entry::private(bytes),
+                        DiskFile::File { bytes, .. } => DiskFile::private(bytes),
                         link => link,
                     };
                     writes.insert(format!("{STATE}/overwritten/{}{path}", target.release), Some(copy));
@@ -134,7 +134,7 @@ impl Plan {
                 _ => {}
             }
             let mut entry = wanted.remove(path);
-            if let (CONTAINERD_CONFIG, Some(Entry::File { bytes, .. })) = (path.as_str(), &mut entry)
+            if let (CONTAINERD_CONFIG, Some(DiskFile::File { bytes, .. })) = (path.as_str(), &mut entry)
                 && let Some(original) = next.original_files.get(path)
             {
                 // An adopted node's pod network is already installed, wherever that is.
@@ -173,12 +173,12 @@ impl Plan {
             }
             for (name, staged) in target.programs {
                 let places = programs::places(name, disk).into_iter();
-                unmanaged.extend(places.map(|path| (path, Entry::Program(staged.clone()))));
+                unmanaged.extend(places.map(|path| (path, DiskFile::Program(staged.clone()))));
             }
         }
         writes.extend(unmanaged.into_iter().map(|(path, entry)| (path, Some(entry))));
 
-        writes.insert(state::path_of::<Applied>(), Some(Entry::private(next.encode())));
+        writes.insert(state::path_of::<Applied>(), Some(DiskFile::private(next.encode())));
         let Intent { mut restarts, state_files, prove, watch_pressure, upgrades, renews, .. } = intent.clone();
         if upgrades && target.bundle.is_control_plane() {
             // etcd stops and starts with the others, as the version that it is.
@@ -208,8 +208,8 @@ impl Plan {
 
 /// The kubelet's kubeconfig, if it names another API server. A kubelet makes a mirror pod before it starts etcd, and
 /// another node's API server leaves that request hanging while etcd has no quorum.
-fn with_own_api_server(disk: &dyn Disk, node: &Identity) -> Result<Option<Entry>> {
-    let Some(Entry::File { bytes, .. }) = disk.read(paths::KUBELET_KUBECONFIG)? else { return Ok(None) };
+fn with_own_api_server(disk: &dyn Disk, node: &Identity) -> Result<Option<DiskFile>> {
+    let Some(DiskFile::File { bytes, .. }) = disk.read(paths::KUBELET_KUBECONFIG)? else { return Ok(None) };
     // The parser's own message could quote a key.
     let mut kubeconfig: Value = serde_saphyr::from_slice(&bytes).ok().context("the kubelet's kubeconfig is damaged")?;
     let own = format!("https://{}:6443", node.address);
@@ -218,13 +218,13 @@ fn with_own_api_server(disk: &dyn Disk, node: &Identity) -> Result<Option<Entry>
     };
     let Some(server) = kubeconfig.pointer_mut("/clusters/0/cluster/server").filter(is_other) else { return Ok(None) };
     *server = own.into();
-    Ok(Some(Entry::private(serde_saphyr::to_string(&kubeconfig)?)))
+    Ok(Some(DiskFile::private(serde_saphyr::to_string(&kubeconfig)?)))
 }
 
-fn keep_containerd_settings(original: &Entry, ours: &[u8], disk: &dyn Disk) -> Result<String> {
+fn keep_containerd_settings(original: &DiskFile, ours: &[u8], disk: &dyn Disk) -> Result<String> {
     let hosts = match original {
-        Entry::File { bytes, .. } => bytes.clone(),
-        Entry::Link(target) | Entry::Program(target) => {
+        DiskFile::File { bytes, .. } => bytes.clone(),
+        DiskFile::Link(target) | DiskFile::Program(target) => {
             fs_err::read(disk.locate(&Path::new(CONTAINERD_CONFIG).with_file_name("").join(target).to_string_lossy()))?
         }
     };

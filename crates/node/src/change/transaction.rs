@@ -6,11 +6,11 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use kubeplumb_bundle::{Component, Reader, paths};
+use kubeplumb_protocol::{Component, Reader, paths};
 
 use super::journal::{self, Failure, Journal, Phase, Record, Swap};
 use super::{Plan, Work};
-use crate::disk::{Disk, Entry, beside};
+use crate::disk::{Disk, DiskFile, beside};
 
 /// What a transaction does to the node, besides moving files.
 pub trait Host {
@@ -26,7 +26,7 @@ pub trait Host {
     fn await_start(&mut self, component: Component, work: &Work) -> Result<()>;
     fn prove(&mut self, work: &Work) -> Result<()>;
     /// For what the restarts may have brought down with them.
-    fn await_bystanders(&mut self, _work: &Work) -> Result<()> {
+    fn await_leader_elected(&mut self, _work: &Work) -> Result<()> {
         Ok(())
     }
     /// The trial pod, and the spec's soak and checks.
@@ -198,7 +198,7 @@ impl Transaction<'_> {
         }
         self.turn_files(Side::New, &BTreeSet::new())?;
         host.prove(work)?;
-        host.await_bystanders(work)?;
+        host.await_leader_elected(work)?;
         host.pass_gates(work)
     }
 
@@ -211,7 +211,7 @@ impl Transaction<'_> {
         results
             .extend(steps(&self.disturbed, &self.record.work).into_iter().map(|step| self.take(step, Side::Old, host)));
         self.turn_files(Side::Old, &BTreeSet::new())?;
-        results.push(host.await_bystanders(&self.record.work));
+        results.push(host.await_leader_elected(&self.record.work));
         Ok(results.into_iter().filter_map(Result::err).map(|error| format!("{error:#}")).collect())
     }
 
@@ -221,7 +221,7 @@ impl Transaction<'_> {
         let (mut manifests, mut texts) = (Vec::new(), String::new());
         for reader in restarting {
             let Reader::StaticPod(pod) = reader else { continue };
-            if let Some(Entry::File { bytes, .. }) = self.disk.read(&paths::manifest(*pod))? {
+            if let Some(DiskFile::File { bytes, .. }) = self.disk.read(&paths::manifest(*pod))? {
                 texts.push_str(&String::from_utf8_lossy(&bytes));
             }
             manifests.push(paths::manifest(*pod));

@@ -7,8 +7,8 @@ use anyhow::{Context, Result, ensure};
 use futures::future::try_join_all;
 use kube::config::KubeConfigOptions;
 use kube::{Client, Config};
-use kubeplumb_bundle::etcd_version;
-use kubeplumb_bundle::paths::PKI;
+use kubeplumb_protocol::etcd_version;
+use kubeplumb_protocol::paths::PKI;
 use serde_json::{Value, json};
 
 use super::MEMBER;

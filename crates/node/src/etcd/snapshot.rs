@@ -6,8 +6,8 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Result, ensure};
-use kubeplumb_bundle::paths::{self, PKI, STATE};
-use kubeplumb_bundle::{Component, etcd_version};
+use kubeplumb_protocol::paths::{self, PKI, STATE};
+use kubeplumb_protocol::{Component, etcd_version};
 
 use super::{DATA, MEMBER, tools};
 use crate::disk::{Disk, Tree, remove_tree};

@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use anyhow::{Context, Result};
-use kubeplumb_bundle::paths::{PKI, STATE};
+use kubeplumb_protocol::paths::{PKI, STATE};
 
 use super::DATA;
 use crate::live::command;

@@ -1,7 +1,7 @@
 //! etcd's minor version moves one step at a time, and never back.
 
 use anyhow::{Result, ensure};
-use kubeplumb_bundle::{Component, etcd_version, paths};
+use kubeplumb_protocol::{Component, etcd_version, paths};
 
 use super::MEMBER;
 use crate::disk::Disk;

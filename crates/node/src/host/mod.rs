@@ -8,13 +8,13 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result};
-use kubeplumb_bundle::paths::{CONTAINERD_SOCKET, INSTALLED, KUBELET_KUBECONFIG, KUBELET_ROOT, MANIFESTS, PROGRAM};
+use kubeplumb_protocol::paths::{CONTAINERD_SOCKET, INSTALLED, KUBELET_KUBECONFIG, KUBELET_ROOT, MANIFESTS, PROGRAM};
 use serde::Deserialize;
 
 pub use self::reset::reset;
 pub use self::volume::mounted as data_volume;
 use crate::bootstrap::{self, BEGUN};
-use crate::disk::{Disk, Entry, Tree};
+use crate::disk::{Disk, DiskFile, Tree};
 use crate::live::{command, sysctl, systemd::systemctl};
 
 const UNITS: &str = "/etc/systemd/system";
@@ -63,7 +63,7 @@ pub fn prepare(needs: &Needs, progress: &dyn Fn(&str)) -> Result<()> {
 fn prepare_kernel(in_container: bool) -> Result<()> {
     if !in_container {
         run(&["modprobe", "--all", "overlay", "br_netfilter"])?;
-        install("/etc/modules-load.d/kubeplumb.conf", &Entry::file("overlay\nbr_netfilter\n", 0o644))?;
+        install("/etc/modules-load.d/kubeplumb.conf", &DiskFile::file("overlay\nbr_netfilter\n", 0o644))?;
     }
     let mut lines = String::new();
     for name in ["net.ipv4.ip_forward", "net.bridge.bridge-nf-call-iptables"] {
@@ -74,13 +74,13 @@ fn prepare_kernel(in_container: bool) -> Result<()> {
         }
         lines.push_str(&format!("{name} = 1\n"));
     }
-    install("/etc/sysctl.d/89-kubeplumb-host.conf", &Entry::file(lines, 0o644))
+    install("/etc/sysctl.d/89-kubeplumb-host.conf", &DiskFile::file(lines, 0o644))
 }
 
 fn link_network_plugins() -> Result<()> {
     for plugin in PACKAGED_CNI.iter().flat_map(fs_err::read_dir).flatten() {
         let plugin = plugin?;
-        install(&format!("{CNI}/{}", plugin.file_name().display()), &Entry::Link(plugin.path()))?;
+        install(&format!("{CNI}/{}", plugin.file_name().display()), &DiskFile::Link(plugin.path()))?;
     }
     Ok(())
 }
@@ -88,10 +88,10 @@ fn link_network_plugins() -> Result<()> {
 fn install_kubelet_unit(is_bare: bool) -> Result<()> {
     let present = systemctl(&["cat", "kubelet.service"]).unwrap_or_default();
     if present.is_empty() {
-        install(&format!("{UNITS}/kubelet.service"), &Entry::file(include_str!("kubelet.service"), 0o644))?;
+        install(&format!("{UNITS}/kubelet.service"), &DiskFile::file(include_str!("kubelet.service"), 0o644))?;
     }
     if !present.contains("KUBELET_KUBECONFIG_ARGS") {
-        let drop_in = Entry::file(include_str!("10-kubeadm.conf"), 0o644);
+        let drop_in = DiskFile::file(include_str!("10-kubeadm.conf"), 0o644);
         install(&format!("{UNITS}/kubelet.service.d/10-kubeadm.conf"), &drop_in)?;
     }
     // kubeadm makes it only on the control plane. Without it the kubelet logs an error every second.
@@ -107,7 +107,7 @@ fn install_kubelet_unit(is_bare: bool) -> Result<()> {
 }
 
 /// Never replaces a file.
-fn install(path: &str, entry: &Entry) -> Result<()> {
+fn install(path: &str, entry: &DiskFile) -> Result<()> {
     let disk = Tree::node();
     if !disk.exists(path) {
         note(path)?;
@@ -119,7 +119,7 @@ fn install(path: &str, entry: &Entry) -> Result<()> {
 /// Comes before the file is made, so that a reset finds it whatever happens.
 fn note(path: &str) -> Result<()> {
     let lines: String = installed()?.iter().map(String::as_str).chain([path]).map(|line| format!("{line}\n")).collect();
-    Ok(Tree::node().replace(INSTALLED, &Entry::private(lines))?)
+    Ok(Tree::node().replace(INSTALLED, &DiskFile::private(lines))?)
 }
 
 fn installed() -> Result<Vec<String>> {

@@ -1,7 +1,7 @@
 //! Takes the node off a host. Packages, images and whatever kubeplumb did not make stay.
 
 use anyhow::Result;
-use kubeplumb_bundle::paths::{self, PROGRAM, STATE};
+use kubeplumb_protocol::paths::{self, PROGRAM, STATE};
 
 use super::{FLANNEL_FILES, UNITS, installed, run, volume};
 use crate::bootstrap::{self, BEGUN, JOINED, KUBEADM_LOG};
@@ -53,7 +53,7 @@ pub fn reset() -> Result<()> {
 }
 
 fn undo_kubeadm(is_control_plane: bool, disk: &Tree) -> Result<()> {
-    kubeadm::clean_up_node(kubeplumb_bundle::paths::PKI.as_ref())?;
+    kubeadm::clean_up_node(kubeplumb_protocol::paths::PKI.as_ref())?;
     if is_control_plane {
         remove_tree(etcd::MEMBER)?;
     }

@@ -5,11 +5,11 @@ use std::os::unix::fs::MetadataExt;
 
 use anyhow::{Context, Result, bail, ensure};
 use fs_err::os::unix::fs::OpenOptionsExt;
-use kubeplumb_bundle::paths::KUBELET_ROOT;
+use kubeplumb_protocol::paths::KUBELET_ROOT;
 use serde_json::Value;
 
 use super::{UNITS, install, run};
-use crate::disk::{Disk, Entry, Tree};
+use crate::disk::{Disk, DiskFile, Tree};
 use crate::live::systemd::systemctl;
 
 pub const UNIT: &str = "var-lib-kubelet.mount";
@@ -58,10 +58,10 @@ pub fn set_up(device: &str, progress: &dyn Fn(&str)) -> Result<()> {
              [Mount]\nWhat=/dev/disk/by-uuid/{uuid}\nWhere={KUBELET_ROOT}\nType=xfs\nOptions=prjquota\n\n\
              [Install]\nWantedBy=local-fs.target\nRequiredBy=kubelet.service\n"
         );
-        install(&format!("{UNITS}/{UNIT}"), &Entry::file(unit, 0o644))?;
+        install(&format!("{UNITS}/{UNIT}"), &DiskFile::file(unit, 0o644))?;
         systemctl(&["enable", "--now", UNIT])?;
     }
-    Ok(Tree::node().replace(RECORD, &Entry::private(format!("{uuid} {device}")))?)
+    Ok(Tree::node().replace(RECORD, &DiskFile::private(format!("{uuid} {device}")))?)
 }
 
 fn holds_kubelet_root(device: &str) -> bool {

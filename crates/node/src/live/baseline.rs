@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use k8s_openapi::api::core::v1::Node;
-use kubeplumb_bundle::{Component, Reader, TrialOutcome};
+use kubeplumb_protocol::{Component, Reader, TrialOutcome};
 use serde::{Deserialize, Serialize};
 
-use super::{Live, bystanders, health};
+use super::{Live, health, leader_elected};
 
 /// It is kept in the journal, because after a crash the node shows only the damage.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -31,10 +31,13 @@ impl Baseline {
     pub fn measure(live: &mut Live) -> Self {
         let node = live.node().unwrap_or_default();
         Self {
-            conditions: health::complaints(&node).map(|condition| condition.type_.clone()).collect(),
+            conditions: health::bad_conditions(&node).map(|condition| condition.type_.clone()).collect(),
             had_network: live.cri.status().is_ok_and(|status| status.network_ready),
             had_api: live.node().is_ok() && health::api_takes_writes(live, false).is_ok(),
-            elected: bystanders::ALL.into_iter().filter(|&pod| live.process(&Reader::StaticPod(pod)).is_ok()).collect(),
+            elected: leader_elected::ALL
+                .into_iter()
+                .filter(|&pod| live.process(&Reader::StaticPod(pod)).is_ok())
+                .collect(),
             pod_token: live
                 .process(&Reader::StaticPod(Component::ApiServer))
                 .ok()

@@ -5,8 +5,8 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context, Result, bail};
 use bytes::{BufMut, Bytes};
-use kubeplumb_bundle::Component;
-use kubeplumb_bundle::paths::CONTAINERD_SOCKET;
+use kubeplumb_protocol::Component;
+use kubeplumb_protocol::paths::CONTAINERD_SOCKET;
 use prost::Message;
 use serde_json::Value;
 use tokio::net::UnixStream;

@@ -10,7 +10,7 @@ use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::api::{Patch, PatchParams};
 use kube::config::AuthInfo;
 use kube::{Api, Client};
-use kubeplumb_bundle::{Component, leaves_election, paths};
+use kubeplumb_protocol::{Component, leaves_election, paths};
 use serde_json::json;
 
 use super::{Live, Running, http};
@@ -78,7 +78,7 @@ pub fn controllers_have_a_leader(live: &Live, manager: Running) -> Result<()> {
 pub fn lease(live: &Live, kubeconfig: &str, of: Component) -> Result<LeaseSpec> {
     live.runtime.block_on(async {
         let leases = Api::<Lease>::namespaced(http::api_client(kubeconfig).await?, "kube-system");
-        let lease = tokio::time::timeout(http::PATIENCE, leases.get_opt(of.program())).await??;
+        let lease = tokio::time::timeout(http::TIMEOUT, leases.get_opt(of.program())).await??;
         Ok(lease.and_then(|lease| lease.spec).unwrap_or_default())
     })
 }
@@ -97,7 +97,7 @@ pub fn api_takes_writes(live: &Live, own_server: bool) -> Result<()> {
         Api::<Lease>::namespaced(client, "kube-node-lease").patch(name, &dry_run, &nothing).await?;
         anyhow::Ok(())
     };
-    let outcome = live.runtime.block_on(async { tokio::time::timeout(http::PATIENCE, rehearse).await? });
+    let outcome = live.runtime.block_on(async { tokio::time::timeout(http::TIMEOUT, rehearse).await? });
     outcome.map_err(|error| match error.downcast_ref() {
         Some(kube::Error::Api(status)) => anyhow!("the API refuses this node's writes: {}", status.message),
         _ => anyhow!("this node cannot reach the API: {error}"),
@@ -122,7 +122,7 @@ pub fn api_takes_token(live: &Live, token: &Path) -> Result<()> {
         config.auth_info = AuthInfo { token: Some(token.into()), ..AuthInfo::default() };
         anyhow::Ok(Client::try_from(config)?.list_core_api_versions().await?)
     };
-    let answer = live.runtime.block_on(async { tokio::time::timeout(http::PATIENCE, ask).await? });
+    let answer = live.runtime.block_on(async { tokio::time::timeout(http::TIMEOUT, ask).await? });
     answer.map(drop).map_err(|_| anyhow!("the API server no longer accepts the tokens that running pods have"))
 }
 
@@ -157,7 +157,7 @@ fn readiness(node: &Node) -> Option<&NodeCondition> {
 }
 
 /// The kubelet's conditions that are not as they should be.
-pub fn complaints(node: &Node) -> impl Iterator<Item = &NodeCondition> {
+pub fn bad_conditions(node: &Node) -> impl Iterator<Item = &NodeCondition> {
     conditions(node).filter(|condition| match condition.type_.as_str() {
         "Ready" => condition.status != "True",
         "MemoryPressure" | "DiskPressure" | "PIDPressure" => condition.status == "True",

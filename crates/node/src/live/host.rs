@@ -8,10 +8,10 @@ use std::thread::sleep;
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Result, anyhow, bail, ensure};
-use kubeplumb_bundle::paths::KUBELET_ROOT;
-use kubeplumb_bundle::{Bundle, Component, Content, Reader};
+use kubeplumb_protocol::paths::KUBELET_ROOT;
+use kubeplumb_protocol::{Bundle, Component, Content, Reader};
 
-use super::{Live, Running, bystanders, error_line, health, sysctl, systemd};
+use super::{Live, Running, error_line, health, leader_elected, sysctl, systemd};
 use crate::change::{Host, Work};
 use crate::disk::{Disk, Tree};
 use crate::programs;
@@ -62,13 +62,13 @@ impl<'a> LiveHost<'a> {
 
     /// Polls `sign` until it passes. An inner `Err` means not yet, and an outer one never.
     fn wait<T>(&mut self, work: &Work, what: &str, mut sign: impl FnMut(&mut Self) -> Result<Result<T>>) -> Result<T> {
-        let (patience, began) = (patience(work), Instant::now());
+        let (time_limit, began) = (time_limit(work), Instant::now());
         loop {
             match sign(self)? {
                 Ok(value) => return Ok(value),
-                Err(missing) if began.elapsed() > patience => {
+                Err(missing) if began.elapsed() > time_limit => {
                     let missing = error_line::pick(&format!("{missing:#}").replace('\n', " "));
-                    bail!("{what} within {} s: {missing}", patience.as_secs());
+                    bail!("{what} within {} s: {missing}", time_limit.as_secs());
                 }
                 Err(_) => sleep((began.elapsed() / 25).clamp(POLL / 4, POLL)),
             }
@@ -115,7 +115,7 @@ impl Host for LiveHost<'_> {
 
     fn restart_unit(&mut self, reader: &Reader, work: &Work) -> Result<()> {
         let unit = reader.unit().unwrap_or_default();
-        let (disk, run_job) = (Tree::node(), |verb| systemd::run_job(verb, unit, patience(work)));
+        let (disk, run_job) = (Tree::node(), |verb| systemd::run_job(verb, unit, time_limit(work)));
         self.live.forget();
         self.restarted.remove(reader);
         let wanted = state::load::<Applied>(&disk).is_ok_and(|applied| applied.bundle.is_read_by(reader));
@@ -214,8 +214,8 @@ impl Host for LiveHost<'_> {
             Ok(health::static_pod_ready(host.live, component))
         })?;
         if matches!(component, Component::Etcd | Component::ApiServer) {
-            for bystander in bystanders::ALL {
-                let _ = self.live.cri.forget_exits(bystander, &self.live.identity.name);
+            for component in leader_elected::ALL {
+                let _ = self.live.cri.forget_exits(component, &self.live.identity.name);
             }
         }
         self.restarted.insert(reader, running);
@@ -223,11 +223,11 @@ impl Host for LiveHost<'_> {
         Ok(())
     }
 
-    fn await_bystanders(&mut self, work: &Work) -> Result<()> {
+    fn await_leader_elected(&mut self, work: &Work) -> Result<()> {
         let Some(&api_server) = self.restarted.get(&Reader::StaticPod(Component::ApiServer)) else { return Ok(()) };
         for pod in work.before.elected.clone() {
             let what = format!("{} did not come back after the API server", pod.program());
-            self.wait(work, &what, |host| Ok(bystanders::came_through(host.live, pod, api_server)))?;
+            self.wait(work, &what, |host| Ok(leader_elected::came_through(host.live, pod, api_server)))?;
         }
         Ok(())
     }
@@ -251,7 +251,7 @@ pub fn trouble_with(live: &mut Live, component: Component) -> Option<String> {
 }
 
 /// For one wait. The rest of the node's time is for its other readers, and for going back.
-pub fn patience(work: &Work) -> Duration {
+pub fn time_limit(work: &Work) -> Duration {
     Duration::from_secs((work.timeout_seconds / 3).max(45))
 }
 

@@ -9,17 +9,17 @@ use kube::api::PostParams;
 use kube::client::ConfigExt;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Api, Client, Config};
-use kubeplumb_bundle::paths::KUBELET_KUBECONFIG;
+use kubeplumb_protocol::paths::KUBELET_KUBECONFIG;
 use serde_json::json;
 use tokio::time::timeout;
 
 pub const KUBELET_PORT: u16 = 10250;
-pub const PATIENCE: Duration = Duration::from_secs(5);
+pub const TIMEOUT: Duration = Duration::from_secs(5);
 
 pub async fn api_config(kubeconfig: &str) -> Result<Config> {
     let mut config =
         Config::from_custom_kubeconfig(Kubeconfig::read_from(kubeconfig)?, &KubeConfigOptions::default()).await?;
-    config.connect_timeout = Some(PATIENCE);
+    config.connect_timeout = Some(TIMEOUT);
     config.default_retry = false;
     config.proxy_url = None;
     Ok(config)
@@ -40,7 +40,7 @@ pub async fn may_read_configz(node: &str) -> Result<bool> {
     let resource = json!({"verb": "get", "resource": "nodes", "subresource": "configz", "name": node});
     let question = serde_json::from_value(json!({"metadata": {}, "spec": {"resourceAttributes": resource}}))?;
     let reviews = Api::<SelfSubjectAccessReview>::all(api_client(KUBELET_KUBECONFIG).await?);
-    let answer = timeout(PATIENCE, reviews.create(&PostParams::default(), &question)).await??;
+    let answer = timeout(TIMEOUT, reviews.create(&PostParams::default(), &question)).await??;
     Ok(answer.status.is_some_and(|status| status.allowed))
 }
 
@@ -61,7 +61,7 @@ pub fn status_of(url: &http::Uri, address: IpAddr) -> Result<http::StatusCode> {
     let path = url.path_and_query().map_or("/", |path| path.as_str());
     let request = http::Request::get(path).header("host", authority.as_str()).body(Vec::new().into())?;
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-        let answer = timeout(PATIENCE, Client::try_from(config)?.send(request)).await.context("it did not answer")?;
+        let answer = timeout(TIMEOUT, Client::try_from(config)?.send(request)).await.context("it did not answer")?;
         Ok(answer.map_err(|error| anyhow::anyhow!("{}", anyhow::Error::from(error).root_cause()))?.status())
     })
 }
@@ -71,8 +71,8 @@ pub fn served_certificate(address: SocketAddr) -> Result<Vec<u8>> {
     let mut config = Config::new(format!("https://{address}").parse()?);
     (config.root_cert, config.accept_invalid_certs) = (Some(Vec::new()), true);
     let mut connection = rustls::ClientConnection::new(config.rustls_client_config()?.into(), address.ip().into())?;
-    let mut socket = TcpStream::connect_timeout(&address, PATIENCE)?;
-    socket.set_read_timeout(Some(PATIENCE))?;
+    let mut socket = TcpStream::connect_timeout(&address, TIMEOUT)?;
+    socket.set_read_timeout(Some(TIMEOUT))?;
     // etcd hangs up on a client without a certificate, but only after showing its own.
     let handshake = connection.complete_io(&mut socket);
     match connection.peer_certificates() {
@@ -84,5 +84,5 @@ pub fn served_certificate(address: SocketAddr) -> Result<Vec<u8>> {
 async fn get(mut config: Config, path: &str) -> Result<String> {
     config.accept_invalid_certs = true;
     let client = Client::try_from(config)?;
-    Ok(timeout(PATIENCE, client.request_text(http::Request::get(path).body(Vec::new())?)).await??)
+    Ok(timeout(TIMEOUT, client.request_text(http::Request::get(path).body(Vec::new())?)).await??)
 }

@@ -1,7 +1,6 @@
 //! The running node: its processes, and what they say of themselves.
 
 mod baseline;
-pub(crate) mod bystanders;
 pub mod command;
 pub mod cri;
 mod cri_messages;
@@ -10,6 +9,7 @@ pub mod guest;
 mod health;
 mod host;
 mod http;
+pub(crate) mod leader_elected;
 mod process;
 pub mod sysctl;
 pub mod systemd;
@@ -18,13 +18,13 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, bail, ensure};
 use k8s_openapi::api::core::v1::Node;
-use kubeplumb_bundle::{Reader, bare_version, containerd};
+use kubeplumb_protocol::{Reader, bare_version, containerd};
 use serde_json::Value;
 use tokio::runtime::Handle;
 use tokio::sync::watch;
 
 pub use baseline::{Baseline, pod_capacity};
-pub use host::{Gatekeeper, LiveHost, mask_secrets, patience, trouble_with, without_secrets};
+pub use host::{Gatekeeper, LiveHost, mask_secrets, time_limit, trouble_with, without_secrets};
 pub use http::{api_client, api_config, served_certificate, status_of};
 pub use process::Running;
 

@@ -11,9 +11,9 @@ pub fn systemctl(arguments: &[&str]) -> Result<String> {
 }
 
 /// `verb` is such as `restart`. The outer error is for a job that does not end, as a oneshot unit's need not.
-pub fn run_job(verb: &str, unit: &str, patience: Duration) -> Result<Result<()>> {
+pub fn run_job(verb: &str, unit: &str, time_limit: Duration) -> Result<Result<()>> {
     const TIMED_OUT: i32 = 124;
-    let seconds = patience.as_secs().to_string();
+    let seconds = time_limit.as_secs().to_string();
     let mut bounded = Command::new("timeout");
     let ended = bounded.args([&seconds, "systemctl", verb, "--", unit]).output().context("cannot run timeout")?;
     ensure!(ended.status.code() != Some(TIMED_OUT), "{unit} did not {verb} within {seconds} s");

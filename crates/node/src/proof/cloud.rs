@@ -1,15 +1,15 @@
 //! Reads the providerID back, and the settings of the cloud's controller from its running process.
 
 use anyhow::{Context, Result, ensure};
-use kubeplumb_bundle::Reader;
-use kubeplumb_bundle::cloud::{CONTROLLER, ControllerProbe, config_in_pod};
-use kubeplumb_bundle::paths::CLOUD_CONFIG;
+use kubeplumb_protocol::Reader;
+use kubeplumb_protocol::cloud::{CONTROLLER, ControllerProbe, config_in_pod};
+use kubeplumb_protocol::paths::CLOUD_CONFIG;
 use kubeplumb_syntax::gcfg;
 use serde_json::Value;
 
 use super::Seen;
 use super::probes::{flag_of, one_or_list};
-use crate::disk::Entry;
+use crate::disk::DiskFile;
 use crate::live::cri::Details;
 use crate::live::{Live, Running};
 use crate::state::Applied;
@@ -42,7 +42,7 @@ pub fn controller(live: &Live, applied: &Applied, declared: &Value, probe: &Cont
         ControllerProbe::Flag { name } => flag_of(running, CONTROLLER, declared, name)?,
         ControllerProbe::Image => Seen::exactly(declared, details.image, "reported by containerd's CRI".into()),
         ControllerProbe::Config => {
-            let seen = Entry::private(config_of(running)?).fingerprint();
+            let seen = DiskFile::private(config_of(running)?).fingerprint();
             let is_current = applied.managed.get(CLOUD_CONFIG) == Some(&seen);
             Seen::exactly(declared, if is_current { declared.clone() } else { "another".into() }, loaded)
         }

@@ -1,8 +1,8 @@
 use anyhow::Result;
-use kubeplumb_bundle::Reader;
-use kubeplumb_bundle::compare::equivalent;
-use kubeplumb_bundle::containerd::{CRI, REGISTRY_FOLDERS, misreads_folders, setting};
-use kubeplumb_bundle::paths::{CONTAINERD_CONFIG, CONTAINERD_HOSTS};
+use kubeplumb_protocol::Reader;
+use kubeplumb_protocol::compare::equivalent;
+use kubeplumb_protocol::containerd::{CRI, REGISTRY_FOLDERS, misreads_folders, setting};
+use kubeplumb_protocol::paths::{CONTAINERD_CONFIG, CONTAINERD_HOSTS};
 use serde_json::Value;
 
 use super::Seen;

@@ -1,11 +1,13 @@
 //! Ways in which containerd can go against a config.toml that is just as kubeplumb wrote it.
 
 use anyhow::Result;
-use kubeplumb_bundle::containerd::{Essential, Layers, REGISTRY_FOLDERS, lacks_local_pulls, misreads_folders, setting};
-use kubeplumb_bundle::paths::CONTAINERD_CONFIG;
-use kubeplumb_bundle::{Drift, DriftKind, Probe, Reader, plain};
 use kubeplumb_model::containerd::Containerd;
 use kubeplumb_model::{Files, Tree};
+use kubeplumb_protocol::containerd::{
+    Essential, Layers, REGISTRY_FOLDERS, lacks_local_pulls, misreads_folders, setting,
+};
+use kubeplumb_protocol::paths::CONTAINERD_CONFIG;
+use kubeplumb_protocol::{Drift, DriftKind, Probe, Reader, plain};
 use serde_json::Value;
 
 use super::containerd::running;
@@ -86,9 +88,9 @@ fn of_containerd(kind: DriftKind, subject: String, message: String) -> Drift {
 
 #[cfg(test)]
 mod tests {
-    use kubeplumb_bundle::Repair;
-    use kubeplumb_bundle::containerd::lay_over;
     use kubeplumb_model::Overlay;
+    use kubeplumb_protocol::Repair;
+    use kubeplumb_protocol::containerd::lay_over;
 
     use super::*;
 

@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use kubeplumb_bundle::{Drift, DriftKind, Observation, Probe, Reader, Verdict, paths, plain};
+use kubeplumb_protocol::{Drift, DriftKind, Observation, Probe, Reader, Verdict, paths, plain};
 
 use super::{containerd_drift, observe, shadow};
 use crate::disk::{Disk, Tree};
-use crate::live::{Live, bystanders, systemd};
+use crate::live::{Live, leader_elected, systemd};
 use crate::state::Applied;
 
 pub fn survey(live: &mut Live, applied: &Applied) -> (BTreeMap<String, Observation>, Vec<Drift>) {
@@ -22,7 +22,7 @@ pub fn survey(live: &mut Live, applied: &Applied) -> (BTreeMap<String, Observati
     for (name, setting) in &applied.bundle.settings {
         let mut seen = observe(live, applied, setting);
         if let (Probe::Version, Verdict::Holds) = (&setting.probe, seen.verdict)
-            && let Some(Err(away)) = applied.bundle.is_control_plane().then(|| bystanders::none_is_overdue(live))
+            && let Some(Err(away)) = applied.bundle.is_control_plane().then(|| leader_elected::none_is_overdue(live))
         {
             seen = Observation::unknown(&setting.declared, format!("{away:#}"));
         }

@@ -11,7 +11,7 @@ pub mod shadow;
 pub use drift::{edited_files, survey};
 pub use probes::observe;
 
-use kubeplumb_bundle::{Observation, Verdict};
+use kubeplumb_protocol::{Observation, Verdict};
 use serde_json::Value;
 
 /// An observation that does not yet name the declared value.

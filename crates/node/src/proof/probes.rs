@@ -3,15 +3,15 @@
 use std::net::IpAddr;
 
 use anyhow::{Context, Result, ensure};
-use kubeplumb_bundle::compare::{equivalent, is_zero};
-use kubeplumb_bundle::{Observation, Probe, Reader, Setting, Taint, paths, plain};
+use kubeplumb_protocol::compare::{equivalent, is_zero};
+use kubeplumb_protocol::{Observation, Probe, Reader, Setting, Taint, paths, plain};
 use serde_json::Value;
 use x509_parser::extensions::GeneralName;
 
 use super::{Seen, cloud, containerd};
 use crate::certificates;
 use crate::disk::{Disk, Tree};
-use crate::live::{Live, Running, bystanders, mask_secrets, served_certificate, sysctl};
+use crate::live::{Live, Running, leader_elected, mask_secrets, served_certificate, sysctl};
 use crate::state::Applied;
 
 pub fn observe(live: &mut Live, applied: &Applied, setting: &Setting) -> Observation {
@@ -118,7 +118,7 @@ fn version(live: &mut Live, declared: &Value, control_plane: bool) -> Result<See
     for reader in [Reader::Kubelet].into_iter().chain(Reader::OF_CERTIFICATES.into_iter().filter(|_| control_plane)) {
         let version = match live.version(&reader) {
             // No change fails for this. A survey says if one stays away.
-            Err(_) if bystanders::ALL.map(Reader::StaticPod).contains(&reader) => continue,
+            Err(_) if leader_elected::ALL.map(Reader::StaticPod).contains(&reader) => continue,
             other => other?,
         };
         if *declared != version {

@@ -1,6 +1,6 @@
 use anyhow::{Result, ensure};
-use kubeplumb_bundle::Reader;
-use kubeplumb_bundle::paths::{KUBELET_ROOT, QUOTA_HOOKS};
+use kubeplumb_protocol::Reader;
+use kubeplumb_protocol::paths::{KUBELET_ROOT, QUOTA_HOOKS};
 use serde_json::Value;
 
 use super::Seen;

@@ -1,10 +1,10 @@
 //! Files that kubeplumb does not own, and that override a setting. They are found on disk, before any restart.
 
-use kubeplumb_bundle::compare::equivalent;
-use kubeplumb_bundle::paths::{self, KUBELET_DROP_IN, KUBELET_UNIT, MANIFESTS};
-use kubeplumb_bundle::{Bundle, Component, Drift, DriftKind, Probe, Reader, Setting, plain};
 use kubeplumb_model::kubelet::Kubelet;
 use kubeplumb_model::{Files, Overlay, Source, SourceKind, Tree, static_pods};
+use kubeplumb_protocol::compare::equivalent;
+use kubeplumb_protocol::paths::{self, KUBELET_DROP_IN, KUBELET_UNIT, MANIFESTS};
+use kubeplumb_protocol::{Bundle, Component, Drift, DriftKind, Probe, Reader, Setting, plain};
 
 use crate::live::mask_secrets;
 

@@ -7,7 +7,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use kubeplumb_bundle::paths::KUBELET_ROOT;
+use kubeplumb_protocol::paths::KUBELET_ROOT;
 use nix::errno::Errno;
 use nix::libc::{self, c_int};
 use nix::sys::stat::{major, minor};

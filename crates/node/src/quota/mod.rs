@@ -10,7 +10,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use kubeplumb_bundle::paths::KUBELET_ROOT;
+use kubeplumb_protocol::paths::KUBELET_ROOT;
 use serde_json::Value;
 
 use self::kernel::Quotas;

@@ -6,7 +6,7 @@ use std::os::fd::AsRawFd;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
-use kubeplumb_bundle::paths::KUBELET_ROOT;
+use kubeplumb_protocol::paths::KUBELET_ROOT;
 use nix::libc::{O_NOFOLLOW, O_NONBLOCK, O_PATH, S_ISGID};
 
 use super::{FIRST_PROJECT, kernel};

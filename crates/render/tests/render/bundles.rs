@@ -1,9 +1,9 @@
 use std::fmt::Write;
 use std::path::Path;
 
-use kubeplumb_bundle::format::Document;
-use kubeplumb_bundle::paths::{self, CLUSTER_CONFIGURATION, CONTAINERD_CONFIG, KUBELET_DROP_IN};
-use kubeplumb_bundle::{Component, Disruption, Reader};
+use kubeplumb_protocol::format::Document;
+use kubeplumb_protocol::paths::{self, CLUSTER_CONFIGURATION, CONTAINERD_CONFIG, KUBELET_DROP_IN};
+use kubeplumb_protocol::{Component, Disruption, Reader};
 use serde_json::{Value, json};
 
 use crate::{SECRET, check, control_plane, spec, try_render, yaml_file};
@@ -126,7 +126,7 @@ fn a_secret_is_beside_its_groups_bundle_and_never_in_it() {
     let holder = &groups["control-plane"];
     assert_eq!(holder.secrets.bytes(&holder.bundle.files["/etc/token"].content), Some(SECRET.as_bytes()));
     let published = format!("{}{holder:?}", holder.bundle.encode());
-    assert!(!published.contains(SECRET) && !published.contains(&kubeplumb_bundle::sha256(SECRET)[..8]));
+    assert!(!published.contains(SECRET) && !published.contains(&kubeplumb_protocol::sha256(SECRET)[..8]));
     assert!(groups["a"].secrets.0.is_empty());
 }
 

@@ -1,6 +1,6 @@
 //! Users' text stays text in every file that it is written to.
 
-use kubeplumb_bundle::paths::{
+use kubeplumb_protocol::paths::{
     CLUSTER_CONFIGURATION, CONTAINERD_CONFIG, CONTAINERD_UNIT, KUBELET_DROP_IN, KUBELET_UNIT,
 };
 use proptest::prelude::*;

@@ -6,7 +6,7 @@ mod schema;
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use kubeplumb_bundle::Bundle;
+use kubeplumb_protocol::Bundle;
 use kubeplumb_render::{CloudFacts, Facts, Rendered, render};
 use kubeplumb_spec::{Checked, FileSource, Spec};
 use kubeplumb_syntax::Diagnostic;

@@ -1,7 +1,7 @@
 //! A file that another file names is mounted, and restarts the reader of both.
 
-use kubeplumb_bundle::paths::CLUSTER_CONFIGURATION;
-use kubeplumb_bundle::{Bundle, Component, Reader};
+use kubeplumb_protocol::paths::CLUSTER_CONFIGURATION;
+use kubeplumb_protocol::{Bundle, Component, Reader};
 use serde_json::{Value, json};
 
 use crate::{control_plane, yaml_file};

@@ -5,16 +5,16 @@ use std::sync::Mutex;
 
 use anyhow::{Context, Result, ensure};
 use kube::ResourceExt;
-use kubeplumb_bundle::paths::{ADMIN_KUBECONFIG, PROGRAM};
 use kubeplumb_cluster::names::CONTROL_PLANE;
-use kubeplumb_cluster::{SigningKey, Trust, enrol};
-use kubeplumb_machines::Machine;
+use kubeplumb_cluster::{SigningKey, Trust, registration};
+use kubeplumb_infra::Machine;
 use kubeplumb_node::state::{self, Identity};
+use kubeplumb_protocol::paths::{ADMIN_KUBECONFIG, PROGRAM};
 use kubeplumb_spec::{Provider, Spec};
 
 use super::found::Found;
 use crate::api::retry;
-use crate::apply::{self, found::publish_first, in_parallel};
+use crate::apply::{self, in_parallel, init::publish_first};
 use crate::on_node::Takeover;
 use crate::plan::{Action, Basis, MachineChange, Plan};
 use crate::site::{ADMIN, Record};
@@ -36,7 +36,7 @@ impl<'a> Adoption<'a> {
     pub fn new(spec: &'a Spec, site: &'a Site) -> Result<Option<Self>> {
         site.locate()?;
         let record = site.record()?.filter(|record| !record.detached);
-        if record.as_ref().is_some_and(|record| record.founded || !record.adopted) {
+        if record.as_ref().is_some_and(|record| record.initialized || !record.adopted) {
             return Ok(None);
         }
         ensure!(matches!(spec.provider, Provider::Ssh(_)), "only the `ssh` provider can adopt a cluster");
@@ -74,15 +74,15 @@ impl<'a> Adoption<'a> {
         };
 
         let key = site.key_or_new(key.clone())?;
-        let trust = Trust::founding(&record.id, plan.desired.signers.clone().unwrap_or_else(|| [key.signer()].into()));
+        let trust = Trust::initial(&record.id, plan.desired.signers.clone().unwrap_or_else(|| [key.signer()].into()));
         let api = site.connect()?;
         progress(Event::Step("publishing release 1"));
-        api.persist(async |client| publish_first(client, plan, site, &trust, &key).await)?;
+        api.retry(async |client| publish_first(client, plan, site, &trust, &key).await)?;
         takeovers.iter_mut().for_each(|takeover| takeover.trust = trust.clone());
         in_parallel(&takeovers, |takeover| {
             let Identity { name, group, .. } = &takeover.identity;
             progress(Event::Node { name, doing: "installing the agent" });
-            api.persist(async |client| enrol::place(client, name, group).await)?;
+            api.retry(async |client| registration::place(client, name, group).await)?;
             site.feed(name, &[PROGRAM, "node", "adopt"], &serde_json::to_vec(takeover)?[..]).map(drop)
         })?;
         retry(apply::STARTUP, || {
@@ -90,7 +90,7 @@ impl<'a> Adoption<'a> {
             ensure!(reporting >= takeovers.len(), "not every agent reports; see kubeplumb-agent.service on the nodes");
             Ok(())
         })?;
-        site.save_record(&Record { founded: true, ..record })?;
+        site.save_record(&Record { initialized: true, ..record })?;
         site.share_state(Some(&api), Some(&trust.signers))?;
         Ok(takeovers.into_iter().map(|takeover| takeover.identity.name).collect())
     }
@@ -118,8 +118,9 @@ impl<'a> Adoption<'a> {
             progress(Event::Node { name, doing: "examining" });
             site.provider().adopt(name, group, *address).map(drop)
         })?;
-        let senior = machines.iter().find(|machine| machine.group == CONTROL_PLANE).context("no control plane")?;
-        site.save(ADMIN, &site.read_file(&senior.name, ADMIN_KUBECONFIG)?)?;
+        let healthy_control_plane =
+            machines.iter().find(|machine| machine.group == CONTROL_PLANE).context("no control plane")?;
+        site.save(ADMIN, &site.read_file(&healthy_control_plane.name, ADMIN_KUBECONFIG)?)?;
         let found = Found::read(&site.connect()?)?;
 
         let mut obstacles: Vec<String> =

@@ -1,9 +1,9 @@
 //! Removes kubeplumb from a cluster. Every setting stays, and nothing restarts.
 
 use anyhow::{Context, Result, ensure};
-use kubeplumb_bundle::paths::PROGRAM;
 use kubeplumb_cluster::names::CONTROL_PLANE;
-use kubeplumb_cluster::{access, enrol, operators};
+use kubeplumb_cluster::{access, operators, registration};
+use kubeplumb_protocol::paths::PROGRAM;
 
 use crate::apply::in_parallel;
 use crate::site::Record;
@@ -12,10 +12,10 @@ use crate::{Event, Progress, Site};
 /// Refuses what would leave a setting or a node behind.
 pub fn check(site: &Site) -> Result<()> {
     site.must_be_here()?;
-    if site.record()?.is_some_and(|record| record.founded && !record.detached) {
-        let ledger = site.open()?.1.ledger;
-        ensure!(ledger.rollout.slots.is_empty(), "a rollout is under way; let it finish");
-        let bundles = ledger.newest().into_iter().flat_map(|it| it.groups.values()).flat_map(|it| ledger.bundle(it));
+    if site.record()?.is_some_and(|record| record.initialized && !record.detached) {
+        let history = site.open()?.1.history;
+        ensure!(history.rollout.slots.is_empty(), "a rollout is under way; let it finish");
+        let bundles = history.newest().into_iter().flat_map(|it| it.groups.values()).flat_map(|it| history.bundle(it));
         let has_quota = bundles.into_iter().any(|bundle| bundle.empty_dir_quota().is_some());
         ensure!(!has_quota, "only kubeplumb enforces `emptyDirQuota`, so it would not stay: remove it and apply first");
     }
@@ -38,7 +38,7 @@ pub fn run(site: &Site, progress: Progress) -> Result<()> {
             Ok(())
         })?;
     }
-    api.persist(enrol::release_all)?;
-    api.persist(access::uninstall)?;
-    api.persist(operators::unbind_all)
+    api.retry(registration::release_all)?;
+    api.retry(access::uninstall)?;
+    api.retry(operators::unbind_all)
 }

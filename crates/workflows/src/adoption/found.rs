@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use anyhow::{Context, Result};
 use k8s_openapi::api::core::v1::{ConfigMap, Node};
 use kube::{Client, ResourceExt};
-use kubeplumb_bundle::bare_version;
-use kubeplumb_bundle::compare::is_zero;
+use kubeplumb_protocol::bare_version;
+use kubeplumb_protocol::compare::is_zero;
 use serde_json::{Value, json};
 
 use crate::api::Api;

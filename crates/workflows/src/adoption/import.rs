@@ -5,8 +5,8 @@ use std::path::Path;
 
 use anyhow::Result;
 use kube::ResourceExt;
-use kubeplumb_bundle::compare::{equivalent, is_zero};
 use kubeplumb_catalog::{Catalog, Component, Field};
+use kubeplumb_protocol::compare::{equivalent, is_zero};
 use kubeplumb_syntax::{Diagnostic, Location, Severity};
 use serde_json::{Value, json};
 
@@ -157,7 +157,7 @@ impl Importer<'_> {
         let labels = node.object.labels().iter().filter(|(key, _)| is_own(key));
         settings.extend(labels.map(|(key, value)| (vec!["labels".into(), key.clone()], value.as_str().into())));
         let taints = node.object.spec.iter().flat_map(|spec| spec.taints.iter().flatten()).filter(|it| is_own(&it.key));
-        let taints = taints.map(|it| kubeplumb_bundle::Taint {
+        let taints = taints.map(|it| kubeplumb_protocol::Taint {
             key: it.key.clone(),
             value: it.value.clone(),
             effect: it.effect.clone(),

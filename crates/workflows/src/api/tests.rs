@@ -1,7 +1,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
-use kubeplumb_cluster::{access, enrol};
+use kubeplumb_cluster::{access, registration};
 use serde_json::{Value, json};
 
 use super::fake::{HANG_UP, list, refusal, serve};
@@ -20,42 +20,42 @@ fn plain(codes: &[u16]) -> Vec<(u16, Value)> {
 }
 
 #[test]
-fn persist_fails_at_once_on_a_lasting_refusal() {
+fn retry_fails_at_once_on_a_lasting_refusal() {
     for code in [400, 401, 403, 404, 413, 422] {
         let (api, requests) = answering(plain(&[200, code]));
         api.call(members).unwrap();
-        let error = api.persist(members).unwrap_err();
+        let error = api.retry(members).unwrap_err();
         assert_eq!(error.to_string(), format!("the API refused a request: refused with {code}"));
         assert_eq!(requests.load(SeqCst), 2);
     }
 }
 
 #[test]
-fn persist_outlasts_outages_conflicts_and_throttling() {
+fn retry_outlasts_outages_conflicts_and_throttling() {
     let (api, requests) = answering(plain(&[200, HANG_UP, 408, 409, 429, 500, 503, 504]));
     api.call(members).unwrap();
-    api.persist(members).unwrap();
+    api.retry(members).unwrap();
     assert_eq!(requests.load(SeqCst), 9);
 }
 
 #[test]
 fn an_api_server_that_has_just_started_may_deny_access() {
     let (api, requests) = answering(plain(&[401, 403, 200, HANG_UP, 403, 401]));
-    api.persist(members).unwrap();
+    api.retry(members).unwrap();
     assert!(api.call(members).is_err());
-    api.persist(members).unwrap();
+    api.retry(members).unwrap();
     assert_eq!(requests.load(SeqCst), 7);
 }
 
 #[test]
-fn persist_waits_for_what_others_make_or_delete() {
+fn retry_waits_for_what_others_make_or_delete() {
     let terminating = json!({"causes": [{"reason": "NamespaceTerminating"}]});
     let absent = |kind: &str| refusal(404, json!({"kind": kind}));
     let node = (200, json!({"metadata": {}}));
     let (api, requests) =
         answering(vec![list([]), absent("nodes"), absent("configmaps"), refusal(403, terminating), node]);
     api.call(members).unwrap();
-    api.persist(async |client| enrol::place(client, "a", "b").await).unwrap();
+    api.retry(async |client| registration::place(client, "a", "b").await).unwrap();
     assert_eq!(requests.load(SeqCst), 5);
 
     let looks = Arc::new(AtomicUsize::new(0));
@@ -69,10 +69,10 @@ fn persist_waits_for_what_others_make_or_delete() {
 }
 
 #[test]
-fn persist_names_each_cause_once() {
+fn retry_names_each_cause_once() {
     let (api, _) = answering(plain(&[503, 409, 503, HANG_UP, 409, 429]));
     let mut said = Vec::new();
-    api.persist_saying(members, |line| said.push(line)).unwrap();
+    api.retry_saying(members, |line| said.push(line)).unwrap();
     let line = |code| format!("warning: trying again for up to 120 s: the API refused a request: refused with {code}");
     assert_eq!(said, [503, 409, 429].map(line));
 }

@@ -5,7 +5,7 @@ use std::sync::Mutex;
 
 use anyhow::{Result, ensure};
 use kubeplumb_cluster::rollout::Rollout;
-use kubeplumb_cluster::{Member, Program, SigningKey, State, members};
+use kubeplumb_cluster::{NodeInfo, Program, SigningKey, State, members};
 
 use super::wait::STARTUP;
 use super::{follow, on_reachable, stage};
@@ -30,9 +30,9 @@ pub fn roll_out(
     })?;
     let release =
         plan.agents_release(snapshot, Program { version: version::own().into(), digests: digests.into_inner()? })?;
-    let (sequence, turn_seconds) = (release.sequence, release.pace.timeout_seconds);
+    let (sequence, turn_seconds) = (release.sequence, release.strategy.timeout_seconds);
     progress(Event::Step(&format!("publishing release {sequence}, which has only the new kubeplumb")));
-    api.call(async |client| snapshot.ledger.publish(client, release, key, &snapshot.members).await)?;
+    api.call(async |client| snapshot.history.publish(client, release, key, &snapshot.members).await)?;
     drop(guard);
     follow::rollout(api, site, sequence, turn_seconds, progress)
 }
@@ -59,8 +59,8 @@ pub fn replace_directly(plan: &Plan, running: &Running, site: &Site, progress: P
 /// A line for each node that was to get this kubeplumb, and has not.
 pub fn left_behind(plan: &Plan, running: &Running) -> Result<Vec<String>> {
     let planned: BTreeSet<_> = plan.agents.by_release.iter().chain(&plan.agents.direct).collect();
-    let members = if planned.is_empty() { Vec::new() } else { running.api.persist(members)? };
-    let line = |Member { name, report, .. }| {
+    let members = if planned.is_empty() { Vec::new() } else { running.api.retry(members)? };
+    let line = |NodeInfo { name, report, .. }| {
         let runs = report.filter(|report| planned.contains(&name) && report.kubeplumb != version::own())?.kubeplumb;
         Some(format!("{name}: it still runs kubeplumb {runs}; apply again once it is up, in reach and not held"))
     };

@@ -1,8 +1,8 @@
 //! Refuses a plan that the nodes which are there cannot carry out.
 
 use anyhow::{Result, ensure};
-use kubeplumb_bundle::Probe;
 use kubeplumb_cluster::Proof;
+use kubeplumb_protocol::Probe;
 
 use crate::Site;
 use crate::desired::ENDPOINT;

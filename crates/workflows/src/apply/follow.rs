@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail, ensure};
 use kubeplumb_cluster::names::ROLLOUT;
 use kubeplumb_cluster::rollout::{Rollout, Step};
-use kubeplumb_cluster::{Member, State, View, crowd, members};
+use kubeplumb_cluster::{NodeInfo, State, View, jitter, members};
 
 use super::rescue;
 use super::wait::STARTUP;
@@ -80,7 +80,7 @@ pub fn rollout(api: &Api, site: &Site, release: u64, turn_seconds: u64, progress
             }
         };
         let turn = if last.release == release || failure.is_some() { turn_seconds } else { 0 };
-        if changed.elapsed() > STARTUP / 2 + Duration::from_secs(turn) + crowd::exchange(nodes) {
+        if changed.elapsed() > STARTUP / 2 + Duration::from_secs(turn) + jitter::exchange(nodes) {
             failure
                 .map_or(Ok(()), Err)
                 .context("the API has not come back; the rollout goes on without this command")?;
@@ -111,7 +111,7 @@ struct Narrator<'a> {
 impl Narrator<'_> {
     fn tell(&mut self, view: &View, rollout: &Rollout) {
         let all = view.nodes.len();
-        let is_overdue = |member: &Member| {
+        let is_overdue = |member: &NodeInfo| {
             let since = rollout.slots.get(&member.name).map(|slot| slot.since);
             since.is_some_and(|since| jiff::Timestamp::now().as_second() - since > 60)
         };
@@ -128,7 +128,7 @@ impl Narrator<'_> {
     }
 
     /// Says nothing of a node that had nothing to do.
-    fn tell_of(&mut self, member: &Member, rollout: &Rollout) {
+    fn tell_of(&mut self, member: &NodeInfo, rollout: &Rollout) {
         let (name, awaits) = (&member.name, member.report.as_ref().and_then(|report| report.awaits.as_deref()));
         let doing = match (member.state_for(rollout.release), rollout.slots.get(name).map(|slot| &slot.step)) {
             (Some(State::Waiting { .. }), Some(Step::Draining(obstacle))) => &format!("draining: {obstacle}"),

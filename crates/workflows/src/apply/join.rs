@@ -8,14 +8,14 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use k8s_openapi::api::core::v1::ServiceAccount;
-use kubeplumb_bundle::paths::{ADMIN_KUBECONFIG, PKI, PROGRAM};
-use kubeplumb_bundle::{Bundle, SecretValue};
-use kubeplumb_cluster::enrol::{self, Reservation, Token};
 use kubeplumb_cluster::names::CONTROL_PLANE;
-use kubeplumb_cluster::{Member, Pace, Release, Trust, store};
-use kubeplumb_machines::{Layout, Machine};
-use kubeplumb_node::bootstrap::{Role, Seed, shared_paths};
+use kubeplumb_cluster::registration::{self, Reservation, Token};
+use kubeplumb_cluster::{NodeInfo, Release, RolloutStrategy, Trust, store};
+use kubeplumb_infra::{Layout, Machine};
+use kubeplumb_node::bootstrap::{BootstrapData, Role, shared_paths};
 use kubeplumb_node::state::Identity;
+use kubeplumb_protocol::paths::{ADMIN_KUBECONFIG, PKI, PROGRAM};
+use kubeplumb_protocol::{Bundle, SecretValue};
 use kubeplumb_render::Rendered;
 use kubeplumb_spec::{Provider, Spec};
 
@@ -29,25 +29,25 @@ use crate::{Event, Progress, Site, cloud, site::remote, version};
 /// What every machine of one run joins under.
 pub struct Terms<'a> {
     pub trust: &'a Trust,
-    pub pace: Pace,
+    pub strategy: RolloutStrategy,
     pub layout: &'a Layout,
 }
 
 /// Returns whether every machine could be added now.
 pub fn all(plan: &Plan, spec: &Spec, site: &Site, api: &Api, progress: Progress) -> Result<bool> {
-    let Snapshot { members, ledger } = retry(super::wait::STARTUP, || api.snapshot())?;
+    let Snapshot { members, history } = retry(super::wait::STARTUP, || api.snapshot())?;
     let release = plan.last_release();
-    ensure!(ledger.trust.sequence == release, "release {} has superseded this one", ledger.trust.sequence);
+    ensure!(history.trust.sequence == release, "release {} has superseded this one", history.trust.sequence);
     if plan.to_join().next().is_none() {
         return Ok(true);
     }
-    let senior = senior(site, members.iter())?;
-    let ca_base64 = BASE64_STANDARD.encode(site.read_file(senior, &format!("{PKI}/ca.crt"))?);
+    let healthy_control_plane = healthy_control_plane(site, members.iter())?;
+    let ca_base64 = BASE64_STANDARD.encode(site.read_file(healthy_control_plane, &format!("{PKI}/ca.crt"))?);
 
     // No kubelet may be newer than an API server.
     let api_servers =
         || members.iter().filter(|it| it.is_control_plane() && plan.keeps(&it.name)).flat_map(|it| &it.report);
-    let last_good = ledger.release(ledger.rollout.last_good).filter(|good| good.sequence != release);
+    let last_good = history.release(history.rollout.last_good).filter(|good| good.sequence != release);
     let starting_point = |group: &str| {
         let newest = &plan.desired.groups[group];
         // etcd may have moved on with the control plane, and would refuse an older member.
@@ -59,8 +59,8 @@ pub fn all(plan: &Plan, spec: &Spec, site: &Site, api: &Api, progress: Progress)
         let good = last_good.filter(|good| group != CONTROL_PLANE || !is_outgrown(good));
         match good.and_then(|good| Some((good, good.groups.get(group)?))) {
             Some((good, reference)) => {
-                let bundle = ledger.bundle(reference)?;
-                let secrets = api.persist(async |client| store::secrets(client, &bundle).await)?;
+                let bundle = history.bundle(reference)?;
+                let secrets = api.retry(async |client| store::secrets(client, &bundle).await)?;
                 anyhow::Ok((good.sequence, Rendered { bundle, secrets }))
             }
             None => Ok((release, newest.clone())),
@@ -85,8 +85,8 @@ pub fn all(plan: &Plan, spec: &Spec, site: &Site, api: &Api, progress: Progress)
     let machines = create(machines.into_iter(), site)?;
     site.share_state(Some(api), None)?;
     let layout = Layout::of(spec, version);
-    api.persist(async |client| store::amend_kubelet_configuration(client, &Layout::kubelet_fields(spec)).await)?;
-    let terms = Terms { trust: &ledger.trust, pace: plan.desired.pace, layout: &layout };
+    api.retry(async |client| store::amend_kubelet_configuration(client, &Layout::kubelet_fields(spec)).await)?;
+    let terms = Terms { trust: &history.trust, strategy: plan.desired.strategy, layout: &layout };
     let join = |machine: &Machine| {
         start(machine, spec, site, progress)?;
         let (release, rendered) = starting_points[&machine.group].clone();
@@ -95,17 +95,17 @@ pub fn all(plan: &Plan, spec: &Spec, site: &Site, api: &Api, progress: Progress)
         }
         let mut files = BTreeMap::new();
         if machine.group == CONTROL_PLANE {
-            api.persist(async |client| store::put_kubeadm_configuration(client, &rendered.bundle).await)?;
-            files = shared_files(site, senior, &rendered.bundle)?;
+            api.retry(async |client| store::put_kubeadm_configuration(client, &rendered.bundle).await)?;
+            files = shared_files(site, healthy_control_plane, &rendered.bundle)?;
         }
         // A kubelet that must wait for its certificate backs off, and is Ready later than one that starts later.
         let _ = retry(Duration::from_secs(15), || api.call(controllers_run));
         let (endpoint, ca_base64) = (plan.desired.fixed[ENDPOINT].clone(), ca_base64.clone());
         // One each, since preparing many hosts can outlast a token.
-        let token = api.persist(Token::issue)?;
+        let token = api.retry(Token::issue)?;
         let role = Role::Join { endpoint, ca_base64, user: serde_json::json!({"token": token.reveal()}), files };
         let joined = bootstrap(machine, site, (release, &rendered), &terms, role, progress);
-        joined.and(api.persist(async |client| token.revoke(client).await))
+        joined.and(api.retry(async |client| token.revoke(client).await))
     };
     // etcd takes one new member at a time.
     let (control_plane, workers): (Vec<_>, Vec<_>) = machines.iter().partition(|m| m.group == CONTROL_PLANE);
@@ -123,11 +123,12 @@ pub fn shared_files(site: &Site, node: &str, bundle: &Bundle) -> Result<BTreeMap
 }
 
 /// A control-plane node that has joined, and on which commands can be run.
-pub fn senior<'a>(site: &Site, members: impl Iterator<Item = &'a Member>) -> Result<&'a str> {
-    let mut seniors: Vec<_> = members.filter(|member| member.is_control_plane() && member.report.is_some()).collect();
-    seniors.sort_by_key(|member| member.is_down());
+pub fn healthy_control_plane<'a>(site: &Site, members: impl Iterator<Item = &'a NodeInfo>) -> Result<&'a str> {
+    let mut candidates: Vec<_> =
+        members.filter(|member| member.is_control_plane() && member.report.is_some()).collect();
+    candidates.sort_by_key(|member| member.is_down());
     let mut failure = anyhow!("no control-plane node has joined");
-    for member in seniors {
+    for member in candidates {
         match site.output(&member.name, &["test", "-e", ADMIN_KUBECONFIG]) {
             Ok(_) => return Ok(&member.name),
             Err(error) => failure = error.context("no control-plane node can be reached"),
@@ -169,15 +170,15 @@ pub fn settle(site: &Site, name: &str) -> Result<bool> {
 pub fn reserve(machine: &Machine, rendered: &Rendered, site: &Site, api: &Api) -> Result<bool> {
     let has_joined = settle(site, &machine.name)?;
     let provider_id = cloud::provider_id(site, &machine.name, &rendered.bundle)?;
-    api.persist(async |client| {
+    api.retry(async |client| {
         let pod_cidr = machine.pod_cidr.map(|range| range.to_string());
         let reservation = Reservation { pod_cidr, provider_id: provider_id.clone(), claimant: None };
         // kubeadm does not join under the name of a Node that an unfinished run left Ready.
         if !has_joined {
-            enrol::clear_name(client, &machine.name, &reservation).await?;
+            registration::clear_name(client, &machine.name, &reservation).await?;
         }
-        enrol::reserve(client, &machine.name, reservation, &rendered.bundle).await?;
-        enrol::place(client, &machine.name, &machine.group).await.map(|()| has_joined)
+        registration::reserve(client, &machine.name, reservation, &rendered.bundle).await?;
+        registration::place(client, &machine.name, &machine.group).await.map(|()| has_joined)
     })
 }
 
@@ -189,7 +190,7 @@ pub fn bootstrap(
     role: Role,
     progress: Progress,
 ) -> Result<()> {
-    send_seed(machine, site, bundle, terms, Some(role), progress)?;
+    send_bootstrap_data(machine, site, bundle, terms, Some(role), progress)?;
     progress(Event::Node { name: &machine.name, doing: "joined" });
     Ok(())
 }
@@ -202,19 +203,19 @@ pub fn write_ahead(
     terms: &Terms,
     progress: Progress,
 ) -> Result<()> {
-    send_seed(machine, site, bundle, terms, None, progress)
+    send_bootstrap_data(machine, site, bundle, terms, None, progress)
 }
 
-fn send_seed(
+fn send_bootstrap_data(
     machine: &Machine,
     site: &Site,
     (release, rendered): (u64, &Rendered),
-    &Terms { trust, pace, layout }: &Terms,
+    &Terms { trust, strategy, layout }: &Terms,
     role: Option<Role>,
     progress: Progress,
 ) -> Result<()> {
     let name = &machine.name;
-    let seed = Seed {
+    let data = BootstrapData {
         identity: Identity {
             name: name.clone(),
             group: machine.group.clone(),
@@ -224,12 +225,12 @@ fn send_seed(
         release,
         bundle: rendered.bundle.clone(),
         secrets: rendered.secrets.clone(),
-        timeout_seconds: pace.timeout_seconds,
+        timeout_seconds: strategy.timeout_seconds,
         ignored_preflight_errors: layout.ignored_preflight_errors.clone(),
         role,
     };
     let mut child = site.piped(name, &[PROGRAM, "node", "bootstrap"])?.stdin(Stdio::piped()).spawn()?;
-    let enrolment = serde_json::to_vec(&Enrolment { seed, trust: trust.clone() })?;
+    let enrolment = serde_json::to_vec(&Enrolment { data, trust: trust.clone() })?;
     let sent = child.stdin.take().context("no pipe")?.write_all(&enrolment);
     for line in BufReader::new(child.stdout.take().context("no pipe")?).lines() {
         progress(Event::Node { name, doing: &line? });

@@ -3,7 +3,7 @@
 mod agents;
 mod feasible;
 mod follow;
-pub(crate) mod found;
+pub(crate) mod init;
 pub(crate) mod join;
 mod remove;
 mod rescue;
@@ -18,11 +18,11 @@ use std::collections::BTreeSet;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use kubeplumb_cluster::rollout::Halt;
 use kubeplumb_cluster::{Overtaken, SigningKey, access, drain, operators, store};
-use kubeplumb_machines::Unreachable;
+use kubeplumb_infra::Unreachable;
 use kubeplumb_spec::Spec;
 use serde::Serialize;
 
-pub(crate) use join::senior;
+pub(crate) use join::healthy_control_plane;
 pub use rescue::Rescue;
 pub(crate) use restart::{await_agents, start_machines};
 pub use restart::{restart, stopped_machines};
@@ -30,7 +30,7 @@ pub(crate) use wait::STARTUP;
 
 use self::roster::Roster;
 use crate::api::{Snapshot, retry};
-use crate::cloud::stock::Stock;
+use crate::cloud::artifacts::Artifacts;
 use crate::plan::{Action, Basis, Plan, Running};
 use crate::site::Record;
 use crate::verify::Verification;
@@ -98,13 +98,13 @@ impl<'a> Approved<'a> {
             Basis::New(record) => {
                 let guard = site.guard_machines()?;
                 site.follow_machines()?;
-                ensure!(site.record()?.is_none_or(|saved| saved.id == record.id && !saved.founded), Overtaken);
+                ensure!(site.record()?.is_none_or(|saved| saved.id == record.id && !saved.initialized), Overtaken);
                 guard
             }
             Basis::Running(running) => {
                 let guard = site.guard_api()?;
                 let (then, now) = (&running.snapshot, running.api.snapshot()?);
-                let moment = |it: &Snapshot| (it.ledger.trust.sequence, it.ledger.state());
+                let moment = |it: &Snapshot| (it.history.trust.sequence, it.history.state());
                 ensure!(moment(then) == moment(&now) && has_same_nodes(plan, then, &now), Overtaken);
                 guard
             }
@@ -129,11 +129,12 @@ impl<'a> Approved<'a> {
             plan = plan_again(spec)?;
             ensure!(!plan.desired.awaits_cloud, "the cloud has not made all that its config names");
         }
-        let stock = spec.filter(|_| plan.works.is_some());
-        let stock = stock.map(|spec| Stock::new(spec, site, plan.desired.version(), progress)).transpose()?;
-        plan.programs.extend(stock.iter().flat_map(|stock| stock.programs.clone()));
+        let artifacts = spec.filter(|_| plan.works.is_some());
+        let artifacts =
+            artifacts.map(|spec| Artifacts::new(spec, site, plan.desired.version(), progress)).transpose()?;
+        plan.programs.extend(artifacts.iter().flat_map(|artifacts| artifacts.programs.clone()));
         if let Some(spec) = spec.filter(|_| is_new) {
-            key = Some(found::run(&plan, spec, site, key, progress)?);
+            key = Some(init::run(&plan, spec, site, key, progress)?);
             started.extend(plan.machines.iter().map(|machine| machine.name.clone()));
             plan = retry(wait::STARTUP, || plan_again(spec))?;
             guard = site.guard_api()?;
@@ -143,24 +144,24 @@ impl<'a> Approved<'a> {
         let Running { api, snapshot, .. } = &**running;
         if !plan.reinstalls.is_empty() {
             progress(Event::Step("putting kubeplumb's own objects in place"));
-            api.persist(access::install)?;
+            api.retry(access::install)?;
         }
         // It went with the namespace, if that was deleted.
-        if let Some(record) = site.record()?.filter(|_| snapshot.ledger.newest().is_none()) {
-            api.persist(async |client| store::put_salt(client, &record.salt).await)?;
+        if let Some(record) = site.record()?.filter(|_| snapshot.history.newest().is_none()) {
+            api.retry(async |client| store::put_salt(client, &record.salt).await)?;
         }
         if let Some(spec) = spec {
             load_images_on_members(&plan, spec, site, progress)?;
             uncordon_those_that_stay(&plan, running, progress)?;
         }
 
-        if let Some(tenancy) = site.provider().tenancy().filter(|_| spec.is_some() && !plan.is_empty())
+        if let Some(account) = site.provider().account().filter(|_| spec.is_some() && !plan.is_empty())
             && !site.is_remote()?
         {
-            tenancy.complete()?;
+            account.complete()?;
             api.call(async |client| cloud::share(client, site, &plan).await)?;
         }
-        let signers = plan.desired.signers.as_ref().unwrap_or(&snapshot.ledger.trust.signers);
+        let signers = plan.desired.signers.as_ref().unwrap_or(&snapshot.history.trust.signers);
         let is_signer =
             || Ok::<_, anyhow::Error>(site.signing_key()?.is_some_and(|key| signers.contains(&key.signer())));
         if spec.is_some() && !plan.is_empty() && !site.is_remote()? {
@@ -169,15 +170,15 @@ impl<'a> Approved<'a> {
             let _guard = site.guard_api()?;
             site.share_state(Some(api), Some(signers))?;
         }
-        if let Some(stock) = &stock {
-            match stock.deliver(site, &plan.to_join().map(|machine| &*machine.name).collect::<Vec<_>>(), progress) {
+        if let Some(artifacts) = &artifacts {
+            match artifacts.deliver(site, &plan.to_join().map(|machine| &*machine.name).collect::<Vec<_>>(), progress) {
                 // With an empty plan, this upload only catches up an offline node, so failure is a warning.
                 Err(error) if plan.is_empty() => progress(Event::Step(&format!("warning: {error:#}"))),
                 delivered => delivered?,
             }
         }
         started.extend(cloud::plan::restarted(&plan, &snapshot.members));
-        let fleet = site.provider().tenancy().zip(stock.as_ref());
+        let fleet = site.provider().account().zip(artifacts.as_ref());
         let roster = spec.map(|spec| Roster { plan: &plan, running, spec, site, fleet, progress });
         let roster = roster.map(Roster::without_lost).transpose()?;
 
@@ -197,7 +198,7 @@ impl<'a> Approved<'a> {
                 return Ok(Outcome { release: rollout.release, halt: rollout.halt, problems, verification });
             }
             guard = retry(LOCK_WAIT, || site.guard_api())?;
-            let newest = after_agents.insert(retry(wait::STARTUP, || api.snapshot())?).ledger.trust.sequence;
+            let newest = after_agents.insert(retry(wait::STARTUP, || api.snapshot())?).history.trust.sequence;
             ensure!(newest == rollout.release, "release {newest} has superseded this one");
         }
         let release = plan.last_release();
@@ -209,25 +210,27 @@ impl<'a> Approved<'a> {
                 started.extend(plan.upgrades.kubernetes.iter().cloned());
             }
             // User data pins the old program, which could not read a new format.
-            if let Some(((tenancy, _), spec)) = fleet.zip(spec)
-                && snapshot.ledger.newest().is_some_and(|newest| newest.format < next.format)
+            if let Some(((account, _), spec)) = fleet.zip(spec)
+                && snapshot.history.newest().is_some_and(|newest| newest.format < next.format)
             {
                 let _lock = site.lock()?;
-                cloud::build::converge(&plan, spec, site, tenancy, progress)?;
+                cloud::build::converge(&plan, spec, site, account, progress)?;
             }
             guard.check()?;
             progress(Event::Step(&format!("publishing release {release}")));
             for rendered in plan.desired.groups.values() {
-                api.call(async |client| snapshot.ledger.put_bundle(client, &rendered.bundle, &rendered.secrets).await)?;
+                api.call(async |client| {
+                    snapshot.history.put_bundle(client, &rendered.bundle, &rendered.secrets).await
+                })?;
             }
-            api.call(async |client| snapshot.ledger.publish(client, next, key()?, &snapshot.members).await)?;
+            api.call(async |client| snapshot.history.publish(client, next, key()?, &snapshot.members).await)?;
         }
-        let revokes = !signers.is_superset(&snapshot.ledger.trust.signers);
+        let revokes = !signers.is_superset(&snapshot.history.trust.signers);
         if revokes && !site.has_kubeconfig() {
-            api.persist(async |client| operators::unbind_all_but(client, signers, false).await)?;
+            api.retry(async |client| operators::unbind_all_but(client, signers, false).await)?;
         }
         // A rollback must be able to supersede a rollout that is stuck.
-        let mut guard = (!plan.publishes && snapshot.ledger.rollout.settled).then_some(guard);
+        let mut guard = (!plan.publishes && snapshot.history.rollout.settled).then_some(guard);
         let state = site.state_copy()?.map(|copy| copy.signed);
         let way_back = || upgrade::way_back(&plan, running, site);
         let mut rollout = follow::rollout(api, site, release, plan.desired.turn_seconds(), progress)
@@ -265,8 +268,8 @@ impl<'a> Approved<'a> {
             verification.settings.extend(cloud::proof::of_machines(spec, site)?);
         }
         // It comes last, since this command's own kubeconfig may be a former signer's.
-        if revokes || snapshot.ledger.newest().is_some_and(|release| !release.signer_changes.is_empty()) {
-            api.persist(async |client| operators::unbind_all_but(client, signers, !revokes).await)?;
+        if revokes || snapshot.history.newest().is_some_and(|release| !release.signer_changes.is_empty()) {
+            api.retry(async |client| operators::unbind_all_but(client, signers, !revokes).await)?;
         }
         let outcome = Outcome { release, halt: rollout.halt, problems, verification };
         if let Some(spec) = spec.filter(|_| plan.desired.awaits_kubelets && outcome.is_success()) {
@@ -315,7 +318,7 @@ pub(crate) fn check_key(key: Option<&SigningKey>, plan: &Plan) -> Result<()> {
     let signer = key.signer();
     if let Basis::Running(running) = &plan.basis {
         ensure!(
-            running.snapshot.ledger.trust.signers.contains(&signer),
+            running.snapshot.history.trust.signers.contains(&signer),
             "the key {} is not among the cluster's signers: pass --signing-key, or have a signer add it to `signers`",
             signer.fingerprint()
         );
@@ -348,7 +351,7 @@ pub(crate) fn in_parallel<T: Send>(
     items: impl IntoIterator<Item = T>,
     task: impl Fn(T) -> Result<()> + Sync,
 ) -> Result<()> {
-    let outcomes = kubeplumb_machines::in_parallel(items.into_iter().collect(), task);
+    let outcomes = kubeplumb_infra::in_parallel(items.into_iter().collect(), task);
     let failures: Vec<String> =
         outcomes.into_iter().filter_map(Result::err).map(|error| format!("{error:#}")).collect();
     if failures.is_empty() { Ok(()) } else { Err(anyhow!(failures.join("\n"))) }

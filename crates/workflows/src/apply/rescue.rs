@@ -1,9 +1,9 @@
 //! Hears and mends a control plane whose API is down, over the provider's own channel to its machines.
 
 use anyhow::{Context, Result, bail, ensure};
-use kubeplumb_bundle::Repair;
-use kubeplumb_bundle::paths::PROGRAM;
 use kubeplumb_cluster::names::CONTROL_PLANE;
+use kubeplumb_protocol::Repair;
+use kubeplumb_protocol::paths::PROGRAM;
 use kubeplumb_spec::Spec;
 
 use super::in_parallel;
@@ -19,7 +19,7 @@ fn accounts(site: &Site) -> Vec<(String, Account)> {
         let said = site.output(&name, &[PROGRAM, "node", "account"]).ok()?;
         Some((name, serde_json::from_slice(&said).ok()?))
     };
-    kubeplumb_machines::in_parallel(machines.map(|machine| machine.name).collect(), ask).into_iter().flatten().collect()
+    kubeplumb_infra::in_parallel(machines.map(|machine| machine.name).collect(), ask).into_iter().flatten().collect()
 }
 
 fn reasons(accounts: &[(String, Account)]) -> String {
@@ -67,7 +67,8 @@ impl<'a> Rescue<'a> {
     /// `error` is why no plan could be made. It is returned, with what the nodes say, unless this spec may mend it.
     pub fn after(error: anyhow::Error, spec: &Spec, site: &'a Site) -> Result<Self> {
         let is_down = is_outage(&error) && site.follow_machines().is_ok();
-        let record = site.record().ok().flatten().filter(|record| record.founded && is_down && !record.salt.is_empty());
+        let record =
+            site.record().ok().flatten().filter(|record| record.initialized && is_down && !record.salt.is_empty());
         let accounts = if record.is_some() { accounts(site) } else { Vec::new() };
         let Some(record) = record.filter(|_| !accounts.is_empty()) else { return Err(error) };
         let reasons = reasons(&accounts);
@@ -102,7 +103,7 @@ impl<'a> Rescue<'a> {
                 bundle: wanted.bundle.clone(),
                 secrets: wanted.secrets.clone(),
                 repair: Repair::of(&edits).unwrap_or_default(),
-                timeout_seconds: desired.pace.timeout_seconds,
+                timeout_seconds: desired.strategy.timeout_seconds,
             };
             rescue.deliveries.push((name, delivery));
         }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
-use kubeplumb_cluster::{Member, members};
+use kubeplumb_cluster::{NodeInfo, members};
 use kubeplumb_spec::Spec;
 
 use super::{in_parallel, join, wait};
@@ -15,7 +15,7 @@ use crate::{Event, Progress, Site, cloud};
 pub fn stopped_machines(spec: &Spec, site: &Site) -> Result<Option<BTreeSet<String>>> {
     // Only the machines of a `local` cluster stop.
     let is_local = site.provider().state()?.is_none();
-    let Some(record) = site.record()?.filter(|record| record.founded && is_local) else { return Ok(None) };
+    let Some(record) = site.record()?.filter(|record| record.initialized && is_local) else { return Ok(None) };
     let stopped = site.machines()?.into_iter().filter(|machine| !machine.running);
     let stopped: BTreeSet<String> = stopped.map(|machine| machine.name).collect();
     if stopped.is_empty() && site.reach_api()?.is_some() {
@@ -55,7 +55,7 @@ pub(crate) fn start_machines(stopped: &BTreeSet<String>, spec: &Spec, site: &Sit
 pub(crate) fn await_agents(stopped: &BTreeSet<String>, site: &Site, progress: Progress) -> Result<()> {
     progress(Event::Step("waiting for the API and the agents"));
     let (api, _) = retry(wait::STARTUP, || site.open())?;
-    let is_back = |member: &&Member| stopped.contains(&member.name) && member.report.is_some();
+    let is_back = |member: &&NodeInfo| stopped.contains(&member.name) && member.report.is_some();
     // One that stays silent is named by the plan.
     let _ = retry(wait::STARTUP / 3, || {
         let members = api.call(members)?;

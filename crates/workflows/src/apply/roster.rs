@@ -1,13 +1,13 @@
 //! Adds and removes a plan's machines, in an order that keeps etcd's quorum and a place for each pod.
 
 use anyhow::Result;
-use kubeplumb_clouds::Estate;
+use kubeplumb_clouds::InfraStatus;
 use kubeplumb_cluster::names::CONTROL_PLANE;
-use kubeplumb_machines::Tenancy;
+use kubeplumb_infra::CloudAccount;
 use kubeplumb_spec::Spec;
 
 use super::{join, remove};
-use crate::cloud::stock::Stock;
+use crate::cloud::artifacts::Artifacts;
 use crate::cloud::{build, workers};
 use crate::plan::{Action, MachineChange, Plan, Running};
 use crate::{Guard, Progress, Site};
@@ -18,7 +18,7 @@ pub struct Roster<'a> {
     pub spec: &'a Spec,
     pub site: &'a Site,
     /// `None` unless a cloud makes the machines.
-    pub fleet: Option<(&'a Tenancy, &'a Stock)>,
+    pub fleet: Option<(&'a CloudAccount, &'a Artifacts)>,
     pub progress: Progress<'a>,
 }
 
@@ -41,36 +41,36 @@ impl Roster<'_> {
         let (first, last): (Vec<_>, Vec<_>) = leaving.partition(|machine| self.is_in_the_way(machine));
         first.into_iter().try_for_each(remove)?;
         guard.check()?;
-        if let Some((tenancy, _)) = fleet {
-            build::add_control_plane(plan, tenancy, progress)?;
+        if let Some((account, _)) = fleet {
+            build::add_control_plane(plan, account, progress)?;
         }
         let have_joined = join::all(plan, spec, site, api, progress)?;
         // A new group's workers could not join, and those that leave would have nowhere to send their pods.
         if is_halted || !have_joined {
             return Ok(());
         }
-        if let Some((tenancy, stock)) = fleet {
-            stock.deliver(site, &[], progress)?;
-            build::converge(plan, spec, site, tenancy, progress)?;
-            workers::assist(plan, spec, site, tenancy, api)?;
-            workers::wait(plan, spec, tenancy, api, progress)?;
+        if let Some((account, artifacts)) = fleet {
+            artifacts.deliver(site, &[], progress)?;
+            build::converge(plan, spec, site, account, progress)?;
+            workers::assist(plan, spec, site, account, api)?;
+            workers::wait(plan, spec, account, api, progress)?;
         }
         last.into_iter().try_for_each(remove)?;
-        if let Some((tenancy, stock)) = fleet {
-            build::converge(plan, spec, site, tenancy, progress)?;
-            stock.drop_others(&snapshot.ledger, site, progress)?;
+        if let Some((account, artifacts)) = fleet {
+            build::converge(plan, spec, site, account, progress)?;
+            artifacts.drop_others(&snapshot.history, site, progress)?;
         }
         Ok(())
     }
 
     fn remove(&self, machine: &MachineChange) -> Result<()> {
-        remove::run(machine, self.site, &self.running.api, self.plan.desired.pace, self.progress)?;
+        remove::run(machine, self.site, &self.running.api, self.plan.desired.strategy, self.progress)?;
         self.site.share_state(Some(&self.running.api), None)
     }
 
     fn is_lost(&self, leaving: &MachineChange) -> bool {
-        let is_absent = |estate: Estate| estate.instances.iter().all(|instance| instance.name != leaving.name);
-        leaving.group == CONTROL_PLANE && self.fleet.is_some_and(|(tenancy, _)| tenancy.estate().is_ok_and(is_absent))
+        let is_absent = |status: InfraStatus| status.instances.iter().all(|instance| instance.name != leaving.name);
+        leaving.group == CONTROL_PLANE && self.fleet.is_some_and(|(account, _)| account.status().is_ok_and(is_absent))
     }
 
     /// etcd takes no new member while one is down, and a name has one holder.

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::Result;
-use kubeplumb_bundle::bare_version;
-use kubeplumb_bundle::paths::PROGRAM;
 use kubeplumb_node::programs;
+use kubeplumb_protocol::bare_version;
+use kubeplumb_protocol::paths::PROGRAM;
 use kubeplumb_spec::Spec;
 
 use crate::{Event, Progress, Site, version};

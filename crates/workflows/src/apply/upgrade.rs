@@ -5,11 +5,11 @@ use std::path::PathBuf;
 use std::sync::Mutex;
 
 use anyhow::{Context, Result};
-use kubeplumb_bundle::paths::PROGRAM;
 use kubeplumb_cluster::names::CONTROL_PLANE;
-use kubeplumb_cluster::{Member, Program, store};
-use kubeplumb_machines::Layout;
+use kubeplumb_cluster::{NodeInfo, Program, store};
+use kubeplumb_infra::Layout;
 use kubeplumb_node::rehearsal::Upgrade;
+use kubeplumb_protocol::paths::PROGRAM;
 use kubeplumb_render::Rendered;
 use kubeplumb_spec::Spec;
 
@@ -30,14 +30,15 @@ pub fn prepare(
     let (version, control_plane) = (plan.desired.version(), &plan.desired.groups[CONTROL_PLANE].bundle);
     running
         .api
-        .persist(async |client| store::amend_kubelet_configuration(client, &Layout::kubelet_fields(spec)).await)?;
+        .retry(async |client| store::amend_kubelet_configuration(client, &Layout::kubelet_fields(spec)).await)?;
     let offered = Mutex::new(BTreeMap::<String, Program>::new());
-    let is_upgraded =
-        |member: &&Member| plan.upgrades.kubernetes.contains(&member.name) || plan.upgrades.etcd.contains(&member.name);
+    let is_upgraded = |member: &&NodeInfo| {
+        plan.upgrades.kubernetes.contains(&member.name) || plan.upgrades.etcd.contains(&member.name)
+    };
     let rehearsed = on_reachable(
         running.snapshot.members.iter().filter(is_upgraded),
         progress,
-        |Member { name, group, .. }| {
+        |NodeInfo { name, group, .. }| {
             let mut programs = stage::Staged::new();
             if plan.upgrades.kubernetes.contains(name) {
                 progress(Event::Node { name, doing: "receiving new programs" });
@@ -79,7 +80,7 @@ fn back_up(plan: &Plan, running: &Running, site: &Site, progress: Progress) -> R
     }
     backup::take(site, &path, &[])?;
     // A pipeline's home goes with its job.
-    let node = super::senior(site, running.snapshot.members.iter())?;
+    let node = super::healthy_control_plane(site, running.snapshot.members.iter())?;
     let keep = ["sh", "-c", r#"cat >"$0.new" && mv "$0.new" "$0" || { rm -f "$0.new"; exit 1; }"#, BACKUP_ON_NODE];
     if let Err(error) = site.feed(node, &keep, fs_err::File::open(&path)?) {
         progress(Event::Step(&format!("warning: no copy of the backup is on a node: {error:#}")));
@@ -93,7 +94,7 @@ fn backup_path(plan: &Plan, site: &Site, release: u64) -> PathBuf {
 
 /// Names the backup of an upgrade that has not ended well since it was taken.
 pub fn way_back(plan: &Plan, running: &Running, site: &Site) -> Option<String> {
-    let since_last_good = running.snapshot.ledger.rollout.last_good + 1..=plan.last_release();
+    let since_last_good = running.snapshot.history.rollout.last_good + 1..=plan.last_release();
     let path = since_last_good.rev().map(|release| backup_path(plan, site, release)).find(|path| path.exists())?;
     Some(format!("the backup from before the upgrade is {}", path.display()))
 }

@@ -5,12 +5,12 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use kubeplumb_bundle::Verdict;
 use kubeplumb_cluster::health::{self, Parts};
 use kubeplumb_cluster::names::{UNINITIALIZED_TAINT, UNPROVED_TAINT};
 use kubeplumb_cluster::rollout::Rollout;
 use kubeplumb_cluster::trial::Awaited;
-use kubeplumb_cluster::{Member, State, crowd, members};
+use kubeplumb_cluster::{NodeInfo, State, jitter, members};
+use kubeplumb_protocol::Verdict;
 use kubeplumb_spec::{Plugin, Spec};
 
 use super::follow::{self, NAMED};
@@ -34,8 +34,8 @@ pub fn for_proof(
     let has_network = spec.is_some_and(|spec| spec.network.plugin != Plugin::None);
     let answered = proofs;
     // With nothing done, the plan's own challenge is the proof.
-    let is_idle = plan.is_empty() && snapshot.ledger.rollout == *rollout && started.is_empty();
-    let mut seen = (is_idle && !snapshot.members.iter().any(Member::is_trying))
+    let is_idle = plan.is_empty() && snapshot.history.rollout == *rollout && started.is_empty();
+    let mut seen = (is_idle && !snapshot.members.iter().any(NodeInfo::is_trying))
         .then(|| (snapshot.members.clone(), proofs.clone()));
     // While some are waited for, the others are left alone. The verdict rests on asking all at once.
     let mut left_alone = BTreeMap::new();
@@ -62,13 +62,13 @@ pub fn for_proof(
         let awaited = Awaited::in_cluster(&plan.desired.fixed, rollout.best_trial_with(members.iter()));
         let mut verification = Verification::new(&plan.desired, &members, &proofs, awaited);
         verification.add_absent(&plan.desired, spec.map(|spec| verify::too_few(spec, &members)).unwrap_or_default());
-        let trouble = |member: &Member| trouble(member, rollout, has_network);
+        let trouble = |member: &NodeInfo| trouble(member, rollout, has_network);
         let failing = verification.failing_nodes();
-        let (unwell, well): (Vec<&Member>, Vec<&Member>) =
+        let (unwell, well): (Vec<&NodeInfo>, Vec<&NodeInfo>) =
             members.iter().partition(|member| trouble(member).is_some() || failing.contains(&*member.name));
         let is_control_plane_behind =
             members.iter().any(|it| it.is_control_plane() && it.report.is_some() && !it.runs(plan.desired.version()));
-        let may_mend = |member: &&Member| {
+        let may_mend = |member: &&NodeInfo| {
             let state = member.state_for(rollout.release);
             // No worker is upgraded before all of the control plane is.
             let awaits_upgrade = matches!(state, Some(State::Waiting { .. })) && is_control_plane_behind;
@@ -101,7 +101,7 @@ pub fn for_proof(
         if rollout.halt.is_some() {
             let had: BTreeMap<_, _> =
                 snapshot.members.iter().filter_map(|it| Some((&it.name, &it.report.as_ref()?.bundle))).collect();
-            let has_changed = |member: &&Member| {
+            let has_changed = |member: &&NodeInfo| {
                 member.report.as_ref().zip(had.get(&member.name)).is_some_and(|(now, had)| now.bundle != **had)
             };
             let keepers = members.iter().filter(has_changed);
@@ -121,9 +121,9 @@ pub fn for_proof(
         if !is_idle || !faults.is_empty() {
             let parts = Parts { dns: !awaited.network && !awaited.services, ..Parts::of(&plan.desired.fixed) };
             let may_mend = unwell.is_empty() && rollout.halt.is_none();
-            let patience = if is_idle { STARTUP / 12 } else { STARTUP / 2 };
+            let time_limit = if is_idle { STARTUP / 12 } else { STARTUP / 2 };
             verification.faults =
-                for_parts(api, parts, &members, if may_mend { patience } else { Duration::ZERO }, progress)?;
+                for_parts(api, parts, &members, if may_mend { time_limit } else { Duration::ZERO }, progress)?;
         }
         return Ok((verification, problems));
     }
@@ -144,7 +144,7 @@ pub fn for_add_ons(plan: &Plan, api: &Api, may_mend: bool, progress: Progress) -
     }
 }
 
-fn trouble(member: &Member, rollout: &Rollout, has_network: bool) -> Option<String> {
+fn trouble(member: &NodeInfo, rollout: &Rollout, has_network: bool) -> Option<String> {
     let is_quoted_already = rollout.halt.as_ref().is_some_and(|halt| halt.node == member.name);
     let renewal_failure = member.report.as_ref().and_then(|report| report.renewal_failure.as_ref());
     match member.state_for(rollout.release) {
@@ -160,7 +160,7 @@ fn trouble(member: &Member, rollout: &Rollout, has_network: bool) -> Option<Stri
         _ if has_network && !member.ready => Some("it is not Ready".into()),
         _ if member.taints.iter().any(|taint| taint.key == UNPROVED_TAINT) => Some("it is not yet proved".into()),
         // One that has left the spec has no row in the proof.
-        Some(State::Current) if !member.is_marked_as_it_runs() => Some("it has its old labels and taints".into()),
+        Some(State::Current) if !member.has_current_labels() => Some("it has its old labels and taints".into()),
         _ => member.cordoned_by_controller.then(|| "it is still cordoned".into()),
     }
 }
@@ -169,19 +169,19 @@ fn trouble(member: &Member, rollout: &Rollout, has_network: bool) -> Option<Stri
 fn for_parts(
     api: &Api,
     parts: Parts,
-    members: &[Member],
+    members: &[NodeInfo],
     timeout: Duration,
     progress: Progress,
 ) -> Result<Vec<String>> {
     let (began, mut said) = (Instant::now(), false);
     loop {
-        let faults = api.persist(async |client| health::faults(client, parts, members).await)?;
+        let faults = api.retry(async |client| health::faults(client, parts, members).await)?;
         match faults.first().filter(|_| began.elapsed() < timeout) {
             None => return Ok(faults),
             Some(fault) if began.elapsed().as_secs() > 2 && !std::mem::replace(&mut said, true) => {
                 progress(Event::Step(&format!("waiting, since {fault}")));
             }
-            Some(_) => sleep(pause(began).max(crowd::spread(members.len()))),
+            Some(_) => sleep(pause(began).max(jitter::spread(members.len()))),
         }
     }
 }
@@ -189,16 +189,16 @@ fn for_parts(
 #[cfg(test)]
 mod tests {
     use kubeplumb_cluster::Report;
-    use kubeplumb_cluster::names::MARKS_LABEL;
+    use kubeplumb_cluster::names::BUNDLE_LABEL;
 
     use super::*;
 
     #[test]
-    fn a_node_is_not_done_before_its_old_marks_are_gone() {
-        let marked = |bundle: &str| Member {
+    fn a_node_is_not_done_before_its_old_labels_are_gone() {
+        let marked = |bundle: &str| NodeInfo {
             report: Some(Report { bundle: "new".into(), state: State::Current, ..Report::default() }),
-            labels: [(MARKS_LABEL.into(), bundle.into())].into(),
-            ..Member::default()
+            labels: [(BUNDLE_LABEL.into(), bundle.into())].into(),
+            ..NodeInfo::default()
         };
         assert!(trouble(&marked("old"), &Rollout::default(), false).unwrap().contains("old labels"));
         assert_eq!(trouble(&marked("new"), &Rollout::default(), false), None);

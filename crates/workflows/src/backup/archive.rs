@@ -7,10 +7,10 @@ use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use jiff::Timestamp;
-use kubeplumb_bundle::format::Document;
-use kubeplumb_bundle::{Bundle, SecretValue, Secrets};
 use kubeplumb_cluster::Trust;
 use kubeplumb_node::programs::file_digest;
+use kubeplumb_protocol::format::Document;
+use kubeplumb_protocol::{Bundle, SecretValue, Secrets};
 use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
 

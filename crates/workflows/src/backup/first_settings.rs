@@ -1,8 +1,8 @@
 //! The settings that a restored control plane starts with. `apply` then brings it to the spec's.
 
 use anyhow::{Result, ensure};
-use kubeplumb_bundle::Bundle;
 use kubeplumb_node::change::ENCRYPTION_SETTING;
+use kubeplumb_protocol::Bundle;
 use kubeplumb_render::Rendered;
 
 use crate::version::{self, etcd_minor};
@@ -48,7 +48,7 @@ fn encryption_file(bundle: &Bundle) -> Option<&str> {
 
 #[test]
 fn a_later_minor_gets_the_specs_flags_and_the_backups_keys() {
-    use kubeplumb_bundle::{Disruption, File, Probe, Setting};
+    use kubeplumb_protocol::{Disruption, File, Probe, Setting};
 
     let rendered = |version: &str, flag: &str, path: &str, keys: &str| {
         let setting = |(name, declared): (&str, &str)| {
@@ -56,7 +56,7 @@ fn a_later_minor_gets_the_specs_flags_and_the_backups_keys() {
             (name.to_owned(), Setting { declared: declared.into(), probe, file: None, readers: [].into(), disruption })
         };
         let settings = [(Bundle::VERSION, version), ("flag", flag), (ENCRYPTION_SETTING, path)].map(setting).into();
-        let mut secrets = kubeplumb_bundle::Secrets::default();
+        let mut secrets = kubeplumb_protocol::Secrets::default();
         let file = File { content: secrets.add("salt", "group", path, keys.as_bytes()), mode: 0, readers: [].into() };
         Rendered { bundle: Bundle { settings, files: [(path.into(), file)].into(), ..Bundle::default() }, secrets }
     };

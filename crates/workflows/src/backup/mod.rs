@@ -10,17 +10,17 @@ use std::process::Stdio;
 
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
-use kubeplumb_bundle::Content;
-use kubeplumb_bundle::format::Document;
-use kubeplumb_bundle::paths::PROGRAM;
 use kubeplumb_cluster::store;
 use kubeplumb_node::programs::file_digest;
 use kubeplumb_node::state::{self, Applied};
+use kubeplumb_protocol::Content;
+use kubeplumb_protocol::format::Document;
+use kubeplumb_protocol::paths::PROGRAM;
 
 pub use restore::Restoration;
 
 use self::archive::Contents;
-use crate::apply::{join, senior};
+use crate::apply::{healthy_control_plane, join};
 use crate::{Site, site::remote};
 
 pub struct Taken {
@@ -34,7 +34,7 @@ pub fn take(site: &Site, path: &Path, recipients: &[String]) -> Result<Taken> {
     site.must_be_here()?;
     ensure!(!path.exists(), "{} already exists, and a backup never replaces a file", path.display());
     let (api, cluster) = site.open()?;
-    let node = senior(site, cluster.members.iter())?;
+    let node = healthy_control_plane(site, cluster.members.iter())?;
     let applied = site.read_file(node, &state::path_of::<Applied>())?;
     let bundle = Applied::decode(str::from_utf8(&applied)?)?.bundle;
     let secrets = api.call(async |client| store::secrets(client, &bundle).await)?;
@@ -50,7 +50,7 @@ pub fn take(site: &Site, path: &Path, recipients: &[String]) -> Result<Taken> {
     remote::succeeded(node, save.stdin(Stdio::null()).stdout(snapshot.reopen()?).output()?)?;
 
     let signers: Vec<String> = cluster
-        .ledger
+        .history
         .trust
         .signers
         .iter()
@@ -65,7 +65,7 @@ pub fn take(site: &Site, path: &Path, recipients: &[String]) -> Result<Taken> {
         name: site.name().into(),
         time: Timestamp::now(),
         record: site.record()?.context("the cluster's record is gone")?,
-        trust: cluster.ledger.trust,
+        trust: cluster.history.trust,
         bundle,
         secrets,
         files,

@@ -3,8 +3,8 @@
 //! A signer has signed the state in it, which names the CA, and only the cluster could have put that CA's key beside it.
 
 use anyhow::{Context, Result, ensure};
-use kubeplumb_bundle::format::Document;
-use kubeplumb_bundle::paths::PKI;
+use kubeplumb_protocol::format::Document;
+use kubeplumb_protocol::paths::PKI;
 use kubeplumb_spec::{Provider, Spec};
 use rcgen::KeyPair;
 use x509_parser::pem::parse_x509_pem;

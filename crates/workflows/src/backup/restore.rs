@@ -5,14 +5,14 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use kubeplumb_bundle::bare_version;
-use kubeplumb_bundle::paths::{ADMIN_KUBECONFIG, PROGRAM};
 use kubeplumb_cluster::names::CONTROL_PLANE;
-use kubeplumb_cluster::{Member, Release, Trust, enrol, join_token, members};
-use kubeplumb_machines::{Layout, Machine, in_parallel};
+use kubeplumb_cluster::{NodeInfo, Release, Trust, join_token, members, registration};
+use kubeplumb_infra::{Layout, Machine, in_parallel};
 use kubeplumb_node::bootstrap::Role;
 use kubeplumb_node::rehearsal;
 use kubeplumb_node::state::Identity;
+use kubeplumb_protocol::bare_version;
+use kubeplumb_protocol::paths::{ADMIN_KUBECONFIG, PROGRAM};
 use kubeplumb_render::Rendered;
 use kubeplumb_spec::{Spec, read_named_file};
 use tempfile::NamedTempFile;
@@ -91,14 +91,14 @@ impl<'a> Restoration<'a> {
         let lock = site.lock()?;
         site.provider().prepare(spec, desired.version(), &|step| progress(Event::Step(step)))?;
         let signers = desired.signers.as_ref().unwrap_or(&contents.trust.signers);
-        cloud::fleet(spec, site).map_or(Ok(()), |tenancy| tenancy.let_in(signers))?;
+        cloud::fleet(spec, site).map_or(Ok(()), |account| account.let_in(signers))?;
         // Anew, because another host may have taken a lost one's name.
         let staying = self.control_plane.iter().filter(|it| it.action == Action::Create);
         let machines = staying.map(|it| site.provider().create(&it.name, &it.group)).collect::<Result<Vec<_>>>()?;
-        let founder = machines.first().context("the spec has no control plane")?;
+        let first_node = machines.first().context("the spec has no control plane")?;
         let layout = Layout::of(spec, desired.version());
         let trust = Trust { signers: desired.signers.clone().unwrap_or(contents.trust.signers), ..contents.trust };
-        let terms = join::Terms { trust: &trust, pace: desired.pace, layout: &layout };
+        let terms = join::Terms { trust: &trust, strategy: desired.strategy, layout: &layout };
         let rendered = (trust.sequence, &first);
 
         let rehearse = |machine: &Machine| {
@@ -123,7 +123,7 @@ impl<'a> Restoration<'a> {
                 bundle: rendered.1.bundle.clone(),
                 files: contents.files.keys().cloned().collect(),
                 programs: programs.clone(),
-                snapshot: (machine == founder).then(|| stage::file(site, name, self.snapshot.path())).transpose()?,
+                snapshot: (machine == first_node).then(|| stage::file(site, name, self.snapshot.path())).transpose()?,
             };
             site.feed(name, &[&program, "node", "rehearse-restore"], &serde_json::to_vec(&restore)?[..])?;
             anyhow::Ok((own, programs))
@@ -146,26 +146,26 @@ impl<'a> Restoration<'a> {
             let _ = site.output(&leaving.name, &[PROGRAM, "node", "wipe"]);
         }
 
-        let role = Role::Found { documents: layout.kubeadm_documents.clone(), files: contents.files, restores: true };
-        join::bootstrap(founder, site, rendered, &terms, role, progress)?;
-        site.save(ADMIN, &site.read_file(&founder.name, ADMIN_KUBECONFIG)?)?;
+        let role = Role::Init { documents: layout.kubeadm_documents.clone(), files: contents.files, restores: true };
+        join::bootstrap(first_node, site, rendered, &terms, role, progress)?;
+        site.save(ADMIN, &site.read_file(&first_node.name, ADMIN_KUBECONFIG)?)?;
 
         let (api, existing) = (site.connect()?, site.machines()?);
         let is_worker = |name: &str| existing.iter().any(|it| it.name == name && it.group != CONTROL_PLANE);
-        api.persist(async |client| {
-            for Member { name, .. } in members(client).await?.iter().filter(|member| member.name != founder.name) {
+        api.retry(async |client| {
+            for NodeInfo { name, .. } in members(client).await?.iter().filter(|member| member.name != first_node.name) {
                 if machines.iter().any(|wiped| wiped.name == *name) {
-                    enrol::await_rejoin(client, name).await?;
+                    registration::await_rejoin(client, name).await?;
                 } else if !is_worker(name) {
-                    enrol::forget(client, name).await?;
+                    registration::forget(client, name).await?;
                 }
             }
             // The snapshot may hold one that has been revoked since. `apply` makes new ones.
             if cloud::fleet(spec, site).is_some() {
                 join_token::publish(client, &Default::default()).await?;
             }
-            enrol::place(client, &founder.name, CONTROL_PLANE).await?;
-            enrol::forget_addresses(client, &founder.name).await
+            registration::place(client, &first_node.name, CONTROL_PLANE).await?;
+            registration::forget_addresses(client, &first_node.name).await
         })?;
         site.share_state(Some(&api), Some(&trust.signers))?;
         drop(lock);

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use kubeplumb_bundle::SecretValue;
-use kubeplumb_bundle::paths::PKI;
 use kubeplumb_cluster::{SigningKey, Trust};
-use kubeplumb_machines::Tenancy;
+use kubeplumb_infra::CloudAccount;
+use kubeplumb_protocol::SecretValue;
+use kubeplumb_protocol::paths::PKI;
 use kubeplumb_spec::Spec;
 use rcgen::{BasicConstraints, CertificateParams, DnType, IsCa, KeyPair, KeyUsagePurpose, PKCS_RSA_SHA256};
 
@@ -28,23 +28,26 @@ pub fn prepare(
     key: Option<SigningKey>,
     progress: Progress,
 ) -> Result<Option<SigningKey>> {
-    let Some(tenancy) = site.provider().tenancy() else { return Ok(key) };
+    let Some(account) = site.provider().account() else { return Ok(key) };
     let _lock = site.lock()?;
-    let Basis::New(record) = &plan.basis else { return tenancy.complete().map(|()| key) };
-    ensure!(site.record()?.is_none_or(|saved| saved.id == record.id && !saved.founded), kubeplumb_cluster::Overtaken);
+    let Basis::New(record) = &plan.basis else { return account.complete().map(|()| key) };
+    ensure!(
+        site.record()?.is_none_or(|saved| saved.id == record.id && !saved.initialized),
+        kubeplumb_cluster::Overtaken
+    );
     let say = |step: &str| progress(Event::Step(step));
     // A download that fails must not leave machines to pay for.
     site.provider().fetch(spec, plan.desired.version(), &say)?;
     let key = site.key_or_new(key)?;
     site.save_record(record)?;
     let signers = plan.desired.signers.clone().unwrap_or_else(|| [key.signer()].into());
-    tenancy.let_in(&signers)?;
-    tenancy.complete()?;
+    account.let_in(&signers)?;
+    account.complete()?;
     let Some(works) = &plan.works else { return Ok(Some(key)) };
 
-    tenancy.add_control_plane(&plan.to_join().map(|machine| &*machine.name).collect::<Vec<_>>(), &say)?;
-    tenancy.complete()?;
-    let endpoint = tenancy.estate()?.endpoint.context("the cloud has made no endpoint")?.inside.to_lowercase();
+    account.add_control_plane(&plan.to_join().map(|machine| &*machine.name).collect::<Vec<_>>(), &say)?;
+    account.complete()?;
+    let endpoint = account.status()?.endpoint.context("the cloud has made no endpoint")?.inside.to_lowercase();
     let mut record = record.clone();
     record.fixed.insert(ENDPOINT.into(), endpoint.clone());
     site.save_record(&record)?;
@@ -53,8 +56,8 @@ pub fn prepare(
     if !site.path(AUTHORITY).exists() {
         make_authority(site)?;
     }
-    let works = Works { tokens: works.tokens.clone(), trust: Trust::founding(&record.id, signers), is_owed: true };
-    tenancy.build(&works.design(spec, site, tenancy, &endpoint)?, &say)?;
+    let works = Works { tokens: works.tokens.clone(), trust: Trust::initial(&record.id, signers), is_owed: true };
+    account.build(&works.infra_spec(spec, site, account, &endpoint)?, &say)?;
     Ok(Some(key))
 }
 
@@ -84,22 +87,22 @@ pub fn forget_authority_key(site: &Site) -> Result<()> {
 }
 
 /// Makes all the new control-plane machines at once.
-pub fn add_control_plane(plan: &Plan, tenancy: &Tenancy, progress: Progress) -> Result<()> {
-    let present = tenancy.estate()?.instances;
+pub fn add_control_plane(plan: &Plan, account: &CloudAccount, progress: Progress) -> Result<()> {
+    let present = account.status()?.instances;
     let names = plan.to_join().map(|machine| machine.name.as_str());
     let new: Vec<&str> = names.filter(|name| present.iter().all(|instance| instance.name != *name)).collect();
     if new.is_empty() {
         return Ok(());
     }
-    tenancy.add_control_plane(&new, &|step| progress(Event::Step(step)))
+    account.add_control_plane(&new, &|step| progress(Event::Step(step)))
 }
 
 /// Brings the scaling groups and their user data up to date.
-pub fn converge(plan: &Plan, spec: &Spec, site: &Site, tenancy: &Tenancy, progress: Progress) -> Result<()> {
+pub fn converge(plan: &Plan, spec: &Spec, site: &Site, account: &CloudAccount, progress: Progress) -> Result<()> {
     let works = plan.works.as_ref().context("the plan has nothing for the cloud")?;
-    let design = works.design(spec, site, tenancy, &plan.desired.fixed[ENDPOINT])?;
-    if lags(spec, &tenancy.estate()?) || !differences(tenancy, &design)?.is_empty() {
-        tenancy.build(&design, &|step| progress(Event::Step(step)))?;
+    let infra_spec = works.infra_spec(spec, site, account, &plan.desired.fixed[ENDPOINT])?;
+    if lags(spec, &account.status()?) || !differences(account, &infra_spec)?.is_empty() {
+        account.build(&infra_spec, &|step| progress(Event::Step(step)))?;
     }
     Ok(())
 }

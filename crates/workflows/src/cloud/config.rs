@@ -1,6 +1,6 @@
 //! The cloud config: what the driver derives, with the spec's `cloudConfig` added, as doctor's rules accept it.
 
-use kubeplumb_clouds::{Entry, Found};
+use kubeplumb_clouds::{ConfigKey, Found};
 use kubeplumb_spec::{Cloud, CloudSetting, Spec};
 use kubeplumb_syntax::{Diagnostic, Location, Severity, gcfg};
 
@@ -21,7 +21,7 @@ pub struct Config {
 }
 
 /// With the place in the spec that it comes from.
-type Line<'a> = (Entry, Option<&'a Location>);
+type Line<'a> = (ConfigKey, Option<&'a Location>);
 
 impl Config {
     pub fn new(spec: &Spec, found: &Found) -> Result<Option<Self>, InvalidSpec> {
@@ -30,14 +30,16 @@ impl Config {
         let mut lines: Vec<Line> = derived.iter().map(|entry| (entry.clone(), None)).collect();
         let mut errors = Vec::new();
         for setting in &spec.cloud_config {
-            let own: Vec<&Entry> =
+            let own: Vec<&ConfigKey> =
                 derived.iter().filter(|entry| is_of(entry, &setting.section, &setting.key)).collect();
             errors.extend(contradiction(cloud, setting, &own, !found.0.is_empty()));
             // Until the derived value is known, the given one is at least judged by its form.
             let is_open = own.iter().all(|entry| entry.value.is_none());
             lines.retain(|(entry, at)| !(is_open && at.is_none() && is_of(entry, &setting.section, &setting.key)));
             let added = setting.values.iter().filter(|_| is_open);
-            lines.extend(added.map(|value| (Entry::known(&setting.section, &setting.key, value), Some(&setting.at))));
+            lines.extend(
+                added.map(|value| (ConfigKey::known(&setting.section, &setting.key, value), Some(&setting.at))),
+            );
         }
         let sections: Vec<String> = lines.iter().map(|(entry, _)| entry.section.clone()).collect();
         lines.sort_by_key(|(entry, _)| sections.iter().position(|section| is_same_section(section, &entry.section)));
@@ -70,15 +72,15 @@ fn is_same_section(a: &str, b: &str) -> bool {
     a.eq_ignore_ascii_case(b) && a_rest == b_rest
 }
 
-fn is_of(entry: &Entry, section: &str, key: &str) -> bool {
+fn is_of(entry: &ConfigKey, section: &str, key: &str) -> bool {
     is_same_section(&entry.section, section) && entry.key.eq_ignore_ascii_case(key)
 }
 
-fn contradiction(cloud: &Cloud, setting: &CloudSetting, own: &[&Entry], was_asked: bool) -> Option<Diagnostic> {
+fn contradiction(cloud: &Cloud, setting: &CloudSetting, own: &[&ConfigKey], was_asked: bool) -> Option<Diagnostic> {
     let CloudSetting { section, key, values, at } = setting;
     let lower = key.to_lowercase();
     let is_global = is_same_section(section, "Global");
-    let is_same = |(derived, given): (&&Entry, &String)| {
+    let is_same = |(derived, given): (&&ConfigKey, &String)| {
         // What is open although the cloud was asked has yet to be made, so nobody can know it.
         let derived = derived.value.as_deref().unwrap_or(if was_asked { OPEN } else { given });
         derived == given || gcfg::boolean(derived).is_some_and(|switch| gcfg::boolean(given) == Some(switch))
@@ -107,7 +109,7 @@ fn write<'a>(lines: &[Line<'a>], masks: bool) -> (String, Vec<Option<&'a Locatio
     for section in lines.chunk_by(|(a, _), (b, _)| is_same_section(&a.section, &b.section)) {
         written.extend((!written.is_empty()).then_some((String::new(), None)));
         written.push((format!("[{}]", section[0].0.section), section[0].1));
-        for (Entry { key, value, is_secret, .. }, at) in section {
+        for (ConfigKey { key, value, is_secret, .. }, at) in section {
             let value = if masks && *is_secret { "(secret)" } else { value.as_deref().unwrap_or(OPEN) };
             written.push((format!("{key} = {}", gcfg::quote(value)), *at));
         }

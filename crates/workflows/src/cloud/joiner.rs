@@ -10,14 +10,14 @@ use anyhow::{Context, Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use kube::config::KubeConfigOptions;
 use kube::{Client, Config};
-use kubeplumb_bundle::cloud::Platform;
-use kubeplumb_bundle::{Bundle, Secrets};
 use kubeplumb_cluster::{Release, Trust, admission, store};
-use kubeplumb_node::bootstrap::{Role, Seed};
-use kubeplumb_node::disk::{Disk, Entry, Tree};
+use kubeplumb_node::bootstrap::{BootstrapData, Role};
+use kubeplumb_node::disk::{Disk, DiskFile, Tree};
 use kubeplumb_node::live::systemd::systemctl;
 use kubeplumb_node::state::Identity;
-use kubeplumb_node::{bootstrap, host, instance, programs, shelf};
+use kubeplumb_node::{artifact_server, bootstrap, host, instance, programs};
+use kubeplumb_protocol::cloud::Platform;
+use kubeplumb_protocol::{Bundle, Secrets};
 use rcgen::{CertificateParams, DistinguishedName, DnType, KeyPair};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -40,7 +40,7 @@ pub struct Ticket {
     pub(super) ca_base64: String,
     pub(super) token: String,
     pub(super) trust: Trust,
-    pub(super) shelves: Vec<Ipv4Addr>,
+    pub(super) artifact_servers: Vec<Ipv4Addr>,
     pub(super) needs: Value,
     pub(super) ignored_preflight_errors: Vec<String>,
 }
@@ -91,12 +91,12 @@ impl Ticket {
             address: self.address()?,
             provider_id: Some(instance.provider_id),
         };
-        let seed = Seed {
+        let data = BootstrapData {
             identity,
             release: release.sequence,
             bundle,
             secrets,
-            timeout_seconds: release.pace.timeout_seconds,
+            timeout_seconds: release.strategy.timeout_seconds,
             ignored_preflight_errors: self.ignored_preflight_errors,
             role: Some(Role::Join {
                 endpoint: self.endpoint,
@@ -105,7 +105,7 @@ impl Ticket {
                 files: Default::default(),
             }),
         };
-        on_node::bootstrap(&Enrolment { seed, trust }, progress)
+        on_node::bootstrap(&Enrolment { data, trust }, progress)
     }
 
     /// `user` is as in a kubeconfig.
@@ -120,7 +120,7 @@ impl Ticket {
     async fn admitted(&self, name: &str, provider_id: &str) -> Result<Value> {
         let disk = Tree::node();
         if !disk.exists(KEY) {
-            disk.replace(KEY, &Entry::private(KeyPair::generate()?.serialize_pem()))?;
+            disk.replace(KEY, &DiskFile::private(KeyPair::generate()?.serialize_pem()))?;
         }
         let key = fs_err::read_to_string(KEY)?;
         let mut request = CertificateParams::default();
@@ -155,7 +155,7 @@ impl Ticket {
                 digest.with_context(|| format!("release {} names no {name}; apply again", release.sequence))?;
             let path = format!("/usr/bin/{name}");
             if programs::file_digest(path.as_ref()).ok().as_ref() != Some(digest) {
-                programs::install(name, &shelf::take(&self.shelves, digest)?)?;
+                programs::install(name, &artifact_server::fetch(&self.artifact_servers, digest)?)?;
             }
         }
         Ok(())
@@ -163,13 +163,13 @@ impl Ticket {
 
     fn load_images(&self, bundle: &Bundle) -> Result<()> {
         for digest in bundle.image_archives() {
-            let archive = shelf::take(&self.shelves, digest)?;
+            let archive = artifact_server::fetch(&self.artifact_servers, digest)?;
             let here = |argv: &[&str]| {
                 let mut command = Command::new(argv[0]);
                 command.args(&argv[1..]);
                 Ok(command)
             };
-            kubeplumb_machines::load_archive(&here, &archive)?;
+            kubeplumb_infra::load_archive(&here, &archive)?;
             fs_err::remove_file(archive)?;
         }
         Ok(())
@@ -178,7 +178,10 @@ impl Ticket {
     /// The one from which it reaches the control plane. Nothing is sent.
     fn address(&self) -> Result<IpAddr> {
         let socket = UdpSocket::bind((Ipv4Addr::UNSPECIFIED, 0))?;
-        socket.connect((*self.shelves.first().context("no control-plane node is known")?, shelf::PORT))?;
+        socket.connect((
+            *self.artifact_servers.first().context("no control-plane node is known")?,
+            artifact_server::PORT,
+        ))?;
         Ok(socket.local_addr()?.ip())
     }
 }

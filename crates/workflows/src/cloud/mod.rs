@@ -1,23 +1,23 @@
 //! What the commands do besides, for a cluster on a cloud.
 
+pub(crate) mod artifacts;
 pub(crate) mod build;
 pub(crate) mod config;
 pub mod joiner;
 pub(crate) mod plan;
 pub(crate) mod proof;
-pub(crate) mod stock;
 mod user_data;
 pub(crate) mod workers;
 
 use anyhow::{Context, Result, ensure};
-use kubeplumb_bundle::Bundle;
-use kubeplumb_bundle::paths::PROGRAM;
 use kubeplumb_clouds::Found;
 use kubeplumb_cluster::{Trust, join_token, store};
-use kubeplumb_machines::{NO_ENDPOINT_YET, Tenancy};
+use kubeplumb_infra::{CloudAccount, NO_ENDPOINT_YET};
+use kubeplumb_node::artifact_server;
 use kubeplumb_node::disk::Tree;
-use kubeplumb_node::shelf;
 use kubeplumb_node::state::{self, Identity};
+use kubeplumb_protocol::Bundle;
+use kubeplumb_protocol::paths::PROGRAM;
 use kubeplumb_spec::{Provider, Spec};
 use serde_json::Value;
 
@@ -34,32 +34,32 @@ pub struct Preview {
 
 /// Secrets are masked, and what `apply` has yet to make is left open.
 pub fn preview(spec: &Spec, site: &Site) -> Result<Option<Preview>> {
-    let Some(tenancy) = site.provider().tenancy() else { return Ok(None) };
-    tenancy.refresh()?;
-    let config = config::Config::new(spec, &tenancy.found()?)?.context("the spec names no cloud")?.masked;
+    let Some(account) = site.provider().account() else { return Ok(None) };
+    account.refresh()?;
+    let config = config::Config::new(spec, &account.found()?)?.context("the spec names no cloud")?.masked;
     let template = fleet(spec, site).map(|_| {
         let terms = user_data::Terms {
             endpoint: NO_ENDPOINT_YET.into(),
             authority: "(made by apply)".into(),
             trust: Trust::default(),
-            shelves: Vec::new(),
+            artifact_servers: Vec::new(),
         };
         let numbers = 1..=spec.groups[0].count;
         let control_plane = numbers.map(|number| kubeplumb_clouds::control_plane_name(&spec.name, number)).collect();
-        let user_data = terms.scripts(spec, tenancy, |_| "(secret)".into())?;
-        tenancy.driver()?.template(&kubeplumb_clouds::Design { control_plane, user_data })
+        let user_data = terms.scripts(spec, account, |_| "(secret)".into())?;
+        account.driver()?.template(&kubeplumb_clouds::InfraSpec { control_plane, user_data })
     });
     Ok(Some(Preview { template: template.transpose()?, config }))
 }
 
 /// The cloud, where it is the one that makes the machines.
-pub(crate) fn fleet<'a>(spec: &Spec, site: &'a Site) -> Option<&'a Tenancy> {
-    site.provider().tenancy().filter(|_| matches!(spec.provider, Provider::Cloud(_)))
+pub(crate) fn fleet<'a>(spec: &Spec, site: &'a Site) -> Option<&'a CloudAccount> {
+    site.provider().account().filter(|_| matches!(spec.provider, Provider::Cloud(_)))
 }
 
 /// What this machine has on record.
 pub(crate) fn known(site: &Site) -> Result<Found> {
-    site.provider().tenancy().map_or_else(|| Ok(Found::default()), Tenancy::found)
+    site.provider().account().map_or_else(|| Ok(Found::default()), CloudAccount::found)
 }
 
 /// The copy in the cluster, for a colleague with no credentials for its cloud.
@@ -71,8 +71,8 @@ pub(crate) fn shared(spec: &Spec, api: &Api) -> Result<Found> {
 }
 
 pub(crate) async fn share(client: &kube::Client, site: &Site, plan: &Plan) -> Result<()> {
-    let Some(tenancy) = site.provider().tenancy() else { return Ok(()) };
-    store::put_cloud_facts(client, &tenancy.found()?.0).await?;
+    let Some(account) = site.provider().account() else { return Ok(()) };
+    store::put_cloud_facts(client, &account.found()?.0).await?;
     match &plan.works {
         Some(works) => join_token::publish(client, &works.tokens).await,
         None => Ok(()),
@@ -101,7 +101,7 @@ pub(crate) fn check_rollback(present: &Bundle, past: &Bundle) -> Result<()> {
 
 /// What `destroy` would leave in the cloud.
 pub fn survivors(site: &Site) -> Result<Vec<String>> {
-    site.provider().tenancy().map_or_else(|| Ok(Vec::new()), |tenancy| tenancy.driver()?.survivors())
+    site.provider().account().map_or_else(|| Ok(Vec::new()), |account| account.driver()?.survivors())
 }
 
 /// On a control-plane node, for as long as the process runs.
@@ -110,7 +110,7 @@ pub fn open_shelf() -> Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     std::thread::spawn(move || {
         loop {
-            let Err(error) = runtime.block_on(shelf::serve(address));
+            let Err(error) = runtime.block_on(artifact_server::serve(address));
             tracing::warn!("new workers cannot fetch their programs here: {error:#}");
             std::thread::sleep(std::time::Duration::from_secs(5));
         }

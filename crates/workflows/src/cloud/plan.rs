@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use kubeplumb_bundle::Probe;
-use kubeplumb_clouds::{Comparison, Design, Estate, Instance, control_plane_name, name_prefix};
-use kubeplumb_cluster::enrol::Token;
+use kubeplumb_clouds::{Comparison, InfraSpec, InfraStatus, Instance, control_plane_name, name_prefix};
 use kubeplumb_cluster::join_token::{self, Tokens};
 use kubeplumb_cluster::names::CONTROL_PLANE;
-use kubeplumb_cluster::{Member, Trust};
-use kubeplumb_machines::Tenancy;
+use kubeplumb_cluster::registration::Token;
+use kubeplumb_cluster::{NodeInfo, Trust};
+use kubeplumb_infra::CloudAccount;
+use kubeplumb_protocol::Probe;
 use kubeplumb_spec::{Group, Spec};
 
 use super::user_data::Terms;
@@ -27,33 +27,33 @@ pub struct Works {
 }
 
 impl Works {
-    pub fn design(&self, spec: &Spec, site: &Site, tenancy: &Tenancy, endpoint: &str) -> Result<Design> {
-        let estate = tenancy.estate()?;
-        let control_plane = estate.instances.iter().filter(|instance| instance.group == CONTROL_PLANE);
-        let mut shelves: Vec<_> = control_plane.filter_map(|instance| instance.private).collect();
-        shelves.sort();
+    pub fn infra_spec(&self, spec: &Spec, site: &Site, account: &CloudAccount, endpoint: &str) -> Result<InfraSpec> {
+        let status = account.status()?;
+        let control_plane = status.instances.iter().filter(|instance| instance.group == CONTROL_PLANE);
+        let mut artifact_servers: Vec<_> = control_plane.filter_map(|instance| instance.private).collect();
+        artifact_servers.sort();
         let authority = fs_err::read_to_string(site.path(AUTHORITY))?;
-        let terms = Terms { endpoint: endpoint.into(), authority, trust: self.trust.clone(), shelves };
-        let user_data = terms.scripts(spec, tenancy, |group| self.tokens[group].reveal())?;
-        Ok(Design { user_data, ..tenancy.design(&[])? })
+        let terms = Terms { endpoint: endpoint.into(), authority, trust: self.trust.clone(), artifact_servers };
+        let user_data = terms.scripts(spec, account, |group| self.tokens[group].reveal())?;
+        Ok(InfraSpec { user_data, ..account.infra_spec(&[])? })
     }
 }
 
 impl Plan {
     pub(crate) fn add_cloud(&mut self, spec: &Spec, site: &Site) -> Result<()> {
-        let Some(tenancy) = super::fleet(spec, site) else { return Ok(()) };
+        let Some(account) = super::fleet(spec, site) else { return Ok(()) };
         if site.is_remote()? || self.desired.lacks_secrets {
             let cause = site.doubt().unwrap_or("that takes an `apply` from the home that made the cluster");
             self.warnings.push(format!("the cloud's machines and groups are neither compared nor changed: {cause}"));
             return Ok(());
         }
-        tenancy.driver()?.check()?;
+        account.driver()?.check()?;
         let workers = spec.groups[1..].iter().map(|group| group.name.clone());
         let running = match &self.basis {
             Basis::Running(running) => running,
             Basis::New(record) => {
                 let tokens = workers.map(|group| (group.clone(), join_token::first(&record.salt, &group))).collect();
-                let trust = Trust::founding(&record.id, self.desired.signers.clone().unwrap_or_default());
+                let trust = Trust::initial(&record.id, self.desired.signers.clone().unwrap_or_default());
                 self.works = Some(Works { tokens, trust, is_owed: true });
                 return Ok(());
             }
@@ -63,20 +63,21 @@ impl Plan {
         let tokens = workers.map(token).collect::<Result<_>>()?;
 
         // It must not follow an older change of signers back to a key that has been revoked.
-        let ledger = &running.snapshot.ledger;
-        let signers = self.desired.signers.clone().unwrap_or_else(|| ledger.trust.signers.clone());
-        tenancy.let_in(&signers)?;
-        let last_change = ledger.newest().and_then(|release| release.signer_changes.last());
+        let history = &running.snapshot.history;
+        let signers = self.desired.signers.clone().unwrap_or_else(|| history.trust.signers.clone());
+        account.let_in(&signers)?;
+        let last_change = history.newest().and_then(|release| release.signer_changes.last());
         let sequence =
-            if signers == ledger.trust.signers { last_change.map_or(0, |it| it.since - 1) } else { self.release };
-        let trust = Trust { sequence, ..Trust::founding(&ledger.trust.cluster, signers) };
+            if signers == history.trust.signers { last_change.map_or(0, |it| it.since - 1) } else { self.release };
+        let trust = Trust { sequence, ..Trust::initial(&history.trust.cluster, signers) };
 
         // As after a lost key: the nodes have pinned the last release, and a new machine could not believe it.
-        self.publishes |= ledger.releases.first().is_some_and(|newest| trust.accept(&newest.signed).is_err());
+        self.publishes |= history.releases.first().is_some_and(|newest| trust.accept(&newest.signed).is_err());
 
         let mut works = Works { tokens, trust, is_owed: false };
-        let mut differing = differences(tenancy, &works.design(spec, site, tenancy, &self.desired.fixed[ENDPOINT])?)?;
-        works.is_owed = !differing.is_empty() || !present.is_empty() || lags(spec, &tenancy.estate()?);
+        let mut differing =
+            differences(account, &works.infra_spec(spec, site, account, &self.desired.fixed[ENDPOINT])?)?;
+        works.is_owed = !differing.is_empty() || !present.is_empty() || lags(spec, &account.status()?);
         if differing
             .iter()
             .any(|it| it.found.is_some() && (it.setting.starts_with("machine.") || it.setting == "zones"))
@@ -104,23 +105,23 @@ impl Plan {
     }
 }
 
-pub fn differences(tenancy: &Tenancy, design: &Design) -> Result<Vec<Comparison>> {
-    Ok(tenancy.driver()?.compare(design)?.into_iter().filter(|it| it.wanted != it.found).collect())
+pub fn differences(account: &CloudAccount, infra_spec: &InfraSpec) -> Result<Vec<Comparison>> {
+    Ok(account.driver()?.compare(infra_spec)?.into_iter().filter(|it| it.wanted != it.found).collect())
 }
 
 /// Whether a scaling group has yet to be made, grown or removed.
-pub fn lags(spec: &Spec, estate: &Estate) -> bool {
-    let is_short = |group: &Group| estate.sizes.get(&group.name).is_none_or(|size| *size < group.fewest());
+pub fn lags(spec: &Spec, status: &InfraStatus) -> bool {
+    let is_short = |group: &Group| status.sizes.get(&group.name).is_none_or(|size| *size < group.fewest());
     let is_left_over = |name: &String| spec.groups.iter().all(|group| group.name != *name);
-    estate.is_unfinished || spec.groups[1..].iter().any(is_short) || estate.sizes.keys().any(is_left_over)
+    status.is_unfinished || spec.groups[1..].iter().any(is_short) || status.sizes.keys().any(is_left_over)
 }
 
 /// A worker that does not exist yet is named `PREFIX*`, since the cloud chooses the rest.
 /// `enlisted` are the control-plane machines that have been set up, and not removed since.
 pub fn machines(
     spec: &Spec,
-    estate: &Estate,
-    members: &[Member],
+    status: &InfraStatus,
+    members: &[NodeInfo],
     mut enlisted: BTreeSet<String>,
 ) -> Vec<MachineChange> {
     let joined: BTreeSet<&str> = members.iter().filter(|it| it.report.is_some()).map(|it| &*it.name).collect();
@@ -128,33 +129,33 @@ pub fn machines(
     let change = |action, group: &str, name: &str| MachineChange { group: group.into(), action, name: name.into() };
     let (mut changes, mut staying) = (Vec::new(), BTreeSet::new());
     for group in &spec.groups {
-        let mut instances: Vec<&Instance> = estate.instances.iter().filter(|it| it.group == group.name).collect();
+        let mut instances: Vec<&Instance> = status.instances.iter().filter(|it| it.group == group.name).collect();
         instances.sort_by_key(|instance| !has_joined(&instance.name));
         instances.truncate(group.most() as usize);
-        let wanted = if estate.sizes.contains_key(&group.name) { group.fewest() } else { group.count };
+        let wanted = if status.sizes.contains_key(&group.name) { group.fewest() } else { group.count };
         let lacking = (wanted as usize).saturating_sub(instances.len());
         let mut names: Vec<String> = instances.iter().map(|it| it.name.clone()).filter(|it| !has_joined(it)).collect();
         if group.name == CONTROL_PLANE {
             let numbered = (1..).map(|number| control_plane_name(&spec.name, number));
-            names.extend(numbered.filter(|name| estate.instances.iter().all(|it| it.name != *name)).take(lacking));
+            names.extend(numbered.filter(|name| status.instances.iter().all(|it| it.name != *name)).take(lacking));
         } else {
             names.extend(std::iter::repeat_n(name_prefix(&spec.name, &group.name) + "*", lacking));
         }
         changes.extend(names.iter().map(|name| change(Action::Create, &group.name, name)));
         staying.extend(instances.iter().map(|instance| &instance.name));
     }
-    let leaving = estate.instances.iter().rev().filter(|instance| !staying.contains(&instance.name));
+    let leaving = status.instances.iter().rev().filter(|instance| !staying.contains(&instance.name));
     changes.extend(leaving.map(|instance| change(Action::Delete, &instance.group, &instance.name)));
     // The cloud's controller clears away a worker's Node, and knows nothing of etcd's members.
     enlisted.extend(members.iter().filter(|member| member.is_control_plane()).map(|member| member.name.clone()));
-    let lost = enlisted.iter().filter(|name| estate.instances.iter().all(|instance| instance.name != **name));
+    let lost = enlisted.iter().filter(|name| status.instances.iter().all(|instance| instance.name != **name));
     changes.extend(lost.map(|name| change(Action::Delete, CONTROL_PLANE, name)));
     changes
 }
 
 /// The nodes on which the plan has an add-on started anew, perhaps from another image.
-pub fn restarted(plan: &Plan, members: &[Member]) -> Vec<String> {
-    let restarts = |member: &&Member| {
+pub fn restarted(plan: &Plan, members: &[NodeInfo]) -> Vec<String> {
+    let restarts = |member: &&NodeInfo| {
         let Some(bundle) = plan.desired.groups.get(&member.group).map(|group| &group.bundle) else { return false };
         let is_of_add_on = |name: &str| {
             matches!(
@@ -188,16 +189,17 @@ mod tests {
             public: None,
         };
         let sizes = instances.iter().map(|name| (group(name), 1)).collect();
-        let estate = Estate { instances: instances.iter().map(instance).collect(), sizes, ..Estate::default() };
-        let member = |name: &&str| Member {
+        let status =
+            InfraStatus { instances: instances.iter().map(instance).collect(), sizes, ..InfraStatus::default() };
+        let member = |name: &&str| NodeInfo {
             name: name.to_string(),
             group: group(name),
             report: Some(Default::default()),
-            ..Member::default()
+            ..NodeInfo::default()
         };
         let members: Vec<_> = instances.iter().chain(lost).filter(|name| !name.ends_with('!')).map(member).collect();
         let enlisted = lost.iter().filter_map(|name| Some(name.strip_suffix('!')?.to_owned())).collect();
-        machines(&spec, &estate, &members, enlisted).iter().map(|it| format!("{:?} {}", it.action, it.name)).collect()
+        machines(&spec, &status, &members, enlisted).iter().map(|it| format!("{:?} {}", it.action, it.name)).collect()
     }
 
     const FIRST: &str = "c-control-plane-1";

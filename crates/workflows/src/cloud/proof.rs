@@ -1,11 +1,11 @@
 //! What `verify` reads back from the cloud and the API, where no node's agent can see it.
 
 use anyhow::Result;
-use kubeplumb_bundle::paths::ADD_ONS;
-use kubeplumb_bundle::{Observation, Verdict};
 use kubeplumb_clouds::{Comparison, USER_DATA};
 use kubeplumb_cluster::add_ons;
 use kubeplumb_cluster::names::CONTROL_PLANE;
+use kubeplumb_protocol::paths::ADD_ONS;
+use kubeplumb_protocol::{Observation, Verdict};
 use kubeplumb_spec::Spec;
 
 use crate::Site;
@@ -15,18 +15,18 @@ use crate::verify::{NO_NODE, Row};
 
 pub fn of_machines(spec: &Spec, site: &Site) -> Result<Vec<Row>> {
     let is_here = !site.is_remote()?;
-    let Some(tenancy) = super::fleet(spec, site).filter(|_| is_here) else { return Ok(Vec::new()) };
-    let estate = tenancy.estate()?;
-    let mut compared = tenancy.driver()?.compare(&tenancy.design(&[])?)?;
+    let Some(account) = super::fleet(spec, site).filter(|_| is_here) else { return Ok(Vec::new()) };
+    let status = account.status()?;
+    let mut compared = account.driver()?.compare(&account.infra_spec(&[])?)?;
     compared.retain(|it| it.setting != USER_DATA && it.setting != "count" && it.wanted.is_some());
     let mut count = |group: &str, wanted: u32| {
-        let found = estate.instances.iter().filter(|instance| instance.group == group).count();
+        let found = status.instances.iter().filter(|instance| instance.group == group).count();
         let (wanted, found) = (Some(wanted.to_string()), Some(found.to_string()));
         compared.push(Comparison { group: group.into(), setting: "count".into(), wanted, found });
     };
     spec.groups.iter().filter(|group| group.order.autoscale.is_none()).for_each(|it| count(&it.name, it.count));
     // One that has left the spec stays while it has machines.
-    estate.sizes.keys().filter(|name| spec.groups.iter().all(|it| it.name != **name)).for_each(|name| count(name, 0));
+    status.sizes.keys().filter(|name| spec.groups.iter().all(|it| it.name != **name)).for_each(|name| count(name, 0));
     Ok(compared.into_iter().map(|it| row(it, "reported by the cloud's API")).collect())
 }
 
@@ -35,14 +35,14 @@ pub(crate) fn of_add_ons(desired: &Desired, api: &Api) -> Result<Vec<Row>> {
     if bundle.text(ADD_ONS).is_none() {
         return Ok(Vec::new());
     }
-    let standings = api.persist(async |client| add_ons::standings(client, bundle).await)?;
-    let comparison = |add_ons::Standing { object, wanted, found }| Comparison {
+    let statuses = api.retry(async |client| add_ons::statuses(client, bundle).await)?;
+    let comparison = |add_ons::AddOnStatus { object, wanted, found }| Comparison {
         group: CONTROL_PLANE.into(),
         setting: format!("addOns.{object}"),
         wanted: Some(wanted.into()),
         found: Some(found.into()),
     };
-    Ok(standings.into_iter().map(|it| row(comparison(it), "reported by the Kubernetes API")).collect())
+    Ok(statuses.into_iter().map(|it| row(comparison(it), "reported by the Kubernetes API")).collect())
 }
 
 fn row(Comparison { group, setting, wanted, found }: Comparison, evidence: &str) -> Row {

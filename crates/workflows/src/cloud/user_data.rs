@@ -6,11 +6,11 @@ use std::sync::OnceLock;
 
 use anyhow::{Context, Result};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use kubeplumb_bundle::file_digest;
 use kubeplumb_cluster::Trust;
 use kubeplumb_cluster::names::CONTROL_PLANE;
-use kubeplumb_machines::{Layout, Tenancy, host_needs};
-use kubeplumb_node::shelf;
+use kubeplumb_infra::{CloudAccount, Layout, host_needs};
+use kubeplumb_node::artifact_server;
+use kubeplumb_protocol::file_digest;
 use kubeplumb_spec::Spec;
 
 use super::joiner::{SCRIPT, Ticket, UNIT};
@@ -23,7 +23,7 @@ pub struct Terms {
     /// The cluster's CA certificate.
     pub authority: String,
     pub trust: Trust,
-    pub shelves: Vec<Ipv4Addr>,
+    pub artifact_servers: Vec<Ipv4Addr>,
 }
 
 impl Terms {
@@ -31,17 +31,17 @@ impl Terms {
     pub fn scripts(
         &self,
         spec: &Spec,
-        tenancy: &Tenancy,
+        account: &CloudAccount,
         token: impl Fn(&str) -> String,
     ) -> Result<BTreeMap<String, String>> {
-        let login = tenancy.login_script()?;
+        let login = account.login_script()?;
         let cloud = spec.provider.cloud().context("the spec names no cloud")?;
         let ignored_preflight_errors = Layout::of(spec, &spec.kubernetes.to_string()).ignored_preflight_errors;
-        let urls = self.shelves.iter().map(|address| format!("http://{address}:{}", shelf::PORT));
+        let urls = self.artifact_servers.iter().map(|address| format!("http://{address}:{}", artifact_server::PORT));
         let joining = include_str!("join.sh")
             .replace("@SCRIPT@", SCRIPT)
             .replace("@UNIT@", UNIT)
-            .replace("@CURL@", shelf::CURL)
+            .replace("@CURL@", artifact_server::CURL)
             .replace("@SHELVES@", &urls.collect::<Vec<_>>().join(" "))
             .replace("@DIGEST@", own_digest()?);
         let mut scripts = BTreeMap::new();
@@ -54,7 +54,7 @@ impl Terms {
                 ca_base64: BASE64_STANDARD.encode(&self.authority),
                 token: token(&group.name),
                 trust: self.trust.clone(),
-                shelves: self.shelves.clone(),
+                artifact_servers: self.artifact_servers.clone(),
                 needs: host_needs(spec, group),
                 ignored_preflight_errors: ignored_preflight_errors.clone(),
             };

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail};
 use kubeplumb_cluster::members;
 use kubeplumb_cluster::names::CONTROL_PLANE;
-use kubeplumb_machines::{Machine, Tenancy, Unreachable};
+use kubeplumb_infra::{CloudAccount, Machine, Unreachable};
 use kubeplumb_node::bootstrap::JOINED;
 use kubeplumb_spec::Spec;
 
@@ -21,7 +21,7 @@ use crate::{Event, Progress, Site};
 const JOINING: Duration = Duration::from_secs(900);
 
 /// A worker that is no node yet may have had its Node deleted, or have user data whose token or program is gone.
-pub fn assist(plan: &Plan, spec: &Spec, site: &Site, tenancy: &Tenancy, api: &Api) -> Result<()> {
+pub fn assist(plan: &Plan, spec: &Spec, site: &Site, account: &CloudAccount, api: &Api) -> Result<()> {
     let planned: BTreeSet<&String> = plan.machines_to(Action::Create).map(|machine| &machine.name).collect();
     let mut stuck = site.machines()?;
     stuck.retain(|it| it.group != CONTROL_PLANE && planned.contains(&it.name));
@@ -29,8 +29,8 @@ pub fn assist(plan: &Plan, spec: &Spec, site: &Site, tenancy: &Tenancy, api: &Ap
         return Ok(());
     }
     let works = plan.works.as_ref().context("the plan has nothing for the cloud")?;
-    let scripts = works.design(spec, site, tenancy, &plan.desired.fixed[ENDPOINT])?.user_data;
-    let nodes: BTreeSet<String> = api.persist(members)?.into_iter().map(|member| member.name).collect();
+    let scripts = works.infra_spec(spec, site, account, &plan.desired.fixed[ENDPOINT])?.user_data;
+    let nodes: BTreeSet<String> = api.retry(members)?.into_iter().map(|member| member.name).collect();
     let assist = |machine: &Machine| {
         if site.output(&machine.name, &["find", "/var/lib", "-maxdepth", "2", "-path", JOINED])?.is_empty() {
             return site.feed(&machine.name, &["sh"], scripts[&machine.group].as_bytes()).map(drop);
@@ -48,11 +48,11 @@ pub fn assist(plan: &Plan, spec: &Spec, site: &Site, tenancy: &Tenancy, api: &Ap
     })
 }
 
-pub fn wait(plan: &Plan, spec: &Spec, tenancy: &Tenancy, api: &Api, progress: Progress) -> Result<()> {
+pub fn wait(plan: &Plan, spec: &Spec, account: &CloudAccount, api: &Api, progress: Progress) -> Result<()> {
     let (mut moved, mut asked, mut fewest_missing) = (Instant::now(), Instant::now(), usize::MAX);
     let leaving: BTreeSet<&String> = plan.machines_to(Action::Delete).map(|machine| &machine.name).collect();
     loop {
-        let mut missing = super::plan::machines(spec, &tenancy.estate()?, &api.persist(members)?, BTreeSet::new());
+        let mut missing = super::plan::machines(spec, &account.status()?, &api.retry(members)?, BTreeSet::new());
         missing.retain(|it| it.action == Action::Create && it.group != CONTROL_PLANE && !leaving.contains(&it.name));
         let names: Vec<&str> = missing.iter().map(|machine| machine.name.as_str()).collect();
         for &name in names.iter().filter(|name| !name.ends_with('*')) {
@@ -71,7 +71,7 @@ pub fn wait(plan: &Plan, spec: &Spec, tenancy: &Tenancy, api: &Api, progress: Pr
         }
         // The cloud limits how often it is asked.
         if asked.elapsed() > Duration::from_secs(if names.iter().any(|name| name.ends_with('*')) { 5 } else { 30 }) {
-            tenancy.forget_estate();
+            account.forget_status();
             asked = Instant::now();
         }
     }

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use anyhow::Result;
 use k8s_openapi::api::core::v1::Node;
-use kubeplumb_bundle::{Bundle, Verdict};
-use kubeplumb_cluster::{Annotation, Challenge, Order, Proof, ReleaseFormat, Report, State, Turn, crowd, is_ready};
+use kubeplumb_cluster::{Annotation, Challenge, Order, Proof, ReleaseFormat, Report, State, Turn, is_ready, jitter};
 use kubeplumb_node::live::NodeFeed;
+use kubeplumb_protocol::{Bundle, Verdict};
 use tokio::runtime::Handle;
 
 use super::goal::{self, Goal};
@@ -54,7 +54,7 @@ impl<H: Host> Agent<H> {
                 Err(error) => {
                     log_once(&mut last_error, &error);
                     let nodes = node.as_ref().and_then(Order::on).unwrap_or_default().nodes;
-                    crowd::pause(nodes, Duration::ZERO, &mut fastrand::Rng::new()).clamp(SOON, H::ROUND * 5)
+                    jitter::pause(nodes, Duration::ZERO, &mut fastrand::Rng::new()).clamp(SOON, H::ROUND * 5)
                 }
             };
             match self.runtime.block_on(async { tokio::time::timeout(pause, feed.changed()).await }) {

@@ -4,13 +4,13 @@ use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::Result;
 use jiff::Timestamp;
-use kubeplumb_bundle::Bundle;
 use kubeplumb_node::certificates::{Age, Expiry};
 use kubeplumb_node::disk::Tree;
 use kubeplumb_node::kubeadm::Kubeadm;
 use kubeplumb_node::live::Live;
 use kubeplumb_node::state::{self, Applied};
 use kubeplumb_node::{bootstrap, renewal};
+use kubeplumb_protocol::Bundle;
 
 pub const LOCKED_OUT: &str = "locked out";
 

@@ -6,12 +6,12 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use kubeplumb_bundle::paths::ADMIN_KUBECONFIG;
 use kubeplumb_cluster::controller::{self, Home, Metrics};
 use kubeplumb_node::disk::Tree;
 use kubeplumb_node::kubeadm;
 use kubeplumb_node::live::api_config;
 use kubeplumb_node::state::{self, Identity};
+use kubeplumb_protocol::paths::ADMIN_KUBECONFIG;
 use tokio::time::sleep;
 
 use super::log_once;

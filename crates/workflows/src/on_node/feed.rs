@@ -10,14 +10,14 @@ use k8s_openapi::api::core::v1::Node;
 use kube::Api;
 use kube::api::{ListParams, WatchEvent, WatchParams};
 use kubeplumb_cluster::names::CONTROL_PLANE;
-use kubeplumb_cluster::{Annotation, Order, crowd};
+use kubeplumb_cluster::{Annotation, Order, jitter};
 use kubeplumb_node::live::api_client;
 use kubeplumb_node::state::Identity;
 use tokio::runtime::Handle;
 use tokio::sync::watch::Sender;
 use tokio::time::{Instant, sleep, timeout};
 
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Subscribe to read it.
 pub fn start(runtime: &Handle, identity: &Identity, kubeconfig: &str) -> Sender<Option<Node>> {
@@ -36,7 +36,7 @@ pub fn start(runtime: &Handle, identity: &Identity, kubeconfig: &str) -> Sender<
                 // The control plane's few do not queue with the rest: a rollout waits for them.
                 nodes = Order::on(&node).filter(|_| group != CONTROL_PLANE).unwrap_or_default().nodes;
             }
-            sleep(crowd::pause(nodes, last_read.elapsed(), &mut fastrand::Rng::new())).await;
+            sleep(jitter::pause(nodes, last_read.elapsed(), &mut fastrand::Rng::new())).await;
         }
     });
     feed
@@ -47,7 +47,7 @@ async fn follow(name: &str, kubeconfig: &str, sender: &Sender<Option<Node>>) -> 
     let api = Api::<Node>::all(api_client(kubeconfig).await?);
     let only = format!("metadata.name={name}");
     loop {
-        let mut listed = timeout(PATIENCE, api.list(&ListParams::default().fields(&only))).await??;
+        let mut listed = timeout(TIMEOUT, api.list(&ListParams::default().fields(&only))).await??;
         sender.send_replace(listed.items.pop().map(without_bulk));
 
         let (began, seconds) = (Instant::now(), fastrand::u32(200..290));
@@ -67,8 +67,8 @@ async fn follow(name: &str, kubeconfig: &str, sender: &Sender<Option<Node>>) -> 
             Ok(())
         };
         let asked = Duration::from_secs(seconds.into());
-        timeout(asked + PATIENCE, watch).await??;
-        ensure!(began.elapsed() + PATIENCE > asked, "the API server has ended the watch");
+        timeout(asked + TIMEOUT, watch).await??;
+        ensure!(began.elapsed() + TIMEOUT > asked, "the API server has ended the watch");
     }
 }
 

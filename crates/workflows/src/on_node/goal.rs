@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result};
 use kube::Client;
-use kubeplumb_bundle::{Bundle, Drift, Gates, Repair, Secrets};
 use kubeplumb_cluster::{Envelope, Program, ReleaseFormat, State, store};
 use kubeplumb_node::change::Intent;
 use kubeplumb_node::state::Applied;
 use kubeplumb_node::{programs, proof};
+use kubeplumb_protocol::{Bundle, Drift, Gates, Repair, Secrets};
 
 use super::Host;
 use crate::version;
@@ -79,7 +79,7 @@ pub async fn fetch(client: &Client, host: &mut impl Host) -> Result<Result<Goal,
         (name.to_owned(), offered.cloned().unwrap_or_default())
     };
     let programs = programs::KUBERNETES.into_iter().filter(|_| intent.upgrades).map(program).collect();
-    let (timeout_seconds, gates) = (release.pace.timeout_seconds, release.gates.clone());
+    let (timeout_seconds, gates) = (release.strategy.timeout_seconds, release.gates.clone());
     goal.owed = Some(Owed { bundle, secrets, repair, intent, programs, timeout_seconds, gates });
     Ok(Ok(goal))
 }

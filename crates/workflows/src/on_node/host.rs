@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::Result;
-use kubeplumb_bundle::{Drift, Observation};
 use kubeplumb_cluster::{Challenge, Envelope, Report, Signed, State, Turn};
 use kubeplumb_node::change::Failure;
 use kubeplumb_node::state::{Applied, Identity};
+use kubeplumb_protocol::{Drift, Observation};
 
 use super::Goal;
 

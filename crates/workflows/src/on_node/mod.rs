@@ -16,14 +16,14 @@ use std::net::IpAddr;
 
 use anyhow::{Context, Result, ensure};
 use kube::runtime::watcher;
-use kubeplumb_bundle::{Bundle, Secrets};
 use kubeplumb_cluster::{Signer, Trust};
-use kubeplumb_node::bootstrap::{self, Seed};
+use kubeplumb_node::bootstrap::{self, BootstrapData};
 use kubeplumb_node::disk::{Disk, Tree};
-use kubeplumb_node::errand::{Errand, Resolver};
 use kubeplumb_node::live::Live;
 use kubeplumb_node::state::{self, Identity};
+use kubeplumb_node::trial_check::{Resolver, TrialCheck};
 use kubeplumb_node::{adoption, programs, rehearsal, replacement};
+use kubeplumb_protocol::{Bundle, Secrets};
 use serde::{Deserialize, Serialize};
 use tokio::runtime::Runtime;
 
@@ -46,7 +46,7 @@ pub const JOINED: &str = "joined";
 
 #[derive(Serialize, Deserialize)]
 pub struct Enrolment {
-    pub seed: Seed,
+    pub data: BootstrapData,
     pub trust: Trust,
 }
 
@@ -94,16 +94,16 @@ pub fn settle() -> Result<&'static str> {
     Ok(if bootstrap::has_joined()? { JOINED } else { "bare" })
 }
 
-pub fn bootstrap(Enrolment { seed, trust }: &Enrolment, progress: &dyn Fn(&str)) -> Result<()> {
+pub fn bootstrap(Enrolment { data, trust }: &Enrolment, progress: &dyn Fn(&str)) -> Result<()> {
     let lock = bootstrap::lock()?;
     if !bootstrap::has_joined()? {
         state::save(&Tree::node(), trust)?;
-        without_api(seed.identity.clone(), |live| match &seed.role {
-            Some(role) => bootstrap::join(seed, role, live, &lock, progress),
-            None => bootstrap::write_ahead(seed, live, progress),
+        without_api(data.identity.clone(), |live| match &data.role {
+            Some(role) => bootstrap::join(data, role, live, &lock, progress),
+            None => bootstrap::write_ahead(data, live, progress),
         })?;
     }
-    if seed.role.is_some() { bootstrap::start_units(seed.bundle.is_control_plane()) } else { Ok(()) }
+    if data.role.is_some() { bootstrap::start_units(data.bundle.is_control_plane()) } else { Ok(()) }
 }
 
 pub fn remove_etcd_member(name: &str, address: IpAddr) -> Result<()> {
@@ -134,10 +134,10 @@ pub fn replace(digest: &str) -> Result<()> {
 }
 
 /// Returns what went wrong, if anything.
-pub fn errand(errand: &str) -> Result<Option<String>> {
+pub fn trial_check(trial_check: &str) -> Result<Option<String>> {
     const TOKEN: &str = "/var/run/secrets/kubernetes.io/serviceaccount/token";
     fs_err::read(TOKEN).context("it lacks its service account's token")?;
-    let outcome = serde_json::from_str::<Errand>(errand)?.run(&Resolver::of_this_pod()?);
+    let outcome = serde_json::from_str::<TrialCheck>(trial_check)?.run(&Resolver::of_this_pod()?);
     Ok(outcome.err().map(|error| format!("{error:#}")))
 }
 

@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use kubeplumb_bundle::paths::KUBELET_KUBECONFIG;
-use kubeplumb_bundle::{Bundle, Component, Drift, Reader, Repair, Secrets};
 use kubeplumb_cluster::Trust;
 use kubeplumb_node::change::{self, Intent, Plan, Target};
 use kubeplumb_node::disk::Tree;
 use kubeplumb_node::live::{Live, systemd, trouble_with};
 use kubeplumb_node::state::{self, Applied, Identity};
 use kubeplumb_node::{bootstrap, proof};
+use kubeplumb_protocol::paths::KUBELET_KUBECONFIG;
+use kubeplumb_protocol::{Bundle, Component, Drift, Reader, Repair, Secrets};
 use serde::{Deserialize, Serialize};
 
 use super::feed;

@@ -6,8 +6,6 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use kubeplumb_bundle::TrialOutcome;
-use kubeplumb_bundle::paths::KUBELET_KUBECONFIG;
 use kubeplumb_cluster::{Challenge, Envelope, Program, Report, Signed, State, Trust, Turn};
 use kubeplumb_node::change::{self, Failure, Plan, Target};
 use kubeplumb_node::disk::Tree;
@@ -15,6 +13,8 @@ use kubeplumb_node::live::{Live, LiveHost};
 use kubeplumb_node::replacement::{self, Replacement};
 use kubeplumb_node::state::{self, Applied, Identity};
 use kubeplumb_node::{boot, bootstrap, etcd, host, images, login, programs, proof, quota, resident};
+use kubeplumb_protocol::TrialOutcome;
+use kubeplumb_protocol::paths::KUBELET_KUBECONFIG;
 
 use super::certificates::Upkeep;
 use super::goal::{Goal, Owed};

@@ -1,6 +1,6 @@
 //! kubeplumb's own upgrade. The agents go first, in a release that the old ones can read, and a new format follows.
 
-use kubeplumb_cluster::{Member, Release, ReleaseFormat};
+use kubeplumb_cluster::{NodeInfo, Release, ReleaseFormat};
 
 use super::{Basis, Change, Plan};
 use crate::api::Snapshot;
@@ -17,23 +17,23 @@ pub struct Agents {
     pub are_all_that_changes: bool,
 }
 
-fn reads_envelopes(member: &Member) -> bool {
+fn reads_envelopes(member: &NodeInfo) -> bool {
     member.report.as_ref().is_none_or(|report| !version::is_newer(FIRST_TO_READ_ENVELOPES, &report.kubeplumb))
 }
 
 /// The newest that the control plane and each worker that is up can read. It never goes back.
-pub fn release_format(Snapshot { members, ledger }: &Snapshot) -> ReleaseFormat {
+pub fn release_format(Snapshot { members, history }: &Snapshot) -> ReleaseFormat {
     let mut readers = members.iter().filter(|member| member.is_control_plane() || !member.is_down());
     match readers.all(reads_envelopes) {
         true => ReleaseFormat::Enveloped,
-        false => ledger.newest().map_or(ReleaseFormat::Plain, |release| release.format),
+        false => history.newest().map_or(ReleaseFormat::Plain, |release| release.format),
     }
 }
 
 impl Plan {
     pub(super) fn add_agents(&mut self) {
         let Basis::Running(running) = &self.basis else { return };
-        let Snapshot { members, ledger } = &running.snapshot;
+        let Snapshot { members, history } = &running.snapshot;
         let staying = members.iter().filter(|member| self.keeps(&member.name));
         let versions = staying.filter_map(|member| Some((member, member.report.as_ref()?.kubeplumb.as_str())));
         let behind: Vec<_> = versions.filter(|(_, runs)| version::is_newer(version::own(), runs)).collect();
@@ -46,17 +46,17 @@ impl Plan {
             let refused_the_agent = |node: &String| {
                 newest.programs.contains_key(Release::AGENT) && behind.iter().any(|(it, _)| it.name == *node)
             };
-            let has_halted = ledger.rollout.halt.as_ref().is_some_and(|halt| !refused_the_agent(&halt.node));
-            let is_whole = newest.groups.values().all(|reference| ledger.bundle(reference).is_ok());
+            let has_halted = history.rollout.halt.as_ref().is_some_and(|halt| !refused_the_agent(&halt.node));
+            let is_whole = newest.groups.values().all(|reference| history.bundle(reference).is_ok());
             !has_halted && is_whole && self.release == newest.sequence
         };
         let format = release_format(&running.snapshot);
-        let has_release = ledger.newest().filter(is_sound).is_some();
+        let has_release = history.newest().filter(is_sound).is_some();
         let is_locked_out =
-            |member: &Member| !has_release || format == ReleaseFormat::Enveloped && !reads_envelopes(member);
-        let (direct, others): (Vec<&Member>, Vec<&Member>) =
+            |member: &NodeInfo| !has_release || format == ReleaseFormat::Enveloped && !reads_envelopes(member);
+        let (direct, others): (Vec<&NodeInfo>, Vec<&NodeInfo>) =
             behind.iter().map(|(member, _)| *member).partition(|member| is_locked_out(member));
-        let names = |members: Vec<&Member>| members.iter().map(|member| member.name.clone()).collect();
+        let names = |members: Vec<&NodeInfo>| members.iter().map(|member| member.name.clone()).collect();
         self.agents.direct = names(direct);
         self.agents.by_release = names(others);
         if !self.agents.by_release.is_empty() {

@@ -1,7 +1,7 @@
 //! The settings that change in a group, measured from what its nodes really run.
 
-use kubeplumb_bundle::cloud::CONTROLLER;
-use kubeplumb_bundle::{Bundle, Content, Probe, Reader, change};
+use kubeplumb_protocol::cloud::CONTROLLER;
+use kubeplumb_protocol::{Bundle, Content, Probe, Reader, change};
 use serde::Serialize;
 use serde_json::Value;
 

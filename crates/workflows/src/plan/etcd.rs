@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use anyhow::{Result, bail};
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::ListParams;
-use kubeplumb_bundle::{Bundle, etcd_version};
 use kubeplumb_catalog::support::last_etcd_patch;
-use kubeplumb_cluster::Member;
+use kubeplumb_cluster::NodeInfo;
 use kubeplumb_cluster::names::CONTROL_PLANE;
+use kubeplumb_protocol::{Bundle, etcd_version};
 use kubeplumb_spec::{Provider, Spec, etcd_minor_for};
 use kubeplumb_syntax::Diagnostic;
 
@@ -23,7 +23,7 @@ const STORES_PROMOTIONS: (u32, u32) = (5, 20);
 impl Plan {
     pub(super) fn check_etcd(&mut self, spec: &Spec) -> Result<()> {
         let Basis::Running(running) = &self.basis else { return Ok(()) };
-        if self.upgrades.is_empty() && running.snapshot.ledger.rollout.halt.is_none() {
+        if self.upgrades.is_empty() && running.snapshot.history.rollout.halt.is_none() {
             return Ok(());
         }
         let images = running_images(&running.api, &running.snapshot.members)?;
@@ -52,7 +52,7 @@ impl Plan {
 }
 
 /// By node. A deleted Node's pod stays in the API for a while.
-pub fn running_images(api: &Api, nodes: &[Member]) -> Result<BTreeMap<String, String>> {
+pub fn running_images(api: &Api, nodes: &[NodeInfo]) -> Result<BTreeMap<String, String>> {
     let members = ListParams::default().labels("component=etcd,tier=control-plane");
     let pods = api.call(async |it| kube::Api::<Pod>::namespaced(it.clone(), "kube-system").list(&members).await)?;
     let specs = pods.into_iter().filter_map(|pod| pod.spec);

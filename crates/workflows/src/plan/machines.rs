@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
-use kubeplumb_cluster::Member;
-use kubeplumb_machines::Listed;
+use kubeplumb_cluster::NodeInfo;
+use kubeplumb_infra::Listed;
 use kubeplumb_spec::Spec;
 use serde::Serialize;
 
@@ -32,16 +32,16 @@ struct Present {
     joined: bool,
 }
 
-pub fn plan(spec: &Spec, site: &Site, members: &[Member]) -> Result<Vec<MachineChange>> {
-    if let Some(tenancy) = crate::cloud::fleet(spec, site) {
+pub fn plan(spec: &Spec, site: &Site, members: &[NodeInfo]) -> Result<Vec<MachineChange>> {
+    if let Some(account) = crate::cloud::fleet(spec, site) {
         if site.is_remote()? {
             return Ok(Vec::new());
         }
         return Ok(crate::cloud::plan::machines(
             spec,
-            &tenancy.estate()?,
+            &account.status()?,
             members,
-            tenancy.control_plane()?.into_keys().collect(),
+            account.control_plane()?.into_keys().collect(),
         ));
     }
     let present = present(site, members)?;
@@ -51,7 +51,7 @@ pub fn plan(spec: &Spec, site: &Site, members: &[Member]) -> Result<Vec<MachineC
 }
 
 /// The oldest first.
-fn present(site: &Site, members: &[Member]) -> Result<Vec<Present>> {
+fn present(site: &Site, members: &[NodeInfo]) -> Result<Vec<Present>> {
     let joined: BTreeSet<&String> = members.iter().filter(|it| it.report.is_some()).map(|it| &it.name).collect();
     let machine = |name: String, group| Present { joined: joined.contains(&name), name, group };
     Ok(if site.is_remote()? {

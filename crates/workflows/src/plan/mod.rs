@@ -13,10 +13,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{Result, bail, ensure};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use kubeplumb_bundle::BundleRef;
 use kubeplumb_cluster::names::CONTROL_PLANE;
 use kubeplumb_cluster::{Program, Proof, random_hex};
-use kubeplumb_machines::{Layout, Tenancy};
+use kubeplumb_infra::{CloudAccount, Layout};
+use kubeplumb_protocol::BundleRef;
 use kubeplumb_spec::{Provider, Spec, end_of_life_warning};
 use kubeplumb_syntax::Diagnostic;
 use serde::Serialize;
@@ -116,12 +116,12 @@ impl Plan {
         if let Basis::Running(running) = &self.basis
             && !findings.is_empty()
         {
-            let Snapshot { members, ledger } = &running.snapshot;
+            let Snapshot { members, history } = &running.snapshot;
             let reported = members.iter().filter_map(|member| Some(member.report.as_ref()?.bundle.clone()));
-            let newest = ledger.newest().filter(|release| !ledger.rollout.failed.contains(&release.sequence));
+            let newest = history.newest().filter(|release| !history.rollout.failed.contains(&release.sequence));
             let names: BTreeSet<String> =
                 reported.chain(newest.iter().flat_map(|it| it.groups.values()).map(BundleRef::name)).collect();
-            let bundles = names.iter().filter_map(|name| ledger.bundle_named(name).ok());
+            let bundles = names.iter().filter_map(|name| history.bundle_named(name).ok());
             let known: BTreeSet<String> = bundles.flat_map(|bundle| diagnosis::of_bundle(spec, &bundle)).collect();
             let old = findings.extract_if(.., |finding| known.contains(&finding.message));
             self.warnings.extend(old.map(|it| format!("{}: {}; {}", it.at, it.message, it.help)));
@@ -132,12 +132,12 @@ impl Plan {
     fn for_any_cluster(spec: &Spec, site: &Site, evidence: Evidence) -> Result<Self> {
         let is_remote = site.is_remote()?;
         // Another operator may have finished what this home saw begun.
-        if site.record()?.is_some_and(|record| !record.founded) {
+        if site.record()?.is_some_and(|record| !record.initialized) {
             site.follow_machines()?;
         }
         let record = site.record()?;
-        let refresh = || site.provider().tenancy().filter(|_| !is_remote).map_or(Ok(()), Tenancy::refresh);
-        if !is_remote && !record.as_ref().is_some_and(|record| record.founded) {
+        let refresh = || site.provider().account().filter(|_| !is_remote).map_or(Ok(()), CloudAccount::refresh);
+        if !is_remote && !record.as_ref().is_some_and(|record| record.initialized) {
             refresh()?;
             ensure!(
                 record.as_ref().is_none_or(|it| !it.adopted),
@@ -157,7 +157,7 @@ impl Plan {
         let machines = machines::plan(spec, site, &snapshot.members)?;
         let mut plan = Self::for_running(desired, machines, api, &snapshot, evidence)?;
         plan.has_hosts = matches!(spec.provider, Provider::Ssh(_));
-        if snapshot.ledger.state().is_none() && site.owes_state(&snapshot)? && site.has_signing_key() {
+        if snapshot.history.state().is_none() && site.owes_state(&snapshot)? && site.has_signing_key() {
             plan.reinstalls.push("ConfigMap kubeplumb/state".into());
         }
         if is_remote && plan.has_hosts {
@@ -192,7 +192,7 @@ impl Plan {
                     id: random_hex(16)?,
                     salt,
                     fixed: desired.fixed.clone(),
-                    founded: false,
+                    initialized: false,
                     adopted: false,
                     detached: false,
                 };

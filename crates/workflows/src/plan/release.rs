@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result};
 use jiff::Timestamp;
-use kubeplumb_bundle::{Bundle, DriftKind, Gates, Reader, Repair};
 use kubeplumb_cluster::health::{self, Parts};
 use kubeplumb_cluster::{
-    Budget, Ledger, Member, Pace, Program, Proof, Release, ReleaseFormat, Report, Signer, SignerChange, SigningKey,
-    access, add_ons,
+    Budget, NodeInfo, Program, Proof, Release, ReleaseFormat, ReleaseHistory, Report, RolloutStrategy, Signer,
+    SignerChange, SigningKey, access, add_ons,
 };
+use kubeplumb_protocol::{Bundle, DriftKind, Gates, Reader, Repair};
 use serde::Serialize;
 
 use super::{Action, Basis, Change, Evidence, MachineChange, Plan, Running, agents, changes};
@@ -54,35 +54,36 @@ impl Plan {
         let (proofs, (reinstalls, faults)) = (proofs?, looked?);
         // An agent brings its report up to date before it answers.
         let snapshot = api.snapshot()?;
-        let Snapshot { members, ledger } = &snapshot;
-        anyhow::ensure!(ledger.state() == earlier.ledger.state(), kubeplumb_cluster::Overtaken);
+        let Snapshot { members, history } = &snapshot;
+        anyhow::ensure!(history.state() == earlier.history.state(), kubeplumb_cluster::Overtaken);
         let staying = || members.iter().filter(|member| !is_leaving(&member.name));
-        let newest = ledger.newest();
+        let newest = history.newest();
 
-        let mut changes = cluster_changes(ledger, &desired);
-        let mut warnings = Vec::from_iter(ledger.refusal.iter().map(|why| format!("{why}; a new release replaces it")));
+        let mut changes = cluster_changes(history, &desired);
+        let mut warnings =
+            Vec::from_iter(history.refusal.iter().map(|why| format!("{why}; a new release replaces it")));
         for (group, rendered) in &desired.groups {
             let reports = members.iter().filter(|member| member.group == *group).flat_map(|member| &member.report);
             let names: BTreeSet<&String> = reports.map(|report| &report.bundle).collect();
             let ours = rendered.bundle.reference().name();
             let others = names.into_iter().filter(|name| **name != ours);
             // Where the old bundle is lost, all that the new one holds may change.
-            let running: Vec<Bundle> = others.map(|name| ledger.bundle_named(name).unwrap_or_default()).collect();
+            let running: Vec<Bundle> = others.map(|name| history.bundle_named(name).unwrap_or_default()).collect();
             let published = match newest.and_then(|release| release.groups.get(group)) {
                 Some(reference) if reference.name() == ours => {
-                    warnings.extend(ledger.bundle(reference).err().map(|bad| format!("{bad}; it is written again")));
+                    warnings.extend(history.bundle(reference).err().map(|bad| format!("{bad}; it is written again")));
                     Some(rendered.bundle.clone())
                 }
-                other => other.and_then(|reference| ledger.bundle(reference).ok()),
+                other => other.and_then(|reference| history.bundle(reference).ok()),
             };
             let found = changes::for_group(&running, published.as_ref(), &rendered.bundle).into_iter();
             changes.extend(found.filter(|it| !desired.lacks_secrets || !changes::is_from_secret(it, &rendered.bundle)));
         }
 
         let was_tampered_with = !warnings.is_empty();
-        let has_failed = ledger.rollout.halt.is_some() && ledger.rollout.release == ledger.trust.sequence;
-        if let Some(halt) = ledger.rollout.halt.as_ref().filter(|_| has_failed) {
-            warnings.push(format!("release {} halted at {}: {}", ledger.rollout.release, halt.node, halt.reason));
+        let has_failed = history.rollout.halt.is_some() && history.rollout.release == history.trust.sequence;
+        if let Some(halt) = history.rollout.halt.as_ref().filter(|_| has_failed) {
+            warnings.push(format!("release {} halted at {}: {}", history.rollout.release, halt.node, halt.reason));
         }
         for member in staying().filter(|member| member.report.is_some()) {
             warnings
@@ -96,7 +97,7 @@ impl Plan {
             warnings
                 .push("once every kubelet has its certificate, a second release has the API server verify them".into());
         }
-        let paused = ledger.rollout.paused_by.iter();
+        let paused = history.rollout.paused_by.iter();
         warnings.extend(
             paused.map(|by| format!("{by} has paused rollouts, so no node changes until `kubeplumb continue`")),
         );
@@ -104,23 +105,23 @@ impl Plan {
         let has_add_ons =
             !desired.lacks_secrets && desired.groups.values().any(|group| group.bundle.platform().is_some());
         let overwrites =
-            if has_add_ons { api.call(async |client| add_ons::edits(client, ledger).await)? } else { Vec::new() };
+            if has_add_ons { api.call(async |client| add_ons::edits(client, history).await)? } else { Vec::new() };
         warnings
             .extend(overwrites.iter().map(|object| format!("{object} was edited or deleted by hand; it is put back")));
         let is_published = newest.is_some_and(|release| {
             (release.groups == references(&desired) || is_partial && changes.is_empty())
-                && (release.pace, &release.gates) == (desired.pace, &desired.gates)
-                && desired.signers.as_ref().is_none_or(|signers| *signers == ledger.trust.signers)
+                && (release.strategy, &release.gates) == (desired.strategy, &desired.gates)
+                && desired.signers.as_ref().is_none_or(|signers| *signers == history.trust.signers)
         });
         // After a restore the nodes have seen releases that etcd has not. A node could lie, so there is a limit.
         let accepted = members.iter().flat_map(|member| &member.report).map(|report| report.trust.sequence);
         let release =
-            accepted.filter(|seen| *seen < ledger.trust.sequence + 100_000).fold(ledger.trust.sequence, Ord::max);
+            accepted.filter(|seen| *seen < history.trust.sequence + 100_000).fold(history.trust.sequence, Ord::max);
         Ok(Self {
             release,
             upgrades: Default::default(),
             agents: Default::default(),
-            publishes: release > ledger.trust.sequence
+            publishes: release > history.trust.sequence
                 || newest.is_some_and(|newest| newest.format < agents::release_format(&snapshot))
                 || !is_published
                 || was_tampered_with
@@ -148,19 +149,19 @@ impl Plan {
     }
 
     pub(crate) fn spec_release(&self, name: &str, snapshot: &Snapshot, key: &SigningKey) -> Result<Release> {
-        let (ledger, sequence) = (&snapshot.ledger, self.last_release());
-        let trust = &ledger.trust;
-        let mut signer_changes = ledger.newest().map(|release| release.signer_changes.clone()).unwrap_or_default();
+        let (history, sequence) = (&snapshot.history, self.last_release());
+        let trust = &history.trust;
+        let mut signer_changes = history.newest().map(|release| release.signer_changes.clone()).unwrap_or_default();
         if let Some(signers) = self.desired.signers.clone().filter(|signers| *signers != trust.signers) {
             signer_changes.push(SignerChange::new(&trust.cluster, sequence, signers, key)?);
         }
         // A newer kubeplumb is offered only by its own apply, so that a broken one holds nothing up.
-        let mut programs = ledger.newest().map(|release| release.programs.clone()).unwrap_or_default();
+        let mut programs = history.newest().map(|release| release.programs.clone()).unwrap_or_default();
         programs.extend(self.programs.clone());
         programs.remove(Release::AGENT);
         Ok(Release {
             cluster: trust.cluster.clone(),
-            name: ledger.newest().map_or(name, |release| &release.name).to_owned(),
+            name: history.newest().map_or(name, |release| &release.name).to_owned(),
             sequence,
             author: author()?,
             time: Timestamp::now(),
@@ -171,7 +172,7 @@ impl Plan {
             },
             fixed: self.desired.fixed.clone(),
             groups: references(&self.desired),
-            pace: self.desired.pace,
+            strategy: self.desired.strategy,
             gates: self.desired.gates.clone(),
             repairs: self.repairs.iter().map(|planned| (planned.node.clone(), planned.repair.clone())).collect(),
             programs,
@@ -183,7 +184,7 @@ impl Plan {
 
     /// The newest release again, with nothing new in it but the agent.
     pub(crate) fn agents_release(&self, snapshot: &Snapshot, agent: Program) -> Result<Release> {
-        let mut release = snapshot.ledger.newest().context("the cluster has no genuine release")?.clone();
+        let mut release = snapshot.history.newest().context("the cluster has no genuine release")?.clone();
         let (summary, format) = (format!("kubeplumb {}", agent.version), agents::release_format(snapshot));
         release.programs.insert(Release::AGENT.into(), agent);
         Ok(Release {
@@ -210,29 +211,29 @@ fn whoami() -> String {
     nix::unistd::User::from_uid(id).ok().flatten().map_or_else(|| id.to_string(), |user| user.name)
 }
 
-fn references(desired: &Desired) -> BTreeMap<String, kubeplumb_bundle::BundleRef> {
+fn references(desired: &Desired) -> BTreeMap<String, kubeplumb_protocol::BundleRef> {
     desired.groups.iter().map(|(group, rendered)| (group.clone(), rendered.bundle.reference())).collect()
 }
 
-fn cluster_changes(ledger: &Ledger, desired: &Desired) -> Vec<Change> {
-    let Some(newest) = ledger.newest() else { return Vec::new() };
-    let budget = |pace: Pace| match pace.max_unavailable {
+fn cluster_changes(history: &ReleaseHistory, desired: &Desired) -> Vec<Change> {
+    let Some(newest) = history.newest() else { return Vec::new() };
+    let budget = |strategy: RolloutStrategy| match strategy.max_unavailable {
         Budget::Count(count) => count.to_string(),
         Budget::Percent(percent) => format!("{percent}%"),
     };
-    let timeout = |pace: Pace| format!("{}s", pace.timeout_seconds);
+    let timeout = |strategy: RolloutStrategy| format!("{}s", strategy.timeout_seconds);
     let soak = |gates: &Gates| format!("{}s", gates.soak_seconds);
     let checks = |gates: &Gates| [&gates.workloads[..], &gates.urls].concat();
     let prints = |signers: &BTreeSet<Signer>| signers.iter().map(Signer::fingerprint).collect::<Vec<_>>();
-    let signers = desired.signers.as_ref().unwrap_or(&ledger.trust.signers);
+    let signers = desired.signers.as_ref().unwrap_or(&history.trust.signers);
     let removed = newest.groups.keys().filter(|group| !desired.groups.contains_key(*group));
     let removed = removed.map(|group| Change::of_cluster(&format!("nodeGroups.{group}"), "a group", ()));
     [
-        Change::of_cluster("rollout.maxUnavailable", budget(newest.pace), budget(desired.pace)),
-        Change::of_cluster("rollout.timeout", timeout(newest.pace), timeout(desired.pace)),
+        Change::of_cluster("rollout.maxUnavailable", budget(newest.strategy), budget(desired.strategy)),
+        Change::of_cluster("rollout.timeout", timeout(newest.strategy), timeout(desired.strategy)),
         Change::of_cluster("rollout.soak", soak(&newest.gates), soak(&desired.gates)),
         Change::of_cluster("rollout.checks", checks(&newest.gates), checks(&desired.gates)),
-        Change::of_cluster("signers", prints(&ledger.trust.signers), prints(signers)),
+        Change::of_cluster("signers", prints(&history.trust.signers), prints(signers)),
     ]
     .into_iter()
     .chain(removed)
@@ -240,7 +241,7 @@ fn cluster_changes(ledger: &Ledger, desired: &Desired) -> Vec<Change> {
     .collect()
 }
 
-fn as_reported(member: &Member) -> Option<(String, Proof)> {
+fn as_reported(member: &NodeInfo) -> Option<(String, Proof)> {
     let Report { bundle, held, drift, .. } = member.report.clone().filter(|_| !member.is_down())?;
     Some((member.name.clone(), Proof { bundle, held, drift, ..Proof::default() }))
 }

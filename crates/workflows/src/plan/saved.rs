@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use kubeplumb_bundle::format::Document;
-use kubeplumb_bundle::{Content, sha256};
 use kubeplumb_clouds::USER_DATA;
+use kubeplumb_protocol::format::Document;
+use kubeplumb_protocol::{Content, sha256};
 use kubeplumb_spec::read_named_file;
 use kubeplumb_syntax::yaml;
 use serde::{Deserialize, Serialize};
@@ -43,7 +43,7 @@ impl SavedPlan {
         let text = String::from_utf8(read_named_file(spec, 16)?)?;
         let values: Value = yaml::parse("", &text).iter().flatten().map(yaml::Node::to_json).collect();
         let cluster =
-            if let Basis::Running(it) = &plan.basis { Some(it.snapshot.ledger.trust.cluster.clone()) } else { None };
+            if let Basis::Running(it) = &plan.basis { Some(it.snapshot.history.trust.cluster.clone()) } else { None };
         let mut shown = serde_json::to_value(plan)?;
         shown["warnings"] = Value::Null;
         for (change, shown) in plan.changes.iter().zip(shown["changes"].as_array_mut().into_iter().flatten()) {

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::process::Stdio;
 
 use anyhow::{Context, Result, ensure};
-use kubeplumb_bundle::paths::{self, PROGRAM};
-use kubeplumb_bundle::{Bundle, Component};
-use kubeplumb_cluster::Member;
+use kubeplumb_cluster::NodeInfo;
 use kubeplumb_cluster::names::CONTROL_PLANE;
-use kubeplumb_machines::{Layout, allows_cgroup_v1, in_parallel};
+use kubeplumb_infra::{Layout, allows_cgroup_v1, in_parallel};
+use kubeplumb_protocol::paths::{self, PROGRAM};
+use kubeplumb_protocol::{Bundle, Component};
 use kubeplumb_spec::Spec;
 use kubeplumb_syntax::Location;
 use serde::Deserialize;
@@ -37,11 +37,11 @@ impl Upgrades {
 impl Plan {
     pub(super) fn add_upgrades(&mut self, spec: &Spec, site: &Site) -> Result<()> {
         let Basis::Running(running) = &self.basis else { return Ok(()) };
-        let Snapshot { members, ledger } = &running.snapshot;
+        let Snapshot { members, history } = &running.snapshot;
         let (wanted, etcd_tag) = (self.desired.version(), self.desired.groups[CONTROL_PLANE].bundle.etcd_tag());
         let (mut bundles, mut upgrades, mut reachable) = (BTreeMap::new(), Upgrades::default(), Vec::new());
         for report in members.iter().flat_map(|member| &member.report) {
-            bundles.entry(&report.bundle).or_insert_with(|| ledger.bundle_named(&report.bundle).unwrap_or_default());
+            bundles.entry(&report.bundle).or_insert_with(|| history.bundle_named(&report.bundle).unwrap_or_default());
         }
         for member in members.iter().filter(|member| self.keeps(&member.name)) {
             let Some(report) = &member.report else { continue };
@@ -67,7 +67,7 @@ impl Plan {
 }
 
 /// What the spec's version asks of the machine itself. Returns a warning, if there is one.
-fn check_host(spec: &Spec, site: &Site, Member { name, group, .. }: &Member) -> Result<Option<String>> {
+fn check_host(spec: &Spec, site: &Site, NodeInfo { name, group, .. }: &NodeInfo) -> Result<Option<String>> {
     let minor = spec.kubernetes.minor;
     let allows_v1 = Layout::kubelet_fields(spec)["failCgroupV1"] == false
         || spec.groups.iter().any(|declared| declared.name == *group && allows_cgroup_v1(declared));

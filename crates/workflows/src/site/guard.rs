@@ -40,7 +40,7 @@ impl Site {
         if self.provider.state()?.is_none() {
             return Ok(Guard::default());
         }
-        let mut guard = match self.record()?.filter(|record| record.founded).map(|_| self.guard_api()) {
+        let mut guard = match self.record()?.filter(|record| record.initialized).map(|_| self.guard_api()) {
             Some(Err(error)) if error.is::<Locked>() => return Err(error),
             Some(Ok(guard)) => guard,
             _ => Guard::default(),

@@ -16,12 +16,12 @@ use std::sync::OnceLock;
 use anyhow::{Context, Result, bail, ensure};
 use jiff::{SignedDuration, Timestamp};
 use kube::config::Kubeconfig;
-use kubeplumb_bundle::format::Document;
-use kubeplumb_bundle::paths::ADMIN_KUBECONFIG;
 use kubeplumb_cluster::names::CONTROL_PLANE;
 use kubeplumb_cluster::{SigningKey, members};
-use kubeplumb_machines::{Machine, Provider};
+use kubeplumb_infra::{Machine, Provider};
 use kubeplumb_node::certificates;
+use kubeplumb_protocol::format::Document;
+use kubeplumb_protocol::paths::ADMIN_KUBECONFIG;
 use kubeplumb_spec::{Spec, read_named_file};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -54,7 +54,8 @@ pub(crate) struct Record {
     pub salt: String,
     pub fixed: BTreeMap<String, String>,
     /// Whether the first node runs and the first release is out.
-    pub founded: bool,
+    #[serde(rename = "founded")]
+    pub initialized: bool,
     /// kubeplumb took it over, and did not make it.
     pub adopted: bool,
     pub detached: bool,
@@ -87,7 +88,7 @@ impl Site {
         let name = spec.map(|spec| spec.name.clone());
         let folder = access.home.join("clusters").join(name.as_deref().unwrap_or_default());
         let key = access.signing_key.clone().unwrap_or_else(|| folder.join(SIGNING_KEY));
-        let provider = kubeplumb_machines::provider(spec, &folder, &access.cache, &key);
+        let provider = kubeplumb_infra::provider(spec, &folder, &access.cache, &key);
         let (signers, is_on_cloud) = (
             spec.and_then(|it| it.signers.clone()),
             spec.is_some_and(|it| matches!(it.provider, kubeplumb_spec::Provider::Cloud(_))),
@@ -230,7 +231,7 @@ impl Site {
         self.refresh_kubeconfig()?;
         let mut document = self.stored_kubeconfig()?;
         document["clusters"][0]["cluster"]["server"] = format!("https://{address}").into();
-        if self.record()?.is_some_and(|record| record.adopted) || self.provider.tenancy().is_some() {
+        if self.record()?.is_some_and(|record| record.adopted) || self.provider.account().is_some() {
             // Its certificate may not name the address of a tunnel, or a cloud's outside address.
             document["clusters"][0]["cluster"]["tls-server-name"] = "kubernetes".into();
         }
@@ -271,7 +272,7 @@ impl Site {
         ensure!(self.record()?.is_none_or(|record| !record.detached), DETACHED);
         let api = self.connect()?;
         let snapshot = api.snapshot()?;
-        if let Some((meant, found)) = self.name.as_ref().zip(snapshot.ledger.newest()) {
+        if let Some((meant, found)) = self.name.as_ref().zip(snapshot.history.newest()) {
             ensure!(
                 *meant == found.name,
                 "the kubeconfig leads to cluster `{}`, and the spec is for `{meant}`",
@@ -279,7 +280,7 @@ impl Site {
             );
         }
         ensure!(
-            self.record()?.is_none_or(|record| record.id == snapshot.ledger.trust.cluster),
+            self.record()?.is_none_or(|record| record.id == snapshot.history.trust.cluster),
             "the kubeconfig leads to another cluster than the one in {}",
             self.folder.display()
         );
@@ -326,7 +327,7 @@ impl Site {
         let is_foreign = |record: Record| {
             record.adopted
                 || record.fixed[crate::desired::PROVIDER] != "local"
-                    && (record.detached || record.founded && has_no_groups())
+                    && (record.detached || record.initialized && has_no_groups())
         };
         ensure!(
             !self.record()?.is_some_and(is_foreign),
@@ -339,8 +340,8 @@ impl Site {
     pub fn destroy(&self, progress: Progress) -> Result<()> {
         let _lock = self.lock()?;
         self.provider.destroy()?;
-        if let Some(tenancy) = self.provider.tenancy() {
-            tenancy.destroy(&|step| progress(Event::Step(step)))?;
+        if let Some(account) = self.provider.account() {
+            account.destroy(&|step| progress(Event::Step(step)))?;
         }
         self.forget()
     }

@@ -4,7 +4,7 @@ use std::io::{self, Read};
 use std::process::{Command, Output, Stdio};
 
 use anyhow::{Context, Result, ensure};
-use kubeplumb_machines::Unreachable;
+use kubeplumb_infra::Unreachable;
 
 use crate::Site;
 

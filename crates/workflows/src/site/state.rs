@@ -8,13 +8,13 @@ use std::process::Stdio;
 use anyhow::{Context, Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::Timestamp;
-use kubeplumb_bundle::format::Document;
-use kubeplumb_bundle::paths::{OWNER, STATE_COPY};
-use kubeplumb_bundle::sha256;
 use kubeplumb_clouds::Found;
 use kubeplumb_cluster::names::CONTROL_PLANE;
 use kubeplumb_cluster::{SignedState, Signer, store};
-use kubeplumb_machines::{InfraState, Tenancy, in_parallel};
+use kubeplumb_infra::{CloudAccount, InfraState, in_parallel};
+use kubeplumb_protocol::format::Document;
+use kubeplumb_protocol::paths::{OWNER, STATE_COPY};
+use kubeplumb_protocol::sha256;
 use serde::{Deserialize, Serialize};
 
 use super::{Record, Site, remote};
@@ -31,7 +31,8 @@ pub struct ClusterState {
     /// It starts from the clock, so that it rises also after a restore has taken the cluster back.
     sequence: i64,
     fixed: BTreeMap<String, String>,
-    founded: bool,
+    #[serde(rename = "founded")]
+    initialized: bool,
     adopted: bool,
     signers: BTreeSet<Signer>,
     /// The CA's certificate, once there is one.
@@ -81,7 +82,7 @@ impl Site {
             Err(_) => return Ok(None),
             Ok(snapshot) => snapshot,
         };
-        if snapshot.ledger.state().is_none() || snapshot.ledger.newest().is_some_and(|it| it.name != self.name()) {
+        if snapshot.history.state().is_none() || snapshot.history.newest().is_some_and(|it| it.name != self.name()) {
             return Ok(None);
         }
         if self.is_on_cloud {
@@ -99,8 +100,8 @@ impl Site {
     }
 
     /// Takes the API's state if it is newer than this home's.
-    pub(super) fn follow_api(&self, api: &Api, Snapshot { ledger, .. }: &Snapshot) -> Result<()> {
-        let (Some(signed), cached) = (ledger.state(), self.cached_state()?) else { return Ok(()) };
+    pub(super) fn follow_api(&self, api: &Api, Snapshot { history, .. }: &Snapshot) -> Result<()> {
+        let (Some(signed), cached) = (history.state(), self.cached_state()?) else { return Ok(()) };
         let lacks_salt = self.record()?.is_some_and(|record| record.salt.is_empty());
         if cached.as_ref().is_some_and(|(own, _)| *own == signed) && !lacks_salt {
             return Ok(());
@@ -108,15 +109,15 @@ impl Site {
         // The Nodes' word counts only where nothing better says who the signers are.
         let mut signers = self.known_signers()?;
         signers.extend(cached.iter().flat_map(|(_, state)| state.signers.clone()));
-        let signers = if self.signers.is_none() && cached.is_none() { &ledger.trust.signers } else { &signers };
+        let signers = if self.signers.is_none() && cached.is_none() { &history.trust.signers } else { &signers };
         if signed.signer().is_none_or(|signer| !signers.contains(&signer)) {
             return self.follow_machines().map(drop);
         }
-        if ClusterState::decode(&signed.text)?.id != ledger.trust.cluster {
+        if ClusterState::decode(&signed.text)?.id != history.trust.cluster {
             return Ok(());
         }
         let salt = api.call(store::salt)?;
-        let has_facts = salt.is_some() && self.provider.tenancy().is_some();
+        let has_facts = salt.is_some() && self.provider.account().is_some();
         let facts = if has_facts { api.call(store::cloud_facts)? } else { self.facts()? };
         let salt = salt.or(self.record()?.map(|record| record.salt)).unwrap_or_default();
         self.take_state(&StateCopy { signed, salt, facts })
@@ -147,7 +148,7 @@ impl Site {
             self.folder.display()
         );
         // A cloud may still hold a part of a cluster whose control plane is gone.
-        let remains = || Some(format!("{:#}", self.provider.tenancy().filter(|_| self.is_on_cloud)?.estate().err()?));
+        let remains = || Some(format!("{:#}", self.provider.account().filter(|_| self.is_on_cloud)?.status().err()?));
         match copies.into_iter().max_by_key(|(state, _)| state.sequence) {
             Some((_, copy)) => self.take_state(&copy).map(|()| None),
             None => Ok((asked > 0 && failures.len() == asked).then(|| failures.join("; ")).or_else(remains)),
@@ -156,7 +157,7 @@ impl Site {
 
     /// The caller has seen to it that the copy is genuine. One that is older than this home's is passed over.
     pub(crate) fn take_state(&self, StateCopy { signed, salt, facts }: &StateCopy) -> Result<()> {
-        let ClusterState { name, id, sequence, fixed, founded, adopted, authority, infra, .. } =
+        let ClusterState { name, id, sequence, fixed, initialized, adopted, authority, infra, .. } =
             ClusterState::decode(&signed.text)?;
         ensure!(
             name == self.name(),
@@ -171,7 +172,7 @@ impl Site {
         infra.iter().try_for_each(|infra| self.provider.set_state(infra, &Found(facts.clone())))?;
         authority.iter().try_for_each(|certificate| self.save(AUTHORITY, certificate.as_bytes()))?;
         let detached = record.is_some_and(|record| record.detached);
-        self.save_record(&Record { id, salt: salt.clone(), fixed, founded, adopted, detached })?;
+        self.save_record(&Record { id, salt: salt.clone(), fixed, initialized, adopted, detached })?;
         self.save(CACHED, &serde_json::to_vec(signed)?)
     }
 
@@ -199,16 +200,16 @@ impl Site {
         in_parallel(machines, |it| {
             drop(self.feed(&it.name, &["sh", "-c", script, OWNER, STATE_COPY, owner], copy.as_bytes()))
         });
-        api.map_or(Ok(()), |api| api.persist(async |client| signed.publish(client).await))
+        api.map_or(Ok(()), |api| api.retry(async |client| signed.publish(client).await))
     }
 
     /// Whether the API lacks what this home has on record.
-    pub(crate) fn owes_state(&self, Snapshot { ledger, .. }: &Snapshot) -> Result<bool> {
+    pub(crate) fn owes_state(&self, Snapshot { history, .. }: &Snapshot) -> Result<bool> {
         if self.record()?.is_none_or(|record| record.salt.is_empty()) || self.provider.state()?.is_none() {
             return Ok(false);
         }
         let (signed, cached) = self.cached_state()?.unzip();
-        Ok(signed.is_none() || signed != ledger.state() || cached != Some(self.present_state(None)?))
+        Ok(signed.is_none() || signed != history.state() || cached != Some(self.present_state(None)?))
     }
 
     /// `None` until the state has first been signed.
@@ -234,7 +235,7 @@ impl Site {
 
     /// With the cached state's sequence.
     fn present_state(&self, signers: Option<&BTreeSet<Signer>>) -> Result<ClusterState> {
-        let Record { id, salt, fixed, founded, adopted, .. } =
+        let Record { id, salt, fixed, initialized, adopted, .. } =
             self.record()?.context("the cluster's record is gone")?;
         let (sequence, cached_signers) =
             self.cached_state()?.map(|(_, it)| (it.sequence, it.signers)).unwrap_or_default();
@@ -243,7 +244,7 @@ impl Site {
             id,
             sequence,
             fixed,
-            founded,
+            initialized,
             adopted,
             signers: signers.cloned().unwrap_or(cached_signers),
             authority: self.authority(),
@@ -253,7 +254,7 @@ impl Site {
     }
 
     fn facts(&self) -> Result<BTreeMap<String, String>> {
-        Ok(self.provider.tenancy().map(Tenancy::found).transpose()?.unwrap_or_default().0)
+        Ok(self.provider.account().map(CloudAccount::found).transpose()?.unwrap_or_default().0)
     }
 
     fn cached_state(&self) -> Result<Option<(SignedState, ClusterState)>> {

@@ -1,8 +1,8 @@
 use std::time::Instant;
 
-use kubeplumb_bundle::format::Document;
 use kubeplumb_cluster::names::GROUP_LABEL;
 use kubeplumb_cluster::{Annotation, Challenge, Report};
+use kubeplumb_protocol::format::Document;
 use serde_json::json;
 
 use super::*;
@@ -75,11 +75,11 @@ fn evidence(workers: &[&str], deleted: Deleted) -> Vec<(String, String)> {
     let site = Site::new(Some(&spec), access);
     let _lock = site.lock().unwrap();
     let (id, salt, fixed) = (String::new(), String::new(), [(VERSION.into(), "1.34.3".into())].into());
-    site.save_record(&Record { id, salt, fixed, founded: true, adopted: false, detached: false }).unwrap();
+    site.save_record(&Record { id, salt, fixed, initialized: true, adopted: false, detached: false }).unwrap();
 
     let began = Instant::now();
     let verification = run(&spec, &site).unwrap();
-    assert!(began.elapsed() < challenge::PATIENCE, "a Node that was deleted {deleted:?} was waited for");
+    assert!(began.elapsed() < challenge::TIMEOUT, "a Node that was deleted {deleted:?} was waited for");
     let rows = verification.failing().filter(|row| row.setting == "kubelet.maxPods");
     rows.map(|row| (row.node.clone(), row.seen.evidence.clone())).collect()
 }

@@ -4,26 +4,33 @@ use anyhow::Result;
 use k8s_openapi::api::core::v1::Node;
 use kube::Api;
 use kube::api::{Patch, PatchParams};
-use kubeplumb_bundle::Bundle;
-use kubeplumb_bundle::format::Document;
+use kubeplumb_protocol::Bundle;
+use kubeplumb_protocol::format::Document;
 use serde_json::{Value, json};
 
 use super::Controller;
-use crate::names::{CORDONED, MARKS_LABEL};
+use crate::names::{BUNDLE_LABEL, CORDONED};
 use crate::slim::SlimNode;
 use crate::trial::Awaited;
-use crate::{Annotation, Member, Order, Release, ReleaseFormat, Report, marks};
+use crate::{Annotation, NodeInfo, Order, Release, ReleaseFormat, Report, labels_and_taints};
 
 impl Controller {
-    pub(super) fn patch_for(&self, node: &Member, release: &Release, order: Order, awaited: Awaited) -> Option<Value> {
+    pub(super) fn patch_for(
+        &self,
+        node: &NodeInfo,
+        release: &Release,
+        order: Order,
+        awaited: Awaited,
+    ) -> Option<Value> {
         // Nodes can lie, so labels come only from the group's signed bundle.
         let runs = |name: &String| node.report.as_ref().is_some_and(|report| report.bundle == *name);
-        let marked = node.labels.get(MARKS_LABEL);
+        let marked = node.labels.get(BUNDLE_LABEL);
         let wanted = release.groups.get(&node.group).map(|bundle| bundle.name()).filter(runs).or(marked.cloned());
         let none = Bundle::default();
         let old = marked.and_then(|name| self.bundles.get(name)).unwrap_or(&none);
-        let is_fit = marks::is_fit(node, awaited);
-        let mut patch = wanted.and_then(|name| marks::patch(node, old, (&name, self.bundles.get(&name)?), is_fit));
+        let is_fit = labels_and_taints::is_fit(node, awaited);
+        let mut patch =
+            wanted.and_then(|name| labels_and_taints::patch(node, old, (&name, self.bundles.get(&name)?), is_fit));
 
         if node.order.is_none_or(|given| given != Order { nodes: given.nodes, ..order }) {
             patch.get_or_insert_default()["metadata"]["annotations"][Order::key()] = order.encode().into();

@@ -4,7 +4,7 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, bail};
-use kubeplumb_bundle::{Component, Probe, Reader, Verdict, plain};
+use kubeplumb_protocol::{Component, Probe, Reader, Verdict, plain};
 
 use super::LiveHost;
 use crate::bootstrap::JOINED;
@@ -89,14 +89,14 @@ impl LiveHost<'_> {
         {
             return Ok(Err(silent));
         }
-        let mut complaints = health::complaints(&node);
-        let Some(new) = complaints.find(|condition| !work.before.conditions.contains(&condition.type_)) else {
+        let mut bad_conditions = health::bad_conditions(&node);
+        let Some(new) = bad_conditions.find(|condition| !work.before.conditions.contains(&condition.type_)) else {
             return Ok(Ok(()));
         };
-        let complaint =
+        let condition =
             anyhow!("the Node's {} is {}: {}", new.type_, new.status, new.message.as_deref().unwrap_or_default());
         // A kubelet is briefly not Ready as it starts, but pressure evicts pods while it lasts.
-        if new.type_ == "Ready" { Ok(Err(complaint)) } else { Err(complaint) }
+        if new.type_ == "Ready" { Ok(Err(condition)) } else { Err(condition) }
     }
 
     fn all_is_well(&mut self, applied: &Applied, work: &Work) -> Result<Result<()>> {

@@ -5,16 +5,16 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use jiff::Timestamp;
-use kubeplumb_bundle::{Component, Reader, TrialOutcome, leaves_election};
 use kubeplumb_cluster::trial::Lead;
-use kubeplumb_cluster::{Annotation, Order, Report, State, crowd};
+use kubeplumb_cluster::{Annotation, Order, Report, State, jitter};
 use kubeplumb_node::change::Work;
-use kubeplumb_node::errand::Errand;
-use kubeplumb_node::live::{Baseline, Gatekeeper, Live, LiveHost, patience, pod_capacity, without_secrets};
+use kubeplumb_node::live::{Baseline, Gatekeeper, Live, LiveHost, pod_capacity, time_limit, without_secrets};
+use kubeplumb_node::trial_check::TrialCheck;
+use kubeplumb_protocol::{Component, Reader, TrialOutcome, leaves_election};
 
 use super::Trials;
 use super::pod::{Prober, Timeouts, TrialPod};
-use super::run::{Terms, run};
+use super::run::{Limits, run};
 use crate::api::retry;
 
 /// After an outage of the API, its clients' informers can back off for a minute, twice.
@@ -29,11 +29,11 @@ const STATUS_DELAY: Duration = Duration::from_secs(3);
 const BLIP: Duration = Duration::from_secs(5);
 
 impl Trials {
-    fn terms(&self, work: &Work, goal: TrialOutcome, nodes: usize) -> Terms {
+    fn limits(&self, work: &Work, goal: TrialOutcome, nodes: usize) -> Limits {
         // kube-proxy, cluster DNS and the pod network may first have to come back.
         let restarts_control_plane = work.restarts.iter().any(|reader| matches!(reader, Reader::StaticPod(_)));
         let grace = match work.upgrades || self.is_new && self.has_booted {
-            true => patience(work),
+            true => time_limit(work),
             false if restarts_control_plane => GRACE * 3,
             false => GRACE,
         };
@@ -44,9 +44,9 @@ impl Trials {
         let timeouts = if has_had_outage || !restarts_control_plane {
             PATIENT
         } else {
-            Timeouts { placing: PLACING + crowd::exchange(nodes), ..PATIENT }
+            Timeouts { placing: PLACING + jitter::exchange(nodes), ..PATIENT }
         };
-        Terms { goal, grace, timeouts, awaits_network: work.before.had_network }
+        Limits { goal, grace, timeouts, awaits_network: work.before.had_network }
     }
 
     /// How well the node is, with a trial if the change is to wait for one.
@@ -62,15 +62,15 @@ impl Trials {
             return Baseline { trial: Some(TrialOutcome::Passed), ..before };
         }
         // A repair must not wait long to see again that the node is broken.
-        let patience = if self.last.is_none() || self.has_passed() { patience(work).min(START) } else { GRACE * 2 };
-        let terms = Terms {
+        let time_limit = if self.last.is_none() || self.has_passed() { time_limit(work).min(START) } else { GRACE * 2 };
+        let limits = Limits {
             goal: TrialOutcome::Full,
-            grace: patience / 3,
-            timeouts: Timeouts { placing: patience, starting: patience },
+            grace: time_limit / 3,
+            timeouts: Timeouts { placing: time_limit, starting: time_limit },
             awaits_network: false,
         };
         let trial = match Prober::of(live) {
-            Ok(prober) if before.had_api => run(&prober, terms),
+            Ok(prober) if before.had_api => run(&prober, limits),
             Ok(_) => TrialOutcome::NoPod.because("a new pod could not be tried, since the API refuses the node"),
             Err(error) => TrialOutcome::NoPod.because(format!("{error:#}")),
         };
@@ -80,7 +80,7 @@ impl Trials {
     fn try_pod(&mut self, host: &mut LiveHost, prober: &Prober, work: &Work) -> Result<()> {
         let goal = work.before.trial.map(TrialOutcome::owed_afterwards);
         let Some(goal) = goal.filter(|goal| *goal > TrialOutcome::NoNetwork) else { return Ok(()) };
-        let trial = run(prober, self.terms(work, goal, prober.annotation::<Order>().unwrap_or_default().nodes));
+        let trial = run(prober, self.limits(work, goal, prober.annotation::<Order>().unwrap_or_default().nodes));
         ensure!(trial.outcome >= goal, trial.detail);
         let capacity = host.live.node().as_ref().map_or(u32::MAX, pod_capacity);
         let has_filled = trial.outcome == TrialOutcome::Full && work.before.trial != Some(TrialOutcome::Full);
@@ -123,7 +123,7 @@ impl Gatekeeper for Trials {
         let mut watch = soak;
         if work.gates.has_checks() {
             announce(prober, "`rollout.checks` to pass".into());
-            let reaction = check(prober, work, patience(work))?;
+            let reaction = check(prober, work, time_limit(work))?;
             if !work.gates.workloads.is_empty() {
                 watch = watch.max(STATUS_DELAY + if work.is_first { reaction } else { Duration::ZERO });
             }
@@ -147,7 +147,7 @@ impl Gatekeeper for Trials {
             }
             if work.gates.has_checks() {
                 // Beside a later node, another's drain may be what takes a pod away.
-                check(prober, work, if work.is_first { BLIP } else { patience(work) })?;
+                check(prober, work, if work.is_first { BLIP } else { time_limit(work) })?;
             }
         }
         Ok(())
@@ -171,7 +171,7 @@ fn check(prober: &Prober, work: &Work, grace: Duration) -> Result<Duration> {
             bail!("a check failed: {shortfall}");
         }
         for url in &work.gates.urls {
-            pod.run(&Errand::Get { url: url.clone() })
+            pod.run(&TrialCheck::Get { url: url.clone() })
                 .flatten()
                 .with_context(|| format!("the check of {url} failed"))?;
         }

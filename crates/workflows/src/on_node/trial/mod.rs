@@ -9,17 +9,17 @@ use std::sync::mpsc::{Receiver, channel};
 use std::time::{Duration, Instant};
 
 use k8s_openapi::api::core::v1::Node;
-use kubeplumb_bundle::{Drift, Reader, Trial, TrialOutcome};
-use kubeplumb_cluster::{Annotation, Challenge, Order, Report, crowd, is_ready};
-use kubeplumb_node::errand::Resolver;
+use kubeplumb_cluster::{Annotation, Challenge, Order, Report, is_ready, jitter};
 use kubeplumb_node::live::{Live, sysctl};
+use kubeplumb_node::trial_check::Resolver;
+use kubeplumb_protocol::{Drift, Reader, Trial, TrialOutcome};
 use tokio::sync::watch::Sender;
 
 use self::pod::{Prober, Timeouts};
-use self::run::Terms;
+use self::run::Limits;
 
 /// Outside a turn nothing is rolled back, so a verdict can come sooner.
-const TERMS: Terms = Terms {
+const TERMS: Limits = Limits {
     goal: TrialOutcome::Full,
     grace: Duration::from_secs(4),
     timeouts: Timeouts { placing: gates::PLACING, starting: gates::START },
@@ -106,7 +106,7 @@ impl Trials {
             self.suspect = Report::on(&node).and_then(|report| report.broken_by);
         }
         let nodes = Order::on(&node).unwrap_or_default().nodes;
-        let spread = crowd::spread(nodes);
+        let spread = jitter::spread(nodes);
         let is_asked = challenge.is_some_and(|it| it.trial || !self.has_passed() && self.is_current);
         // A node on which something restarts again and again must still come to a verdict, so a trial is let end.
         if self.running.is_some() && !is_asked {
@@ -196,12 +196,12 @@ impl Trials {
         };
         let ((sender, result), wakes_agent) = (channel(), self.wakes_agent.clone());
         // Every node may be asking for a pod at once, and a suspect's verdict halts a rollout.
-        let (queue, Timeouts { placing, starting }) = (crowd::exchange(nodes) * 3, TERMS.timeouts);
+        let (queue, Timeouts { placing, starting }) = (jitter::exchange(nodes) * 3, TERMS.timeouts);
         let timeouts = Timeouts { placing: placing + queue, starting: starting + queue };
-        let terms = Terms { grace: TERMS.grace * if self.suspect.is_some() { 5 } else { 1 }, timeouts, ..TERMS };
+        let limits = Limits { grace: TERMS.grace * if self.suspect.is_some() { 5 } else { 1 }, timeouts, ..TERMS };
         (self.running, self.image) = (Some((result, prober.clone())), Some(prober.image.clone()));
         std::thread::spawn(move || {
-            let trial = run::run(&prober, terms);
+            let trial = run::run(&prober, limits);
             prober.await_removal();
             let _ = sender.send(trial);
             wakes_agent.send_modify(|_| {});

@@ -9,14 +9,14 @@ use std::time::{Duration, Instant, SystemTime};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use k8s_openapi::api::core::v1::Pod;
 use kube::{Api, Client};
-use kubeplumb_bundle::Reader;
-use kubeplumb_bundle::paths::KUBELET_KUBECONFIG;
 use kubeplumb_cluster::names::NAMESPACE;
 use kubeplumb_cluster::trial::{Lead, Stage, Surroundings, TrialAnswer, TrialRequest};
 use kubeplumb_cluster::{Annotation, random_hex};
-use kubeplumb_node::errand::{Errand, Resolver};
 use kubeplumb_node::live::cri::{Container, Cri};
 use kubeplumb_node::live::{Live, NodeFeed, api_client, guest, systemd};
+use kubeplumb_node::trial_check::{Resolver, TrialCheck};
+use kubeplumb_protocol::Reader;
+use kubeplumb_protocol::paths::KUBELET_KUBECONFIG;
 
 use crate::api::readable;
 
@@ -176,9 +176,9 @@ impl<'a> TrialPod<'a> {
     }
 
     /// The inner error is the errand's own. The outer one means that it could not be run.
-    pub fn run(&self, errand: &Errand) -> Result<Result<()>> {
-        let Some(container) = &self.container else { return self.run_in_other_pods(errand) };
-        let command = [guest::PROGRAM, "node", "errand", &serde_json::to_string(errand)?].map(String::from);
+    pub fn run(&self, trial_check: &TrialCheck) -> Result<Result<()>> {
+        let Some(container) = &self.container else { return self.run_in_other_pods(trial_check) };
+        let command = [guest::PROGRAM, "node", "errand", &serde_json::to_string(trial_check)?].map(String::from);
         let reply = self.prober.cri.exec(container, command.into())?;
         let [output, errors] = [&reply.stdout, &reply.stderr].map(|bytes| String::from_utf8_lossy(bytes.trim_ascii()));
         ensure!(reply.status == 0, "it ended with status {}: {errors}", reply.status);
@@ -186,11 +186,11 @@ impl<'a> TrialPod<'a> {
     }
 
     /// A NetworkPolicy may confine one of them, so a few are tried.
-    fn run_in_other_pods(&self, errand: &Errand) -> Result<Result<()>> {
+    fn run_in_other_pods(&self, trial_check: &TrialCheck) -> Result<Result<()>> {
         let Prober { cri, resolver, .. } = self.prober;
         let running = cri.containers(&[])?.into_iter().filter(Container::is_running);
         let outcomes =
-            running.filter_map(|it| guest::in_network_of(cri.details(&it).ok()?.pid, || errand.run(resolver)));
+            running.filter_map(|it| guest::in_network_of(cri.details(&it).ok()?.pid, || trial_check.run(resolver)));
         let mut failure = None;
         for outcome in outcomes.take(5) {
             if outcome.is_ok() {

@@ -5,16 +5,16 @@ use std::thread::sleep;
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Result, bail, ensure};
-use kubeplumb_bundle::Trial;
-use kubeplumb_bundle::TrialOutcome::{self, Full, NoDns, NoNetwork, NoPod, NoService, Passed};
 use kubeplumb_cluster::trial::Surroundings;
-use kubeplumb_node::errand::Errand;
 use kubeplumb_node::live::without_secrets;
+use kubeplumb_node::trial_check::TrialCheck;
+use kubeplumb_protocol::Trial;
+use kubeplumb_protocol::TrialOutcome::{self, Full, NoDns, NoNetwork, NoPod, NoService, Passed};
 
 use super::pod::{Prober, Stalled, Timeouts, TrialPod};
 
 #[derive(Clone, Copy)]
-pub struct Terms {
+pub struct Limits {
     /// The outcome that is good enough.
     pub goal: TrialOutcome,
     /// How long failures must last.
@@ -24,13 +24,13 @@ pub struct Terms {
     pub awaits_network: bool,
 }
 
-pub fn run(prober: &Prober, terms: Terms) -> Trial {
+pub fn run(prober: &Prober, limits: Limits) -> Trial {
     let mut first_failure = None;
     loop {
-        let (trial, is_final) = attempt(prober, terms);
+        let (trial, is_final) = attempt(prober, limits);
         // The grace begins with the first failure, so that one pod's error is never enough.
-        let has_lasted = first_failure.is_some_and(|first: Instant| first.elapsed() > terms.grace);
-        if trial.outcome >= terms.goal || is_final || has_lasted || prober.is_cancelled() {
+        let has_lasted = first_failure.is_some_and(|first: Instant| first.elapsed() > limits.grace);
+        if trial.outcome >= limits.goal || is_final || has_lasted || prober.is_cancelled() {
             return Trial { detail: without_secrets(trial.detail), ..trial };
         }
         prober.has_doubts.store(true, Ordering::Relaxed);
@@ -43,11 +43,11 @@ pub fn run(prober: &Prober, terms: Terms) -> Trial {
 }
 
 /// Also returns whether another pod would be pointless.
-fn attempt(prober: &Prober, terms: Terms) -> (Trial, bool) {
+fn attempt(prober: &Prober, limits: Limits) -> (Trial, bool) {
     if prober.cri.status().is_ok_and(|status| !status.network_ready) {
-        return (NoNetwork.because("the node has no pod network yet, so no pod was tried"), !terms.awaits_network);
+        return (NoNetwork.because("the node has no pod network yet, so no pod was tried"), !limits.awaits_network);
     }
-    let pod = match TrialPod::start(prober, terms.timeouts) {
+    let pod = match TrialPod::start(prober, limits.timeouts) {
         Ok(pod) => pod,
         Err(error) => return (NoPod.because(format!("a new pod did not start: {error:#}")), error.is::<Stalled>()),
     };
@@ -55,13 +55,13 @@ fn attempt(prober: &Prober, terms: Terms) -> (Trial, bool) {
     let Some(service) = service else {
         return (NoDns.because("a new pod started, and cluster DNS has no pod that is ready"), false);
     };
-    let errand = Errand::Reach { service: service.clone(), peers: peers.clone(), peers_refuse };
+    let trial_check = TrialCheck::Reach { service: service.clone(), peers: peers.clone(), peers_refuse };
     let began = Instant::now();
     loop {
-        match pod.run(&errand).map(|reached| reached.and_then(|()| kube_proxy_runs(prober))) {
+        match pod.run(&trial_check).map(|reached| reached.and_then(|()| kube_proxy_runs(prober))) {
             Err(error) => return (NoPod.because(format!("a new pod did not run a program: {error:#}")), false),
             Ok(Ok(())) => break,
-            Ok(Err(error)) if began.elapsed().as_secs() >= 3 || terms.goal < Full || prober.is_cancelled() => {
+            Ok(Err(error)) if began.elapsed().as_secs() >= 3 || limits.goal < Full || prober.is_cancelled() => {
                 return (NoService.because(format!("a new pod started, and Services do not work: {error:#}")), false);
             }
             Ok(Err(_)) => sleep(Duration::from_millis(200)),
