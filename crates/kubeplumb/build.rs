@@ -1,4 +1,4 @@
-//! Links the binary statically, because it is copied to nodes whose libc may be older.
+//! Links the binaries statically, because they are copied to nodes whose libc may be older.
 //!
 //! `+crt-static` cannot be set for one binary, and `cargo install` reads no project's
 //! configuration. So each shared library that Rust asks for is answered by a linker script that

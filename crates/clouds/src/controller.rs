@@ -21,15 +21,7 @@ pub fn flags(spec: &Spec) -> Vec<(&'static str, String)> {
     ]
 }
 
-/// In the order in which they can be made. The Secret gets its content from whoever makes it.
-pub fn add_ons(spec: &Spec, secret: &str) -> Vec<Value> {
-    let Some(cloud) = spec.provider.cloud() else { return Vec::new() };
-    let has_cinder = matches!(&cloud.kind, CloudKind::OpenStack(openstack) if openstack.cinder);
-    let volumes = if has_cinder { crate::openstack::cinder_objects(spec, secret) } else { Vec::new() };
-    [objects(spec, cloud, secret), volumes].concat()
-}
-
-fn objects(spec: &Spec, cloud: &Cloud, secret: &str) -> Vec<Value> {
+pub fn objects(spec: &Spec, cloud: &Cloud, secret: &str) -> Vec<Value> {
     let metadata = json!({"name": CONTROLLER, "namespace": NAMESPACE});
     let subjects = json!([{"kind": "ServiceAccount", "name": CONTROLLER, "namespace": NAMESPACE}]);
     let binding = |kind: &str, metadata: Value, role: &str| {

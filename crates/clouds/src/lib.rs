@@ -14,7 +14,7 @@ mod names;
 pub mod openstack;
 
 pub use config::{ConfigKey, Found};
-pub use controller::{add_ons, flags as controller_flags};
+pub use controller::flags as controller_flags;
 pub use driver::*;
 use kubeplumb_spec::{Cloud, CloudKind, Spec};
 pub use names::{control_plane_name, name_prefix};
@@ -26,4 +26,12 @@ pub fn driver(spec: &Spec, cloud: &Cloud, owner: &str, known: &Found) -> Box<dyn
         CloudKind::Aws(_) => aws::driver(spec, owner, known),
         CloudKind::Gce(_) => gce::driver(spec, owner, known),
     }
+}
+
+/// In the order in which they can be made. The Secret gets its content from whoever makes it.
+pub fn add_ons(spec: &Spec, secret: &str) -> Vec<serde_json::Value> {
+    let Some(cloud) = spec.provider.cloud() else { return Vec::new() };
+    let has_cinder = matches!(&cloud.kind, CloudKind::OpenStack(openstack) if openstack.cinder);
+    let volumes = if has_cinder { openstack::cinder_objects(spec, secret) } else { Vec::new() };
+    [controller::objects(spec, cloud, secret), volumes].concat()
 }

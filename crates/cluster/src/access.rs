@@ -9,9 +9,8 @@ use kube::{Api, Client, Resource, ResourceExt};
 use kubeplumb_protocol::plain;
 use serde_json::{Value, json};
 
-use crate::join_token::BEARERS;
-use crate::names::NAMESPACE;
-use crate::{add_ons, trial};
+use crate::names::{BEARERS, NAMESPACE};
+use crate::{objects, trial};
 
 const RBAC: &str = "rbac.authorization.k8s.io";
 const AGENT: &str = "kubeplumb:agent";
@@ -41,7 +40,7 @@ pub async fn install(client: &Client) -> Result<()> {
 /// Names what `install` would make or put right. What the caller may not read is passed over.
 pub async fn missing(client: &Client) -> Result<Vec<String>> {
     let look = async |wanted: Value| {
-        let (api, object) = add_ons::typed(client, &wanted)?;
+        let (api, object) = objects::typed(client, &wanted)?;
         let is_right = match api.get_opt(&object.name_any()).await {
             Err(kube::Error::Api(status)) if status.code == 403 => true,
             found => found?.is_some_and(|found| {
@@ -71,7 +70,7 @@ pub async fn uninstall(client: &Client) -> Result<()> {
         }
     }
     trial::lead::remove_policies(client, trial::LABEL).await?;
-    let (classes, class) = add_ons::typed(client, &trial::priority_class())?;
+    let (classes, class) = objects::typed(client, &trial::priority_class())?;
     classes.delete_opt(&class.name_any(), &DeleteParams::default()).await?;
     let namespaces = api_for(client, None, ("", "Namespace"));
     namespaces.delete_opt(NAMESPACE, &DeleteParams::default()).await?;
@@ -138,7 +137,7 @@ fn grant(namespace: Option<&str>, mut metadata: Value, mut rule: Value, who: &Va
 
 async fn put_all(client: &Client, objects: impl IntoIterator<Item = Value>) -> Result<()> {
     for object in objects.into_iter().collect::<Vec<_>>() {
-        add_ons::put(client, &object).await?;
+        objects::put(client, &object).await?;
     }
     Ok(())
 }

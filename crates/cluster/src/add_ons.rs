@@ -3,17 +3,18 @@
 use anyhow::{Context, Result};
 use jiff::Timestamp;
 use k8s_openapi::ByteString;
-use kube::api::{ApiResource, DeleteParams, DynamicObject, Patch, PatchParams, PostParams};
-use kube::{Api, Client, ResourceExt};
+use kube::api::{DeleteParams, DynamicObject, Patch, PatchParams, PostParams};
+use kube::{Client, ResourceExt};
 use kubeplumb_protocol::cloud::{CONFIG_KEY, CONTROLLER};
 use kubeplumb_protocol::paths::{ADD_ONS, CLOUD_CONFIG};
-use kubeplumb_protocol::{Bundle, plain};
+use kubeplumb_protocol::{Bundle, Release, plain};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::health::time_at_the_api;
 use crate::names::CONTROL_PLANE;
-use crate::{Release, ReleaseHistory, store};
+use crate::objects::{put, typed};
+use crate::{ReleaseHistory, store};
 
 /// The ConfigMap that says what was last applied.
 const RECEIPT: &str = "add-ons";
@@ -140,20 +141,4 @@ fn settings(mut object: DynamicObject) -> Value {
 
 fn objects(bundle: &Bundle) -> Result<Vec<Value>> {
     Ok(serde_json::from_str(bundle.text(ADD_ONS).unwrap_or("[]"))?)
-}
-
-pub async fn put(client: &Client, object: &Value) -> Result<()> {
-    let (api, object) = typed(client, object)?;
-    api.patch(&object.name_any(), &PatchParams::apply("kubeplumb").force(), &Patch::Apply(&object)).await?;
-    Ok(())
-}
-
-pub(crate) fn typed(client: &Client, object: &Value) -> Result<(Api<DynamicObject>, DynamicObject)> {
-    let object: DynamicObject = serde_json::from_value(object.clone())?;
-    let kind = ApiResource::from_gvk(&object.types.as_ref().context("an add-on has no kind")?.try_into()?);
-    let api = match &object.metadata.namespace {
-        Some(namespace) => Api::namespaced_with(client.clone(), namespace, &kind),
-        None => Api::all_with(client.clone(), &kind),
-    };
-    Ok((api, object))
 }

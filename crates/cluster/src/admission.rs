@@ -12,16 +12,15 @@ use k8s_openapi::api::certificates::v1::{CertificateSigningRequest as Request, C
 use k8s_openapi::api::core::v1::{Node, Pod};
 use kube::api::{ListParams, ObjectMeta, Patch, PatchParams, PostParams};
 use kube::{Api, Client, ResourceExt};
-use kubeplumb_protocol::{Bundle, sha256};
+use kubeplumb_protocol::{Bundle, Release, sha256};
 use serde_json::json;
 use x509_parser::pem::parse_x509_pem;
 use x509_parser::prelude::{FromDer, X509CertificationRequest};
 
-use crate::join_token::BEARERS;
-use crate::names::{CLAIMANT, CONTROL_PLANE};
+use crate::names::{BEARERS, CLAIMANT, CONTROL_PLANE};
 use crate::registration::{self, Reservation};
 use crate::slim::SlimNode;
-use crate::{NodeInfo, Release, access, store};
+use crate::{NodeInfo, access, store};
 
 pub(crate) const LABEL: &str = "kubeplumb.io/join";
 const PROVIDER_ID: &str = "kubeplumb.io/provider-id";

@@ -8,11 +8,12 @@ use anyhow::Result;
 use futures::{StreamExt, TryStreamExt, stream};
 use kube::runtime::watcher::{self, Event, watcher};
 use kube::{Api, Client, ResourceExt};
+use kubeplumb_protocol::random_hex;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use crate::names::GROUP_LABEL;
 use crate::slim::SlimNode;
-use crate::{Annotation, Challenge, Proof, jitter, random_hex};
+use crate::{Annotation, Challenge, Proof, jitter};
 
 /// The least. Where there are many nodes, they may still be returning after an outage.
 pub const TIMEOUT: Duration = Duration::from_secs(10);

@@ -14,8 +14,7 @@ use kube::{Api, Client, ResourceExt};
 use kubeplumb_protocol::leaves_election;
 
 use crate::NodeInfo;
-use crate::controller::LEASE;
-use crate::names::{NAMESPACE, UNPROVED_TAINT};
+use crate::names::{CONTROLLER_LEASE, NAMESPACE, UNPROVED_TAINT};
 
 pub(crate) const SYSTEM: &str = "kube-system";
 const DNS_LABEL: &str = "k8s-app=kube-dns";
@@ -154,7 +153,9 @@ async fn control_plane(client: &Client) -> Result<Vec<String>> {
     let pods = unless_forbidden(pods(client, SYSTEM, "tier=control-plane").await)?;
     let crashes = pods.iter().filter_map(crash).map(|cause| format!("the control plane does not work: {cause}"));
     let mut faults: Vec<String> = crashes.collect();
-    for (namespace, name) in [(NAMESPACE, LEASE), (SYSTEM, "kube-controller-manager"), (SYSTEM, "kube-scheduler")] {
+    for (namespace, name) in
+        [(NAMESPACE, CONTROLLER_LEASE), (SYSTEM, "kube-controller-manager"), (SYSTEM, "kube-scheduler")]
+    {
         let renewed = renewed(namespace, name).await?;
         let has_lapsed =
             |time: Option<Timestamp>| time.is_none_or(|it| now.duration_since(it).as_secs() > LEASE_LAPSE_SECONDS);

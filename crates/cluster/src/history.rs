@@ -7,14 +7,12 @@ use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::{DeleteParams, ListParams, PostParams};
 use kube::{Client, ResourceExt};
-use kubeplumb_protocol::{Bundle, BundleRef, Secrets};
+use kubeplumb_protocol::{Bundle, BundleRef, Refusal, Release, Secrets, Signed, SigningKey, Trust};
 
+use crate::NodeInfo;
 use crate::names::{BUNDLE_LABEL, HEAD, ROLLOUT};
 use crate::rollout::Rollout;
-use crate::store::{self, BadBundle};
-use crate::{NodeInfo, Refusal, Release, Signed, SigningKey, Trust};
-
-pub(crate) const KEPT_RELEASES: usize = 20;
+use crate::store::{self, BadBundle, KEPT_RELEASES};
 
 #[derive(Debug, thiserror::Error)]
 #[error("the cluster has changed since this was planned, so plan again")]
@@ -29,6 +27,7 @@ pub struct SignedRelease {
     pub signed: Signed,
 }
 
+#[derive(Default)]
 pub struct ReleaseHistory {
     /// Only the genuine ones, newest first.
     pub releases: Vec<SignedRelease>,
@@ -47,7 +46,7 @@ impl ReleaseHistory {
     }
 
     /// Fails with `NeedsNewer` for a genuine release that it cannot read, which must not be taken for a forged one.
-    fn of(maps: Vec<ConfigMap>, pinned: &Trust) -> Result<Self> {
+    pub fn of(maps: Vec<ConfigMap>, pinned: &Trust) -> Result<Self> {
         let maps: BTreeMap<_, _> = maps.into_iter().map(|map| (map.name_any(), map)).collect();
         let stored: Vec<Signed> = maps.values().filter_map(store::signed_in).collect();
 
@@ -116,7 +115,7 @@ impl ReleaseHistory {
         self.put(client, store::bundle_map(bundle)).await
     }
 
-    /// Fails with `Overtaken` unless the head is still the one that this ledger read.
+    /// Fails with `Overtaken` unless the head is still the one that was read.
     pub async fn publish(
         &self,
         client: &Client,
@@ -189,6 +188,17 @@ impl ReleaseHistory {
     }
 }
 
+/// The newest release that has gone round with no failure, or else the newest, with what to pin from now on.
+pub async fn last_good(client: &Client, trust: &Trust) -> Result<Option<(Release, Trust)>> {
+    let Some(signed) = store::head(client).await? else { return Ok(None) };
+    let (trust, newest) = (trust.accept(&signed)?.1, signed.open()?);
+    let good = Rollout::read(client).await?.last_good;
+    let archived =
+        store::config_maps(client).get_opt(&format!("{HEAD}-{good}")).await?.as_ref().and_then(store::signed_in);
+    let vouched = archived.filter(|signed| newest.vouches_for(signed));
+    Ok(Some((vouched.map_or(Ok(newest), |signed| signed.open())?, trust)))
+}
+
 fn archive_name(release: &Release) -> String {
     format!("{HEAD}-{}", release.sequence)
 }
@@ -203,7 +213,7 @@ mod tests {
     use kubeplumb_protocol::sha256;
 
     use super::*;
-    use crate::Envelope;
+    use kubeplumb_protocol::Envelope;
 
     #[test]
     fn a_genuine_release_that_cannot_be_read_is_not_taken_for_a_forged_one() {

@@ -11,13 +11,12 @@ use kube::api::{DeleteParams, ListParams, Patch, PatchParams};
 use kube::{Api, Client, ResourceExt};
 use kubeplumb_protocol::sha256;
 
+use crate::names::BEARERS;
 use crate::registration::Token;
 use crate::{access, store};
 
 /// Names the group, on both Secrets.
 pub const LABEL: &str = "kubeplumb.io/joins";
-/// Every such token's bearer is in this group, and in the same with `:GROUP` added.
-pub const BEARERS: &str = "system:bootstrappers:kubeplumb";
 
 const KEY: &str = "token";
 const LIFETIME: SignedDuration = SignedDuration::from_hours(1);

@@ -39,7 +39,7 @@ pub fn is_fit(node: &NodeInfo, awaited: Awaited) -> bool {
     has_passed && node.report.as_ref().is_some_and(|report| report.proved)
 }
 
-/// A merge patch, or `None` where the Node is right. `old` is the bundle that its marks came from.
+/// A merge patch, or `None` where the Node is right. `old` is the bundle that its labels and taints came from.
 pub fn patch(node: &NodeInfo, old: &Bundle, (name, new): (&str, &Bundle), is_fit: bool) -> Option<Value> {
     let mut labels: BTreeMap<&str, Option<&str>> = old.labels.keys().map(|key| (key.as_str(), None)).collect();
     labels.extend(new.labels.iter().map(|(key, value)| (key.as_str(), Some(value.as_str()))));

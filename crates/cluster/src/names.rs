@@ -26,3 +26,6 @@ pub const CORDONED: &str = "kubeplumb.io/cordoned";
 /// Marks the cordon of a node that is being removed.
 pub const LEAVING: &str = "kubeplumb.io/leaving";
 pub const DRIFT_CONDITION: &str = "KubeplumbDrift";
+/// Every such token's bearer is in this group, and in the same with `:GROUP` added.
+pub const BEARERS: &str = "system:bootstrappers:kubeplumb";
+pub const CONTROLLER_LEASE: &str = "kubeplumb-controller";

@@ -8,10 +8,9 @@ use kube::api::ListParams;
 use kube::{Api, Client, ResourceExt};
 use kubeplumb_protocol::TrialOutcome;
 
+use crate::messages::trial::TrialRequest;
 use crate::names::{BUNDLE_LABEL, CONTROL_PLANE, CORDONED, GROUP_LABEL, LEAVING};
-use crate::rollout::{Rollout, Step};
 use crate::slim::SlimNode;
-use crate::trial::TrialRequest;
 use crate::{Annotation, Order, Report, State};
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -95,22 +94,6 @@ impl NodeInfo {
         said.filter(|state| matches!(state, State::Refused(_))).or(self.state_for(release))
     }
 
-    /// One word, for `status` and the metrics.
-    pub fn phase(&self, rollout: &Rollout) -> &'static str {
-        let step = rollout.slots.get(&self.name).map(|slot| &slot.step);
-        match (&self.report, self.answer_to(rollout.release)) {
-            (None, _) => "joining",
-            _ if self.is_down() => "down",
-            (_, None) if rollout.settled => "silent",
-            (_, None) => "pending",
-            (Some(report), Some(State::Current)) if !report.drift.is_empty() => "drifted",
-            (Some(report), Some(State::Current)) if !report.proved => "unproved",
-            (Some(report), Some(State::Current)) if report.held => "held",
-            _ if matches!(step, Some(Step::Draining(_))) => "draining",
-            (_, Some(state)) => state.word(),
-        }
-    }
-
     /// `None` while no trial speaks for the node as it is.
     pub fn trial(&self) -> Option<TrialOutcome> {
         Some(self.report.as_ref().filter(|report| !report.is_trying)?.trial.as_ref()?.outcome)
@@ -131,7 +114,7 @@ pub fn is_ready(node: &Node) -> bool {
 }
 
 /// By name.
-pub async fn members(client: &Client) -> Result<Vec<NodeInfo>> {
+pub async fn list_nodes(client: &Client) -> Result<Vec<NodeInfo>> {
     let api = Api::<SlimNode>::all(client.clone());
     let mut page = ListParams::default().labels(GROUP_LABEL).limit(1000);
     let mut members = Vec::new();

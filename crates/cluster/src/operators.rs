@@ -10,11 +10,11 @@ use k8s_openapi::api::core::v1::Namespace;
 use k8s_openapi::api::rbac::v1::{ClusterRole, ClusterRoleBinding, RoleBinding};
 use kube::api::{DeleteParams, ListParams, ObjectMeta, Patch, PatchParams, PostParams};
 use kube::{Api, Client, ResourceExt};
-use kubeplumb_protocol::sha256;
+use kubeplumb_protocol::{Signer, sha256};
 use serde_json::{Value, json};
 
 use crate::names::NAMESPACE;
-use crate::{Signer, add_ons};
+use crate::objects;
 
 pub const VIEWERS: &str = "kubeplumb:viewers";
 /// On every role and binding here. For an admin's, its value tells the signer.
@@ -33,7 +33,7 @@ pub async fn bind_admin(client: &Client, operator: &str, signer: Option<&Signer>
     let mark = signer.map_or(NO_KEY.into(), mark);
     let user = format!("{operator}:{mark}");
     let metadata = json!({"name": format!("kubeplumb:admin:{:.12}", sha256(&user)), "labels": {LABEL: mark}});
-    add_ons::put(client, &binding(metadata, "cluster-admin", json!({"kind": "User", "name": user}))).await?;
+    objects::put(client, &binding(metadata, "cluster-admin", json!({"kind": "User", "name": user}))).await?;
     Ok(user)
 }
 
@@ -49,18 +49,18 @@ pub async fn bind_viewers(client: &Client) -> Result<()> {
         (VIEWERS, "kubeplumb:viewers:namespace", json!({"kind": "Group", "name": VIEWERS}));
     let metadata = |name: &str| json!({"name": name, "labels": {LABEL: "viewer"}});
     for (name, rules) in [(name, json!([rule("", &["nodes"])])), (local_name, in_namespaces)] {
-        add_ons::put(
+        objects::put(
             client,
             &json!({"apiVersion": RBAC, "kind": "ClusterRole", "metadata": metadata(name), "rules": rules}),
         )
         .await?;
     }
-    add_ons::put(client, &binding(metadata(name), name, viewers.clone())).await?;
+    objects::put(client, &binding(metadata(name), name, viewers.clone())).await?;
     for namespace in VIEWED {
         if Api::<Namespace>::all(client.clone()).get_opt(namespace).await?.is_some() {
             let mut metadata = metadata(name);
             metadata["namespace"] = namespace.into();
-            add_ons::put(client, &binding(metadata, local_name, viewers.clone())).await?;
+            objects::put(client, &binding(metadata, local_name, viewers.clone())).await?;
         }
     }
     Ok(())

@@ -5,14 +5,14 @@ use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::{Node, NodeSpec, Pod, Secret, Taint};
 use kube::api::{DeleteParams, ListParams, Patch, PatchParams, PostParams};
 use kube::{Api, Client, ResourceExt};
-use kubeplumb_protocol::Bundle;
+use kubeplumb_protocol::{Bundle, random_hex};
 use serde_json::{Value, json};
 
 use crate::names::{
     ADDRESSES_LABEL, BUNDLE_LABEL, CLAIMANT, CONTROL_PLANE, CORDONED, DRIFT_CONDITION, GROUP_LABEL,
     UNINITIALIZED_TAINT, UNPROVED_TAINT,
 };
-use crate::{Annotation, Challenge, NodeInfo, Order, Proof, Report, labels_and_taints, members, random_hex, store};
+use crate::{Annotation, Challenge, NodeInfo, Order, Proof, Report, labels_and_taints, list_nodes, store};
 
 /// The reason in the Ready condition of a Node whose machine was wiped by a restore.
 const REJOINING: &str = "KubeplumbRejoining";
@@ -41,7 +41,7 @@ pub async fn reserve(client: &Client, name: &str, reservation: Reservation, bund
     store::made(Api::all(client.clone()).create(&PostParams::default(), &Node { metadata, spec, status: None }).await)
 }
 
-/// Gives a Node its group. A control-plane Node without its role, as after it was deleted, also gets kubeadm's marks.
+/// Gives a Node its group. A control-plane Node without its role, as after it was deleted, also gets kubeadm's labels and taint.
 pub async fn place(client: &Client, name: &str, group: &str) -> Result<()> {
     const ROLE: &str = "node-role.kubernetes.io/control-plane";
     let api = Api::<Node>::all(client.clone());
@@ -104,7 +104,7 @@ pub async fn forget(client: &Client, name: &str) -> Result<()> {
 /// Takes all that is kubeplumb's own off every Node. The labels and taints of its group stay.
 pub async fn release_all(client: &Client) -> Result<()> {
     let api = Api::<Node>::all(client.clone());
-    for NodeInfo { name, mut taints, resource_version, cordoned_by_controller, .. } in members(client).await? {
+    for NodeInfo { name, mut taints, resource_version, cordoned_by_controller, .. } in list_nodes(client).await? {
         taints.retain(|taint| taint.key != UNPROVED_TAINT);
         let keys = [Order::key(), Report::key(), Challenge::key(), Proof::key(), CORDONED.into(), CLAIMANT.into()];
         let annotations: Value = keys.into_iter().map(|key| (key, Value::Null)).collect();

@@ -3,11 +3,12 @@
 use anyhow::Result;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::Client;
+use kubeplumb_protocol::{Signer, SigningKey};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::names::{NAMESPACE, STATE};
-use crate::{Signer, SigningKey, add_ons, store};
+use crate::{objects, store};
 
 const PURPOSE: &str = "kubeplumb-state";
 const TEXT_KEY: &str = "state.json";
@@ -39,7 +40,7 @@ impl SignedState {
             json!({"name": STATE, "namespace": NAMESPACE}),
             json!({TEXT_KEY: self.text, SIGNATURE_KEY: self.signature}),
         );
-        add_ons::put(client, &json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data}))
+        objects::put(client, &json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data}))
             .await
             .map(drop)
     }

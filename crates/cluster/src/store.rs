@@ -8,13 +8,12 @@ use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::api::{DeleteParams, ObjectMeta, PostParams};
 use kube::{Api, Client};
 use kubeplumb_protocol::format::{Document, FormatError};
-use kubeplumb_protocol::{Bundle, BundleRef, SecretValue, Secrets, paths, sha256};
+use kubeplumb_protocol::{Bundle, BundleRef, SecretValue, Secrets, Signed, paths, sha256};
 use serde_json::{Value, json};
 
 use crate::names::{CLOUD, HEAD, NAMESPACE, SALT};
-use crate::rollout::Rollout;
-use crate::{Release, Signed, Trust};
 
+pub(crate) const KEPT_RELEASES: usize = 20;
 const BUNDLE_KEY: &str = "bundle.json";
 const RELEASE_KEY: &str = "release.json";
 const BODY_KEY: &str = "body.json";
@@ -51,7 +50,7 @@ pub(crate) fn entry<'a>(map: &'a ConfigMap, key: &str) -> Option<&'a str> {
     map.data.as_ref()?.get(key).map(String::as_str)
 }
 
-pub(crate) fn release_map(name: &str, signed: &Signed) -> ConfigMap {
+pub fn release_map(name: &str, signed: &Signed) -> ConfigMap {
     let Signed { text, signature, body } = signed.clone();
     let mut map = config_map(name, [(RELEASE_KEY, text), (SIGNATURE_KEY, signature), (BODY_KEY, body)]);
     map.data.iter_mut().for_each(|data| data.retain(|_, text| !text.is_empty()));
@@ -67,17 +66,7 @@ pub async fn head(client: &Client) -> kube::Result<Option<Signed>> {
     Ok(config_maps(client).get_opt(HEAD).await?.map(|map| signed_in(&map).unwrap_or_default()))
 }
 
-/// The newest release that has gone round with no failure, or else the newest, with what to pin from now on.
-pub async fn last_good(client: &Client, trust: &Trust) -> Result<Option<(Release, Trust)>> {
-    let Some(signed) = head(client).await? else { return Ok(None) };
-    let (trust, newest) = (trust.accept(&signed)?.1, signed.open()?);
-    let good = Rollout::read(client).await?.last_good;
-    let archived = config_maps(client).get_opt(&format!("{HEAD}-{good}")).await?.as_ref().and_then(signed_in);
-    let vouched = archived.filter(|signed| newest.vouches_for(signed));
-    Ok(Some((vouched.map_or(Ok(newest), |signed| signed.open())?, trust)))
-}
-
-pub(crate) fn bundle_map(bundle: &Bundle) -> ConfigMap {
+pub fn bundle_map(bundle: &Bundle) -> ConfigMap {
     config_map(&bundle.reference().name(), [(BUNDLE_KEY, bundle.encode())])
 }
 

@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use kubeplumb_cluster::rollout::{Rollout, World, decide, next_in_line};
-use kubeplumb_cluster::{Budget, NodeInfo, Report, RolloutStrategy, State};
-use kubeplumb_protocol::Gates;
+use kubeplumb_cluster::{NodeInfo, Report, State};
 use kubeplumb_protocol::TrialOutcome::{self, NoService, Passed};
+use kubeplumb_protocol::{Budget, Gates, RolloutStrategy};
 
 /// Six workers of one group that wait for release 2, and may all change at once.
 struct Group {

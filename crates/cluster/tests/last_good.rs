@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use kubeplumb_cluster::rollout::{Rollout, World, decide};
-use kubeplumb_cluster::{NodeInfo, Report, RolloutStrategy, State};
-use kubeplumb_protocol::BundleRef;
+use kubeplumb_cluster::{NodeInfo, Report, State};
+use kubeplumb_protocol::{BundleRef, RolloutStrategy};
 
 fn bundle(group: &str, digest: &str) -> BundleRef {
     BundleRef { group: group.into(), digest: digest.into() }

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use fastrand::Rng;
 use kubeplumb_cluster::rollout::{Rollout, World, decide};
-use kubeplumb_cluster::{Budget, NodeInfo, Report, RolloutStrategy, State};
+use kubeplumb_cluster::{NodeInfo, Report, State};
+use kubeplumb_protocol::{Budget, RolloutStrategy};
 
 const GROUPS: [(&str, usize); 4] = [("control-plane", 3), ("large", 200), ("medium", 40), ("single", 1)];
 

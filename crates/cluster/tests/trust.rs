@@ -1,9 +1,9 @@
 use std::collections::BTreeSet;
 
-use kubeplumb_cluster::{
+use kubeplumb_protocol::format::Document;
+use kubeplumb_protocol::{
     Envelope, Program, Refusal, Release, ReleaseFormat, Signed, Signer, SignerChange, SigningKey, Trust,
 };
-use kubeplumb_protocol::format::Document;
 
 fn keys<const N: usize>() -> [SigningKey; N] {
     std::array::from_fn(|_| SigningKey::generate().unwrap())

@@ -1,12 +1,12 @@
 //! A value of the input, and where each part of it was written.
 
+pub mod literal;
+
 use std::fmt;
 use std::sync::Arc;
 
 use kubeplumb_syntax::Location;
 use serde_json::Value;
-
-use crate::literal;
 
 /// Identifies one value of the input.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]

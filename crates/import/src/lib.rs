@@ -18,7 +18,6 @@ mod data;
 mod draft;
 mod flags;
 mod input;
-mod literal;
 pub mod magnum;
 pub mod openshift;
 mod proxy;

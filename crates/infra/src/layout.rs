@@ -1,9 +1,9 @@
 //! What a provider's clusters have in common. It follows from the spec alone.
 
-use kubeplumb_spec::{Plugin, Provider, Spec};
-use serde_json::Value;
+use kubeplumb_spec::{Group, Plugin, Provider, Spec};
+use serde_json::{Value, json};
 
-use crate::{local, ssh};
+use crate::{flannel, local};
 
 pub struct Layout {
     /// `host:port`. `None` where it is the first control-plane machine's own address.
@@ -25,7 +25,7 @@ impl Layout {
     pub fn of(spec: &Spec, version: &str) -> Self {
         match spec.provider {
             Provider::Local { egress } => Self::local(egress, version),
-            Provider::Ssh(_) | Provider::Cloud(_) => ssh::layout(spec),
+            Provider::Ssh(_) | Provider::Cloud(_) => Self::of_hosts(spec),
         }
     }
 
@@ -33,17 +33,43 @@ impl Layout {
     pub fn add_ons(spec: &Spec, endpoint: &str) -> Vec<Value> {
         match (&spec.provider, spec.network.plugin) {
             (Provider::Local { .. }, _) => vec![local::layout::prompt_coredns()],
-            (_, Plugin::Flannel) => ssh::flannel::objects(spec, endpoint),
+            (_, Plugin::Flannel) => flannel::objects(spec, endpoint),
             _ => Vec::new(),
         }
     }
 
     /// What every kubelet needs on these machines, as a merge patch for kubeadm's KubeletConfiguration.
     pub fn kubelet_fields(spec: &Spec) -> Value {
-        if matches!(spec.provider, Provider::Local { .. }) {
-            local::layout::kubelet_fields()
-        } else {
-            serde_json::json!({})
+        if matches!(spec.provider, Provider::Local { .. }) { local::layout::kubelet_fields() } else { json!({}) }
+    }
+
+    pub(crate) fn of_hosts(spec: &Spec) -> Self {
+        let repository = spec.image_repository.as_deref().unwrap_or("registry.k8s.io");
+        // kubeadm's own choice, so that its list of images is all that a host needs.
+        let pause = match spec.kubernetes.minor {
+            ..=33 => "3.10",
+            34 | 35 => "3.10.1",
+            _ => "3.10.2",
+        };
+        let allows_cgroup_v1 = spec.groups.iter().any(allows_cgroup_v1);
+        Self {
+            endpoint: spec.endpoint.clone(),
+            node_network: None,
+            image_repository: repository.into(),
+            etcd_tag: spec.etcd_tag.clone(),
+            containerd_base: json!({
+                "version": 2,
+                "plugins": {"io.containerd.grpc.v1.cri": {
+                    "sandbox_image": format!("{repository}/pause:{pause}"),
+                    // Pod networks install their programs here, and Debian's containerd looks elsewhere.
+                    "cni": {"bin_dir": "/opt/cni/bin"},
+                    "containerd": {"runtimes": {"runc": {"runtime_type": "io.containerd.runc.v2"}}},
+                }},
+            }),
+            controller_manager_flags: &[],
+            kubeadm_documents: Vec::new(),
+            ignored_preflight_errors: allows_cgroup_v1.then(|| "SystemVerification".into()).into_iter().collect(),
+            corefile: None,
         }
     }
 
@@ -60,4 +86,13 @@ impl Layout {
             corefile: Some(local::layout::corefile(egress)),
         }
     }
+}
+
+pub fn allows_cgroup_v1(group: &Group) -> bool {
+    turns_off(group, "failCgroupV1", "fail-cgroupv1")
+}
+
+pub(crate) fn turns_off(group: &Group, field: &str, flag: &str) -> bool {
+    group.kubelet.get(field) == Some(&false.into())
+        || group.kubelet_flags.get(flag).is_some_and(|values| values == &["false"])
 }

@@ -1,40 +1,47 @@
-//! Makes the machines that become nodes.
+//! Makes the machines that become nodes, and reaches them.
 
-mod archive;
+mod account;
 mod cloud;
+mod flannel;
+mod host;
+mod infra;
+mod inventory;
 mod layout;
-mod load;
 pub mod local;
+mod login;
+mod machine;
+mod node_binary;
 mod parallel;
-mod provider;
 mod run;
 mod ssh;
 
 use std::path::Path;
 
-pub use archive::archive_images;
-pub use cloud::{CloudAccount, CloudRecord, NO_ENDPOINT_YET};
-use kubeplumb_spec::Spec;
-pub use layout::Layout;
-pub use load::load as load_archive;
-pub use parallel::in_parallel;
-pub use provider::{InfraState, Listed, Machine, Progress, Provider, Unreachable};
-pub use ssh::allows_cgroup_v1;
-pub use ssh::install::needs as host_needs;
+pub use account::{CloudAccount, CloudRecord};
+pub use host::{Host, NoProgram, Streams, Transport, Unreachable};
+pub use infra::{Infra, InfraState, NO_ENDPOINT_YET};
+pub use kubeplumb_clouds::Progress;
+use kubeplumb_spec::{Provider, Spec};
+pub use layout::{Layout, allows_cgroup_v1};
+pub use local::cache::Cache;
+pub use machine::{Listed, Machine};
+pub use node_binary::{Artifact, node_binary};
+pub use parallel::{each_in_parallel, in_parallel};
+pub use ssh::install::preparation;
 
 /// `state` is the cluster's own folder. Clusters and processes may share `cache`.
 /// `key` is the operator's signing key, with which a cloud's machines let them in.
 /// A cluster that exists keeps its provider, whatever the spec has come to say.
-pub fn provider(spec: Option<&Spec>, state: &Path, cache: &Path, key: &Path) -> Box<dyn Provider> {
+pub fn open(spec: Option<&Spec>, state: &Path, cache: &Path, key: &Path) -> Box<dyn Infra> {
     let asked = spec.map(|spec| match spec.provider {
-        kubeplumb_spec::Provider::Local { .. } => "local",
-        kubeplumb_spec::Provider::Ssh(_) => "ssh",
-        kubeplumb_spec::Provider::Cloud(_) => cloud::FOLDER,
+        Provider::Local { .. } => "local",
+        Provider::Ssh(_) => "ssh",
+        Provider::Cloud(_) => login::FOLDER,
     });
-    let made_by = ["ssh", cloud::FOLDER, "local"].into_iter().find(|folder| state.join(folder).exists());
+    let made_by = ["ssh", login::FOLDER, "local"].into_iter().find(|folder| state.join(folder).exists());
     match spec.zip(made_by.or(asked)) {
-        Some((spec, "ssh")) => Box::new(ssh::Ssh::new(spec, state, cache.into())),
-        Some((spec, cloud::FOLDER)) => Box::new(cloud::CloudMachines::new(spec, state, cache.into(), key)),
+        Some((spec, "ssh")) => Box::new(ssh::Ssh::new(spec, state)),
+        Some((spec, login::FOLDER)) => Box::new(cloud::CloudMachines::new(spec, state, key)),
         _ => Box::new(local::Local::new(state.into(), cache.into())),
     }
 }

@@ -1,6 +1,8 @@
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 
+use anyhow::{Result, anyhow};
+
 /// Works on several machines at once, and keeps their order.
 pub fn in_parallel<T: Send, R: Send>(items: Vec<T>, task: impl Fn(T) -> R + Sync) -> Vec<R> {
     /// By default, a jump host's sshd starts to drop logins when ten are under way.
@@ -13,4 +15,14 @@ pub fn in_parallel<T: Send, R: Send>(items: Vec<T>, task: impl Fn(T) -> R + Sync
         threads.into_iter().flat_map(|thread| thread.join().expect("a task has panicked")).collect()
     });
     results.into_values().collect()
+}
+
+/// Lets every task end, and reports all that failed.
+pub fn each_in_parallel<T: Send>(
+    items: impl IntoIterator<Item = T>,
+    task: impl Fn(T) -> Result<()> + Sync,
+) -> Result<()> {
+    let outcomes = in_parallel(items.into_iter().collect(), task);
+    let failures = Vec::from_iter(outcomes.into_iter().filter_map(Result::err).map(|error| format!("{error:#}")));
+    if failures.is_empty() { Ok(()) } else { Err(anyhow!(failures.join("\n"))) }
 }

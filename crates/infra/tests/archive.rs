@@ -1,7 +1,7 @@
 use std::io::Write;
 
 use flate2::write::GzEncoder;
-use kubeplumb_infra::archive_images;
+use kubeplumb_protocol::image_archive::archive_images;
 use serde_json::{Value, json};
 
 fn tar(files: &[(&str, Value)]) -> Vec<u8> {

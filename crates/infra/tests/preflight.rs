@@ -3,7 +3,7 @@
 use std::fs;
 use std::os::unix::fs::symlink;
 
-use kubeplumb_infra::Provider;
+use kubeplumb_infra::Infra;
 use kubeplumb_infra::local::Local;
 use kubeplumb_spec::Spec;
 use tempfile::TempDir;
@@ -40,15 +40,16 @@ fn every_cause_is_named_once_with_its_line_and_nothing_is_made() {
 
 #[test]
 fn a_folder_must_hold_the_version_that_the_spec_asks_for() {
-    let (folder, local, mut spec) = setup("binaries: {folder: bin}\n");
+    let (folder, _, mut spec) = setup("binaries: {folder: bin}\n");
+    let cache = kubeplumb_infra::Cache::at(folder.path().join("cache"));
     let kubelet = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/prints-version");
     for name in "kubeadm kubelet kubectl kube-apiserver kube-controller-manager kube-scheduler kube-proxy".split(' ') {
         symlink(kubelet, folder.path().join("bin").join(name)).unwrap();
     }
-    assert_eq!(local.resolve_version(&spec).unwrap(), "1.34.7");
+    assert_eq!(cache.resolve_version(&spec).unwrap(), "1.34.7");
     for (minor, patch) in [(33, None), (34, Some(1))] {
         spec.kubernetes = kubeplumb_spec::Version { minor, patch };
-        assert!(local.resolve_version(&spec).unwrap_err().to_string().contains("has `1.34.7`"));
+        assert!(cache.resolve_version(&spec).unwrap_err().to_string().contains("has `1.34.7`"));
     }
 }
 
@@ -57,5 +58,5 @@ fn a_cluster_that_was_never_made_is_empty_and_can_be_destroyed() {
     let (_folder, local, _) = setup("");
     assert_eq!(local.machines().unwrap(), []);
     assert_eq!(local.api_address().unwrap(), None);
-    local.delete("compute-1").and_then(|()| local.stop()).and_then(|()| local.destroy()).unwrap();
+    local.delete("compute-1").and_then(|()| local.stop()).and_then(|()| local.destroy(&|_| ())).unwrap();
 }

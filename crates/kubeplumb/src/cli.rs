@@ -1,15 +1,15 @@
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
-use clap::{Parser, Subcommand};
+use anyhow::Result;
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::commands::{self, Exit};
-use crate::context::{Context, Format};
+use crate::context::Context;
 
 /// One spec becomes a Kubernetes cluster, with every setting proved in the live process.
 #[derive(Parser)]
 #[command(
-    version = kubeplumb_workflows::version::own(),
+    version = kubeplumb_protocol::version::own(),
     after_help = "Exit status: 0 all is as declared; 1 something is wrong; 2 it could not run, and changed nothing."
 )]
 pub struct Cli {
@@ -68,12 +68,6 @@ pub enum Command {
     Stop(commands::Consent),
     /// Remove the cluster's machines, data and keys
     Destroy(commands::Consent),
-    /// On a node: keep rollouts off it
-    Hold,
-    /// On a node: let rollouts reach it again
-    Resume,
-    /// On a node: list the keys whose releases it accepts, or replace them
-    Trust(commands::trust::Args),
     /// Print the spec's JSON Schema
     Schema,
     /// Print shell completions
@@ -83,14 +77,13 @@ pub enum Command {
         /// It is made if it does not exist
         folder: PathBuf,
     },
-    #[command(hide = true, subcommand)]
-    Node(commands::node::Command),
+    #[command(flatten)]
+    OnNode(commands::node::Shared),
 }
 
 impl Command {
     pub fn run(self, context: &Context) -> Result<Exit> {
-        let has_findings = matches!(self, Self::Check(_) | Self::Doctor(_));
-        ensure!(has_findings || context.output != Format::Sarif, "only `check` and `doctor` print SARIF");
+        context.check_format(matches!(self, Self::Check(_) | Self::Doctor(_)))?;
         match self {
             Self::Init(args) => commands::init::run(&args, context),
             Self::Check(args) => commands::check::run(&args, context),
@@ -115,18 +108,15 @@ impl Command {
             Self::Detach(consent) => commands::detach::run(&consent, context),
             Self::Stop(consent) => commands::stop::run(&consent, context),
             Self::Destroy(consent) => commands::destroy::run(&consent, context),
-            Self::Hold => commands::hold::run(true, context),
-            Self::Resume => commands::hold::run(false, context),
-            Self::Trust(args) => commands::trust::run(&args, context),
             Self::Schema => commands::schema::run(),
-            Self::Completions { shell } => commands::completions::run(shell),
-            Self::Manual { folder } => commands::manual::run(&folder),
-            Self::Node(command) => commands::node::run(&command),
+            Self::Completions { shell } => commands::completions::run(Cli::command(), shell),
+            Self::Manual { folder } => commands::manual::run(Cli::command(), &folder),
+            Self::OnNode(command) => command.run(context),
         }
     }
 }
 
 #[test]
 fn every_command_is_well_formed() {
-    <Cli as clap::CommandFactory>::command().debug_assert();
+    Cli::command().debug_assert();
 }

@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, bail, ensure};
 use clap::ValueEnum;
+use kubeplumb_plan::InvalidSpec;
 use kubeplumb_spec::{Checked, Spec};
-use kubeplumb_workflows::desired::InvalidSpec;
-use kubeplumb_workflows::{Access, Site};
+use kubeplumb_workflows::{Access, ClusterHandle};
 use serde::Serialize;
 
 use crate::output;
@@ -64,33 +64,33 @@ impl Context {
         Ok(spec)
     }
 
-    pub fn spec_and_site(&self) -> Result<(Spec, Site)> {
+    pub fn spec_and_cluster(&self) -> Result<(Spec, ClusterHandle)> {
         let spec = self.spec()?;
-        let site = Site::new(Some(&spec), self.access()?);
-        Ok((spec, site))
+        let cluster = ClusterHandle::new(Some(&spec), self.access()?);
+        Ok((spec, cluster))
     }
 
     /// For adoption and `restore`, which go through the machines. A kubeconfig from before them may not work afterwards.
-    pub fn site_by_machines(&self, spec: &Spec) -> Result<Site> {
-        Ok(Site::new(Some(spec), Access { kubeconfig: None, ..self.access()? }))
+    pub fn cluster_by_machines(&self, spec: &Spec) -> Result<ClusterHandle> {
+        Ok(ClusterHandle::new(Some(spec), Access { kubeconfig: None, ..self.access()? }))
     }
 
     /// For the commands that need only to know which cluster is meant.
-    pub fn site(&self) -> Result<Site> {
-        Ok(self.site_and_any_spec()?.1)
+    pub fn cluster(&self) -> Result<ClusterHandle> {
+        Ok(self.cluster_and_any_spec()?.1)
     }
 
-    pub fn site_and_any_spec(&self) -> Result<(Option<Spec>, Site)> {
+    pub fn cluster_and_any_spec(&self) -> Result<(Option<Spec>, ClusterHandle)> {
         if self.kubeconfig.is_some() && !self.has_spec() {
-            return Ok((None, self.foreign_site()?));
+            return Ok((None, self.foreign_cluster()?));
         }
-        self.spec_and_site().map(|(spec, site)| (Some(spec), site))
+        self.spec_and_cluster().map(|(spec, cluster)| (Some(spec), cluster))
     }
 
     /// The cluster behind --kubeconfig, whatever spec lies here.
-    pub fn foreign_site(&self) -> Result<Site> {
+    pub fn foreign_cluster(&self) -> Result<ClusterHandle> {
         ensure!(self.kubeconfig.is_some(), "name the cluster with --kubeconfig");
-        Ok(Site::new(None, self.access()?))
+        Ok(ClusterHandle::new(None, self.access()?))
     }
 
     fn access(&self) -> Result<Access> {
@@ -101,6 +101,11 @@ impl Context {
             signing_key: self.signing_key.clone(),
             ask_passphrase,
         })
+    }
+
+    pub fn check_format(&self, has_findings: bool) -> Result<()> {
+        ensure!(has_findings || self.output != Format::Sarif, "only `check` and `doctor` print SARIF");
+        Ok(())
     }
 
     /// Prints the result as JSON, or as the text that `describe` makes of it.

@@ -1,10 +1,12 @@
 //! A structured file together with what its reader accepts.
 
+pub mod named;
+
 use kubeplumb_catalog::Component;
 
+use crate::config::named::Kind;
 use crate::document::Document;
 use crate::launch::nearest_catalog;
-use crate::named::Kind;
 use crate::shape::{Family, Mismatch, Shape};
 
 #[derive(Debug, Clone)]

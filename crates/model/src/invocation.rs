@@ -4,9 +4,10 @@ use kubeplumb_catalog::Component;
 use kubeplumb_syntax::Location;
 use kubeplumb_syntax::pflag::Argument;
 
+use crate::environment::Environment;
 use crate::files::file_name;
 use crate::shell;
-use crate::systemd::{Environment, UNKNOWN};
+use crate::specifiers::UNKNOWN;
 
 #[derive(Debug, Clone)]
 pub struct Invocation {

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use crate::files::below;
 use crate::invocation::Invocation;
-use crate::systemd::UNKNOWN;
+use crate::specifiers::UNKNOWN;
 
 /// Several times as many as any component has flags.
 const MAX_ARGUMENTS: usize = 1000;

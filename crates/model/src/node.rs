@@ -3,11 +3,11 @@
 mod discover;
 pub mod distributions;
 pub mod kubeadm;
+pub mod network;
 mod one_file;
 mod references;
 
 use kubeplumb_catalog::Component;
-pub use references::Reference;
 
 use crate::Files;
 use crate::cloud::{self, CloudConfig, CloudFile};
@@ -16,13 +16,15 @@ use crate::containerd::Containerd;
 use crate::document::Document;
 use crate::kubelet::Kubelet;
 use crate::launch::{Launch, View};
-use crate::network::Network;
+use crate::node::network::Network;
 use crate::process::Process;
 use crate::program::{Origin, Program};
 use crate::rancher::Rancher;
 use crate::shape::Family;
 use crate::static_pods::Manifest;
 use crate::systemd::{Environment, Service};
+
+pub use references::Reference;
 
 pub const MANIFESTS: &str = "/etc/kubernetes/manifests";
 
@@ -163,7 +165,7 @@ impl<'a> Node<'a> {
             program.config = path.and_then(|path| Document::load(self.files, &path));
         }
         self.configs.extend(program.config.clone().map(|document| Config::of_component(component, document, minor)));
-        self.configs.extend(crate::named::of_launch(self.files, &program.launch));
+        self.configs.extend(crate::config::named::of_launch(self.files, &program.launch));
         if component == Component::Kubelet {
             let discarded = program.discarded.clone();
             self.add_kubelet(Kubelet { discarded, ..Kubelet::of_launch(self.files, program.launch.clone()) });

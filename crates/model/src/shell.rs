@@ -5,7 +5,8 @@ use std::str::Chars;
 
 use kubeplumb_syntax::pflag::Argument;
 
-use crate::systemd::{Environment, UNKNOWN};
+use crate::environment::Environment;
+use crate::specifiers::UNKNOWN;
 
 const MAX_CHARACTERS: usize = 2 << 20;
 

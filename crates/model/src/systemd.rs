@@ -1,23 +1,21 @@
 //! What systemd would start for a service.
 
 mod command;
-mod environment;
 mod search;
-mod specifiers;
 
+pub use crate::environment::{Environment, EnvironmentFile, Rejected, Variable};
+pub use crate::specifiers::UNKNOWN;
 pub use command::{Command, Reference};
-pub use environment::{Environment, EnvironmentFile, Rejected, Variable};
 use kubeplumb_catalog::Component;
 use kubeplumb_syntax::Location;
 use kubeplumb_syntax::pflag::Argument;
 use kubeplumb_syntax::unit::{self, Directive, Ignored};
 pub use search::{UnitFiles, service_names};
-pub use specifiers::UNKNOWN;
 
 use crate::files::{Files, file_name};
 use crate::invocation::{Invocation, component_named, shell_script};
 use crate::launch::Launch;
-use specifiers::Specifiers;
+use crate::specifiers::Specifiers;
 
 #[derive(Debug, Clone)]
 pub struct Service {

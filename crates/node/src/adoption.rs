@@ -6,17 +6,17 @@ use anyhow::Result;
 use k8s_openapi::api::core::v1::Pod;
 use kubeplumb_model::kubelet::Kubelet;
 use kubeplumb_model::{Files, Overlay};
-use kubeplumb_protocol::paths::{self, CONTAINERD_CONFIG, KUBELET_UNIT, PROGRAM, STATE};
+use kubeplumb_protocol::paths::{self, CONTAINERD_CONFIG, JOINED, KUBELET_UNIT, PROGRAM, STATE};
+use kubeplumb_protocol::request::shared_paths;
 use kubeplumb_protocol::{Bundle, Component, Probe, Reader, Repair, Secrets, Verdict, plain};
 use serde_json::Value;
 
-use crate::bootstrap::{self, JOINED};
 use crate::change::{self, Intent, Plan, Target};
 use crate::disk::{Disk, DiskFile, Tree};
 use crate::kubeadm::{self, Kubeadm};
 use crate::live::{Live, systemd};
 use crate::state::{self, Applied};
-use crate::{proof, replacement};
+use crate::{bootstrap, proof, replacement};
 
 /// What kubeplumb adds to a manifest when it first writes one.
 const ADDED: [&str; 4] =
@@ -57,7 +57,7 @@ pub fn obstacles(bundle: &Bundle, secrets: &Secrets, live: &mut Live) -> Result<
             ));
         }
     }
-    let shared = bootstrap::shared_paths(bundle).into_iter().filter(|_| bundle.is_control_plane());
+    let shared = shared_paths(bundle).into_iter().filter(|_| bundle.is_control_plane());
     let missing = shared.filter(|path| !Tree::node().exists(path));
     found.extend(missing.map(|path| format!("{path} is missing; kubeplumb cannot manage an external CA")));
     found.extend(lost_kubelet_flags(bundle, live)?);

@@ -2,10 +2,10 @@
 //!
 //! Each is named by its digest, which its taker has from user data or a signed release. So plain HTTP will do.
 
+use std::collections::BTreeSet;
 use std::convert::Infallible;
-use std::net::{IpAddr, Ipv4Addr};
+use std::net::{IpAddr, SocketAddr};
 use std::path::{Path, PathBuf};
-use std::process::Command;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -17,25 +17,21 @@ use hyper::body::{Frame, Incoming};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
+use kubeplumb_protocol::JoinConfig;
 use kubeplumb_protocol::paths::ARTIFACTS;
+use kubeplumb_protocol::request::Store;
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 use tokio_util::io::ReaderStream;
 
-use crate::live::command;
 use crate::programs;
-
-pub const PORT: u16 = 6444;
-/// Gives up on a node that is away or stalls, so that the next is tried.
-pub const CURL: &str =
-    "curl --fail --silent --show-error --noproxy * --connect-timeout 5 --speed-time 30 --speed-limit 1000 --output";
 
 /// Opens its port only once there are artifacts.
 pub async fn serve(address: IpAddr) -> Result<Infallible> {
     while !Path::new(ARTIFACTS).exists() {
         tokio::time::sleep(Duration::from_secs(1)).await;
     }
-    serve_from(TcpListener::bind((address, PORT)).await?, ARTIFACTS.into()).await
+    serve_from(TcpListener::bind((address, JoinConfig::ARTIFACT_PORT)).await?, ARTIFACTS.into()).await
 }
 
 async fn serve_from(listener: TcpListener, folder: PathBuf) -> Result<Infallible> {
@@ -66,26 +62,45 @@ async fn answer(
     Response::builder().status(StatusCode::NOT_FOUND).body(Either::Right(Empty::new()))
 }
 
-/// Stages the file from the first of these nodes that has it.
-pub fn fetch(servers: &[Ipv4Addr], digest: &str) -> Result<PathBuf> {
-    let path = programs::staged_path(digest);
-    fs_err::create_dir_all(path.parent().unwrap_or(&path))?;
+/// Stages the file from the first of these servers that has it.
+pub fn fetch(servers: &[SocketAddr], digest: &str) -> Result<()> {
+    // A server that is away or stalls must not keep the next from being tried.
+    let (soon, whole) = (Some(Duration::from_secs(5)), Some(Duration::from_mins(15)));
+    let config = ureq::Agent::config_builder().proxy(None).timeout_connect(soon).timeout_recv_response(soon);
+    let agent = config.timeout_recv_body(whole).build().new_agent();
     let mut failure = anyhow!("no control-plane node is known");
     for server in servers {
-        let mut curl = Command::new("curl");
-        curl.args(CURL.split(' ').skip(1)).arg(&path).arg(format!("http://{server}:{PORT}/{digest}"));
-        match command::output(&mut curl).and_then(|_| programs::verify(&path)) {
-            Ok(()) => return Ok(path),
+        let response = agent.get(format!("http://{server}/{digest}")).call().map_err(anyhow::Error::from);
+        match response.and_then(|it| programs::receive(Store::Staged, digest, it.into_body().into_reader())) {
+            Ok(()) => return Ok(()),
             Err(error) => failure = error.context(format!("cannot fetch {digest:.12} from {server}")),
         }
     }
     Err(failure)
 }
 
+/// Removes the other artifacts an hour after they were first not needed, since a booting machine may yet fetch one.
+pub fn prune(folder: &Path, keep: &BTreeSet<String>) -> Result<()> {
+    for file in fs_err::read_dir(folder).into_iter().flatten() {
+        let name = file?.file_name().to_string_lossy().into_owned();
+        let marker = folder.join(format!(".{name}"));
+        match (keep.contains(&name), marker.metadata().and_then(|found| found.modified())) {
+            _ if name.starts_with('.') => {}
+            (true, Ok(_)) => fs_err::remove_file(marker)?,
+            (false, Err(_)) => fs_err::write(marker, "")?,
+            (false, Ok(since)) if since.elapsed().is_ok_and(|age| age > Duration::from_hours(1)) => {
+                [folder.join(name), marker].iter().try_for_each(fs_err::remove_file)?;
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
 #[cfg(test)]
 mod tests {
     use std::io::{Read, Write, read_to_string};
-    use std::net::{SocketAddr, TcpStream};
+    use std::net::{Ipv4Addr, TcpStream};
 
     use tokio::runtime::Runtime;
 
@@ -104,6 +119,20 @@ mod tests {
         stream.set_read_timeout(Some(Duration::from_secs(20))).unwrap();
         stream.write_all(format!("GET /{name} HTTP/1.1\r\nHost: a\r\nConnection: close\r\n\r\n").as_bytes()).unwrap();
         stream
+    }
+
+    #[test]
+    fn an_artifact_goes_an_hour_after_it_was_first_not_needed() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = |name: &str| folder.path().join(name);
+        let prune = |keep: &[&str]| prune(folder.path(), &keep.iter().map(|it| it.to_string()).collect()).unwrap();
+        ["kept", "old", "back", "recent"].iter().for_each(|name| fs_err::write(path(name), "").unwrap());
+        prune(&["kept"]);
+        let earlier = std::time::SystemTime::now() - Duration::from_mins(61);
+        [".old", ".back"].iter().for_each(|it| std::fs::File::open(path(it)).unwrap().set_modified(earlier).unwrap());
+        prune(&["kept", "back"]);
+        prune(&["kept"]);
+        assert_eq!(["kept", "old", "back", "recent"].map(|name| path(name).exists()), [true, false, true, true]);
     }
 
     #[test]

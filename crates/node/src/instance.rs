@@ -1,12 +1,8 @@
 //! Which of a cloud's machines this is.
 
-use std::process::Command;
-
 use anyhow::{Context, Result, ensure};
 use kubeplumb_protocol::cloud::Platform;
 use serde::Deserialize;
-
-use crate::live::command;
 
 const INSTANCE_DATA: &str = "/run/cloud-init/instance-data.json";
 
@@ -42,8 +38,8 @@ pub fn identify(platform: &Platform) -> Result<Instance> {
 fn from_googles_server() -> Result<Metadata> {
     let ask = |key: &str| {
         let url = format!("http://metadata.google.internal/computeMetadata/v1/instance/{key}");
-        let arguments = ["--fail", "--silent", "--show-error", "--noproxy", "*", "--header", "Metadata-Flavor: Google"];
-        command::output(Command::new("curl").args(arguments).arg(url))
+        let request = ureq::get(url).header("Metadata-Flavor", "Google").config().proxy(None).build();
+        request.call()?.into_body().read_to_string()
     };
     let availability_zone = ask("zone")?.rsplit('/').next().map(String::from);
     Ok(Metadata { instance_id: ask("id")?, local_hostname: ask("name")?, availability_zone })

@@ -15,14 +15,13 @@ use kube::api::Patch;
 use kubeplumb_protocol::paths::{
     ADMIN_KUBECONFIG, CLUSTER_CONFIGURATION, CONTAINERD_SOCKET, ETCD_PATCH, KUBELET_KUBECONFIG, PKI,
 };
-use kubeplumb_protocol::{Bundle, Component};
+use kubeplumb_protocol::{Bundle, Component, Identity};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::time::timeout;
 
 use crate::disk::{Disk, DiskFile, Tree};
 use crate::live::{api_client, command};
-use crate::state::Identity;
 
 pub const API_VERSION: &str = "kubeadm.k8s.io/v1beta4";
 

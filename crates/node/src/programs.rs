@@ -1,21 +1,21 @@
 //! Large files reach a node beside the API, and wait under their digests until a signed release names them.
 
 use std::collections::BTreeSet;
-use std::fs::Permissions;
+use std::fs::{File, Permissions};
 use std::io::{self, ErrorKind, Read};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Result, ensure};
-pub use kubeplumb_protocol::file_digest;
-use kubeplumb_protocol::paths::{ARTIFACTS, PROGRAM, STATE};
+use kubeplumb_protocol::paths::{PROGRAM, STAGED};
+use kubeplumb_protocol::request::{LackingFiles, Staged, Store};
+use kubeplumb_protocol::{Program, Release, bare_version, file_digest};
 
 use crate::disk::{Disk, DiskFile, Tree};
 use crate::live::command;
-
-pub const KUBERNETES: [&str; 3] = ["kubeadm", "kubelet", "kubectl"];
+use crate::state::note_installed;
 
 /// What an upgrade must replace. A copy that was installed by hand comes first in PATH, and may be linked to.
 pub fn places(name: &str, disk: &dyn Disk) -> Vec<String> {
@@ -29,21 +29,35 @@ pub fn places(name: &str, disk: &dyn Disk) -> Vec<String> {
     }
 }
 
-/// Puts a staged program in place on a machine that is no node, where nothing has to be rolled back.
-pub fn install(name: &str, staged: &Path) -> Result<()> {
-    // One that came from a shelf is not yet executable.
-    fs_err::set_permissions(staged, Permissions::from_mode(0o755))?;
+/// The programs that a machine needs for that version of Kubernetes.
+pub fn lacking(version: &str) -> Vec<String> {
+    let found = command::output(Command::new("kubeadm").args(["version", "--output=short"]));
+    let has_other = found.is_ok_and(|found| bare_version(&found) != version);
+    let lacks = |name: &&str| has_other || !Tree::node().exists(&format!("/usr/bin/{name}"));
+    Program::KUBERNETES.into_iter().filter(lacks).map(String::from).collect()
+}
+
+/// Puts staged programs in place on a machine that is no node, where nothing has to be rolled back.
+pub fn install(programs: &Staged) -> Result<()> {
     let disk = Tree::node();
-    for path in if KUBERNETES.contains(&name) { places(name, &disk) } else { vec![PROGRAM.into()] } {
-        disk.replace(&path, &DiskFile::Program(staged.into()))?;
+    // kubeadm goes last, since its version is taken for that of all three.
+    for (name, digest) in programs.iter().rev() {
+        let usual = format!("/usr/bin/{name}");
+        let mut paths = if name == Release::AGENT { vec![PROGRAM.into()] } else { places(name, &disk) };
+        if name != Release::AGENT && !disk.exists(&usual) {
+            note_installed(&usual)?;
+            paths.push(usual);
+            paths.dedup();
+        }
+        paths.iter().try_for_each(|path| disk.replace(path, &DiskFile::Program(staged_path(digest))))?;
+        fs_err::remove_file(staged_path(digest))?;
     }
-    fs_err::remove_file(staged)?;
-    relabel()
+    if programs.is_empty() { Ok(()) } else { relabel() }
 }
 
 /// SELinux's policy gives the kubelet a label of its own, which a file that was renamed into place lacks.
 pub fn relabel() -> Result<()> {
-    let paths = KUBERNETES.into_iter().flat_map(|name| places(name, &Tree::node()));
+    let paths = Program::KUBERNETES.into_iter().flat_map(|name| places(name, &Tree::node()));
     match command::output(Command::new("restorecon").arg("-i").args(paths)) {
         Err(error) if error.downcast_ref().is_some_and(|it: &io::Error| it.kind() == ErrorKind::NotFound) => Ok(()),
         other => other.map(drop),
@@ -63,18 +77,17 @@ pub fn sweep(needed: &BTreeSet<&String>, done_with: &BTreeSet<&String>) {
 }
 
 pub fn staged_path(digest: &str) -> PathBuf {
-    format!("{STATE}/staged/{digest}").into()
+    Path::new(STAGED).join(digest)
 }
 
-pub fn stage(digest: &str, content: impl Read) -> Result<()> {
-    receive(staged_path(digest), digest, content)
+/// A file that the store has counts as new again, so that `sweep` leaves it.
+pub fn lacking_files(LackingFiles(store, mut digests): LackingFiles) -> BTreeSet<String> {
+    digests.retain(|it| File::open(store.path(it)).and_then(|file| file.set_modified(SystemTime::now())).is_err());
+    digests
 }
 
-pub fn shelve(digest: &str, content: impl Read) -> Result<()> {
-    receive(Path::new(ARTIFACTS).join(digest), digest, content)
-}
-
-fn receive(path: PathBuf, digest: &str, mut content: impl Read) -> Result<()> {
+pub fn receive(store: Store, digest: &str, mut content: impl Read) -> Result<()> {
+    let path = PathBuf::from(store.path(digest));
     let folder = path.parent().unwrap_or(&path);
     fs_err::create_dir_all(folder)?;
     fs_err::set_permissions(folder, Permissions::from_mode(0o700))?;

@@ -4,39 +4,20 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
-use kubeplumb_protocol::{Bundle, Component, Repair, Secrets};
-use serde::{Deserialize, Serialize};
+use kubeplumb_protocol::request::{RehearseRestore, RehearseUpgrade};
+use kubeplumb_protocol::{Component, Repair};
 
 use crate::change::{Intent, Plan, Target};
 use crate::disk::{Disk, Tree};
 use crate::kubeadm::{self, Kubeadm};
 use crate::live::Live;
-use crate::state::{self, Applied, Identity};
+use crate::state::{self, Applied};
 use crate::{etcd, images, programs};
 
-/// It holds secrets, so it travels only on standard input.
-#[derive(Serialize, Deserialize)]
-pub struct Upgrade {
-    pub bundle: Bundle,
-    pub secrets: Secrets,
-    /// It names the images, also for a worker.
-    pub control_plane: Bundle,
-    /// The digests of those that are staged, by name.
-    pub programs: BTreeMap<String, String>,
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct Restore {
-    pub identity: Identity,
-    pub bundle: Bundle,
-    /// The paths of the keys that the backup brings.
-    pub files: Vec<String>,
-    pub programs: BTreeMap<String, String>,
-    /// The digest of the staged snapshot, on the one node that is to restore it.
-    pub snapshot: Option<String>,
-}
-
-pub fn upgrade(Upgrade { bundle, secrets, control_plane, programs }: &Upgrade, live: &Live) -> Result<()> {
+pub fn upgrade(
+    RehearseUpgrade { bundle, secrets, control_plane, programs }: &RehearseUpgrade,
+    live: &Live,
+) -> Result<()> {
     let (disk, programs) = (Tree::node(), staged(programs));
     let applied: Applied = state::load(&disk)?;
     // The rollout of an earlier run may have come here since they were staged.
@@ -63,7 +44,7 @@ pub fn upgrade(Upgrade { bundle, secrets, control_plane, programs }: &Upgrade, l
 }
 
 /// Leaves the restored data beside etcd's own, for the bootstrap that follows.
-pub fn restore(Restore { bundle, files, programs, snapshot, .. }: &Restore, live: &Live) -> Result<()> {
+pub fn restore(RehearseRestore { bundle, files, programs, snapshot, .. }: &RehearseRestore, live: &Live) -> Result<()> {
     let (disk, programs) = (Tree::node(), staged(programs));
     let kubeadm = Kubeadm::new(&live.identity).at(programs.get("kubeadm"));
     let snapshot =

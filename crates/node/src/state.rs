@@ -1,32 +1,14 @@
 //! What a node remembers, under /var/lib/kubeplumb.
 
 use std::collections::BTreeMap;
-use std::net::IpAddr;
 
 use anyhow::{Context, Result};
 use kubeplumb_protocol::Bundle;
 use kubeplumb_protocol::format::Document;
-use kubeplumb_protocol::paths::STATE;
+use kubeplumb_protocol::paths::{INSTALLED, STATE};
 use serde::{Deserialize, Serialize};
 
-use crate::disk::{Disk, DiskFile};
-
-/// Given over the bootstrap channel, and never taken from the API.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Identity {
-    pub name: String,
-    pub group: String,
-    pub address: IpAddr,
-    /// Only on a cloud.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub provider_id: Option<String>,
-}
-
-impl Document for Identity {
-    const NAME: &'static str = "identity";
-    const FORMAT: u32 = 1;
-}
+use crate::disk::{Disk, DiskFile, Tree};
 
 /// It is replaced in the same transaction as the files that it describes.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -74,4 +56,17 @@ pub fn is_held(disk: &dyn Disk) -> bool {
 
 pub fn set_held(disk: &dyn Disk, held: bool) -> Result<()> {
     Ok(if held { disk.write(HOLD, &DiskFile::private([])) } else { disk.remove(HOLD) }?)
+}
+
+/// Comes before the file is made, so that a reset finds it whatever happens.
+pub(crate) fn note_installed(path: &str) -> Result<()> {
+    let lines: String = installed()?.iter().map(String::as_str).chain([path]).map(|line| format!("{line}\n")).collect();
+    Ok(Tree::node().replace(INSTALLED, &DiskFile::private(lines))?)
+}
+
+pub(crate) fn installed() -> Result<Vec<String>> {
+    if !Tree::node().exists(INSTALLED) {
+        return Ok(Vec::new());
+    }
+    Ok(fs_err::read_to_string(INSTALLED)?.lines().map(String::from).collect())
 }

@@ -7,7 +7,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use kubeplumb_node::change::{self, Host, Plan, SysctlChange, Work};
+use kubeplumb_node::change::Plan;
+use kubeplumb_node::change::{self, Host, SysctlChange, Work};
 use kubeplumb_node::disk::{Disk, DiskFile, Tree};
 use kubeplumb_node::live::Baseline;
 use kubeplumb_protocol::{Component, Reader, TrialOutcome, paths};

@@ -1,7 +1,8 @@
 //! A failed change of etcd's minor version goes back only if the new etcd has not opened the data.
 
 use anyhow::{Result, bail, ensure};
-use kubeplumb_node::change::{self, Host, Plan, Work};
+use kubeplumb_node::change::Plan;
+use kubeplumb_node::change::{self, Host, Work};
 use kubeplumb_node::disk::{Disk, DiskFile, Tree};
 use kubeplumb_node::etcd;
 use kubeplumb_protocol::{Component, Reader, paths};

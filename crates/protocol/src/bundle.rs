@@ -31,6 +31,7 @@ impl Bundle {
     /// Kubernetes refuses a ConfigMap or Secret that holds more.
     pub const MAX_BYTES: usize = 1 << 20;
     pub const VERSION: &str = "kubernetes";
+    pub const ENCRYPTION: &str = "apiServer.flags.encryption-provider-config";
     pub const ETCD_TAG: &str = "images.etcdTag";
 
     /// A stored bundle must encode to the bytes that were signed, so a later field is left out while it is empty.

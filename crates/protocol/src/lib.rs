@@ -1,4 +1,4 @@
-//! What a node is given, and how its settings are judged.
+//! What the command line, the controller and the nodes store and send to each other.
 
 mod bundle;
 pub mod change;
@@ -6,23 +6,37 @@ pub mod cloud;
 pub mod compare;
 pub mod containerd;
 mod digest;
+mod envelope;
 pub mod format;
 mod gates;
+mod identity;
+pub mod image_archive;
+mod join_config;
 mod observation;
 pub mod paths;
 mod reader;
+mod release;
+pub mod request;
 mod secrets;
 mod setting;
-mod version;
+mod signing;
+mod trust;
+pub mod version;
 
 pub use bundle::{Bundle, BundleRef, Content, File, Taint, base64_text};
 pub use digest::{file_digest, sha256};
+pub use envelope::{Envelope, Signed};
 pub use gates::{Gates, Trial, TrialOutcome};
+pub use identity::Identity;
+pub use join_config::JoinConfig;
 pub use kubeplumb_catalog::Component;
 pub use observation::{Drift, DriftKind, Observation, Repair, Verdict};
 pub use reader::{Reader, leaves_election};
+pub use release::{Budget, Program, Release, ReleaseFormat, RolloutStrategy, SignerChange};
 pub use secrets::{SecretValue, Secrets};
 pub use setting::{Disruption, Probe, Setting, plain};
+pub use signing::{Signer, SigningKey, random_hex};
+pub use trust::{Refusal, Trust};
 pub use version::{bare_version, etcd_version};
 
 /// On each Node. A kubelet can set no label with this prefix.

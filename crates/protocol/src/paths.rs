@@ -31,6 +31,10 @@ pub const STATE_COPY: &str = "/var/lib/kubeplumb/cluster-state.json";
 pub const INSTALLED: &str = "/var/lib/kubeplumb/installed";
 /// On a cloud's control-plane node: what new workers fetch, by digest.
 pub const ARTIFACTS: &str = "/var/lib/kubeplumb/shelf";
+/// Large files wait here under their digests, until a signed release or a bootstrap names them.
+pub const STAGED: &str = "/var/lib/kubeplumb/staged";
+/// It exists once the machine is a node.
+pub const JOINED: &str = "/var/lib/kubeplumb/joined";
 pub const KUBELET_ROOT: &str = "/var/lib/kubelet";
 /// First in containerd's PATH while there is an emptyDir quota.
 pub const QUOTA_HOOKS: &str = "/usr/local/libexec/kubeplumb";

@@ -1,3 +1,19 @@
+use semver::Version;
+
+/// This program's. It is kept behind a label, so that it can be found in a binary that cannot be run.
+pub fn own() -> &'static str {
+    const LABEL: &str = "kubeplumb-version=";
+    &std::hint::black_box(concat!("kubeplumb-version=", env!("CARGO_PKG_VERSION")))[LABEL.len()..]
+}
+
+pub fn is_newer(version: &str, than: &str) -> bool {
+    matches!((Version::parse(version), Version::parse(than)), (Ok(version), Ok(than)) if version > than)
+}
+
+pub fn minor(version: &str) -> u64 {
+    Version::parse(version).map_or(0, |version| version.minor)
+}
+
 /// `1.34.3`, from a version as a Kubernetes program prints it: `Kubernetes v1.34.3+vendor` or `v1.34.3-dirty`.
 pub fn bare_version(printed: &str) -> &str {
     let version = printed.trim().trim_start_matches("Kubernetes ").trim_start_matches('v');

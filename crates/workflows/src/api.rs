@@ -1,7 +1,5 @@
 //! The operator's connection to the API, for code that blocks.
 
-mod failure;
-
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Mutex;
 use std::thread::sleep;
@@ -11,11 +9,14 @@ use anyhow::{Context, Result};
 use backon::BlockingRetryable;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
-use kubeplumb_cluster::{NodeInfo, Proof, ReleaseHistory, challenge, jitter, members};
+use kubeplumb_cluster::backoff::pauses;
+use kubeplumb_cluster::failure::{Failure, readable};
+use kubeplumb_cluster::{NodeInfo, Proof, ReleaseHistory, challenge, jitter, list_nodes};
+use kubeplumb_plan::Snapshot;
 use tokio::runtime::Runtime;
 
-use self::failure::{Failure, Refusal};
-
+/// For a machine that has only just booted or joined.
+pub const STARTUP: Duration = Duration::from_secs(180);
 const TIMEOUT: Duration = Duration::from_secs(90);
 const RETRY_TIMEOUT: Duration = Duration::from_secs(120);
 /// How long an API server that has just started may deny what it will allow.
@@ -32,12 +33,6 @@ pub struct Api {
 struct Seen {
     success: bool,
     last_outage: Option<Instant>,
-}
-
-/// The cluster at one moment.
-pub struct Snapshot {
-    pub members: Vec<NodeInfo>,
-    pub history: ReleaseHistory,
 }
 
 impl Api {
@@ -114,16 +109,16 @@ impl Api {
     /// Believes the signers that the control plane's nodes have pinned.
     pub fn snapshot(&self) -> Result<Snapshot> {
         let read = async |client: &Client| {
-            let members = members(client).await.context("cannot reach the cluster's API")?;
-            let control_plane = members.iter().filter(|member| member.is_control_plane());
-            if let Some(NodeInfo { name, .. }) = control_plane.clone().find(|member| member.is_too_new) {
+            let nodes = list_nodes(client).await.context("cannot reach the cluster's API")?;
+            let control_plane = nodes.iter().filter(|node| node.is_control_plane());
+            if let Some(NodeInfo { name, .. }) = control_plane.clone().find(|node| node.is_too_new) {
                 anyhow::bail!(kubeplumb_cluster::NeedsNewer(format!("the report of {name}")));
             }
             let pinned = control_plane
-                .filter_map(|member| Some((&member.report.as_ref()?.trust, member.ready)))
+                .filter_map(|node| Some((&node.report.as_ref()?.trust, node.ready)))
                 .max_by_key(|(trust, ready)| (trust.sequence, *ready))
                 .context("no control-plane node has a report from kubeplumb's agent; `kubeplumb apply --adopt` takes over a kubeadm cluster")?;
-            anyhow::Ok(Snapshot { history: ReleaseHistory::read(client, pinned.0).await?, members })
+            anyhow::Ok(Snapshot { history: ReleaseHistory::read(client, pinned.0).await?, nodes })
         };
         self.call(read)
     }
@@ -138,38 +133,12 @@ impl Api {
         nodes: impl IntoIterator<Item = &'a NodeInfo>,
         trial: bool,
     ) -> Result<BTreeMap<String, Proof>> {
-        let with_agent = nodes.into_iter().filter(|member| member.report.is_some());
-        let names: BTreeSet<String> = with_agent.map(|member| member.name.clone()).collect();
+        let with_agent = nodes.into_iter().filter(|node| node.report.is_some());
+        let names: BTreeSet<String> = with_agent.map(|node| node.name.clone()).collect();
         self.call_within(TIMEOUT + jitter::exchange(names.len()), async |client| {
             challenge::ask(client, &names, trial).await
         })
     }
-}
-
-pub fn is_outage(error: &anyhow::Error) -> bool {
-    Failure::of(error) == Failure::Outage
-}
-
-/// kube prints a refusal as its whole Status object.
-pub fn readable(error: anyhow::Error) -> anyhow::Error {
-    match error.downcast_ref() {
-        Some(kube::Error::Api(status)) => Refusal(status.clone()).into(),
-        _ => error,
-    }
-}
-
-/// Between two looks at something that has been awaited since then. It is short at first, so that little time is lost.
-pub fn pause(since: Instant) -> Duration {
-    (since.elapsed() / 10).clamp(Duration::from_millis(50), Duration::from_millis(250))
-}
-
-fn pauses(time_limit: Duration) -> impl backon::Backoff {
-    let began = Instant::now();
-    std::iter::from_fn(move || (began.elapsed() < time_limit).then(|| pause(began)))
-}
-
-pub fn retry<T>(time_limit: Duration, attempt: impl FnMut() -> Result<T>) -> Result<T> {
-    attempt.retry(pauses(time_limit)).sleep(sleep).call()
 }
 
 #[cfg(test)]

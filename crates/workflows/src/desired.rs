@@ -1,49 +1,23 @@
-//! What a spec asks of the cluster, as bundles and the terms of a release.
+//! Renders a spec for the planner, with the files, secrets and facts that it names.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::ffi::OsStringExt;
 
 use anyhow::{Context, Result};
 use kubeplumb_clouds::Found;
-use kubeplumb_cluster::{Budget, NodeInfo, RolloutStrategy, Signer, store};
-use kubeplumb_infra::{Layout, NO_ENDPOINT_YET, archive_images};
-use kubeplumb_protocol::{Component, Gates};
+use kubeplumb_cluster::{NodeInfo, store};
+use kubeplumb_infra::{Layout, NO_ENDPOINT_YET};
+use kubeplumb_plan::version::newest_running;
+use kubeplumb_plan::{Desired, ENDPOINT, InvalidSpec, PROVIDER, Snapshot, VERSION, diagnosis};
+use kubeplumb_protocol::image_archive::archive_images;
+use kubeplumb_protocol::{Budget, Component, Gates, RolloutStrategy, file_digest};
 use kubeplumb_render::{CloudFacts, Facts, Rendered};
 use kubeplumb_spec::{FileSource, KUBELET_CA_FLAG, MaxUnavailable, Plugin, Provider, SERVING_CERTIFICATES, Spec};
 use kubeplumb_syntax::{Diagnostic, Location};
 
-use crate::api::{Api, Snapshot};
-use crate::cloud::config::Config;
-use crate::{Site, cloud, diagnosis, version};
-
-pub(crate) const VERSION: &str = kubeplumb_protocol::Bundle::VERSION;
-pub(crate) const ENDPOINT: &str = "controlPlane.endpoint";
-pub(crate) const PROVIDER: &str = "provider";
-
-#[derive(Debug, thiserror::Error)]
-#[error("the spec has {} error(s), so nothing was changed", .0.len())]
-pub struct InvalidSpec(pub Vec<Diagnostic>);
-
-impl InvalidSpec {
-    pub(crate) fn unless_empty(findings: Vec<Diagnostic>) -> Result<(), Self> {
-        if findings.is_empty() { Ok(()) } else { Err(Self(findings)) }
-    }
-}
-
-pub(crate) struct Desired {
-    pub groups: BTreeMap<String, Rendered>,
-    pub fixed: BTreeMap<String, String>,
-    pub strategy: RolloutStrategy,
-    pub gates: Gates,
-    /// `None` keeps the present ones.
-    pub signers: Option<BTreeSet<Signer>>,
-    /// The cloud config names something that the cloud has yet to make.
-    pub awaits_cloud: bool,
-    /// The API server is to verify kubelets' certificates, but in a later release, since some have none yet.
-    pub awaits_kubelets: bool,
-    /// For a viewer, who has neither the salt nor the secret files: those hold stand-ins.
-    pub lacks_secrets: bool,
-}
+use crate::ClusterHandle;
+use crate::api::Api;
+use crate::cloud_config::Config;
 
 /// What bundles are made from, beside the spec and what is fixed.
 #[derive(Clone, Copy)]
@@ -52,118 +26,108 @@ pub(crate) struct Private<'a> {
     pub found: &'a Found,
 }
 
-impl Desired {
-    pub fn new(spec: &Spec, version: &str, endpoint: &str, Private { salt, found }: Private) -> Result<Self> {
-        let mut images = BTreeMap::new();
-        for archive in &spec.image_archives {
-            let names = archive_images(&archive.value).map_err(|error| {
-                let help = "name an archive as `docker save` or `ctr images export` writes it";
-                InvalidSpec(vec![Diagnostic::error("image-archive", archive.at.clone(), format!("{error:#}"), help)])
-            })?;
-            let digest = kubeplumb_node::programs::file_digest(&archive.value)?;
-            images.extend(names.into_iter().map(|name| (name, digest.clone())));
+pub(crate) fn render(spec: &Spec, version: &str, endpoint: &str, Private { salt, found }: Private) -> Result<Desired> {
+    let mut images = BTreeMap::new();
+    for archive in &spec.image_archives {
+        let names = archive_images(&archive.value).map_err(|error| {
+            let help = "name an archive as `docker save` or `ctr images export` writes it";
+            InvalidSpec(vec![Diagnostic::error("image-archive", archive.at.clone(), format!("{error:#}"), help)])
+        })?;
+        let digest = file_digest(&archive.value)?;
+        images.extend(names.into_iter().map(|name| (name, digest.clone())));
+    }
+    let (config, add_ons) = (Config::new(spec, found)?, |secret: &str| kubeplumb_clouds::add_ons(spec, secret));
+    let awaits_cloud = config.as_ref().is_some_and(|config| config.is_open);
+    let cloud = config.map(|config| cloud_facts(spec, config.text, config.keys, &add_ons));
+    let offline = offline_facts(spec, version, endpoint);
+    let facts = Facts {
+        images,
+        cloud,
+        salt,
+        read_secret: if salt.is_empty() { offline.read_secret } else { &read_secret },
+        ..offline
+    };
+    let max_unavailable = match spec.rollout.max_unavailable {
+        MaxUnavailable::Count(count) => Budget::Count(count),
+        MaxUnavailable::Percent(percent) => Budget::Percent(percent),
+    };
+    Ok(Desired {
+        groups: kubeplumb_render::render(spec, &facts).map_err(InvalidSpec)?,
+        fixed: fixed(spec, version, endpoint),
+        strategy: RolloutStrategy { max_unavailable, timeout_seconds: spec.rollout.timeout.as_secs() },
+        gates: Gates {
+            soak_seconds: spec.rollout.soak.as_secs(),
+            workloads: spec.rollout.workloads.clone(),
+            urls: spec.rollout.urls.clone(),
+        },
+        signers: spec.signers.as_ref().map(|keys| keys.iter().map(|key| key.parse()).collect()).transpose()?,
+        awaits_cloud,
+        lacks_secrets: salt.is_empty(),
+        ..Desired::default()
+    })
+}
+
+/// For a cluster that runs: it keeps its salt, and all that was fixed when it was made.
+pub(crate) fn for_cluster(spec: &Spec, cluster: &ClusterHandle, api: &Api, snapshot: &Snapshot) -> Result<Desired> {
+    let (fixed, salt, found) = match cluster.home.record()? {
+        Some(record) if cluster.has_kubeconfig() && matches!(api.call(store::salt), Ok(None)) => {
+            (record.fixed, String::new(), Found::default())
         }
-        let (config, add_ons) = (Config::new(spec, found)?, |secret: &str| kubeplumb_clouds::add_ons(spec, secret));
-        let awaits_cloud = config.as_ref().is_some_and(|config| config.is_open);
-        let cloud = config.map(|config| cloud_facts(spec, config.text, config.keys, &add_ons));
-        let offline = offline_facts(spec, version, endpoint);
-        let facts = Facts {
-            images,
-            cloud,
-            salt,
-            read_secret: if salt.is_empty() { offline.read_secret } else { &read_secret },
-            ..offline
-        };
-        let max_unavailable = match spec.rollout.max_unavailable {
-            MaxUnavailable::Count(count) => Budget::Count(count),
-            MaxUnavailable::Percent(percent) => Budget::Percent(percent),
-        };
-        Ok(Self {
-            groups: kubeplumb_render::render(spec, &facts).map_err(InvalidSpec)?,
-            fixed: fixed(spec, version, endpoint),
-            strategy: RolloutStrategy { max_unavailable, timeout_seconds: spec.rollout.timeout.as_secs() },
-            gates: Gates {
-                soak_seconds: spec.rollout.soak.as_secs(),
-                workloads: spec.rollout.workloads.clone(),
-                urls: spec.rollout.urls.clone(),
-            },
-            signers: spec.signers.as_ref().map(|keys| keys.iter().map(|key| key.parse()).collect()).transpose()?,
-            awaits_cloud,
-            awaits_kubelets: false,
-            lacks_secrets: salt.is_empty(),
-        })
-    }
-
-    /// For a cluster that runs: it keeps its salt, and all that was fixed when it was made.
-    pub fn for_cluster(spec: &Spec, site: &Site, api: &Api, snapshot: &Snapshot) -> Result<Self> {
-        let (fixed, salt, found) = match site.record()? {
-            Some(record) if site.has_kubeconfig() && matches!(api.call(store::salt), Ok(None)) => {
-                (record.fixed, String::new(), Found::default())
-            }
-            Some(record) => (record.fixed, record.salt, cloud::known(site)?),
-            None => {
-                let newest = snapshot.history.newest();
-                let newest = newest.context("the cluster has no genuine release; apply with access to its machines")?;
-                let salt = api.call(store::salt)?;
-                let found = if salt.is_some() { cloud::shared(spec, api)? } else { Found::default() };
-                (newest.fixed.clone(), salt.unwrap_or_default(), found)
-            }
-        };
-        let (version, sooner) = (version::chosen(spec, site, snapshot)?, until_kubelets_serve(spec, snapshot));
-        let desired =
-            Self::at_version(sooner.as_ref().unwrap_or(spec), &version, fixed, Private { salt: &salt, found: &found })?;
-        Ok(Self { awaits_kubelets: sooner.is_some(), ..desired })
-    }
-
-    pub fn at_version(
-        spec: &Spec,
-        version: &str,
-        mut present: BTreeMap<String, String>,
-        private: Private,
-    ) -> Result<Self> {
-        present.insert(VERSION.into(), version.into());
-        Self::keeping(spec, &present, private)
-    }
-
-    pub fn keeping(spec: &Spec, present: &BTreeMap<String, String>, private: Private) -> Result<Self> {
-        let runs = present.get(VERSION).context("the cluster's version is not on record")?;
-        let asked = spec.kubernetes.to_string();
-        let version = if runs.starts_with(&format!("{asked}.")) { runs } else { &asked };
-        let endpoint = endpoint(spec, present);
-        let refusal = |(name, wanted): (&String, &String)| {
-            let was = present.get(name).filter(|was| *was != wanted)?;
-            let in_group = name.strip_prefix("controlPlane.").and_then(|name| spec.groups[0].origins.get(name));
-            let at = spec.declared.get(name).or(in_group.map(|origin| &origin.at)).or(spec.declared.get(VERSION));
-            Some(Diagnostic::error(
-                "fixed-at-creation",
-                at.cloned().unwrap_or_else(|| Location::line("", 1)),
-                format!("{name} cannot change from `{was}` to `{wanted}` once the cluster exists"),
-                "put the old value back, or destroy the cluster and apply again",
-            ))
-        };
-        let refusals: Vec<_> = fixed(spec, version, &endpoint).iter().filter_map(refusal).collect();
-        if refusals.is_empty() {
-            Self::new(spec, version, &endpoint, private)
-        } else {
-            Err(InvalidSpec(refusals).into())
+        Some(record) => (record.fixed, record.salt, cluster.cloud_facts()?),
+        None => {
+            let newest = snapshot.history.newest();
+            let newest = newest.context("the cluster has no genuine release; apply with access to its machines")?;
+            let salt = api.call(store::salt)?;
+            let found = if salt.is_some() && spec.provider.cloud().is_some() {
+                Found(api.call(store::cloud_facts)?)
+            } else {
+                Found::default()
+            };
+            (newest.fixed.clone(), salt.unwrap_or_default(), found)
         }
-    }
+    };
+    let published = snapshot.history.newest().map(|release| release.kubernetes());
+    let known = newest_running(&snapshot.nodes).into_iter().chain(published);
+    let (version, sooner) = (cluster.version(spec, known)?, until_kubelets_serve(spec, snapshot));
+    let desired = at_version(sooner.as_ref().unwrap_or(spec), &version, fixed, Private { salt: &salt, found: &found })?;
+    Ok(Desired { awaits_kubelets: sooner.is_some(), ..desired })
+}
 
-    /// The longest that one node's turn may take.
-    pub fn turn_seconds(&self) -> u64 {
-        self.strategy.timeout_seconds + 2 * self.gates.soak_seconds
-    }
+pub(crate) fn at_version(
+    spec: &Spec,
+    version: &str,
+    mut present: BTreeMap<String, String>,
+    private: Private,
+) -> Result<Desired> {
+    present.insert(VERSION.into(), version.into());
+    keeping(spec, &present, private)
+}
 
-    pub fn version(&self) -> &str {
-        &self.fixed[VERSION]
-    }
+pub(crate) fn keeping(spec: &Spec, present: &BTreeMap<String, String>, private: Private) -> Result<Desired> {
+    let runs = present.get(VERSION).context("the cluster's version is not on record")?;
+    let asked = spec.kubernetes.to_string();
+    let version = if runs.starts_with(&format!("{asked}.")) { runs } else { &asked };
+    let endpoint = endpoint(spec, present);
+    let refusal = |(name, wanted): (&String, &String)| {
+        let was = present.get(name).filter(|was| *was != wanted)?;
+        let in_group = name.strip_prefix("controlPlane.").and_then(|name| spec.groups[0].origins.get(name));
+        let at = spec.declared.get(name).or(in_group.map(|origin| &origin.at)).or(spec.declared.get(VERSION));
+        Some(Diagnostic::error(
+            "fixed-at-creation",
+            at.cloned().unwrap_or_else(|| Location::line("", 1)),
+            format!("{name} cannot change from `{was}` to `{wanted}` once the cluster exists"),
+            "put the old value back, or destroy the cluster and apply again",
+        ))
+    };
+    let refusals: Vec<_> = fixed(spec, version, &endpoint).iter().filter_map(refusal).collect();
+    if refusals.is_empty() { render(spec, version, &endpoint, private) } else { Err(InvalidSpec(refusals).into()) }
 }
 
 /// The spec without the flag that would cut the API server off from a kubelet which still signs its own certificate.
-fn until_kubelets_serve(spec: &Spec, Snapshot { members, history }: &Snapshot) -> Option<Spec> {
+fn until_kubelets_serve(spec: &Spec, Snapshot { nodes, history }: &Snapshot) -> Option<Spec> {
     spec.components[&Component::ApiServer].flags.get(KUBELET_CA_FLAG)?;
-    let stays = |member: &&NodeInfo| !member.is_down() && spec.groups.iter().any(|group| group.name == member.group);
-    let names: BTreeSet<_> = members.iter().filter(stays).flat_map(|it| &it.report).map(|it| &it.bundle).collect();
+    let stays = |node: &&NodeInfo| !node.is_down() && spec.groups.iter().any(|group| group.name == node.group);
+    let names: BTreeSet<_> = nodes.iter().filter(stays).flat_map(|it| &it.report).map(|it| &it.bundle).collect();
     let bundles: Vec<_> = names.into_iter().filter_map(|name| history.bundle_named(name).ok()).collect();
     let verifies = bundles.iter().any(|it| it.settings.contains_key(&format!("apiServer.flags.{KUBELET_CA_FLAG}")));
     let serve = bundles.iter().all(|it| it.settings.get(SERVING_CERTIFICATES).is_some_and(|it| it.declared == true));
@@ -173,11 +137,12 @@ fn until_kubelets_serve(spec: &Spec, Snapshot { members, history }: &Snapshot) -
 }
 
 /// Reads no secret and asks no provider.
-pub fn render_offline(spec: &Spec, site: Option<&Site>) -> Result<BTreeMap<String, Rendered>, InvalidSpec> {
+pub fn render_offline(spec: &Spec, cluster: Option<&ClusterHandle>) -> Result<BTreeMap<String, Rendered>, InvalidSpec> {
     let asked = spec.kubernetes.to_string();
-    let present = site.and_then(|site| site.record().ok()?).map(|record| record.fixed).unwrap_or_default();
+    let present =
+        cluster.and_then(|cluster| cluster.home.record().ok()?).map(|record| record.fixed).unwrap_or_default();
     let version = present.get(VERSION).filter(|runs| runs.starts_with(&format!("{asked}."))).unwrap_or(&asked);
-    let found = site.and_then(|site| cloud::known(site).ok()).unwrap_or_default();
+    let found = cluster.and_then(|cluster| cluster.cloud_facts().ok()).unwrap_or_default();
     let add_ons = |secret: &str| kubeplumb_clouds::add_ons(spec, secret);
     let cloud = Config::new(spec, &found)?.map(|config| cloud_facts(spec, config.masked, config.keys, &add_ons));
     let facts = Facts { cloud, ..offline_facts(spec, version, &endpoint(spec, &present)) };

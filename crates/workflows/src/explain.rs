@@ -10,8 +10,7 @@ use kubeplumb_syntax::{Location, Sourced, suggest};
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::desired::Desired;
-use crate::{Site, verify};
+use crate::{ClusterHandle, desired, verify};
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -46,19 +45,19 @@ pub struct OnNode {
     pub seen: Observation,
 }
 
-pub fn run(spec: &Spec, site: &Site, name: &str, only: Option<&str>) -> Result<Explanation> {
-    let (api, snapshot) = site.open()?;
-    let desired = Desired::for_cluster(spec, site, &api, &snapshot)?;
+pub fn run(spec: &Spec, cluster: &ClusterHandle, name: &str, only: Option<&str>) -> Result<Explanation> {
+    let (api, snapshot) = cluster.open()?;
+    let desired = desired::for_cluster(spec, cluster, &api, &snapshot)?;
     let chosen = |member: &&NodeInfo| only.is_none_or(|only| member.name == only);
-    let members: Vec<&NodeInfo> = snapshot.members.iter().filter(chosen).collect();
-    let all: Vec<&str> = snapshot.members.iter().map(|member| member.name.as_str()).collect();
-    ensure!(!members.is_empty(), "there is no node `{}`; the nodes are {}", only.unwrap_or_default(), all.join(", "));
+    let nodes: Vec<&NodeInfo> = snapshot.nodes.iter().filter(chosen).collect();
+    let all: Vec<&str> = snapshot.nodes.iter().map(|member| member.name.as_str()).collect();
+    ensure!(!nodes.is_empty(), "there is no node `{}`; the nodes are {}", only.unwrap_or_default(), all.join(", "));
 
     let built_in_default = built_in_default(spec, name);
     let declared_in = |group: &str| desired.groups.get(group)?.bundle.settings.get(name);
-    let proofs = api.challenge(members.iter().copied().filter(|member| declared_in(&member.group).is_some()))?;
+    let proofs = api.challenge(nodes.iter().copied().filter(|member| declared_in(&member.group).is_some()))?;
     let mut groups = Vec::new();
-    for group in spec.groups.iter().filter(|group| only.is_none() || members[0].group == group.name) {
+    for group in spec.groups.iter().filter(|group| only.is_none() || nodes[0].group == group.name) {
         let Some(setting) = declared_in(&group.name) else { continue };
         let on_node = |member: &&NodeInfo| {
             let proof = proofs.get(&member.name);
@@ -78,7 +77,7 @@ pub fn run(spec: &Spec, site: &Site, name: &str, only: Option<&str>) -> Result<E
             overrode: origin.and_then(|origin| origin.overrode.clone()),
             file: setting.file.clone(),
             read_by: setting.readers.iter().map(Reader::to_string).collect(),
-            nodes: members.iter().filter(|member| member.group == group.name).map(on_node).collect(),
+            nodes: nodes.iter().filter(|member| member.group == group.name).map(on_node).collect(),
         });
     }
     let known = || desired.groups.values().flat_map(|group| group.bundle.settings.keys()).map(String::as_str);

@@ -5,15 +5,16 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result};
 use jiff::Timestamp;
 use kubeplumb_cluster::names::CONTROL_PLANE;
-use kubeplumb_cluster::{Release, SignedRelease, store};
+use kubeplumb_cluster::{SignedRelease, store};
+use kubeplumb_plan::version::newest_running;
+use kubeplumb_plan::{Desired, etcd};
 use kubeplumb_protocol::change::differing;
-use kubeplumb_protocol::{Bundle, BundleRef, Gates};
+use kubeplumb_protocol::{Bundle, BundleRef, Release};
 use kubeplumb_render::Rendered;
 use serde::Serialize;
 
-use crate::desired::Desired;
-use crate::plan::{Basis, Plan, etcd};
-use crate::{Site, cloud, version};
+use crate::observe::{self, Basis, Evidence, Proposal};
+use crate::{ClusterHandle, cloud};
 
 #[derive(Debug, Serialize)]
 pub struct Past {
@@ -28,8 +29,8 @@ pub struct Past {
 }
 
 /// The newest first.
-pub fn list(site: &Site) -> Result<Vec<Past>> {
-    let history = site.open()?.1.history;
+pub fn list(cluster: &ClusterHandle) -> Result<Vec<Past>> {
+    let history = cluster.open()?.1.history;
     let past = |SignedRelease { release, signed }: &SignedRelease| Past {
         release: release.sequence,
         time: release.time,
@@ -42,16 +43,16 @@ pub fn list(site: &Site) -> Result<Vec<Past>> {
 }
 
 /// Without `to`, it is the newest earlier release that did not fail and has other settings.
-pub fn plan_rollback(site: &Site, to: Option<u64>) -> Result<(u64, Plan)> {
-    let (api, snapshot) = site.open()?;
+pub fn plan_rollback(cluster: &ClusterHandle, to: Option<u64>) -> Result<(u64, Proposal)> {
+    let (api, snapshot) = cluster.open()?;
     let history = &snapshot.history;
     let newest = history.newest().context("the cluster has no genuine release")?;
 
     // The newest release's version may be that of an upgrade which reached no node.
-    let version = version::newest_running(&snapshot.members).unwrap_or(newest.kubernetes());
+    let version = newest_running(&snapshot.nodes).unwrap_or(newest.kubernetes());
     let mut of_version = history.releases.iter().map(|entry| &entry.release).filter(|it| it.kubernetes() == version);
     // So may its etcd.
-    let etcds = etcd::running_images(&api, &snapshot.members)?;
+    let etcds = api.call(async |client| observe::etcd_images(client, &snapshot.nodes).await)?;
     let has_its_etcd = |release: &&Release| {
         let bundle = release.groups.get(CONTROL_PLANE).and_then(|reference| history.bundle(reference).ok());
         bundle.is_some_and(|bundle| etcds.values().any(|image| etcd::is_of(&bundle, image)))
@@ -86,22 +87,12 @@ pub fn plan_rollback(site: &Site, to: Option<u64>) -> Result<(u64, Plan)> {
     }
     let sequence = target.sequence;
     // The way back must not wait for a soak, or for a check that is failing.
-    let desired = Desired {
-        groups,
-        fixed: present.fixed.clone(),
-        strategy: newest.strategy,
-        gates: Gates::default(),
-        signers: None,
-        awaits_cloud: false,
-        awaits_kubelets: false,
-        lacks_secrets: false,
-    };
-    let mut plan = Plan::for_running(desired, Vec::new(), api, &snapshot, crate::plan::Evidence::Challenge)?;
-    plan.programs.clone_from(&present.programs);
-    if let Basis::Running(running) = &mut plan.basis {
-        running.summary = format!("rollback to {sequence}");
-    }
-    Ok((sequence, plan))
+    let (fixed, programs) = (present.fixed.clone(), present.programs.clone());
+    let desired = Desired { groups, fixed, programs, strategy: newest.strategy, ..Desired::default() };
+    let observed = observe::running(cluster, &api, &desired, &snapshot, &[], Evidence::Challenge)?;
+    let mut plan = kubeplumb_plan::plan(None, desired, observed)?;
+    plan.summary = format!("rollback to {sequence}");
+    Ok((sequence, Proposal { plan, basis: Basis::Running(api.into()) }))
 }
 
 /// Whether going back to `past` does anything, given that the groups and the `running` version stay.

@@ -8,9 +8,9 @@ use kubeplumb_cluster::operators;
 use rcgen::{CertificateParams, DistinguishedName, DnType, KeyPair};
 use serde_json::{Value, json};
 
-use crate::Site;
+use crate::ClusterHandle;
 use crate::api::Api;
-use crate::plan::author;
+use crate::operator::author;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Role {
@@ -19,18 +19,18 @@ pub enum Role {
 }
 
 /// The private key is made here, and only the result holds it.
-pub fn issue(site: &Site, role: Role, validity: Duration) -> Result<Value> {
-    let own = site.kubeconfig()?;
+pub fn issue(cluster: &ClusterHandle, role: Role, validity: Duration) -> Result<Value> {
+    let own = cluster.kubeconfig()?;
     let context = own.contexts.iter().find(|it| Some(&it.name) == own.current_context.as_ref());
     let name = context.and_then(|it| it.context.as_ref()).map(|it| it.cluster.clone()).unwrap_or_default();
-    let cluster = own.clusters.iter().find(|it| it.name == name).cloned().context("the kubeconfig names no cluster")?;
+    let entry = own.clusters.iter().find(|it| it.name == name).cloned().context("the kubeconfig names no cluster")?;
     let (api, operator) = (Api::new(own)?, author()?);
 
     let mut request = CertificateParams::default();
     request.distinguished_name = DistinguishedName::new();
     let user = match role {
         Role::Admin => {
-            let signer = site.signing_key()?.map(|key| key.signer());
+            let signer = cluster.home.signing_key()?.map(|key| key.signer());
             api.call(async |client| operators::bind_admin(client, &operator, signer.as_ref()).await)?
         }
         Role::Viewer => {
@@ -50,7 +50,7 @@ pub fn issue(site: &Site, role: Role, validity: Duration) -> Result<Value> {
     Ok(json!({
         "apiVersion": "v1",
         "kind": "Config",
-        "clusters": [cluster],
+        "clusters": [entry],
         "users": [{"name": user, "user": credentials}],
         "contexts": [{"name": context, "context": {"cluster": name, "user": user}}],
         "current-context": context,

@@ -1,26 +1,33 @@
-//! What each command does. Progress is reported as events. Only the warning that a request is retried is printed here.
+//! What each command does: it observes, has `kubeplumb_plan` decide, and acts.
+//!
+//! Progress is reported as events. Only the warning that a request is retried is printed here.
 
 pub mod adoption;
 mod api;
 pub mod apply;
 pub mod backup;
+mod bootstrap;
 pub mod cloud;
+mod cloud_config;
 pub mod desired;
-mod diagnosis;
 pub mod doctor;
 pub mod explain;
+mod handle;
 pub mod history;
+mod home;
 pub mod kubeconfig;
-pub mod on_node;
+pub mod observe;
+mod operator;
 pub mod pause;
-pub mod plan;
+mod preflight;
 mod progress;
 pub mod renew;
-mod site;
+pub mod restart;
+pub mod restore;
+pub mod saved_plan;
 pub mod status;
 pub mod verify;
-pub mod version;
 mod workloads;
 
+pub use handle::{Access, ClusterHandle, Guard};
 pub use progress::{Event, Progress};
-pub use site::{Access, Guard, Site};

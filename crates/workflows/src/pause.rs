@@ -1,12 +1,12 @@
 //! `pause` and `continue`.
 
 use anyhow::{Result, ensure};
-use kubeplumb_cluster::ReleaseFormat;
 use kubeplumb_cluster::rollout::Rollout;
+use kubeplumb_protocol::ReleaseFormat;
 use serde::Serialize;
 
-use crate::Site;
-use crate::plan::author;
+use crate::ClusterHandle;
+use crate::operator::author;
 
 #[derive(Serialize)]
 pub struct Paused {
@@ -15,9 +15,9 @@ pub struct Paused {
     pub changing: Vec<String>,
 }
 
-pub fn set(site: &Site, paused: bool) -> Result<Paused> {
+pub fn set(cluster: &ClusterHandle, paused: bool) -> Result<Paused> {
     let by = paused.then(author).transpose()?;
-    let (api, snapshot) = site.open()?;
+    let (api, snapshot) = cluster.open()?;
     ensure!(
         snapshot.history.newest().is_some_and(|release| release.format > ReleaseFormat::Plain),
         "the cluster's controller is of kubeplumb 0.2.0, which cannot pause; `kubeplumb apply` upgrades it"

@@ -1,3 +1,6 @@
+use anyhow::Result;
+use kubeplumb_infra::{Unreachable, each_in_parallel};
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Event<'a> {
     /// Of the cluster as a whole.
@@ -14,3 +17,18 @@ pub enum Event<'a> {
 }
 
 pub type Progress<'a> = &'a (dyn Fn(Event) + Sync);
+
+/// As `each_in_parallel`, with only a warning for a machine that is out of reach.
+pub fn on_reachable<T: Send>(
+    items: impl IntoIterator<Item = T>,
+    progress: Progress,
+    task: impl Fn(T) -> Result<()> + Sync,
+) -> Result<()> {
+    each_in_parallel(items, |item| match task(item) {
+        Err(error) if error.is::<Unreachable>() => {
+            progress(Event::Step(&format!("warning: {error:#}")));
+            Ok(())
+        }
+        done => done,
+    })
+}

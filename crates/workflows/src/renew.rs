@@ -2,17 +2,17 @@
 
 use anyhow::{Context, Result};
 use kubeplumb_cluster::names::CONTROL_PLANE;
-use kubeplumb_protocol::paths::{ADMIN_KUBECONFIG, PROGRAM};
+use kubeplumb_protocol::paths::ADMIN_KUBECONFIG;
+use kubeplumb_protocol::request::{InstallKubeletClient, IsKubeletLockedOut, IssueKubeletClient, Renew};
 use kubeplumb_spec::Spec;
 
-use crate::on_node::LOCKED_OUT;
-use crate::site::ADMIN;
-use crate::{Event, Progress, Site, apply};
+use crate::home::ADMIN;
+use crate::{ClusterHandle, Event, Progress, restart};
 
-pub fn run(spec: &Spec, site: &Site, progress: Progress) -> Result<()> {
-    let machines = site.machines()?;
+pub fn run(spec: &Spec, cluster: &ClusterHandle, progress: Progress) -> Result<()> {
+    let machines = cluster.machines()?;
     let names = machines.iter().map(|machine| machine.name.clone()).collect();
-    apply::start_machines(&names, spec, site, progress)?;
+    restart::start_machines(&names, spec, cluster, progress)?;
     let (control_plane, workers): (Vec<_>, Vec<_>) = machines.iter().partition(|it| it.group == CONTROL_PLANE);
 
     // One machine that is away must not keep the others locked out.
@@ -23,20 +23,23 @@ pub fn run(spec: &Spec, site: &Site, progress: Progress) -> Result<()> {
         progress(Event::NodeDone { name, outcome: outcome.unwrap_or("failed") });
         outcome.is_ok()
     };
-    let renew = |name: &str| site.output(name, &[PROGRAM, "node", "renew"]).map(|_| "renewed");
+    let renew = |name: &str| cluster.infra.connect(name)?.call(&Renew).map(|()| "renewed");
     let renewed: Vec<_> = control_plane.iter().filter(|it| attempt(&it.name, &|| renew(&it.name))).collect();
     if let Some(issuer) = renewed.first() {
-        site.save(ADMIN, &site.read_file(&issuer.name, ADMIN_KUBECONFIG)?)?;
+        let issuer = cluster.infra.connect(&issuer.name)?;
+        cluster.home.save(ADMIN, &issuer.read_file(ADMIN_KUBECONFIG)?)?;
         for name in workers.iter().map(|worker| &worker.name) {
             attempt(name, &|| {
-                if site.output(name, &[PROGRAM, "node", "kubelet-standing"])?.trim_ascii() != LOCKED_OUT.as_bytes() {
+                let host = cluster.infra.connect(name)?;
+                if !host.call(&IsKubeletLockedOut)? {
                     return Ok("its kubelet renews by itself");
                 }
-                let kubeconfig = site.output(&issuer.name, &[PROGRAM, "node", "issue", name])?;
-                site.feed(name, &[PROGRAM, "node", "install-client"], &kubeconfig[..]).map(|_| "renewed")
+                let kubeconfig = issuer.call(&IssueKubeletClient(name.clone()))?;
+                host.call(&InstallKubeletClient { kubeconfig }).map(|()| "renewed")
             });
         }
     }
     anyhow::ensure!(failures.is_empty(), failures.join("\n"));
-    apply::await_agents(&names, site, progress).context("the certificates are renewed, but the cluster is not back")
+    restart::await_agents(&names, cluster, progress)
+        .context("the certificates are renewed, but the cluster is not back")
 }

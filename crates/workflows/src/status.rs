@@ -8,11 +8,11 @@ use kubeplumb_cluster::health::{self, Parts};
 use kubeplumb_cluster::names::CONTROL_PLANE;
 use kubeplumb_cluster::rollout::{Halt, Rollout, Step};
 use kubeplumb_cluster::{NodeInfo, State};
+use kubeplumb_plan::Snapshot;
 use kubeplumb_spec::Spec;
 use serde::Serialize;
 
-use crate::api::Snapshot;
-use crate::{Site, verify};
+use crate::{ClusterHandle, verify};
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -81,15 +81,15 @@ impl Status {
 }
 
 /// Without a spec it cannot tell that a node is missing.
-pub fn run(spec: Option<&Spec>, site: &Site) -> Result<Status> {
-    let (api, Snapshot { members, history }) = site.open()?;
+pub fn run(spec: Option<&Spec>, cluster: &ClusterHandle) -> Result<Status> {
+    let (api, Snapshot { nodes, history }) = cluster.open()?;
     let release = history.newest().context("the cluster has no genuine release; `kubeplumb apply` publishes one")?;
     let rollout = Some(history.rollout.clone()).filter(|rollout| rollout.release == release.sequence);
     let rollout = rollout.unwrap_or_else(|| Rollout { release: release.sequence, ..Rollout::default() });
-    let mut absent = spec.map(|spec| verify::too_few(spec, &members)).unwrap_or_default();
+    let mut absent = spec.map(|spec| verify::too_few(spec, &nodes)).unwrap_or_default();
     if let Some(spec) = spec.filter(|_| !absent.is_empty()) {
         // Only the hosts or the cloud know the names, and either may be out of reach.
-        absent = verify::absent(spec, site, &members).ok().filter(|named| !named.is_empty()).unwrap_or(absent);
+        absent = verify::absent(spec, cluster, &nodes).ok().filter(|named| !named.is_empty()).unwrap_or(absent);
     }
 
     let mut refused = BTreeSet::from_iter(history.refusal.iter().chain(&history.rollout.refusal).cloned());
@@ -98,13 +98,13 @@ pub fn run(spec: Option<&Spec>, site: &Site) -> Result<Status> {
         release
             .groups
             .keys()
-            .chain(members.iter().map(|member| &member.group))
+            .chain(nodes.iter().map(|member| &member.group))
             .chain(absent.iter().map(|(_, group)| group)),
     );
     let group = |name: &String| Group {
         name: name.clone(),
         bundle: release.groups.get(name).map(|bundle| bundle.name()),
-        nodes: members
+        nodes: nodes
             .iter()
             .filter(|member| member.group == *name)
             .map(|member| node(member, &rollout))
@@ -124,8 +124,8 @@ pub fn run(spec: Option<&Spec>, site: &Site) -> Result<Status> {
         kubernetes: release.kubernetes().into(),
         release: release.sequence,
         refused: refused.into_iter().collect(),
-        faults: api.call(async |client| health::faults(client, Parts::of(&release.fixed), &members).await)?,
-        certificates_expire: members.iter().filter_map(|member| member.report.as_ref()?.certificates_expire).min(),
+        faults: api.call(async |client| health::faults(client, Parts::of(&release.fixed), &nodes).await)?,
+        certificates_expire: nodes.iter().filter_map(|member| member.report.as_ref()?.certificates_expire).min(),
         groups,
         rollout: RolloutStatus {
             state,

@@ -1,19 +1,21 @@
 //! Holds what the spec declares against what the agents observe now.
 
+pub(crate) mod cloud;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use kubeplumb_cluster::health::{self, Parts};
 use kubeplumb_cluster::trial::Awaited;
 use kubeplumb_cluster::{NodeInfo, Proof, challenge};
+use kubeplumb_plan::Desired;
 use kubeplumb_protocol::compare::equivalent;
 use kubeplumb_protocol::{Bundle, Drift, Observation, Verdict};
 use kubeplumb_spec::{Group, Spec};
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::desired::Desired;
-use crate::{Site, cloud, workloads};
+use crate::{ClusterHandle, desired, workloads};
 
 /// Stands for the node in a row about the cloud or its add-ons.
 pub const NO_NODE: &str = "(cloud)";
@@ -45,37 +47,36 @@ pub struct NodeDrift {
     pub drift: Drift,
 }
 
-pub fn run(spec: &Spec, site: &Site) -> Result<Verification> {
-    let (api, snapshot) = site.open()?;
-    let desired = Desired::for_cluster(spec, site, &api, &snapshot)?;
-    let proofs = api.challenge_with(&snapshot.members, true)?;
+pub fn run(spec: &Spec, cluster: &ClusterHandle) -> Result<Verification> {
+    let (api, snapshot) = cluster.open()?;
+    let desired = desired::for_cluster(spec, cluster, &api, &snapshot)?;
+    let proofs = api.challenge_with(&snapshot.nodes, true)?;
     // Nodes may have come and gone meanwhile, as by an autoscaler.
-    let asked: BTreeSet<&String> = snapshot.members.iter().map(|member| &member.name).collect();
-    let mut members = workloads::await_trials(&api, &proofs)?;
-    members.retain(|member| asked.contains(&member.name));
-    let mut verification = Verification::new(&desired, &members, &proofs, Awaited::default());
-    verification.add_absent(&desired, absent(spec, site, &members)?);
-    verification.faults =
-        api.retry(async |client| health::faults(client, Parts::of(&desired.fixed), &members).await)?;
-    verification.settings.extend(cloud::proof::of_add_ons(&desired, &api)?);
-    verification.settings.extend(cloud::proof::of_machines(spec, site)?);
+    let asked: BTreeSet<&String> = snapshot.nodes.iter().map(|node| &node.name).collect();
+    let mut nodes = workloads::await_trials(&api, &proofs)?;
+    nodes.retain(|node| asked.contains(&node.name));
+    let mut verification = Verification::new(&desired, &nodes, &proofs, Awaited::default());
+    verification.add_absent(&desired, absent(spec, cluster, &nodes)?);
+    verification.faults = api.retry(async |client| health::faults(client, Parts::of(&desired.fixed), &nodes).await)?;
+    verification.settings.extend(cloud::add_ons(&desired, &api)?);
+    verification.settings.extend(cloud::machines(spec, cluster)?);
     Ok(verification)
 }
 
 /// The declared nodes that the cluster lacks, each with its group.
-pub(crate) fn absent(spec: &Spec, site: &Site, members: &[NodeInfo]) -> Result<Vec<(String, String)>> {
-    let Some(listed) = (if site.is_remote()? { None } else { site.provider().listed(spec, &[])? }) else {
-        return Ok(too_few(spec, members));
+pub(crate) fn absent(spec: &Spec, cluster: &ClusterHandle, nodes: &[NodeInfo]) -> Result<Vec<(String, String)>> {
+    let Some(listed) = (if cluster.is_remote()? { None } else { cluster.infra.listed(&[])? }) else {
+        return Ok(too_few(spec, nodes));
     };
-    let present: BTreeSet<_> = members.iter().map(|member| (&member.name, &member.group)).collect();
+    let present: BTreeSet<_> = nodes.iter().map(|node| (&node.name, &node.group)).collect();
     let absent = listed.into_iter().filter(|host| host.is_bare || !present.contains(&(&host.name, &host.group)));
     Ok(absent.map(|host| (host.name, host.group)).collect())
 }
 
 /// As `absent`, by counting alone. The names are those that new machines would get.
-pub(crate) fn too_few(spec: &Spec, members: &[NodeInfo]) -> Vec<(String, String)> {
+pub(crate) fn too_few(spec: &Spec, nodes: &[NodeInfo]) -> Vec<(String, String)> {
     let of_group = |group: &Group| {
-        let taken: BTreeSet<&String> = members.iter().filter(|it| it.group == group.name).map(|it| &it.name).collect();
+        let taken: BTreeSet<&String> = nodes.iter().filter(|it| it.group == group.name).map(|it| &it.name).collect();
         let free = (1..).map(|n| format!("{}-{n}", group.name)).filter(|name| !taken.contains(name));
         let lacking = (group.fewest() as usize).saturating_sub(taken.len());
         free.take(lacking).map(|name| (name, group.name.clone())).collect::<Vec<_>>()
@@ -86,13 +87,13 @@ pub(crate) fn too_few(spec: &Spec, members: &[NodeInfo]) -> Vec<(String, String)
 impl Verification {
     pub(crate) fn new(
         desired: &Desired,
-        members: &[NodeInfo],
+        nodes: &[NodeInfo],
         proofs: &BTreeMap<String, Proof>,
         awaited: Awaited,
     ) -> Self {
         let mut verification = Self::default();
         for (group, rendered) in &desired.groups {
-            for node in members.iter().filter(|member| member.group == *group) {
+            for node in nodes.iter().filter(|node| node.group == *group) {
                 let proof = proofs.get(&node.name);
                 verification.add(&node.name, &rendered.bundle, &|setting, declared| judge(setting, declared, proof));
                 verification.settings.extend(workloads::observation(node, proof.is_some()).map(|seen| Row {
@@ -104,7 +105,7 @@ impl Verification {
                 }));
             }
         }
-        let present: BTreeSet<&String> = members.iter().map(|member| &member.name).collect();
+        let present: BTreeSet<&String> = nodes.iter().map(|node| &node.name).collect();
         for (node, proof) in proofs.iter().filter(|(node, _)| present.contains(node)) {
             verification.drift.extend(proof.drift.iter().cloned().map(|drift| NodeDrift { node: node.clone(), drift }));
         }

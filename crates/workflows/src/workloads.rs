@@ -21,7 +21,7 @@ pub fn declared() -> Value {
 
 /// The nodes, once the trials of those that gave a proof have ended.
 pub fn await_trials(api: &Api, proofs: &BTreeMap<String, Proof>) -> Result<Vec<NodeInfo>> {
-    let is_awaited = |member: &NodeInfo| member.is_trying() && proofs.contains_key(&member.name);
+    let is_awaited = |node: &NodeInfo| node.is_trying() && proofs.contains_key(&node.name);
     let mut view = api.retry(async |client| View::list(client, ROLLOUT).await)?;
     let deadline = Instant::now() + TIMEOUT + jitter::exchange(view.nodes.len()) * 4;
     while view.nodes.values().any(is_awaited) && Instant::now() < deadline {
@@ -31,9 +31,9 @@ pub fn await_trials(api: &Api, proofs: &BTreeMap<String, Proof>) -> Result<Vec<N
 }
 
 /// `None` for an agent of 0.2.0, which runs no trial.
-pub fn observation(member: &NodeInfo, has_answered: bool) -> Option<Observation> {
+pub fn observation(node: &NodeInfo, has_answered: bool) -> Option<Observation> {
     let unknown = |why| Some(Observation::unknown(&declared(), why));
-    let Some(report) = member.report.as_ref().filter(|_| has_answered) else {
+    let Some(report) = node.report.as_ref().filter(|_| has_answered) else {
         return unknown("the node's agent did not answer");
     };
     if report.is_trying {

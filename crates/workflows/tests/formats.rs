@@ -3,16 +3,16 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use kubeplumb_cluster::Report;
 use kubeplumb_cluster::rollout::Rollout;
-use kubeplumb_cluster::{Release, Report, Signed, Trust};
 use kubeplumb_infra::CloudRecord;
 use kubeplumb_node::disk::Tree;
-use kubeplumb_node::state::{self, Applied, Identity};
+use kubeplumb_node::state::{self, Applied};
 use kubeplumb_node::{change, replacement};
-use kubeplumb_protocol::Bundle;
 use kubeplumb_protocol::format::Document;
+use kubeplumb_protocol::{Bundle, Identity, Release, Signed, Trust};
 use kubeplumb_workflows::backup::archive;
-use kubeplumb_workflows::{Access, Site};
+use kubeplumb_workflows::{Access, ClusterHandle};
 
 fn sample(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/format-1").join(name)
@@ -64,7 +64,7 @@ fn a_home_opens() {
         let spec = kubeplumb_spec::parse("spec", &spec, Path::new("/")).spec.unwrap();
         let (home, cache) = (sample("home"), sample("no-cache"));
         let access = Access { home, cache, kubeconfig: None, signing_key: None, ask_passphrase: |_| unreachable!() };
-        assert_eq!(Site::new(Some(&spec), access).machines().unwrap()[0].name, "control-plane-1");
+        assert_eq!(ClusterHandle::new(Some(&spec), access).machines().unwrap()[0].name, "control-plane-1");
     }
 }
 

@@ -11,10 +11,9 @@ use kube::api::PostParams;
 use kube::{Api, Client};
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::names::NAMESPACE;
+use crate::names::{CONTROLLER_LEASE, NAMESPACE};
 use crate::store;
 
-pub const LEASE: &str = "kubeplumb-controller";
 const LASTS: Duration = Duration::from_secs(12);
 const RENEW: Duration = Duration::from_secs(3);
 
@@ -55,8 +54,10 @@ impl Lease {
             renew_time: Some(MicroTime(Timestamp::now())),
             ..LeaseSpec::default()
         });
-        let Some(v1::Lease { metadata, spec: held }) = self.api.get_opt(LEASE).await? else {
-            self.api.create(&PostParams::default(), &v1::Lease { metadata: store::named(LEASE), spec }).await?;
+        let Some(v1::Lease { metadata, spec: held }) = self.api.get_opt(CONTROLLER_LEASE).await? else {
+            self.api
+                .create(&PostParams::default(), &v1::Lease { metadata: store::named(CONTROLLER_LEASE), spec })
+                .await?;
             return Ok(true);
         };
         if self.unchanged.0 != metadata.resource_version {
@@ -66,7 +67,7 @@ impl Lease {
         if !is_ours && self.unchanged.1.elapsed() < LASTS {
             return Ok(false);
         }
-        self.api.replace(LEASE, &PostParams::default(), &v1::Lease { metadata, spec }).await?;
+        self.api.replace(CONTROLLER_LEASE, &PostParams::default(), &v1::Lease { metadata, spec }).await?;
         Ok(true)
     }
 }

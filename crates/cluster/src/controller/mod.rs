@@ -12,13 +12,13 @@ use std::time::Duration;
 
 use anyhow::Result;
 use kube::{Client, Config};
+use kubeplumb_protocol::Trust;
 use tokio::time::timeout;
 
-pub(crate) use leader::LEASE;
-pub use metrics::Metrics;
-
 use crate::names::HEAD;
-use crate::{NodeInfo, Trust, View};
+use crate::{NodeInfo, View};
+
+pub use metrics::Metrics;
 
 const FIRST_RETRY: Duration = Duration::from_millis(50);
 

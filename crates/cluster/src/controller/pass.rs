@@ -12,14 +12,14 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Node;
 use kube::api::PostParams;
 use kube::{Client, Config};
-use kubeplumb_protocol::Bundle;
+use kubeplumb_protocol::{Bundle, Release};
 
 use super::Home;
 use crate::names::{BUNDLE_LABEL, CONTROL_PLANE, ROLLOUT};
 use crate::rollout::{Rollout, Step, World, control_plane_runs, decide, next_in_line, workloads};
-use crate::store::BadBundle;
+use crate::store::{self, BadBundle};
 use crate::trial::Awaited;
-use crate::{NodeInfo, Order, Release, State, View, access, drain, event, store};
+use crate::{NodeInfo, Order, State, View, access, drain, event};
 
 /// The rest wait for the next pass, so that turns go on while thousands of nodes are told of a release.
 const PATCHES_EACH_PASS: usize = 256;

@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use kubeplumb_protocol::{BundleRef, Gates, TrialOutcome};
+use kubeplumb_protocol::{BundleRef, Gates, RolloutStrategy, TrialOutcome};
 
 use super::slots::{control_plane_runs, control_plane_size, grant, grant_renewal, is_waiting};
 use super::{Halt, Rollout, Slot, Step};
-use crate::history::KEPT_RELEASES;
-use crate::{NodeInfo, RolloutStrategy, State, jitter};
+use crate::store::KEPT_RELEASES;
+use crate::{NodeInfo, State, jitter};
 
 /// With it and a limit on slots, a rollout always fits in its ConfigMap.
 const OBSTACLE_BYTES: usize = 700;

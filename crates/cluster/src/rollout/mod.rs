@@ -1,6 +1,7 @@
 //! Where a rollout stands. It lives in a ConfigMap, so any leader can take it up.
 
 mod decide;
+mod phase;
 mod slots;
 pub mod workloads;
 
@@ -128,7 +129,7 @@ impl Rollout {
         nodes.filter_map(NodeInfo::trial).max().max(self.best_trial)
     }
 
-    pub(crate) fn to_map(&self) -> ConfigMap {
+    pub fn to_map(&self) -> ConfigMap {
         store::config_map(ROLLOUT, [(KEY, self.encode())])
     }
 

@@ -8,28 +8,19 @@ use k8s_openapi::api::admissionregistration::v1::{ValidatingAdmissionPolicy, Val
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::api::{DeleteParams, ListParams};
 use kube::{Api, Client};
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
-use super::LABEL;
-use crate::add_ons;
+use super::{LABEL, Lead};
 use crate::health::{self, SYSTEM};
-
-/// Asks that a control-plane node's own processes hold these Leases before its pod is made.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Lead {
-    /// A holder's identity begins with its host's name.
-    pub host: String,
-    pub leases: Vec<String>,
-}
+use crate::objects;
 
 impl Lead {
     /// Writing a Lease would leave two leaders at work. One whose renewals are refused stops before its Lease lapses.
     pub(super) async fn take(&self, client: &Client, trial: &str) -> Result<()> {
         let elect = async {
             for object in self.policy(trial) {
-                add_ons::put(client, &object).await?;
+                objects::put(client, &object).await?;
             }
             try_join_all(self.leases.iter().map(|name| self.await_lease(client, name))).await
         };

@@ -17,7 +17,7 @@ use serde_json::from_value;
 use tokio::sync::{Mutex, Semaphore};
 use tokio::time::{Instant, sleep, timeout};
 
-use super::{LABEL, Stage, Surroundings, TrialAnswer, TrialRequest, lead, objects};
+use super::{LABEL, Stage, Surroundings, TrialAnswer, TrialRequest, lead, manifests};
 use crate::health::Dns;
 use crate::names::NAMESPACE;
 use crate::rollout::workloads;
@@ -35,7 +35,7 @@ pub struct Order {
     /// The node's own API server, if it has one.
     pub api_server: Option<Client>,
     /// The request's, if the control plane has other nodes.
-    pub lead: Option<lead::Lead>,
+    pub lead: Option<super::Lead>,
     /// Another node on which pods are known to work, and its sandbox image. The asking node has no say in either.
     pub neighbour: Option<(String, String)>,
     pub has_peer_pod: AtomicBool,
@@ -102,7 +102,7 @@ impl Maker {
     /// Returns its name, or `None` if the scheduler finds the node full.
     async fn place_pod(&self, order @ Order { node, request, .. }: &Order) -> Result<Option<String>> {
         let name = request.name(node);
-        let pod: Pod = from_value(objects::pod(&name, &name, node, &request.image))?;
+        let pod: Pod = from_value(manifests::pod(&name, &name, node, &request.image))?;
         let Some(api_server) = &order.api_server else {
             let _permit = self.writes.acquire().await?;
             return store::made(self.api().create(&PostParams::default(), &pod).await).map(|()| Some(name));
@@ -115,9 +115,11 @@ impl Maker {
             lead.take(&self.client, &name).await?;
             self.answer(order, Stage::Pending("the controller manager made no pod".into())).await?;
         }
-        let deployment: Deployment = from_value(objects::deployment(&name, node, &request.image))?;
+        let deployment: Deployment = from_value(manifests::deployment(&name, node, &request.image))?;
         store::made(self.api().create(&PostParams::default(), &deployment).await)?;
-        store::made(self.api::<Service>().create(&PostParams::default(), &from_value(objects::service(&name))?).await)?;
+        store::made(
+            self.api::<Service>().create(&PostParams::default(), &from_value(manifests::service(&name))?).await,
+        )?;
         let own = ListParams::default().labels(&format!("{LABEL}={name}"));
 
         let (began, mut said) = (Instant::now(), String::new());
@@ -176,7 +178,7 @@ impl Maker {
         order.has_peer_pod.store(true, Ordering::Relaxed);
         let trial = order.request.name(&order.node);
         let name = peer_name(&trial);
-        let mut pod = objects::pod(&name, &trial, neighbour, image);
+        let mut pod = manifests::pod(&name, &trial, neighbour, image);
         pod["spec"]["containers"][0]["name"] = "peer".into();
         pod["spec"]["automountServiceAccountToken"] = false.into();
         store::made(self.api::<Pod>().create(&PostParams::default(), &from_value(pod)?).await)?;

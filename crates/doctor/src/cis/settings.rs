@@ -1,7 +1,8 @@
 //! The benchmark's checks of flags and fields, which are in `constraints/cis.txt`.
 
 use kubeplumb_catalog::Component;
-use kubeplumb_model::{Node, named};
+use kubeplumb_model::Node;
+use kubeplumb_model::config::named;
 
 use super::effective::Effective;
 use super::{Outcome, Results};

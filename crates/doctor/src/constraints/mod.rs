@@ -164,9 +164,9 @@ impl Constraint {
 #[cfg(test)]
 mod tests {
     use kubeplumb_catalog::{Catalog, Component};
+    use kubeplumb_model::config::named::KINDS;
     use kubeplumb_model::invocation::component_named;
     use kubeplumb_model::launch::flags_of;
-    use kubeplumb_model::named::KINDS;
     use kubeplumb_model::shape::{Family, Shape};
 
     use super::*;

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use kubeplumb_syntax::Location;
 
 use super::{Inventory, unrendered};
-use crate::data::{Data, Origin};
-use crate::{Refusal, Result, literal, words};
+use crate::data::{Data, Origin, literal};
+use crate::{Refusal, Result, words};
 
 const MAX_ERRORS: usize = 20;
 

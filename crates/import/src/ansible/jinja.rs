@@ -7,8 +7,8 @@ use minijinja::value::{Enumerator, Object, ObjectRepr, ValueKind};
 use minijinja::{Environment, ErrorKind, UndefinedBehavior, Value};
 
 use super::{Scope, filters};
+use crate::data::literal::MAX_DEPTH;
 use crate::data::{Data, Kind, Origin, Unknown};
-use crate::literal::MAX_DEPTH;
 
 const MAX_TEMPLATE_BYTES: usize = 16 << 10;
 /// Each step may also make 64 bytes.

@@ -78,7 +78,6 @@ impl<'a> Container<'a> {
     }
 
     pub fn command(&self, argv: &[impl AsRef<OsStr>]) -> Result<Command> {
-        ensure!(!argv.is_empty(), "name a command to run on {}", self.name);
         ensure!(self.cgroups().init()?.is_some(), "{} is not running: `kubeplumb apply` starts it", self.name);
         let mut command = Command::new(self.state.program());
         command.args(["local-helper", "enter", &self.name]).args(argv).current_dir(self.state.root());

@@ -19,25 +19,35 @@ mod preflight;
 mod state;
 mod sysctls;
 
-use std::ffi::OsString;
+use std::ffi::OsStr;
 use std::net::{Ipv4Addr, SocketAddr};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use kubeplumb_spec::Spec;
 
-pub use cache::newest_minor;
-pub use helper::helper_main;
-
 use self::cache::Cache;
 use self::machine::Container;
 use self::state::{Cluster, Member, Settings, State};
-use crate::{Machine, Progress, Provider, load};
+use crate::{Host, Infra, Machine, Progress, Transport};
+
+pub use cache::newest_minor;
+pub use helper::helper_main;
 
 pub struct Local {
     state: State,
     cache: Cache,
+}
+
+/// The way into the machine of that name.
+struct Namespaces(State, String);
+
+impl Transport for Namespaces {
+    fn command(&self, argv: &[&OsStr]) -> Result<Command> {
+        Container::new(&self.0, &self.1).command(argv)
+    }
 }
 
 impl Local {
@@ -52,11 +62,6 @@ impl Local {
             return Ok(None);
         }
         Ok(Some((Ipv4Addr::LOCALHOST, self.state.cluster()?.port).into()))
-    }
-
-    /// Returns a folder with that version's kubeadm, kubelet and kubectl, and an OCI archive of its images.
-    pub fn artifacts(&self, spec: &Spec, version: &str, progress: Progress) -> Result<(PathBuf, PathBuf)> {
-        self.cache.upgrade(spec, version, progress)
     }
 
     fn container(&self, name: &str) -> Result<Container<'_>> {
@@ -75,20 +80,12 @@ impl Local {
     }
 }
 
-impl Provider for Local {
+impl Infra for Local {
     fn preflight(&self, spec: &Spec) -> Result<()> {
         preflight::check(spec, &self.state, &self.cache)
     }
 
-    fn resolve_version(&self, spec: &Spec) -> Result<String> {
-        self.cache.resolve_version(spec)
-    }
-
-    fn fetch(&self, spec: &Spec, version: &str, progress: Progress) -> Result<()> {
-        self.cache.fill(spec, version, progress).map(drop)
-    }
-
-    fn prepare(&self, spec: &Spec, version: &str, progress: Progress) -> Result<()> {
+    fn ensure(&self, spec: &Spec, version: &str, progress: Progress) -> Result<()> {
         let settings = Settings::new(spec, version, self.cache.fill(spec, version, progress)?);
         self.state.create()?;
         let _lock = self.state.lock()?;
@@ -126,19 +123,9 @@ impl Provider for Local {
         container.start(&hub, cluster.settings.egress, progress).with_context(|| format!("cannot start {name}"))
     }
 
-    fn load_images(&self, name: &str, archive: &Path) -> Result<()> {
-        let container = self.container(name)?;
-        load::load(&|argv| container.command(argv), archive)
-            .with_context(|| format!("cannot load {} on {name}", archive.display()))
-    }
-
-    fn offer(&self, name: &str, spec: &Spec, version: &str, progress: Progress) -> Result<PathBuf> {
-        let (programs, images) = self.artifacts(spec, version, progress)?;
-        self.load_images(name, &images).map(|()| programs)
-    }
-
-    fn command(&self, name: &str, argv: &[OsString]) -> Result<Command> {
-        self.container(name)?.command(argv)
+    fn connect(&self, name: &str) -> Result<Host> {
+        self.container(name)?;
+        Ok(Host::new(name, Arc::new(Namespaces(self.state.clone(), name.into()))))
     }
 
     fn reach_api(&self, _endpoint: &str) -> Result<Option<String>> {
@@ -164,7 +151,7 @@ impl Provider for Local {
         self.state.save(&cluster)
     }
 
-    fn destroy(&self) -> Result<()> {
+    fn destroy(&self, _progress: Progress) -> Result<()> {
         self.stop()?;
         self.state.remove()
     }

@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::cache::Layers;
 use super::daemon::Daemon;
 use super::layout::HUB;
+use crate::node_binary;
 use crate::run::{self, if_found};
 
 /// The addresses below the first machine's belong to the hub and to the way out.
@@ -117,6 +118,7 @@ impl Cluster {
     }
 }
 
+#[derive(Clone)]
 pub struct State {
     root: PathBuf,
 }
@@ -187,21 +189,23 @@ impl State {
         self.root.join("bin")
     }
 
-    /// The copy of kubeplumb that the daemons run and new nodes are given.
+    /// The copy of kubeplumb that the daemons run.
     pub fn program(&self) -> PathBuf {
         self.program_folder().join("kubeplumb")
     }
 
+    /// New nodes take theirs from the same folder.
     pub fn refresh_program(&self) -> Result<()> {
-        let running = format!("/proc/{}/exe", std::process::id());
         let stamp = |metadata: std::fs::Metadata| (metadata.len(), metadata.modified().ok());
-        if if_found(fs_err::metadata(self.program()))?.map(stamp) == Some(stamp(fs_err::metadata(&running)?)) {
-            return Ok(());
+        for (name, source) in [("kubeplumb", &*node_binary::running()), ("kubeplumb-node", node_binary::path())] {
+            let (copy, partial) = (self.program_folder().join(name), self.program().with_extension("partial"));
+            if if_found(fs_err::metadata(&copy))?.map(stamp) != Some(stamp(fs_err::metadata(source)?)) {
+                // Were the copy open in this process, another thread's child could hold it, and it could not be run.
+                run::output(Command::new("install").args(["-D", "--preserve-timestamps"]).args([source, &partial]))?;
+                fs_err::rename(partial, copy)?;
+            }
         }
-        let partial = self.program().with_extension("partial");
-        // Were the copy open in this process, another thread's child could hold it, and it could not be run.
-        run::output(Command::new("install").args(["-D", "--preserve-timestamps", &running]).arg(&partial))?;
-        Ok(fs_err::rename(partial, self.program())?)
+        Ok(())
     }
 }
 

@@ -8,12 +8,12 @@ use std::path::Path;
 use std::process::{Command, Output, Stdio};
 use std::sync::OnceLock;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, anyhow};
 use kubeplumb_spec::SshAddress;
 use tempfile::TempDir;
 
-use crate::Unreachable;
 use crate::run::{self, last_lines};
+use crate::{Transport, Unreachable};
 
 /// sudo's PATH lacks /usr/local on some systems, and a login's lacks sbin on others.
 const AS_USUAL: &str = r#"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin; umask 022; exec "$@""#;
@@ -69,47 +69,6 @@ impl Connection {
         })
     }
 
-    pub fn command(&self, argv: &[impl AsRef<OsStr>]) -> Result<Command> {
-        ensure!(!argv.is_empty(), "name a command to run on {}", self.address);
-        let mut ssh = Command::new("ssh");
-        match self.shared.get() {
-            Some(Some(folder)) => ssh.arg("-oControlMaster=no").arg("-S").arg(folder.path().join("socket")),
-            _ if self.operator_shares => &mut ssh,
-            _ => ssh.arg("-Snone"),
-        };
-        let sudo: &[&str] = if self.needs_sudo { &["sudo", "-n", "--"] } else { &[] };
-        let words = sudo.iter().chain(&["sh", "-c", AS_USUAL, "sh"]).map(OsStr::new);
-        let line = quoted(words.chain(argv.iter().map(AsRef::as_ref)));
-        ssh.args(&self.options).args(["--", &self.address.host]).arg(line);
-        Ok(ssh)
-    }
-
-    pub fn output(&self, argv: &[&str], input: impl Into<Stdio>) -> Result<String> {
-        self.judge(run::dependent(self.command(argv)?.stdin(input)).output().context("cannot run ssh")?)
-    }
-
-    pub fn judge(&self, output: Output) -> Result<String> {
-        let said = String::from_utf8_lossy(&output.stderr);
-        match output.status.code() {
-            Some(0) => Ok(String::from_utf8_lossy(&output.stdout).into_owned()),
-            Some(SSH_FAILED) => Err(Unreachable(why_unreachable(&said)).into()),
-            _ if sudo_refused(&said) => {
-                bail!("sudo does not work without a password ({}): allow it, or log in as root", said.trim())
-            }
-            _ => bail!("{}", last_lines(&output.stderr).trim_start_matches("error: ")),
-        }
-    }
-
-    /// For a host that is about to get many commands. If this fails, each connects by itself and says why.
-    pub fn share(&self) {
-        self.shared.get_or_init(|| {
-            let folder =
-                tempfile::Builder::new().prefix("kubeplumb-").tempdir().ok().filter(|_| !self.operator_shares)?;
-            let mut master = self.master(&folder.path().join("socket"), "60");
-            master.stderr(Stdio::null()).status().is_ok_and(|status| status.success()).then_some(folder)
-        });
-    }
-
     /// Stays in the background until it has been idle for `idle`.
     pub fn master(&self, socket: &Path, idle: &str) -> Command {
         let mut ssh = Command::new("ssh");
@@ -118,6 +77,43 @@ impl Connection {
         // SAFETY: one system call, which is safe between fork and exec. It takes a jump host's ssh along.
         unsafe { ssh.pre_exec(|| Ok(nix::unistd::setsid().map(drop)?)) };
         ssh
+    }
+}
+
+impl Transport for Connection {
+    fn command(&self, argv: &[&OsStr]) -> Result<Command> {
+        let mut ssh = Command::new("ssh");
+        match self.shared.get() {
+            Some(Some(folder)) => ssh.arg("-oControlMaster=no").arg("-S").arg(folder.path().join("socket")),
+            _ if self.operator_shares => &mut ssh,
+            _ => ssh.arg("-Snone"),
+        };
+        let sudo: &[&str] = if self.needs_sudo { &["sudo", "-n", "--"] } else { &[] };
+        let words = sudo.iter().chain(&["sh", "-c", AS_USUAL, "sh"]).map(OsStr::new);
+        let line = quoted(words.chain(argv.iter().copied()));
+        ssh.args(&self.options).args(["--", &self.address.host]).arg(line);
+        Ok(ssh)
+    }
+
+    fn failure(&self, output: &Output) -> anyhow::Error {
+        let said = String::from_utf8_lossy(&output.stderr);
+        match said.trim() {
+            said if output.status.code() == Some(SSH_FAILED) => Unreachable(why_unreachable(said)).into(),
+            said if sudo_refused(said) => {
+                anyhow!("sudo does not work without a password ({said}): allow it, or log in as root")
+            }
+            said => anyhow!("{}", said.trim_start_matches("error: ")),
+        }
+    }
+
+    /// If this fails, each command connects by itself and says why.
+    fn keep_open(&self) {
+        self.shared.get_or_init(|| {
+            let folder =
+                tempfile::Builder::new().prefix("kubeplumb-").tempdir().ok().filter(|_| !self.operator_shares)?;
+            let mut master = self.master(&folder.path().join("socket"), "60");
+            master.stderr(Stdio::null()).status().is_ok_and(|status| status.success()).then_some(folder)
+        });
     }
 }
 
@@ -186,7 +182,7 @@ mod tests {
             ("Failed to start a.service: Interactive authentication required.", false),
         ] {
             let output = Output { status: ExitStatus::from_raw(1 << 8), stdout: Vec::new(), stderr: said.into() };
-            let error = connection.judge(output).unwrap_err().to_string();
+            let error = connection.failure(&output).to_string();
             assert_eq!(error.contains("log in as root"), is_sudos, "{error}");
         }
     }

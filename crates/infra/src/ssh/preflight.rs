@@ -2,14 +2,15 @@
 
 mod firewall;
 
-use kubeplumb_protocol::containerd::Layers;
+use kubeplumb_catalog::support::{Support, containerd_support};
+use kubeplumb_protocol::bare_version;
+use kubeplumb_protocol::containerd::{self, Layers};
 use kubeplumb_protocol::paths::{CONTAINERD_CONFIG, KUBELET_ROOT};
-use kubeplumb_protocol::{bare_version, containerd};
 use kubeplumb_spec::{CONTROL_PLANE_GROUP, Group, Host, Plugin, Spec, is_node_name};
 
-use super::flannel;
 use super::survey::Survey;
-use kubeplumb_catalog::support::{Support, containerd_support};
+use crate::flannel;
+use crate::layout::{Layout, allows_cgroup_v1, turns_off};
 
 const MAX_SKEW_SECONDS: i64 = 30;
 const KUBELET_PORTS: [u16; 2] = [10248, 10250];
@@ -150,7 +151,7 @@ impl Candidate<'_> {
     /// Judges the host's imports against the config.toml that it would get.
     fn containerd_files(&self) -> Result<Option<String>, containerd::Conflict> {
         let mut config = self.survey.all("containerd-config").join("\n");
-        for ours in [super::layout(self.spec).containerd_base, self.group.containerd.config.clone().into()] {
+        for ours in [Layout::of_hosts(self.spec).containerd_base, self.group.containerd.config.clone().into()] {
             config =
                 containerd::lay_over(&config, &toml::to_string(&ours).expect("the spec holds only TOML's values"))?;
         }
@@ -202,15 +203,6 @@ impl Candidate<'_> {
         };
         vec![problem.map(|problem| format!("`machine.dataVolume`, {device}, {problem}"))]
     }
-}
-
-pub fn allows_cgroup_v1(group: &Group) -> bool {
-    turns_off(group, "failCgroupV1", "fail-cgroupv1")
-}
-
-fn turns_off(group: &Group, field: &str, flag: &str) -> bool {
-    group.kubelet.get(field) == Some(&false.into())
-        || group.kubelet_flags.get(flag).is_some_and(|values| values == &["false"])
 }
 
 #[cfg(test)]

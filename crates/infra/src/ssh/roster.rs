@@ -7,11 +7,11 @@ use std::sync::Arc;
 use anyhow::{Result, anyhow, ensure};
 use kubeplumb_spec::{Group, Host};
 
-use super::inventory::Inventory;
 use super::preflight::Candidate;
 use super::survey::Survey;
 use super::{Ssh, in_parallel};
 use crate::Listed;
+use crate::inventory::Inventory;
 
 /// An error is kept too, so that a host that does not answer is waited for once.
 pub type Surveyed = Result<Arc<Survey>, String>;

@@ -1,6 +1,7 @@
 //! What a host says of itself, before anything is put on it.
 
 use std::collections::BTreeMap;
+use std::ffi::OsStr;
 use std::net::Ipv4Addr;
 use std::process::Stdio;
 use std::time::{SystemTime, UNIX_EPOCH};
@@ -9,6 +10,7 @@ use anyhow::{Result, anyhow, bail, ensure};
 use kubeplumb_spec::Host;
 
 use super::connection::Connection;
+use crate::Transport;
 
 const SCRIPT: &str = concat!(include_str!("survey_imports.sh"), include_str!("survey.sh"));
 
@@ -25,7 +27,9 @@ impl Survey {
         let now = || SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs().cast_signed();
         let asked = now();
         let argv = ["sh", "-c", SCRIPT, "survey", endpoint_host, data_volume];
-        let mut survey = Self::parse(&connection.output(&argv, Stdio::null())?, &connection.host_name)?;
+        let output = connection.command(&argv.map(OsStr::new))?.stdin(Stdio::null()).output()?;
+        ensure!(output.status.success(), connection.failure(&output));
+        let mut survey = Self::parse(&String::from_utf8_lossy(&output.stdout), &connection.host_name)?;
         let time: i64 = survey.one("time").parse()?;
         survey.skew = (time - now()).max(0) + (time - asked).min(0);
         Ok(survey)

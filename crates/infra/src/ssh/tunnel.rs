@@ -13,8 +13,8 @@ use anyhow::{Context, Result, ensure};
 use kubeplumb_spec::CONTROL_PLANE_GROUP;
 
 use super::connection::{Connection, through_master};
-use crate::Machine;
 use crate::run::{self, if_found};
+use crate::{Machine, Transport};
 
 const IDLE: &str = "12h";
 
@@ -77,7 +77,7 @@ impl Tunnel {
         let log = self.folder.join("tunnel.log");
         let mut output = through.master(&self.socket(), IDLE).stderr(File::create(&log)?).output()?;
         output.stderr = fs_err::read(log)?;
-        through.judge(output)?;
+        ensure!(output.status.success(), through.failure(&output));
 
         let listen = |port| TcpListener::bind((Ipv4Addr::LOCALHOST, port));
         let port = listen(self.last_port().unwrap_or(0)).or_else(|_| listen(0))?.local_addr()?.port();

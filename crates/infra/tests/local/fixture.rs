@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 use std::time::{Duration, Instant};
 
-use kubeplumb_infra::Provider;
+use kubeplumb_infra::Infra;
 use kubeplumb_infra::local::Local;
 use kubeplumb_spec::Spec;
 use procfs::process::{Process, all_processes};
@@ -17,15 +17,23 @@ pub fn spec(rest: &str) -> Spec {
 
 pub const ISOLATED: &str = "provider: {local: {}}\n";
 
-pub fn provider(state: &Path) -> Local {
+fn cache_folder() -> PathBuf {
     let variable = |name| std::env::var_os(name).map(PathBuf::from);
     let shared = variable("XDG_CACHE_HOME").unwrap_or_else(|| std::env::home_dir().unwrap().join(".cache"));
-    Local::new(state.to_owned(), variable("KUBEPLUMB_CACHE").unwrap_or(shared.join("kubeplumb")))
+    variable("KUBEPLUMB_CACHE").unwrap_or(shared.join("kubeplumb"))
+}
+
+pub fn cache() -> Cache {
+    Cache::at(cache_folder())
+}
+
+pub fn provider(state: &Path) -> Local {
+    Local::new(state.to_owned(), cache_folder())
 }
 
 pub fn bring_up(local: &Local, spec: &Spec, names: &[&str]) {
     local.preflight(spec).unwrap();
-    local.prepare(spec, &local.resolve_version(spec).unwrap(), &|_| ()).unwrap();
+    local.ensure(spec, &cache().resolve_version(spec).unwrap(), &|_| ()).unwrap();
     for name in names {
         local.create(name, name.rsplit_once('-').unwrap().0).unwrap();
     }
@@ -55,7 +63,7 @@ impl Cluster {
     pub fn fill_cache() {
         let (cluster, spec) = (Self::empty(), spec(ISOLATED));
         cluster.local.preflight(&spec).unwrap();
-        cluster.local.fetch(&spec, &cluster.local.resolve_version(&spec).unwrap(), &|step| println!("{step}")).unwrap();
+        cache().fetch(&spec, &cache().resolve_version(&spec).unwrap(), &|step| println!("{step}")).unwrap();
     }
 
     pub fn empty() -> Self {
@@ -71,7 +79,7 @@ impl Cluster {
     }
 
     pub fn command(&self, name: &str, argv: &[&str]) -> Option<Command> {
-        self.local.command(name, &argv.iter().map(OsString::from).collect::<Vec<_>>()).ok()
+        self.local.connect(name).ok()?.command(argv).ok()
     }
 
     pub fn attempt(&self, name: &str, script: &str) -> Option<String> {
@@ -116,7 +124,7 @@ impl Cluster {
 impl Drop for Cluster {
     fn drop(&mut self) {
         let cgroups = self.cgroups();
-        self.local.destroy().unwrap();
+        self.local.destroy(&|_| ()).unwrap();
         if !std::thread::panicking() {
             assert!(self.daemons().is_empty());
             assert!(!cgroups.iter().any(|group| group.exists()));

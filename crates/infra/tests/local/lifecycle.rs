@@ -6,7 +6,7 @@ use std::path::Path;
 use std::process::{Child, Command, ExitCode, Stdio};
 use std::time::Duration;
 
-use kubeplumb_infra::Provider;
+use kubeplumb_infra::Infra;
 use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::Pid;
 

@@ -1,7 +1,7 @@
 //! Real machines. Needs root, and what `preflight` asks for, slirp4netns included.
 //!
 //! Only filling the cache uses the network; the rest runs in a namespace with no route out.
-//! It has no harness because it is also the program that the provider runs as its helper.
+//! It has no harness because it is also the program that the provider runs as its helper, and gives to the machines.
 
 mod fixture;
 mod lifecycle;
@@ -24,6 +24,9 @@ fn main() -> ExitCode {
     match &arguments[..] {
         [role, rest @ ..] if role == "local-helper" => return helper_main(rest.iter().map(Into::into).collect()),
         [role, folder] if role == lifecycle::VICTIM => return lifecycle::victim(folder.as_ref()),
+        [node, request, at_least] if node == "node" && request == "request" => {
+            return kubeplumb_agent::requests::serve(at_least).map(|()| ExitCode::SUCCESS).unwrap();
+        }
         _ => {}
     }
     Cluster::fill_cache();

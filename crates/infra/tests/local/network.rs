@@ -3,7 +3,7 @@ use std::io::Write;
 use std::net::TcpListener;
 use std::process::Command;
 
-use kubeplumb_infra::Provider;
+use kubeplumb_infra::Infra;
 use kubeplumb_infra::local::layout::ENDPOINT;
 use ureq::tls::TlsConfig;
 

@@ -2,8 +2,9 @@ use std::fs;
 use std::io::Write;
 use std::process::Stdio;
 
+use kubeplumb_infra::Infra;
 use kubeplumb_infra::local::layout::{containerd_config, pause_image};
-use kubeplumb_infra::{Provider, archive_images};
+use kubeplumb_protocol::image_archive::archive_images;
 
 use crate::fixture::{Cluster, ISOLATED, spec};
 
@@ -20,7 +21,7 @@ pub fn has_kubeadms_layout_and_the_images() {
     assert_eq!(sh("stat -Lc %s /usr/local/bin/kubeplumb"), fs::metadata("/proc/self/exe").unwrap().len().to_string());
     assert!(sh("df --output=pcent /var/lib/kubelet | tail -1").trim_end_matches('%').parse::<u8>().unwrap() < 5);
 
-    let version = cluster.local.resolve_version(&spec(ISOLATED)).unwrap();
+    let version = cache().resolve_version(&spec(ISOLATED)).unwrap();
     assert_eq!(sh("/usr/bin/kubelet --version"), format!("Kubernetes v{version}"));
     let config: serde_json::Value = toml::from_str(&sh("cat /etc/containerd/config.toml")).unwrap();
     assert_eq!(config, containerd_config(&version));
@@ -52,9 +53,7 @@ pub fn runs_commands_as_they_were_given() {
     let status = |argv: &[&str]| cluster.command(NODE, argv).unwrap().output().unwrap().status.code();
     assert_eq!([status(&["nonesuch"]), status(&["sh", "-c", "kill -KILL $$"])], [Some(127), Some(137)]);
     assert_eq!(cluster.sh(NODE, "pwd; umask; cat /etc/hostname /proc/1/comm"), "/\n0022\ncompute-1\nsystemd");
-    assert!(
-        cluster.local.command("compute-2", &["true".into()]).unwrap_err().to_string().contains("it has: compute-1")
-    );
+    assert!(cluster.local.connect("compute-2").err().unwrap().to_string().contains("it has: compute-1"));
 }
 
 pub fn keeps_its_sysctls_to_itself() {
@@ -94,7 +93,7 @@ pub fn loads_an_archive_only_when_it_lacks_the_images() {
     };
     let (first, second) = (export("busybox:1", "first.tgz", "gzip -1"), export("etcd:3.5.16-0", "second.tar", "cat"));
     let load = |archive| {
-        cluster.local.load_images(NODE, archive).unwrap();
+        cluster.local.connect(NODE).unwrap().load_images(archive).unwrap();
         cluster.sh(NODE, "ctr -n k8s.io images list name==docker.io/library/app:1 | grep -o 'sha256:[0-9a-f]*'")
     };
     let digest = load(&first);

@@ -2,16 +2,18 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
+use kubeplumb_plan::{Action, MachineChange, Plan};
 use kubeplumb_spec::Spec;
-use kubeplumb_workflows::Site;
 use kubeplumb_workflows::adoption::{Adoption, Refused};
-use kubeplumb_workflows::apply::{self, Approved, Rescue};
-use kubeplumb_workflows::plan::saved::SavedPlan;
-use kubeplumb_workflows::plan::{Action, MachineChange, Plan};
+use kubeplumb_workflows::apply::{Approved, Rescue};
+use kubeplumb_workflows::observe::{self, Proposal};
+use kubeplumb_workflows::saved_plan::SavedPlan;
+use kubeplumb_workflows::{ClusterHandle, restart};
 
 use super::{Consent, Exit};
 use crate::context::{Context, Format};
-use crate::output::{self, progress::Display};
+use crate::output;
+use crate::output::progress::Display;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -64,47 +66,47 @@ impl Expected {
 }
 
 pub fn run(Args { permissions, expected, adopt, plan }: &Args, context: &Context) -> Result<Exit> {
-    let (spec, site) = context.spec_and_site()?;
-    let site = if *adopt { context.site_by_machines(&spec)? } else { site };
+    let (spec, cluster) = context.spec_and_cluster()?;
+    let cluster = if *adopt { context.cluster_by_machines(&spec)? } else { cluster };
     if let Some(path) = plan {
-        let (saved, plan) = (SavedPlan::read(path)?, Plan::for_spec(&spec, &site)?);
-        saved.ensure_same(&SavedPlan::of(&plan, context.spec_path())?)?;
+        let (saved, proposal) = (SavedPlan::read(path)?, observe::propose(&spec, &cluster)?);
+        saved.ensure_same(&SavedPlan::of(&proposal.plan, context.spec_path())?)?;
         let flags = ConsentFlags { consent: Consent { yes: true }, ..permissions.flags };
         return Permissions { flags, ..*permissions }.carry_out(
-            plan,
-            (&site, &spec),
+            proposal,
+            (&cluster, &spec),
             expected,
             BTreeSet::new(),
             context,
         );
     }
-    if let Some(adoption) = adopt.then(|| Adoption::new(&spec, &site)).transpose()?.flatten() {
+    if let Some(adoption) = adopt.then(|| Adoption::new(&spec, &cluster)).transpose()?.flatten() {
         show(&adoption.plan, context);
         expected.check(adoption.plan.release)?;
         permissions.flags.consent.ask("Go ahead?")?;
-        let guard = site.guard_machines()?;
+        let guard = cluster.guard_machines()?;
         let display = Display::new();
         let adopted = adoption.run(&|event| display.show(event));
         drop((display, guard));
-        let prove = |nodes| permissions.plan_and_carry_out((&site, &spec), &Expected::default(), nodes, context);
+        let prove = |nodes| permissions.plan_and_carry_out((&cluster, &spec), &Expected::default(), nodes, context);
         return match adopted.and_then(prove) {
             Err(error) if !error.is::<Refused>() => Ok(Exit::of(Err(error))),
             other => other,
         };
     }
-    let stopped = apply::stopped_machines(&spec, &site)?;
+    let stopped = restart::stopped_machines(&spec, &cluster)?;
     if let Some(stopped) = &stopped {
-        permissions.check_deletions(Plan::deletions(&spec, &site)?.iter())?;
+        permissions.check_deletions(observe::machine_changes(&spec, &cluster)?.iter())?;
         permissions.flags.consent.ask(&format!("Start the stopped machines of cluster `{}`?", spec.name))?;
         let display = Display::new();
-        if let Exit::Wrong = Exit::of(apply::restart(stopped, &spec, &site, &|event| display.show(event))) {
+        if let Exit::Wrong = Exit::of(restart::restart(stopped, &spec, &cluster, &|event| display.show(event))) {
             return Ok(Exit::Wrong);
         }
     }
     let mut has_changed = stopped.is_some();
-    let mut planned = Plan::for_spec(&spec, &site);
+    let mut planned = observe::propose(&spec, &cluster);
     if let Err(error) = planned {
-        planned = match Rescue::after(error, &spec, &site) {
+        planned = match Rescue::after(error, &spec, &cluster) {
             Ok(rescue) => {
                 anstream::eprintln!("The API is down:{}", rescue.reasons);
                 expected.check(rescue.release)?;
@@ -112,13 +114,13 @@ pub fn run(Args { permissions, expected, adopt, plan }: &Args, context: &Context
                 permissions.flags.consent.ask("Give the control plane this spec's settings directly?")?;
                 has_changed = true;
                 let display = Display::new();
-                rescue.run(&|event| display.show(event)).and_then(|()| Plan::for_spec(&spec, &site))
+                rescue.run(&|event| display.show(event)).and_then(|()| observe::propose(&spec, &cluster))
             }
             Err(error) => Err(error),
         };
     }
     let started = stopped.unwrap_or_default();
-    match planned.and_then(|plan| permissions.carry_out(plan, (&site, &spec), expected, started, context)) {
+    match planned.and_then(|proposal| permissions.carry_out(proposal, (&cluster, &spec), expected, started, context)) {
         Err(error) if has_changed => Ok(Exit::of(Err(error))),
         other => other,
     }
@@ -134,29 +136,30 @@ pub fn show(plan: &Plan, context: &Context) {
 impl Permissions {
     pub fn plan_and_carry_out(
         &self,
-        (site, spec): (&Site, &Spec),
+        (cluster, spec): (&ClusterHandle, &Spec),
         expected: &Expected,
         started: BTreeSet<String>,
         context: &Context,
     ) -> Result<Exit> {
-        self.carry_out(Plan::for_spec(spec, site)?, (site, spec), expected, started, context)
+        self.carry_out(observe::propose(spec, cluster)?, (cluster, spec), expected, started, context)
     }
 
     fn carry_out(
         &self,
-        plan: Plan,
-        (site, spec): (&Site, &Spec),
+        proposal: Proposal,
+        (cluster, spec): (&ClusterHandle, &Spec),
         expected: &Expected,
         started: BTreeSet<String>,
         context: &Context,
     ) -> Result<Exit> {
-        show(&plan, context);
-        self.check_deletions(plan.machines_to(Action::Delete))?;
-        expected.check(plan.release)?;
-        self.flags.carry_out(plan, (site, Some(spec)), started, context)
+        show(&proposal.plan, context);
+        self.check_deletions(proposal.plan.machines.iter())?;
+        expected.check(proposal.plan.release)?;
+        self.flags.carry_out(proposal, (cluster, Some(spec)), started, context)
     }
 
-    pub fn check_deletions<'a>(&self, deletions: impl Iterator<Item = &'a MachineChange>) -> Result<()> {
+    pub fn check_deletions<'a>(&self, machines: impl Iterator<Item = &'a MachineChange>) -> Result<()> {
+        let deletions = machines.filter(|machine| machine.action == Action::Delete);
         let names: Vec<&str> = deletions.map(|machine| machine.name.as_str()).collect();
         ensure!(names.is_empty() || self.allow_delete, "this would delete {}: pass --allow-delete", names.join(", "));
         Ok(())
@@ -175,14 +178,14 @@ impl ConsentFlags {
 
     pub fn carry_out(
         &self,
-        plan: Plan,
-        (site, spec): (&Site, Option<&Spec>),
+        proposal: Proposal,
+        (cluster, spec): (&ClusterHandle, Option<&Spec>),
         started: BTreeSet<String>,
         context: &Context,
     ) -> Result<Exit> {
-        self.check_overwrites(&plan.edits())?;
-        let asks = !plan.is_empty();
-        let approved = Approved::new(plan, site, spec)?;
+        self.check_overwrites(&proposal.plan.edits())?;
+        let asks = !proposal.plan.is_empty();
+        let approved = Approved::new(proposal, cluster, spec)?;
         if asks {
             self.consent.ask("Go ahead?")?;
         }

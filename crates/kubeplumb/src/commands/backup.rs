@@ -18,7 +18,7 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, context: &Context) -> Result<Exit> {
-    let Taken { release, only_key } = backup::take(&context.spec_and_site()?.1, &args.archive, &args.recipient)?;
+    let Taken { release, only_key } = backup::take(&context.spec_and_cluster()?.1, &args.archive, &args.recipient)?;
     if let Some(key) = only_key {
         let advice = "keep a copy of it elsewhere, or add your own key to `signers`, or pass --recipient";
         anstream::eprintln!("warning: only {} opens this backup: {advice}", key.display());

@@ -3,9 +3,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, bail, ensure};
 use kubeplumb_model::files::MAX_BYTES;
+use kubeplumb_plan::InvalidSpec;
 use kubeplumb_spec::Checked;
 use kubeplumb_syntax::Diagnostic;
-use kubeplumb_workflows::desired::{InvalidSpec, render_offline};
+use kubeplumb_workflows::desired::render_offline;
 use serde_json::json;
 
 use super::Exit;

@@ -13,19 +13,25 @@ use kubeplumb_workflows::doctor::Cluster;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Examine a copy of a node's files in place of this machine
-    #[arg(long, value_name = "DIR")]
-    root: Option<PathBuf>,
+    #[command(flatten)]
+    machine: OfMachine,
     /// Examine every node of the cluster that the kubeconfig names; with --kubernetes, also for that upgrade
     #[arg(long, conflicts_with = "root")]
     cluster: bool,
+    #[command(flatten)]
+    consent: Consent,
+}
+
+#[derive(clap::Args)]
+pub struct OfMachine {
+    /// Examine a copy of a node's files in place of this machine
+    #[arg(long, value_name = "DIR")]
+    root: Option<PathBuf>,
     /// Also judge the automated checks of the CIS Kubernetes Benchmark
     #[arg(long)]
     cis: bool,
     #[command(flatten)]
     version: Version,
-    #[command(flatten)]
-    consent: Consent,
 }
 
 #[derive(clap::Args)]
@@ -40,8 +46,11 @@ fn parse_minor(text: &str) -> Result<u32, &'static str> {
 }
 
 pub fn run(args: &Args, context: &Context) -> Result<Exit> {
+    if args.cluster { run_on_cluster(args, context) } else { run_on_machine(&args.machine, context) }
+}
+
+pub fn run_on_machine(args: &OfMachine, context: &Context) -> Result<Exit> {
     let (tree, extent) = match &args.root {
-        _ if args.cluster => return run_on_cluster(args, context),
         Some(root) => {
             ensure!(fs_err::metadata(root)?.is_dir(), "{} is not a folder; unpack an archive first", root.display());
             std::fs::read_dir(root).with_context(|| format!("cannot read {}", root.display()))?;
@@ -60,10 +69,10 @@ pub fn run(args: &Args, context: &Context) -> Result<Exit> {
     Ok(exit)
 }
 
-fn run_on_cluster(args: &Args, context: &Context) -> Result<Exit> {
+fn run_on_cluster(Args { machine: args, consent, .. }: &Args, context: &Context) -> Result<Exit> {
     let cluster = Cluster::open(context.kubeconfig.as_deref())?;
     anstream::eprintln!("{}", cluster.intention());
-    args.consent.ask("Go ahead?")?;
+    consent.ask("Go ahead?")?;
     let display = Display::new();
     let report =
         cluster.diagnose(Options { upgrade_to: args.version.minor, cis: args.cis }, &|event| display.show(event))?;

@@ -16,5 +16,5 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, context: &Context) -> Result<Exit> {
-    Err(context.site()?.command(&args.node, &args.command)?.exec().into())
+    Err(context.cluster()?.command(&args.node, &args.command)?.exec().into())
 }

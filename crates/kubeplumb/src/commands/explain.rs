@@ -20,8 +20,8 @@ pub fn run(args: &Args, context: &Context) -> Result<Exit> {
     if !context.has_spec() && args.node.is_none() {
         return super::explain_here::run(&args.setting, context);
     }
-    let (spec, site) = context.spec_and_site()?;
-    let explanation = explain::run(&spec, &site, &args.setting, args.node.as_deref())?;
+    let (spec, cluster) = context.spec_and_cluster()?;
+    let explanation = explain::run(&spec, &cluster, &args.setting, args.node.as_deref())?;
     context.print(&explanation, describe)?;
     let mut nodes = explanation.groups.iter().flat_map(|group| &group.nodes);
     Ok(Exit::well_if(nodes.all(|node| node.seen.verdict == Verdict::Holds && node.shadowed_by.is_empty())))

@@ -5,9 +5,9 @@ use crate::context::Context;
 use crate::output::progress::Display;
 
 pub fn run(context: &Context) -> Result<Exit> {
-    let (spec, site) = context.spec_and_site()?;
+    let (spec, cluster) = context.spec_and_cluster()?;
     let display = Display::new();
-    let version = site.fetch(&spec, &|event| display.show(event))?;
+    let version = cluster.fetch(&spec, &|event| display.show(event))?;
     context
         .print(&serde_json::json!({"kubernetes": version}), |_| format!("Kubernetes {version} is in the cache.\n"))?;
     Ok(Exit::Well)

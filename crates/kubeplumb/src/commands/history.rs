@@ -7,7 +7,7 @@ use crate::context::Context;
 use crate::output::table;
 
 pub fn run(context: &Context) -> Result<Exit> {
-    let releases = history::list(&context.site()?)?;
+    let releases = history::list(&context.cluster()?)?;
     let row = |past: &Past| {
         [
             past.release.to_string(),

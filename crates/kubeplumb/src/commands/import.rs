@@ -64,7 +64,7 @@ pub fn run(source: &Source, context: &Context) -> Result<Exit> {
         Source::Kubeadm { ssh_user, ssh_config } => {
             let ssh = [("user", json!(ssh_user)), ("configFile", json!(absolute(ssh_config.as_deref())?))];
             let ssh = ssh.into_iter().filter(|(_, it)| !it.is_null()).collect();
-            let Imported { spec, findings } = import::run(&context.foreign_site()?, ssh)?;
+            let Imported { spec, findings } = import::run(&context.foreign_cluster()?, ssh)?;
             return print(context, &spec, &findings);
         }
         Source::OpenshiftAnsible { inventory, extra_vars, ssh_config, identity } => {

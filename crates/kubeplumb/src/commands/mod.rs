@@ -9,7 +9,7 @@ pub mod detach;
 pub mod doctor;
 pub mod exec;
 pub mod explain;
-mod explain_here;
+pub mod explain_here;
 pub mod fetch;
 pub mod history;
 pub mod hold;

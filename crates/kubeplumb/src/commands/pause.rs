@@ -6,7 +6,7 @@ use crate::context::Context;
 use crate::output::count;
 
 pub fn run(paused: bool, context: &Context) -> Result<Exit> {
-    context.print(&pause::set(&context.site()?, paused)?, |Paused { paused, changing }| {
+    context.print(&pause::set(&context.cluster()?, paused)?, |Paused { paused, changing }| {
         match (paused, changing.len()) {
             (false, _) => "Nodes get their turns again.\n".into(),
             (true, 0) => "No node gets a turn until `kubeplumb continue`.\n".into(),

@@ -1,8 +1,8 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use kubeplumb_workflows::plan::Plan;
-use kubeplumb_workflows::plan::saved::SavedPlan;
+use kubeplumb_workflows::observe;
+use kubeplumb_workflows::saved_plan::SavedPlan;
 
 use super::Exit;
 use crate::context::Context;
@@ -16,8 +16,8 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, context: &Context) -> Result<Exit> {
-    let (spec, site) = context.spec_and_site()?;
-    let plan = Plan::preview(&spec, &site)?;
+    let (spec, cluster) = context.spec_and_cluster()?;
+    let plan = observe::preview(&spec, &cluster)?;
     if let Some(path) = &args.out {
         SavedPlan::of(&plan, context.spec_path())?.write(path)?;
     }

@@ -18,10 +18,10 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, context: &Context) -> Result<Exit> {
-    let (spec, site) = context.spec_and_site()?;
-    let preview = cloud::preview(&spec, &site)?;
+    let (spec, cluster) = context.spec_and_cluster()?;
+    let preview = cloud::preview(&spec, &cluster)?;
     let mut written = Vec::new();
-    for (group, rendered) in render_offline(&spec, Some(&site))? {
+    for (group, rendered) in render_offline(&spec, Some(&cluster))? {
         for (path, file) in &rendered.bundle.files {
             let target = args.out.join("groups").join(&group).join(path.trim_start_matches('/'));
             let content = rendered.secrets.bytes(&file.content).context("a secret has no mask")?;

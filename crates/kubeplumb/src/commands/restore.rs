@@ -1,8 +1,8 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
-use kubeplumb_workflows::backup::Restoration;
-use kubeplumb_workflows::plan::Plan;
+use kubeplumb_workflows::observe;
+use kubeplumb_workflows::restore::Restoration;
 
 use super::Exit;
 use super::apply::{Expected, Permissions};
@@ -23,8 +23,8 @@ pub struct Args {
 
 pub fn run(args: &Args, context: &Context) -> Result<Exit> {
     let spec = context.spec()?;
-    let site = context.site_by_machines(&spec)?;
-    let restoration = Restoration::open(&args.archive, args.identity.as_deref(), &spec, &site)?;
+    let cluster = context.cluster_by_machines(&spec)?;
+    let restoration = Restoration::open(&args.archive, args.identity.as_deref(), &spec, &cluster)?;
     restoration.warning.iter().for_each(|warning| anstream::eprintln!("warning: {warning}"));
     let time = restoration.contents.time;
     anstream::eprintln!(
@@ -36,15 +36,15 @@ pub fn run(args: &Args, context: &Context) -> Result<Exit> {
         !restoration.is_live || args.permissions.allow_delete,
         "the control plane still runs, and all that was written since the backup would be lost: pass --allow-delete"
     );
-    args.permissions.check_deletions(Plan::deletions(&spec, &site)?.iter())?;
+    args.permissions.check_deletions(observe::machine_changes(&spec, &cluster)?.iter())?;
     args.permissions.flags.consent.ask("Go ahead?")?;
 
-    let guard = site.guard_machines()?;
+    let guard = cluster.guard_machines()?;
     let display = Display::new();
     let restored = restoration.run(&|event| display.show(event));
     drop((display, guard));
     let applied = restored.and_then(|started| {
-        args.permissions.plan_and_carry_out((&site, &spec), &Expected::default(), started, context)
+        args.permissions.plan_and_carry_out((&cluster, &spec), &Expected::default(), started, context)
     });
     Ok(applied.unwrap_or_else(|error| Exit::of(Err(error))))
 }

@@ -19,12 +19,12 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, context: &Context) -> Result<Exit> {
-    let site = context.site()?;
-    let (target, plan) = history::plan_rollback(&site, args.to)?;
+    let cluster = context.cluster()?;
+    let (target, proposal) = history::plan_rollback(&cluster, args.to)?;
     anstream::eprintln!(
         "Going back to the settings of release {target}. Change the spec too, or `apply` undoes this.\n"
     );
-    show(&plan, context);
-    args.expected.check(plan.release)?;
-    args.flags.carry_out(plan, (&site, None), BTreeSet::new(), context)
+    show(&proposal.plan, context);
+    args.expected.check(proposal.plan.release)?;
+    args.flags.carry_out(proposal, (&cluster, None), BTreeSet::new(), context)
 }

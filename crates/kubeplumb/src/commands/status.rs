@@ -9,8 +9,8 @@ use crate::context::Context;
 use crate::output::{alike, table};
 
 pub fn run(context: &Context) -> Result<Exit> {
-    let (spec, site) = context.site_and_any_spec()?;
-    let status = status::run(spec.as_ref(), &site)?;
+    let (spec, cluster) = context.cluster_and_any_spec()?;
+    let status = status::run(spec.as_ref(), &cluster)?;
     context.print(&status, describe)?;
     Ok(Exit::well_if(status.is_well()))
 }

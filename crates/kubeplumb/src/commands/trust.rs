@@ -3,8 +3,8 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, ensure};
-use kubeplumb_cluster::Signer;
-use kubeplumb_workflows::on_node;
+use kubeplumb_agent::operator;
+use kubeplumb_protocol::Signer;
 
 use super::Exit;
 use crate::context::Context;
@@ -17,7 +17,7 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, context: &Context) -> Result<Exit> {
-    let signers = on_node::trust(args.reset.as_deref().map(read_keys).transpose()?)?;
+    let signers = operator::trust(args.reset.as_deref().map(read_keys).transpose()?)?;
     let signers: Vec<String> = signers.iter().map(ToString::to_string).collect();
     context.print(&serde_json::json!({"signers": signers}), |_| signers.join("\n") + "\n")?;
     Ok(Exit::Well)

@@ -13,8 +13,8 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, context: &Context) -> Result<Exit> {
-    let (spec, site) = context.spec_and_site()?;
-    let verification = verify::run(&spec, &site)?;
+    let (spec, cluster) = context.spec_and_cluster()?;
+    let verification = verify::run(&spec, &cluster)?;
     context.print(&verification, |verification| output::verification::describe(verification, args.all))?;
     Ok(Exit::well_if(verification.passed()))
 }

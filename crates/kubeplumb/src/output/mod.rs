@@ -7,8 +7,8 @@ pub mod progress;
 pub mod verification;
 
 use console::{Alignment, measure_text_width, pad_str, style};
+use kubeplumb_plan::InvalidSpec;
 use kubeplumb_syntax::Diagnostic;
-use kubeplumb_workflows::desired::InvalidSpec;
 
 pub fn error(error: &anyhow::Error) {
     if let Some(InvalidSpec(findings)) = error.downcast_ref() {

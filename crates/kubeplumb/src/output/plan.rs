@@ -1,8 +1,8 @@
 use std::collections::BTreeSet;
 
 use console::style;
+use kubeplumb_plan::{Action, Change, Plan};
 use kubeplumb_protocol::plain;
-use kubeplumb_workflows::plan::{Action, Change, Plan};
 use serde_json::Value;
 
 use super::alike;

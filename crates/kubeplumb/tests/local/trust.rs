@@ -2,8 +2,8 @@
 
 use std::fs;
 
-use kubeplumb_cluster::{Release, Signed, SigningKey};
 use kubeplumb_protocol::format::Document;
+use kubeplumb_protocol::{Release, Signed, SigningKey};
 use serde_json::{Value, json};
 
 use crate::support::{Cluster, Ran, Run, eventually};

@@ -6,7 +6,8 @@ mod support;
 use std::path::Path;
 use std::process::{Command, ExitCode};
 
-use kubeplumb_cluster::{ReleaseFormat, Report};
+use kubeplumb_cluster::Report;
+use kubeplumb_protocol::ReleaseFormat;
 use kubeplumb_protocol::format::Document;
 use serde_json::json;
 use support::{Cluster, Ran, Run, eventually};

@@ -12,16 +12,16 @@ use k8s_openapi::api::apps::v1::DaemonSet;
 use k8s_openapi::api::core::v1::{ConfigMap, Node};
 use kube::api::{Patch, PostParams};
 use kube::{Api, Client};
+use kubeplumb_agent::{Agent, feed};
 use kubeplumb_cluster::names::CONTROL_PLANE;
 use kubeplumb_cluster::rollout::Rollout;
-use kubeplumb_cluster::{Release, ReleaseHistory, SigningKey, Trust, access, add_ons, store};
+use kubeplumb_cluster::{ReleaseHistory, access, objects, store};
 use kubeplumb_node::disk::Tree;
 use kubeplumb_node::live::api_client;
-use kubeplumb_node::state::{self, Applied, Identity};
-use kubeplumb_protocol::Bundle;
+use kubeplumb_node::state::{self, Applied};
 use kubeplumb_protocol::paths::ADMIN_KUBECONFIG;
+use kubeplumb_protocol::{Bundle, Identity, Release, SigningKey, Trust};
 use kubeplumb_workflows::desired::render_offline;
-use kubeplumb_workflows::on_node::{Agent, feed};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
@@ -201,7 +201,7 @@ async fn make_up_system_objects(client: &Client) -> anyhow::Result<()> {
         object("v1", "Pod", "control-plane", pod),
         object("apps/v1", "DaemonSet", "kube-proxy", proxy),
     ] {
-        add_ons::put(client, &object).await?;
+        objects::put(client, &object).await?;
     }
     let ready = Patch::Merge(json!({"status": {"numberReady": 1}}));
     Api::<DaemonSet>::namespaced(client.clone(), "kube-system")

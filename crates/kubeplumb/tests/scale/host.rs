@@ -4,15 +4,15 @@ use std::time::Duration;
 
 use anyhow::Result;
 use k8s_openapi::api::core::v1::Node;
+use kubeplumb_agent::{Goal, Host, Survey};
 use kubeplumb_cluster::names::{BUNDLE_LABEL, DRIFT_CONDITION, GROUP_LABEL};
 use kubeplumb_cluster::trial::{Stage, TrialAnswer, TrialRequest};
-use kubeplumb_cluster::{Annotation, Challenge, Envelope, Order, Report, Signed, State, Trust, Turn, random_hex};
+use kubeplumb_cluster::{Annotation, Challenge, Order, Report, State, Turn};
 use kubeplumb_node::change::Failure;
 use kubeplumb_node::live::{NodeFeed, api_client};
-use kubeplumb_node::state::{Applied, Identity};
+use kubeplumb_node::state::Applied;
 use kubeplumb_protocol::format::Document;
-use kubeplumb_protocol::{Observation, Setting, TrialOutcome, Verdict};
-use kubeplumb_workflows::on_node::{Goal, Host, Survey};
+use kubeplumb_protocol::{Envelope, Identity, Observation, Setting, Signed, TrialOutcome, Trust, Verdict, random_hex};
 use serde_json::{Value, json};
 use tokio::runtime::Handle;
 
@@ -106,7 +106,7 @@ impl MadeUp {
             proved: true,
             saw_ready: true,
             kubernetes: bundle.version().unwrap().into(),
-            kubeplumb: kubeplumb_workflows::version::own().into(),
+            kubeplumb: kubeplumb_protocol::version::own().into(),
             trust: self.trust.clone(),
             enveloped: true,
             trial: Some(TrialOutcome::Passed.because("made up")),

@@ -9,7 +9,7 @@ mod support;
 use std::process::ExitCode;
 
 use fleet::Fleet;
-use kubeplumb_workflows::on_node::Host;
+use kubeplumb_agent::Host;
 use support::{Ran, Run};
 
 fn main() -> ExitCode {

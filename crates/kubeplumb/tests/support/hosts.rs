@@ -10,8 +10,8 @@ use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
-use kubeplumb_infra::Provider;
 use kubeplumb_infra::local::{Local, helper_main, layout};
+use kubeplumb_infra::{Cache, Infra};
 use kubeplumb_spec::{Binaries, Spec};
 use nix::sched::{CloneFlags, setns, unshare};
 use serde_json::{Value, json};
@@ -48,8 +48,8 @@ impl Hosts {
         let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
         let spec = local_spec(version);
         let local = Local::new(folder.path().into(), cache_root());
-        let version = local.resolve_version(&spec).unwrap();
-        local.prepare(&spec, &version, &|_| ()).unwrap();
+        let version = Cache::at(cache_root()).resolve_version(&spec).unwrap();
+        local.ensure(&spec, &version, &|_| ()).unwrap();
         let outside = File::open("/proc/thread-self/ns/net").unwrap();
         let hosts = Self { local, folder, outside, version, cache: fill_cache() };
 
@@ -74,15 +74,22 @@ impl Hosts {
 
     /// Gives these hosts another version's images, and returns the folder of its programs.
     pub fn offer(&self, version: &str, names: &[&str]) -> PathBuf {
-        let spec = local_spec(version);
-        Vec::from_iter(names.iter().map(|name| self.local.offer(name, &spec, version, &|_| ()).unwrap())).remove(0)
+        let (programs, images) = self.artifacts(version, None);
+        for name in names {
+            let mut import = self.command(name, &["ctr", "-n", "k8s.io", "images", "import", "-"]);
+            let imported = import.stdin(File::open(&images).unwrap()).output().unwrap();
+            assert!(imported.status.success(), "{imported:?}");
+        }
+        programs
     }
 
     /// A folder with kubeadm, the kubelet and kubectl, and an archive of the images. `folder` has all the programs.
     pub fn artifacts(&self, version: &str, folder: Option<&Path>) -> (PathBuf, PathBuf) {
         let mut spec = local_spec(version);
         folder.into_iter().for_each(|folder| spec.binaries = Binaries::Folder(folder.into()));
-        self.local.artifacts(&spec, &self.local.resolve_version(&spec).unwrap(), &|_| ()).unwrap()
+        let cache = Cache::at(cache_root());
+        let (programs, images) = cache.programs(&spec, &cache.resolve_version(&spec).unwrap(), &|_| ()).unwrap();
+        (programs, images.unwrap())
     }
 
     /// Writes an archive of the images whose names match.
@@ -189,7 +196,7 @@ impl Hosts {
 
     /// As root, at the host's console: it needs neither ssh nor kubeplumb.
     pub fn command(&self, name: &str, argv: &[&str]) -> Command {
-        self.local.command(name, &argv.iter().map(Into::into).collect::<Vec<_>>()).unwrap()
+        self.local.connect(name).and_then(|host| host.command(argv)).unwrap()
     }
 
     pub fn try_sh(&self, name: &str, script: &str) -> Ran {
@@ -235,7 +242,7 @@ impl Hosts {
 impl Drop for Hosts {
     fn drop(&mut self) {
         setns(&self.outside, CloneFlags::CLONE_NEWNET).unwrap();
-        self.local.destroy().unwrap();
+        self.local.destroy(&|_| ()).unwrap();
     }
 }
 

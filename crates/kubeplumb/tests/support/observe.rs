@@ -5,7 +5,7 @@ use std::fs::{self, File, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
-use kubeplumb_cluster::Signed;
+use kubeplumb_protocol::Signed;
 use serde_json::{Value, json};
 
 use super::{Cluster, Ran, Run, eventually};

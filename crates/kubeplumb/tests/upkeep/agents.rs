@@ -3,8 +3,8 @@
 use std::fs;
 use std::path::PathBuf;
 
-use kubeplumb_cluster::{Envelope, Program, Release, Signed, SigningKey};
 use kubeplumb_protocol::format::Document;
+use kubeplumb_protocol::{Envelope, Program, Release, Signed, SigningKey};
 use serde_json::json;
 
 use crate::CONTROL_PLANE;
@@ -59,7 +59,8 @@ pub fn a_release_of_a_later_format_brings_its_agent_and_stops_this_command_line(
     // It is no kubeplumb, so its trial ends at once, and says that it was started.
     let program = b"#!/bin/sh\necho error: a later agent has run; exit 1\n";
     let digest = kubeplumb_protocol::sha256(program);
-    cluster.command(&["exec", CONTROL_PLANE, "--", "kubeplumb", "node", "stage", &digest]).feed(program).exits(0);
+    let staged = kubeplumb_protocol::request::Store::Staged.path(&digest);
+    cluster.command(&["exec", CONTROL_PLANE, "--", "install", "-D", "/dev/stdin", &staged]).feed(program).exits(0);
     let history = cluster.kubectl(&["-n", "kubeplumb", "get", "cm", "-o", "name"]);
 
     let mut offer = cluster.head().open().unwrap();

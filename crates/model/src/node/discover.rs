@@ -10,7 +10,7 @@ use crate::containerd::{self, Containerd};
 use crate::document::Document;
 use crate::files::{Files, file_name};
 use crate::launch::{Launch, View};
-use crate::network::Network;
+use crate::node::network::Network;
 use crate::program::Origin;
 use crate::rancher::Rancher;
 use crate::shape::Shape;

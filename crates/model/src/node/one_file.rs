@@ -4,6 +4,7 @@ use kubeplumb_catalog::Component;
 use kubeplumb_syntax::{Location, env_file};
 
 use super::{Extent, Node};
+use crate::config::named::KINDS;
 use crate::config::{Config, Format};
 use crate::containerd::Containerd;
 use crate::document::Document;
@@ -11,7 +12,6 @@ use crate::files::{Files, file_name};
 use crate::invocation::component_named;
 use crate::kubelet::Kubelet;
 use crate::launch::Launch;
-use crate::named::KINDS;
 use crate::program::Origin;
 use crate::rancher::Rancher;
 use crate::shape::{Family, Shape, slip_for};

@@ -7,10 +7,11 @@ use std::time::{Duration, Instant, SystemTime};
 use anyhow::{Context, Result, bail};
 use kubeplumb_protocol::Component;
 use kubeplumb_protocol::paths::{CLUSTER_CONFIGURATION, ETCD_PATCH, PATCHES};
+use kubeplumb_protocol::request::{BootstrapData, Role};
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
-use super::{BootstrapData, KUBEADM_LOG, Role};
+use super::KUBEADM_LOG;
 use crate::disk::{Disk, DiskFile, Tree};
 use crate::live::{Live, error_line, systemd, without_secrets};
 use crate::{etcd, kubeadm};
@@ -34,7 +35,7 @@ fn configure(data: &BootstrapData, role: &Role, disk: &Tree) -> Result<(&'static
     // The bundle may hold static pods of its own.
     let ignored = data.ignored_preflight_errors.iter().map(String::as_str);
     // A container can neither see all of its kernel, nor size its connection table.
-    let in_container = crate::host::in_container();
+    let in_container = systemd::in_container();
     let ignored = ignored.chain(in_container.then_some("SystemVerification"));
     let kube_proxy = in_container.then(|| {
         json!({

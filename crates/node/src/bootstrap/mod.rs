@@ -7,64 +7,24 @@ use std::collections::BTreeMap;
 use std::fs::File;
 
 use anyhow::{Context, Result};
-use kubeplumb_protocol::paths::{self, PKI, STATE};
-use kubeplumb_protocol::{Bundle, Component, Reader, Repair, SecretValue, Secrets};
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use kubeplumb_protocol::paths::{self, JOINED, PKI, STATE};
+use kubeplumb_protocol::request::{BootstrapData, Role, shared_paths};
+use kubeplumb_protocol::{Component, Reader, Repair, SecretValue};
+
+use crate::change::{Intent, Plan, Target};
+use crate::disk::{Disk, DiskFile, Tree};
+use crate::kubeadm::{self, Kubeadm};
+use crate::live::{Live, command, sysctl, systemd};
+use crate::state::{self, Applied};
+use crate::{etcd, proof, replacement};
 
 pub use kubeadm_run::kubeconfig;
 pub use units::start_units;
 
-use crate::change::{self, Intent, Plan, Target};
-use crate::disk::{Disk, DiskFile, Tree};
-use crate::kubeadm::{self, Kubeadm};
-use crate::live::{Live, command, sysctl, systemd};
-use crate::state::{self, Applied, Identity};
-use crate::{etcd, proof, replacement};
-
-const SHARED_PKI: [&str; 8] =
-    ["ca.crt", "ca.key", "sa.pub", "sa.key", "front-proxy-ca.crt", "front-proxy-ca.key", "etcd/ca.crt", "etcd/ca.key"];
-
 pub(crate) const BEGUN: &str = "/var/lib/kubeplumb/kubeadm-begun";
-pub const JOINED: &str = "/var/lib/kubeplumb/joined";
 /// The applied bundle is in place for a join. Neither a reboot nor kubeadm has come since.
 const WRITTEN_AHEAD: &str = "/run/kubeplumb/written-ahead";
 pub(crate) const KUBEADM_LOG: &str = "/var/log/kubeplumb-kubeadm.log";
-
-/// It holds secrets, so it travels only on standard input.
-#[derive(Serialize, Deserialize)]
-pub struct BootstrapData {
-    pub identity: Identity,
-    pub release: u64,
-    pub bundle: Bundle,
-    pub secrets: Secrets,
-    pub timeout_seconds: u64,
-    pub ignored_preflight_errors: Vec<String>,
-    /// Without one, only the bundle is written, ahead of the join.
-    pub role: Option<Role>,
-}
-
-#[derive(Serialize, Deserialize)]
-pub enum Role {
-    /// `documents` are the provider's own, for kubeadm. With `restores`, a rehearsal has left etcd's data ready.
-    Init { documents: Vec<Value>, files: BTreeMap<String, SecretValue>, restores: bool },
-    /// `files` are those at `shared_paths`, so a worker has none. `user` is as in a kubeconfig.
-    Join { endpoint: String, ca_base64: String, user: Value, files: BTreeMap<String, SecretValue> },
-}
-
-impl Role {
-    fn files(&self) -> &BTreeMap<String, SecretValue> {
-        let (Self::Init { files, .. } | Self::Join { files, .. }) = self;
-        files
-    }
-}
-
-/// What control-plane nodes must have in common, and no bundle holds.
-pub fn shared_paths(bundle: &Bundle) -> Vec<String> {
-    let encryption = bundle.settings.get(change::ENCRYPTION_SETTING).and_then(|setting| setting.declared.as_str());
-    let encryption = encryption.filter(|path| !bundle.files.contains_key(*path)).map(String::from);
-    SHARED_PKI.iter().map(|name| format!("{PKI}/{name}")).chain(encryption).collect()
-}
 
 /// Only one bootstrap may run. kubeadm inherits the lock, in case it outlives its parent.
 pub fn lock() -> Result<File> {

@@ -8,8 +8,6 @@ use serde_json::{Map, Value, json};
 use super::Target;
 use crate::disk::Disk;
 
-pub const SETTING: &str = "apiServer.flags.encryption-provider-config";
-
 #[derive(Default, Deserialize)]
 struct Configuration {
     resources: Vec<Rule>,
@@ -26,7 +24,7 @@ pub fn check(old: &Bundle, target: &Target, disk: &dyn Disk) -> Result<()> {
     if !old.is_control_plane() {
         return Ok(());
     }
-    let path = |bundle: &Bundle| Some(bundle.settings.get(SETTING)?.declared.as_str()?.to_owned());
+    let path = |bundle: &Bundle| Some(bundle.settings.get(Bundle::ENCRYPTION)?.declared.as_str()?.to_owned());
     let on_disk = |path: &str| fs_err::read(disk.locate(path));
     // Where the old file is lost, writing it again is the repair.
     let before = match path(old).map(|path| on_disk(&path).ok().and_then(|bytes| parse(&bytes).ok())) {

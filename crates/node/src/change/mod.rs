@@ -7,7 +7,6 @@ mod journal;
 mod plan;
 mod transaction;
 
-pub use encryption::SETTING as ENCRYPTION_SETTING;
 pub use intent::Intent;
 pub use journal::{Failure, is_open, last_failure};
 pub use plan::{Plan, SysctlChange, Target, Work};

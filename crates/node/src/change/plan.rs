@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow};
 use kubeplumb_protocol::format::Document;
 use kubeplumb_protocol::paths::{self, CONTAINERD_CONFIG, STATE};
-use kubeplumb_protocol::{Bundle, Component, Gates, Reader, Repair, Secrets, containerd};
+use kubeplumb_protocol::{Bundle, Component, Gates, Identity, Reader, Repair, Secrets, containerd};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -14,7 +14,7 @@ use super::{Intent, encryption};
 use crate::disk::{Disk, DiskFile};
 use crate::kubeadm::{self, Kubeadm};
 use crate::live::{Baseline, sysctl};
-use crate::state::{self, Applied, Identity};
+use crate::state::{self, Applied};
 use crate::{etcd, programs};
 
 pub struct Target<'a> {

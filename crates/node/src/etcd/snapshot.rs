@@ -7,14 +7,13 @@ use std::process::Command;
 
 use anyhow::{Result, ensure};
 use kubeplumb_protocol::paths::{self, PKI, STATE};
-use kubeplumb_protocol::{Component, etcd_version};
+use kubeplumb_protocol::{Component, Identity, etcd_version};
 
 use super::{DATA, MEMBER, tools};
 use crate::disk::{Disk, Tree, remove_tree};
 use crate::images;
 use crate::kubeadm::image_in;
 use crate::live::{Live, command};
-use crate::state::Identity;
 
 /// On the data's own filesystem, so that a rename puts it in place. etcd restores only into an empty folder.
 const RESTORED: &str = "/var/lib/etcd/.kubeplumb-restored";

@@ -8,32 +8,23 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result};
-use kubeplumb_protocol::paths::{CONTAINERD_SOCKET, INSTALLED, KUBELET_KUBECONFIG, KUBELET_ROOT, MANIFESTS, PROGRAM};
-use serde::Deserialize;
+use kubeplumb_protocol::paths::{CONTAINERD_SOCKET, KUBELET_KUBECONFIG, KUBELET_ROOT, MANIFESTS, PROGRAM};
+use kubeplumb_protocol::request::Prepare;
 
-pub use self::reset::reset;
-pub use self::volume::mounted as data_volume;
 use crate::bootstrap::{self, BEGUN};
 use crate::disk::{Disk, DiskFile, Tree};
-use crate::live::{command, sysctl, systemd::systemctl};
+use crate::live::systemd::{in_container, systemctl};
+use crate::live::{command, sysctl};
+use crate::state::{installed, note_installed};
+
+pub use self::reset::reset;
 
 const UNITS: &str = "/etc/systemd/system";
 const CNI: &str = "/opt/cni/bin";
 const PACKAGED_CNI: [&str; 2] = ["/usr/lib/cni", "/usr/libexec/cni"];
 const FLANNEL_FILES: [&str; 2] = ["/etc/cni/net.d/10-flannel.conflist", "/opt/cni/bin/flannel"];
 
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct Needs {
-    /// For the package manager.
-    proxy_variables: Vec<(String, String)>,
-    data_volume: Option<String>,
-    /// On a cloud, it is the one blank disk of this size.
-    data_gib: Option<u64>,
-    flannel: bool,
-}
-
-pub fn prepare(needs: &Needs, progress: &dyn Fn(&str)) -> Result<()> {
+pub fn prepare(needs: &Prepare, progress: &dyn Fn(&str)) -> Result<()> {
     let _lock = bootstrap::lock()?;
     let disk = Tree::node();
     let in_container = in_container();
@@ -42,7 +33,7 @@ pub fn prepare(needs: &Needs, progress: &dyn Fn(&str)) -> Result<()> {
     prepare_kernel(in_container)?;
     link_network_plugins()?;
     if needs.flannel {
-        FLANNEL_FILES.iter().filter(|path| !disk.exists(path)).try_for_each(|path| note(path))?;
+        FLANNEL_FILES.iter().filter(|path| !disk.exists(path)).try_for_each(|path| note_installed(path))?;
     }
     let is_bare = !disk.exists(KUBELET_KUBECONFIG) && !disk.exists(BEGUN);
     install_kubelet_unit(is_bare)?;
@@ -110,23 +101,10 @@ fn install_kubelet_unit(is_bare: bool) -> Result<()> {
 fn install(path: &str, entry: &DiskFile) -> Result<()> {
     let disk = Tree::node();
     if !disk.exists(path) {
-        note(path)?;
+        note_installed(path)?;
         disk.replace(path, entry)?;
     }
     Ok(())
-}
-
-/// Comes before the file is made, so that a reset finds it whatever happens.
-fn note(path: &str) -> Result<()> {
-    let lines: String = installed()?.iter().map(String::as_str).chain([path]).map(|line| format!("{line}\n")).collect();
-    Ok(Tree::node().replace(INSTALLED, &DiskFile::private(lines))?)
-}
-
-fn installed() -> Result<Vec<String>> {
-    if !Tree::node().exists(INSTALLED) {
-        return Ok(Vec::new());
-    }
-    Ok(fs_err::read_to_string(INSTALLED)?.lines().map(String::from).collect())
 }
 
 fn has_program(name: &str) -> bool {
@@ -135,8 +113,4 @@ fn has_program(name: &str) -> bool {
 
 fn run(argv: &[&str]) -> Result<String> {
     command::output(Command::new(argv[0]).args(&argv[1..]))
-}
-
-pub(crate) fn in_container() -> bool {
-    run(&["systemd-detect-virt", "--quiet", "--container"]).is_ok()
 }

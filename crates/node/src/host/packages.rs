@@ -5,15 +5,16 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+use kubeplumb_protocol::request::Prepare;
 
-use super::{CNI, Needs, PACKAGED_CNI, has_program};
+use super::{CNI, PACKAGED_CNI, has_program};
 use crate::live::command;
 
 const PLUGINS: &str = "containernetworking-plugins";
 const MORE_MODULES: &str = "kernel-modules-extra";
 const LOCK_WAIT: Duration = Duration::from_secs(300);
 
-pub fn install_missing(needs: &Needs, in_container: bool, progress: &dyn Fn(&str)) -> Result<()> {
+pub fn install_missing(needs: &Prepare, in_container: bool, progress: &dyn Fn(&str)) -> Result<()> {
     let is_debian = has_program("apt-get");
     let packages = missing(needs, in_container, is_debian);
     let modules = if is_debian || in_container { None } else { modules_package(Path::new("/")) };
@@ -83,7 +84,7 @@ fn modules_package(root: &Path) -> Option<String> {
         .then(|| format!("{MORE_MODULES}-{}", release.trim()))
 }
 
-fn missing(needs: &Needs, in_container: bool, is_debian: bool) -> Vec<&'static str> {
+fn missing(needs: &Prepare, in_container: bool, is_debian: bool) -> Vec<&'static str> {
     let has_plugin = |name| PACKAGED_CNI.iter().chain(&[CNI]).any(|folder| Path::new(folder).join(name).exists());
     let apparmor = fs_err::read_to_string("/sys/module/apparmor/parameters/enabled").is_ok_and(|on| on.trim() == "Y");
     let has_containerd = has_program("containerd");

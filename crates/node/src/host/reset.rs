@@ -1,10 +1,10 @@
 //! Takes the node off a host. Packages, images and whatever kubeplumb did not make stay.
 
 use anyhow::Result;
-use kubeplumb_protocol::paths::{self, PROGRAM, STATE};
+use kubeplumb_protocol::paths::{self, JOINED, PROGRAM, STATE};
 
 use super::{FLANNEL_FILES, UNITS, installed, run, volume};
-use crate::bootstrap::{self, BEGUN, JOINED, KUBEADM_LOG};
+use crate::bootstrap::{self, BEGUN, KUBEADM_LOG};
 use crate::disk::{Disk, Tree, remove_tree};
 use crate::live::sysctl;
 use crate::live::systemd::{remove_unit, systemctl};

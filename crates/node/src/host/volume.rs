@@ -1,7 +1,6 @@
 //! `machine.dataVolume`: a device of its own for /var/lib/kubelet, with project quotas.
 
 use std::io::{Read, Seek, SeekFrom};
-use std::os::unix::fs::MetadataExt;
 
 use anyhow::{Context, Result, bail, ensure};
 use fs_err::os::unix::fs::OpenOptionsExt;
@@ -10,20 +9,12 @@ use serde_json::Value;
 
 use super::{UNITS, install, run};
 use crate::disk::{Disk, DiskFile, Tree};
+use crate::live::data_volume::{RECORD, holds_kubelet_root};
 use crate::live::systemd::systemctl;
 
 pub const UNIT: &str = "var-lib-kubelet.mount";
-/// The filesystem's UUID, then the device as the spec named it. That name may be another disk's after a boot.
-const RECORD: &str = "/var/lib/kubeplumb/data-volume";
 const LABEL: &str = "kubeplumb";
 const BLANK_END: u64 = 16 << 20;
-
-/// The device as the spec named it, while its filesystem is mounted.
-pub fn mounted() -> Option<String> {
-    let record = fs_err::read_to_string(RECORD).ok()?;
-    let (uuid, device) = record.split_once(' ')?;
-    holds_kubelet_root(&format!("/dev/disk/by-uuid/{uuid}")).then(|| device.into())
-}
 
 /// Each cloud, and each kind of machine, names its disks differently.
 pub fn of_size(gib: u64) -> Result<String> {
@@ -62,11 +53,6 @@ pub fn set_up(device: &str, progress: &dyn Fn(&str)) -> Result<()> {
         systemctl(&["enable", "--now", UNIT])?;
     }
     Ok(Tree::node().replace(RECORD, &DiskFile::private(format!("{uuid} {device}")))?)
-}
-
-fn holds_kubelet_root(device: &str) -> bool {
-    let (device, folder) = (fs_err::metadata(device), fs_err::metadata(KUBELET_ROOT));
-    device.is_ok_and(|device| folder.is_ok_and(|folder| folder.dev() == device.rdev()))
 }
 
 /// The preflight has seen the same, but some time ago.

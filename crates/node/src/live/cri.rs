@@ -3,18 +3,20 @@
 use std::collections::HashMap;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use anyhow::{Context, Result, bail};
-use bytes::{BufMut, Bytes};
+use anyhow::{Context, Result, anyhow};
 use kubeplumb_protocol::Component;
 use kubeplumb_protocol::paths::CONTAINERD_SOCKET;
 use prost::Message;
 use serde_json::Value;
-use tokio::net::UnixStream;
 use tokio::runtime::Handle;
+use tonic::client::Grpc;
+use tonic::transport::Endpoint;
+use tonic::{Request, Response};
+use tonic_prost::ProstCodec;
 
-use super::cri_messages as wire;
+use super::{cri_messages as wire, error_line};
+
 pub use super::cri_messages::{Container, Credentials, ExecReply};
-use super::error_line;
 
 #[derive(Clone)]
 pub struct Cri {
@@ -68,7 +70,7 @@ impl Cri {
     }
 
     pub fn status(&self) -> Result<Status> {
-        let reply: wire::StatusReply = self.call("RuntimeService/Status", &wire::StatusRequest { verbose: true })?;
+        let reply: wire::StatusReply = self.call("RuntimeService/Status", wire::StatusRequest { verbose: true })?;
         let conditions = reply.status.unwrap_or_default().conditions;
         let is = |name| conditions.iter().any(|condition| condition.kind == name && condition.holds);
         let config = serde_json::from_str(reply.info.get("config").context("containerd reported no configuration")?)?;
@@ -84,7 +86,7 @@ impl Cri {
     pub fn has_sandbox(&self, component: Component, node: &str) -> Result<bool> {
         let labels = [("io.kubernetes.pod.name".into(), format!("{}-{node}", component.program()))].into();
         let request = wire::SandboxRequest { filter: Some(wire::SandboxFilter { labels }) };
-        let reply: wire::SandboxReply = self.call("RuntimeService/ListPodSandbox", &request)?;
+        let reply: wire::SandboxReply = self.call("RuntimeService/ListPodSandbox", request)?;
         Ok(reply.sandboxes.iter().any(|sandbox| sandbox.state == 0))
     }
 
@@ -101,14 +103,14 @@ impl Cri {
     pub fn containers(&self, labels: &[(&str, &str)]) -> Result<Vec<Container>> {
         let labels: HashMap<_, _> = labels.iter().map(|&(key, value)| (key.into(), value.into())).collect();
         let request = wire::ListRequest { filter: Some(wire::Filter { labels }) };
-        let mut reply: wire::ListReply = self.call("RuntimeService/ListContainers", &request)?;
+        let mut reply: wire::ListReply = self.call("RuntimeService/ListContainers", request)?;
         reply.containers.sort_by_key(|container| -container.created_at);
         Ok(reply.containers)
     }
 
     pub fn details(&self, container: &Container) -> Result<Details> {
         let request = wire::ContainerRequest { id: container.id.clone(), verbose: true };
-        let reply: wire::ContainerReply = self.call("RuntimeService/ContainerStatus", &request)?;
+        let reply: wire::ContainerReply = self.call("RuntimeService/ContainerStatus", request)?;
         let info: Value = serde_json::from_str(reply.info.get("info").map_or("{}", String::as_str))?;
         let wire::ContainerStatus { image, message, log_path } = reply.status.unwrap_or_default();
         let image = image.unwrap_or_default().name;
@@ -120,7 +122,7 @@ impl Cri {
         for container in self.static_pod(component, node)?.into_iter().filter(Container::has_exited) {
             self.call::<()>(
                 "RuntimeService/RemoveContainer",
-                &wire::ContainerRequest { id: container.id, verbose: false },
+                wire::ContainerRequest { id: container.id, verbose: false },
             )?;
         }
         Ok(())
@@ -128,58 +130,43 @@ impl Cri {
 
     pub fn has_image(&self, name: &str) -> Result<bool> {
         let request = wire::ImageMessage { image: Some(wire::Image { name: name.into() }) };
-        Ok(self.call::<wire::ImageMessage>("ImageService/ImageStatus", &request)?.image.is_some())
+        Ok(self.call::<wire::ImageMessage>("ImageService/ImageStatus", request)?.image.is_some())
     }
 
     pub fn pull(&self, name: &str, credentials: Option<Credentials>) -> Result<()> {
         let request = wire::PullRequest { image: Some(wire::Image { name: name.into() }), credentials };
-        self.call_within(Duration::from_mins(20), "ImageService/PullImage", &request)
+        self.call_within(Duration::from_mins(20), "ImageService/PullImage", request)
     }
 
     pub fn exec(&self, container: &Container, command: Vec<String>) -> Result<ExecReply> {
         let request = wire::ExecRequest { id: container.id.clone(), command, timeout_seconds: 20 };
-        self.call_within(Duration::from_secs(25), "RuntimeService/ExecSync", &request)
+        self.call_within(Duration::from_secs(25), "RuntimeService/ExecSync", request)
     }
 
     pub fn stop(&self, container: &Container) -> Result<()> {
         let request = wire::StopRequest { id: container.id.clone(), grace_seconds: 10 };
-        self.call_within(Duration::from_secs(20), "RuntimeService/StopContainer", &request)
+        self.call_within(Duration::from_secs(20), "RuntimeService/StopContainer", request)
     }
 
-    fn call<Reply: Message + Default>(&self, method: &str, request: &impl Message) -> Result<Reply> {
+    fn call<Reply: Message + Default + 'static>(&self, method: &str, request: impl Message + 'static) -> Result<Reply> {
         self.call_within(Duration::from_secs(5), method, request).context("containerd's CRI does not answer")
     }
 
-    fn call_within<R: Message + Default>(&self, timeout: Duration, method: &str, request: &impl Message) -> Result<R> {
-        let exchange = async { tokio::time::timeout(timeout, unary(method, request.encode_to_vec())).await? };
-        Ok(R::decode(&self.runtime.block_on(exchange)?[..])?)
+    /// Each call connects anew, since a change may have restarted containerd.
+    fn call_within<Reply: Message + Default + 'static>(
+        &self,
+        timeout: Duration,
+        method: &str,
+        request: impl Message + 'static,
+    ) -> Result<Reply> {
+        let exchange = async {
+            let channel = Endpoint::try_from(format!("unix://{CONTAINERD_SOCKET}"))?.connect().await?;
+            let mut client = Grpc::new(channel).max_decoding_message_size(64 << 20);
+            client.ready().await?;
+            let reply =
+                client.unary(Request::new(request), format!("/runtime.v1.{method}").parse()?, ProstCodec::default());
+            reply.await.map(Response::into_inner).map_err(|status| anyhow!("{}", status.message()))
+        };
+        self.runtime.block_on(async { tokio::time::timeout(timeout, exchange).await })?
     }
-}
-
-async fn unary(method: &str, message: Vec<u8>) -> Result<Vec<u8>> {
-    /// A flag for compression, and the message's length.
-    const PREFIX: usize = 5;
-    let (client, connection) = h2::client::handshake(UnixStream::connect(CONTAINERD_SOCKET).await?).await?;
-    tokio::spawn(connection);
-    let request = http::Request::post(format!("http://localhost/runtime.v1.{method}"))
-        .header("content-type", "application/grpc")
-        .header("te", "trailers")
-        .body(())?;
-    let (response, mut sender) = client.ready().await?.send_request(request, false)?;
-    let mut frame = vec![0];
-    frame.put_u32(message.len().try_into()?);
-    frame.extend(message);
-    sender.send_data(Bytes::from(frame), true)?;
-
-    let (head, mut body) = response.await?.into_parts();
-    let mut reply = Vec::new();
-    while let Some(chunk) = body.data().await.transpose()? {
-        body.flow_control().release_capacity(chunk.len())?;
-        reply.extend(chunk);
-    }
-    if reply.len() < PREFIX {
-        let trailers = body.trailers().await?.unwrap_or(head.headers);
-        bail!("{}", trailers.get("grpc-message").and_then(|text| text.to_str().ok()).unwrap_or("no reply"));
-    }
-    Ok(reply.split_off(PREFIX))
 }

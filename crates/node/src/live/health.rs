@@ -5,17 +5,15 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
-use k8s_openapi::api::core::v1::{Container, Node, NodeCondition, Probe};
+use k8s_openapi::api::core::v1::{Container, Node, NodeCondition, Pod, Probe};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::api::{Patch, PatchParams};
 use kube::config::AuthInfo;
 use kube::{Api, Client};
-use kubeplumb_protocol::{Component, leaves_election, paths};
+use kubeplumb_protocol::{Component, Identity, leaves_election, paths};
 use serde_json::json;
 
 use super::{Live, Running, http};
-use crate::kubeadm;
-use crate::state::Identity;
 
 /// The kubelet passes /healthz before its container manager starts, which is where a bad
 /// reservation or policy ends it. The manager's last step is to open this socket.
@@ -44,7 +42,7 @@ pub fn static_pod_alive(live: &Live, component: Component) -> Result<()> {
 }
 
 fn ask_probe(live: &Live, component: Component, probe_of: fn(Container) -> Option<Probe>) -> Result<()> {
-    let pod = kubeadm::parse_manifest(&fs_err::read_to_string(paths::manifest(component))?)?;
+    let pod: Pod = serde_saphyr::from_str(&fs_err::read_to_string(paths::manifest(component))?)?;
     let mut container = pod.spec.and_then(|spec| spec.containers.into_iter().next()).context("it has no container")?;
     let ports = container.ports.take();
     let probe = probe_of(container).and_then(|probe| probe.http_get).context("it has no probe")?;

@@ -4,33 +4,30 @@ mod baseline;
 pub mod command;
 pub mod cri;
 mod cri_messages;
+pub mod data_volume;
 pub(crate) mod error_line;
 pub mod guest;
-mod health;
-mod host;
+pub(crate) mod health;
 mod http;
 pub(crate) mod leader_elected;
+mod masking;
 mod process;
 pub mod sysctl;
 pub mod systemd;
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use k8s_openapi::api::core::v1::Node;
-use kubeplumb_protocol::{Reader, bare_version, containerd};
+use kubeplumb_protocol::{Identity, Reader, bare_version, containerd};
 use serde_json::Value;
 use tokio::runtime::Handle;
 use tokio::sync::watch;
 
 pub use baseline::{Baseline, pod_capacity};
-pub use host::{Gatekeeper, LiveHost, mask_secrets, time_limit, trouble_with, without_secrets};
 pub use http::{api_client, api_config, served_certificate, status_of};
+pub use masking::{mask_secrets, without_secrets};
 pub use process::Running;
-
-use crate::change::{self, Plan};
-use crate::disk::Tree;
-use crate::state::Identity;
 
 /// This node's Node object, as last seen.
 pub type NodeFeed = watch::Receiver<Option<Node>>;
@@ -67,23 +64,6 @@ impl Live {
     pub fn forget(&mut self) {
         self.processes.clear();
         self.answers.clear();
-    }
-
-    /// A change that was undone is an error too.
-    pub fn carry_out(&mut self, mut plan: Plan) -> Result<()> {
-        plan.work.before = Baseline::measure(self);
-        match change::execute(&plan, &Tree::node(), &mut LiveHost::new(self))? {
-            Some(failure) => bail!(failure.reason),
-            None => Ok(()),
-        }
-    }
-
-    pub fn finish_interrupted_change(&mut self) -> Result<()> {
-        let disk = Tree::node();
-        if let Some(transaction) = change::interrupted(&disk)? {
-            transaction.finish(&mut LiveHost::resuming(self))?;
-        }
-        Ok(())
     }
 
     pub fn block_on<T>(&self, work: impl Future<Output = T>) -> T {

@@ -74,3 +74,7 @@ fn journal(arguments: &[&str]) -> Result<String> {
     let _ = command::output(Command::new("journalctl").arg("--sync"));
     command::output(Command::new("journalctl").args(["--quiet", "--no-pager"]).args(arguments))
 }
+
+pub fn in_container() -> bool {
+    command::output(Command::new("systemd-detect-virt").args(["--quiet", "--container"])).is_ok()
+}

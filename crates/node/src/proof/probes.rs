@@ -79,7 +79,7 @@ fn look(live: &mut Live, applied: &Applied, setting: &Setting) -> Result<Seen> {
         Probe::EmptyDirQuota { bytes } => super::quota::limit(live, declared, *bytes)?,
         Probe::DataVolume => {
             let evidence = format!("enforced: the kernel's mount at {}", paths::KUBELET_ROOT);
-            Seen::exactly(declared, crate::host::data_volume(), evidence)
+            Seen::exactly(declared, crate::live::data_volume::mounted(), evidence)
         }
         Probe::KubeProxy => {
             let containers = live.cri.kube_proxy()?;

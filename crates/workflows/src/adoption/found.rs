@@ -5,12 +5,11 @@ use std::collections::BTreeSet;
 use anyhow::{Context, Result};
 use k8s_openapi::api::core::v1::{ConfigMap, Node};
 use kube::{Client, ResourceExt};
-use kubeplumb_protocol::bare_version;
 use kubeplumb_protocol::compare::is_zero;
+use kubeplumb_protocol::{bare_version, version};
 use serde_json::{Value, json};
 
 use crate::api::Api;
-use crate::version;
 
 const OLDEST_MINOR: u64 = 33;
 

@@ -7,11 +7,12 @@ use anyhow::Result;
 use kube::ResourceExt;
 use kubeplumb_catalog::{Catalog, Component, Field};
 use kubeplumb_protocol::compare::{equivalent, is_zero};
+use kubeplumb_protocol::version;
 use kubeplumb_syntax::{Diagnostic, Location, Severity};
 use serde_json::{Value, json};
 
 use super::found::{Found, FoundNode, leaves};
-use crate::{Site, version};
+use crate::ClusterHandle;
 
 const CONFIGURATION: &str = "kube-system/kubeadm-config";
 
@@ -31,8 +32,8 @@ struct Importer<'a> {
 }
 
 /// `ssh` becomes the spec's `provider.ssh`.
-pub fn run(site: &Site, ssh: Value) -> Result<Imported> {
-    let found = Found::read(&site.connect()?)?;
+pub fn run(cluster: &ClusterHandle, ssh: Value) -> Result<Imported> {
+    let found = Found::read(&cluster.connect()?)?;
     let unsupported = |what| {
         let message = format!("kubeplumb cannot manage this: {what}");
         Diagnostic::error(

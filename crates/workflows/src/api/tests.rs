@@ -23,8 +23,8 @@ fn plain(codes: &[u16]) -> Vec<(u16, Value)> {
 fn retry_fails_at_once_on_a_lasting_refusal() {
     for code in [400, 401, 403, 404, 413, 422] {
         let (api, requests) = answering(plain(&[200, code]));
-        api.call(members).unwrap();
-        let error = api.retry(members).unwrap_err();
+        api.call(list_nodes).unwrap();
+        let error = api.retry(list_nodes).unwrap_err();
         assert_eq!(error.to_string(), format!("the API refused a request: refused with {code}"));
         assert_eq!(requests.load(SeqCst), 2);
     }
@@ -33,17 +33,17 @@ fn retry_fails_at_once_on_a_lasting_refusal() {
 #[test]
 fn retry_outlasts_outages_conflicts_and_throttling() {
     let (api, requests) = answering(plain(&[200, HANG_UP, 408, 409, 429, 500, 503, 504]));
-    api.call(members).unwrap();
-    api.retry(members).unwrap();
+    api.call(list_nodes).unwrap();
+    api.retry(list_nodes).unwrap();
     assert_eq!(requests.load(SeqCst), 9);
 }
 
 #[test]
 fn an_api_server_that_has_just_started_may_deny_access() {
     let (api, requests) = answering(plain(&[401, 403, 200, HANG_UP, 403, 401]));
-    api.retry(members).unwrap();
-    assert!(api.call(members).is_err());
-    api.retry(members).unwrap();
+    api.retry(list_nodes).unwrap();
+    assert!(api.call(list_nodes).is_err());
+    api.retry(list_nodes).unwrap();
     assert_eq!(requests.load(SeqCst), 7);
 }
 
@@ -54,7 +54,7 @@ fn retry_waits_for_what_others_make_or_delete() {
     let node = (200, json!({"metadata": {}}));
     let (api, requests) =
         answering(vec![list([]), absent("nodes"), absent("configmaps"), refusal(403, terminating), node]);
-    api.call(members).unwrap();
+    api.call(list_nodes).unwrap();
     api.retry(async |client| registration::place(client, "a", "b").await).unwrap();
     assert_eq!(requests.load(SeqCst), 5);
 
@@ -64,7 +64,7 @@ fn retry_waits_for_what_others_make_or_delete() {
         "GET" if count.fetch_add(1, SeqCst) < 2 => (200, json!({"metadata": {}})),
         _ => absent("namespaces"),
     });
-    Api::new(serde_json::from_value(kubeconfig).unwrap()).unwrap().persist(access::uninstall).unwrap();
+    Api::new(serde_json::from_value(kubeconfig).unwrap()).unwrap().retry(access::uninstall).unwrap();
     assert_eq!(looks.load(SeqCst), 3);
 }
 
@@ -72,7 +72,7 @@ fn retry_waits_for_what_others_make_or_delete() {
 fn retry_names_each_cause_once() {
     let (api, _) = answering(plain(&[503, 409, 503, HANG_UP, 409, 429]));
     let mut said = Vec::new();
-    api.retry_saying(members, |line| said.push(line)).unwrap();
+    api.retry_saying(list_nodes, |line| said.push(line)).unwrap();
     let line = |code| format!("warning: trying again for up to 120 s: the API refused a request: refused with {code}");
     assert_eq!(said, [503, 409, 429].map(line));
 }

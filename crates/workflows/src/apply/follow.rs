@@ -7,19 +7,19 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail, ensure};
 use kubeplumb_cluster::names::ROLLOUT;
 use kubeplumb_cluster::rollout::{Rollout, Step};
-use kubeplumb_cluster::{NodeInfo, State, View, jitter, members};
+use kubeplumb_cluster::{NodeInfo, State, View, jitter, list_nodes};
 
 use super::rescue;
-use super::wait::STARTUP;
-use crate::api::Api;
-use crate::{Event, Progress, Site};
+use crate::api::STARTUP;
+use crate::apply::context::Running;
+use crate::{Event, Progress};
 
 /// With more nodes than this, only those in trouble are named.
 pub const NAMED: usize = 20;
 /// Longer than an API server takes to restart. After it, the control plane is asked directly.
 const OUTAGE: Duration = Duration::from_secs(15);
 
-pub fn rollout(api: &Api, site: &Site, release: u64, turn_seconds: u64, progress: Progress) -> Result<Rollout> {
+pub fn rollout(Running { plan, cluster, api, progress }: Running, release: u64) -> Result<Rollout> {
     let mut last = Rollout::default();
     let mut changed = Instant::now();
     let mut narrator = Narrator { progress, busy: BTreeSet::new(), tenths: 0 };
@@ -42,7 +42,7 @@ pub fn rollout(api: &Api, site: &Site, release: u64, turn_seconds: u64, progress
             let rollout = Rollout::in_map(current.map.as_ref());
             if rollout.release == release && rollout.settled {
                 // The watch of the Nodes may be behind the other.
-                current.nodes = members(client).await?.into_iter().map(|it| (it.name.clone(), it)).collect();
+                current.nodes = list_nodes(client).await?.into_iter().map(|it| (it.name.clone(), it)).collect();
             }
             anyhow::Ok((rollout, current))
         });
@@ -73,13 +73,13 @@ pub fn rollout(api: &Api, site: &Site, release: u64, turn_seconds: u64, progress
             Err(error) => {
                 sleep(Duration::from_millis(150));
                 if heard.elapsed() > OUTAGE {
-                    rescue::ensure_api_may_return(site, release, progress)?;
+                    rescue::ensure_api_may_return(cluster, release, progress)?;
                     heard = Instant::now();
                 }
                 Some(error)
             }
         };
-        let turn = if last.release == release || failure.is_some() { turn_seconds } else { 0 };
+        let turn = if last.release == release || failure.is_some() { plan.desired.turn_seconds() } else { 0 };
         if changed.elapsed() > STARTUP / 2 + Duration::from_secs(turn) + jitter::exchange(nodes) {
             failure
                 .map_or(Ok(()), Err)
@@ -111,13 +111,13 @@ struct Narrator<'a> {
 impl Narrator<'_> {
     fn tell(&mut self, view: &View, rollout: &Rollout) {
         let all = view.nodes.len();
-        let is_overdue = |member: &NodeInfo| {
-            let since = rollout.slots.get(&member.name).map(|slot| slot.since);
+        let is_overdue = |node: &NodeInfo| {
+            let since = rollout.slots.get(&node.name).map(|slot| slot.since);
             since.is_some_and(|since| jiff::Timestamp::now().as_second() - since > 60)
         };
-        for member in view.nodes.values() {
-            if all <= NAMED || member.is_control_plane() || is_overdue(member) || self.busy.contains(&member.name) {
-                self.tell_of(member, rollout);
+        for node in view.nodes.values() {
+            if all <= NAMED || node.is_control_plane() || is_overdue(node) || self.busy.contains(&node.name) {
+                self.tell_of(node, rollout);
             }
         }
         let current = view.nodes.values().filter(|it| it.state_for(rollout.release) == Some(&State::Current)).count();
@@ -128,9 +128,9 @@ impl Narrator<'_> {
     }
 
     /// Says nothing of a node that had nothing to do.
-    fn tell_of(&mut self, member: &NodeInfo, rollout: &Rollout) {
-        let (name, awaits) = (&member.name, member.report.as_ref().and_then(|report| report.awaits.as_deref()));
-        let doing = match (member.state_for(rollout.release), rollout.slots.get(name).map(|slot| &slot.step)) {
+    fn tell_of(&mut self, node: &NodeInfo, rollout: &Rollout) {
+        let (name, awaits) = (&node.name, node.report.as_ref().and_then(|report| report.awaits.as_deref()));
+        let doing = match (node.state_for(rollout.release), rollout.slots.get(name).map(|slot| &slot.step)) {
             (Some(State::Waiting { .. }), Some(Step::Draining(obstacle))) => &format!("draining: {obstacle}"),
             (Some(State::Waiting { .. }), None) => "waiting for its turn",
             (Some(State::Applying), _) if awaits.is_some() => &format!("waiting for {}", awaits.unwrap_or_default()),

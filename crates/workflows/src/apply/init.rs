@@ -4,114 +4,112 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result};
+use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Pod;
 use kube::Client;
 use kube::api::{DeleteParams, ListParams};
+use kubeplumb_cluster::backoff::retry;
 use kubeplumb_cluster::names::CONTROL_PLANE;
-use kubeplumb_cluster::{ReleaseHistory, SigningKey, Trust, access, add_ons, registration, store};
-use kubeplumb_infra::{Layout, Machine};
-use kubeplumb_node::bootstrap::Role;
+use kubeplumb_cluster::{ReleaseHistory, access, objects, registration, store};
+use kubeplumb_infra::{Layout, each_in_parallel};
+use kubeplumb_plan::{ENDPOINT, Plan, Snapshot};
 use kubeplumb_protocol::paths::ADMIN_KUBECONFIG;
+use kubeplumb_protocol::request::Role;
+use kubeplumb_protocol::{SigningKey, Trust};
+use kubeplumb_render::Rendered;
 use kubeplumb_spec::Spec;
 
-use super::{in_parallel, join, stage};
-use crate::api::{Snapshot, retry};
-use crate::desired::ENDPOINT;
-use crate::plan::{Basis, Plan};
-use crate::site::{ADMIN, Record};
-use crate::{Event, Progress, Site, cloud};
+use crate::api::STARTUP;
+use crate::bootstrap::{self, Bootstrap};
+use crate::home::{ADMIN, Record, first_trust};
+use crate::operator::author;
+use crate::{ClusterHandle, Event, Progress, cloud};
 
 /// All wait for the first machine, so the others should not compete with its boot.
 const HEAD_START: Duration = Duration::from_millis(1500);
 
-pub fn run(plan: &Plan, spec: &Spec, site: &Site, key: Option<SigningKey>, progress: Progress) -> Result<SigningKey> {
-    let Basis::New(record) = &plan.basis else { bail!("the cluster already exists") };
-    let _lock = site.lock()?;
-    ensure!(
-        site.record()?.is_none_or(|saved| saved.id == record.id && !saved.initialized),
-        kubeplumb_cluster::Overtaken
-    );
-    let key = site.key_or_new(key)?;
-    site.save_record(record)?;
+pub fn run(plan: &Plan, record: &Record, spec: &Spec, cluster: &ClusterHandle, progress: Progress) -> Result<()> {
+    let (_lock, version) = (cluster.home.lock()?, plan.desired.version());
+    cluster.home.ensure_unused(record)?;
+    let key = cluster.home.key_or_new()?;
+    cluster.home.save_record(record)?;
 
-    let layout = Layout::of(spec, plan.desired.version());
-    site.provider().prepare(spec, plan.desired.version(), &|step| progress(Event::Step(step)))?;
-    let machines = join::create(plan.to_join(), site)?;
+    cluster.prepare(spec, version, progress)?;
+    let machines = bootstrap::create(plan.to_join(), cluster)?;
     let first_node = machines.iter().find(|machine| machine.group == CONTROL_PLANE).context("no control plane")?;
-    let trust = Trust::initial(&record.id, plan.desired.signers.clone().unwrap_or_else(|| [key.signer()].into()));
-    let terms = join::Terms { trust: &trust, strategy: plan.desired.strategy, layout: &layout };
+    let (trust, layout) = (first_trust(plan, record, &key), Layout::of(spec, version));
+    let bootstrap = Bootstrap { cluster, spec, trust: &trust, progress };
+    let init = || {
+        let host = bootstrap::start(&first_node.name, spec, &*cluster.infra, progress)?;
+        if plan.observed.cloud.is_none() {
+            // From here on, another operator can finish the creation.
+            cluster.share_state(None, Some(&trust.signers))?;
+        }
+        let files = cloud::build::authority_files(&cluster.home)?;
+        let role = Role::Init { documents: layout.kubeadm_documents.clone(), files, restores: false };
+        let (_, programs) = bootstrap.stage(&host, version, false)?;
+        bootstrap.run(first_node, (0, &plan.desired.groups[CONTROL_PLANE]), programs, Some(role))?;
+        cluster.home.save(ADMIN, &host.read_file(ADMIN_KUBECONFIG)?)
+    };
     let (began, first_is_done) = (Instant::now(), AtomicBool::new(false));
-    in_parallel(&machines, |machine| {
+    each_in_parallel(&machines, |machine| {
         if machine == first_node {
-            let initialized = init(machine, plan, spec, site, &terms, progress);
+            let outcome = init();
             first_is_done.store(true, Ordering::Relaxed);
-            return initialized;
+            return outcome;
         }
         sleep(HEAD_START.saturating_sub(began.elapsed()));
-        join::start(machine, spec, site, progress)?;
+        let host = bootstrap::start(&machine.name, spec, &*cluster.infra, progress)?;
+        let (_, programs) = bootstrap.stage(&host, version, false)?;
         if machine.group != CONTROL_PLANE && !first_is_done.load(Ordering::Relaxed) {
             // A failure shows again at its join, once the cluster exists.
-            let _ = join::write_ahead(machine, site, (1, &plan.desired.groups[&machine.group]), &terms, progress);
+            let _ = bootstrap.run(machine, (1, &plan.desired.groups[&machine.group]), programs, None);
         }
         progress(Event::Node { name: &machine.name, doing: "waiting for the control plane" });
         Ok(())
     })?;
 
-    site.save(ADMIN, &site.read_file(&first_node.name, ADMIN_KUBECONFIG)?)?;
-    let api = site.connect()?;
+    let api = cluster.connect()?;
     progress(Event::Step("publishing release 1"));
     api.retry(async |client| {
         if let Some(corefile) = &layout.corefile {
             replace_corefile(client, corefile).await?;
         }
         for object in &Layout::add_ons(spec, &plan.desired.fixed[ENDPOINT]) {
-            add_ons::put(client, object).await?;
+            objects::put(client, object).await?;
         }
         store::amend_kubelet_configuration(client, &Layout::kubelet_fields(spec)).await?;
         registration::place(client, &first_node.name, CONTROL_PLANE).await?;
-        publish_first(client, plan, site, &trust, &key).await
+        publish_first(client, plan, cluster, &trust, &key).await
     })?;
-    retry(super::wait::STARTUP, || api.snapshot())?;
-    site.save_record(&Record { initialized: true, ..record.clone() })?;
-    site.share_state(Some(&api), Some(&trust.signers))?;
-    cloud::build::forget_authority_key(site).map(|()| key)
+    retry(STARTUP, || api.snapshot())?;
+    cluster.home.update_record(|record| record.initialized = true)?;
+    cluster.share_state(Some(&api), Some(&trust.signers))?;
+    cloud::build::forget_authority_key(&cluster.home)
 }
 
-fn init(
-    machine: &Machine,
+pub async fn publish_first(
+    client: &Client,
     plan: &Plan,
-    spec: &Spec,
-    site: &Site,
-    terms: &join::Terms,
-    progress: Progress,
+    cluster: &ClusterHandle,
+    trust: &Trust,
+    key: &SigningKey,
 ) -> Result<()> {
-    join::start(machine, spec, site, progress)?;
-    if plan.works.is_some() {
-        // No preflight has seen what its image comes with.
-        stage::install_on_bare(site, &machine.name, spec, plan.desired.version(), progress)?;
-    } else {
-        // From here on, another operator can finish the creation.
-        site.share_state(None, Some(&terms.trust.signers))?;
-    }
-    let files = cloud::build::authority_files(site)?;
-    let role = Role::Init { documents: terms.layout.kubeadm_documents.clone(), files, restores: false };
-    join::bootstrap(machine, site, (0, &plan.desired.groups[CONTROL_PLANE]), terms, role, progress)
+    access::install(client).await?;
+    store::put_salt(client, &cluster.home.existing_record()?.salt).await?;
+    cloud::share(client, cluster, plan).await?;
+    let now = Snapshot { nodes: Vec::new(), history: ReleaseHistory::read(client, trust).await? };
+    if now.history.newest().is_none() { publish(client, plan, cluster.name(), &now, key).await } else { Ok(()) }
 }
 
-pub async fn publish_first(client: &Client, plan: &Plan, site: &Site, trust: &Trust, key: &SigningKey) -> Result<()> {
-    access::install(client).await?;
-    store::put_salt(client, &site.record()?.context("the cluster's record is gone")?.salt).await?;
-    cloud::share(client, site, plan).await?;
-    let history = ReleaseHistory::read(client, trust).await?;
-    if history.newest().is_none() {
-        for rendered in plan.desired.groups.values() {
-            history.put_bundle(client, &rendered.bundle, &rendered.secrets).await?;
-        }
-        let empty = Snapshot { members: Vec::new(), history };
-        empty.history.publish(client, plan.spec_release(site.name(), &empty, key)?, key, &[]).await?;
+/// The bundles go first, so that no node finds a release without them.
+pub async fn publish(client: &Client, plan: &Plan, name: &str, now: &Snapshot, key: &SigningKey) -> Result<()> {
+    for Rendered { bundle, secrets } in plan.desired.groups.values() {
+        now.history.put_bundle(client, bundle, secrets).await?;
     }
-    Ok(())
+    let release = plan.spec_release(name, now, (author()?, Timestamp::now()), key)?;
+    now.history.publish(client, release, key, &now.nodes).await.map(drop)
 }
 
 async fn replace_corefile(client: &Client, corefile: &str) -> Result<()> {

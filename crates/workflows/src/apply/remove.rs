@@ -1,59 +1,66 @@
 //! Drains a node, then takes it out of the cluster.
 
+use std::net::IpAddr;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
+use kubeplumb_cluster::backoff::retry;
 use kubeplumb_cluster::names::CONTROL_PLANE;
-use kubeplumb_cluster::{NodeInfo, RolloutStrategy, drain, members, registration};
-use kubeplumb_infra::{CloudAccount, Unreachable};
-use kubeplumb_protocol::paths::PROGRAM;
+use kubeplumb_cluster::{NodeInfo, drain, list_nodes, registration};
+use kubeplumb_infra::CloudAccount;
+use kubeplumb_plan::Action;
+use kubeplumb_protocol::RolloutStrategy;
+use kubeplumb_protocol::request::RemoveEtcdMember;
 
-use super::join;
-use crate::api::{Api, retry};
-use crate::plan::MachineChange;
-use crate::{Event, Progress, Site};
+use crate::api::Api;
+use crate::apply::context::Running;
+use crate::progress::on_reachable;
+use crate::{Event, Progress};
 
-pub fn run(
-    machine: &MachineChange,
-    site: &Site,
-    api: &Api,
-    strategy: RolloutStrategy,
-    progress: Progress,
-) -> Result<()> {
-    let name = &machine.name;
-    let members = api.retry(members)?;
-    let others = || members.iter().filter(|member| member.is_control_plane() && member.name != *name);
-    let node = members.iter().find(|member| member.name == *name);
-    if node.is_some_and(|node| node.is_control_plane() && node.report.is_some()) {
-        let (up, down): (Vec<_>, Vec<_>) = others().partition(|member| !member.is_down());
-        ensure!(up.len() > down.len(), "{name} stays: without it too few control-plane nodes would be up");
-    }
-    if let Some(node) = node {
-        empty(node, api, strategy, progress)?;
-    }
-    // Once it has left etcd, its API server takes requests and never answers them.
-    api.retry(async |client| registration::forget(client, name).await)?;
-    // Another member does it, so that it also works for a node that is dead or half joined.
-    let listed = site.machines()?.into_iter().find(|found| found.name == *name).map(|it| it.address);
-    // A cloud no longer lists a machine that it has lost.
-    let mut enlisted = site.provider().account().map(CloudAccount::control_plane).transpose()?.unwrap_or_default();
-    let address = listed.or(enlisted.remove(name)).map(|it| it.to_string()).or_else(|| node?.address.clone());
-    if let Some(address) = address.filter(|_| machine.group == CONTROL_PLANE) {
+impl Running<'_> {
+    pub fn retire(&self, name: &str) -> Result<()> {
+        let &Self { plan, cluster, api, progress } = self;
+        let nodes = api.retry(list_nodes)?;
+        let others = || nodes.iter().filter(|node| node.is_control_plane() && node.name != name);
+        let node = nodes.iter().find(|node| node.name == name);
+        if node.is_some_and(|node| node.is_control_plane() && node.report.is_some()) {
+            let (up, down): (Vec<_>, Vec<_>) = others().partition(|node| !node.is_down());
+            ensure!(up.len() > down.len(), "{name} stays: without it too few control-plane nodes would be up");
+        }
+        if let Some(node) = node {
+            empty(node, api, plan.desired.strategy, progress)?;
+        }
+        // Once it has left etcd, its API server takes requests and never answers them.
+        api.retry(async |client| registration::forget(client, name).await)?;
+        if plan.machines_to(Action::Delete).all(|it| it.name != name || it.group != CONTROL_PLANE) {
+            return Ok(());
+        }
+        let listed = cluster.machines()?.into_iter().find(|found| found.name == name).map(|it| it.address);
+        // A cloud no longer lists a machine that it has lost.
+        let mut in_etcd = cluster.infra.account().map(CloudAccount::control_plane).transpose()?.unwrap_or_default();
+        let known = listed.or(in_etcd.remove(name)).map(IpAddr::from);
+        let Some(address) = known.or_else(|| node?.address.as_ref()?.parse().ok()) else { return Ok(()) };
         progress(Event::Node { name, doing: "leaving etcd" });
-        let argv = [PROGRAM, "node", "remove-etcd-member", name, &address];
-        let healthy_control_plane = join::healthy_control_plane(site, others())?;
+        // Another member does it, so that it also works for a node that is dead or half joined.
+        let other = cluster.healthy_control_plane(others())?;
         // etcd refuses for some seconds after any member has come or gone.
-        retry(Duration::from_secs(60), || site.output(healthy_control_plane, &argv))?;
+        retry(Duration::from_secs(60), || other.call(&RemoveEtcdMember { name: name.into(), address }))
     }
-    progress(Event::Node { name, doing: "deleting" });
-    match site.provider().delete(name) {
-        Err(error) if error.is::<Unreachable>() => progress(Event::Step(&format!("warning: {error:#}"))),
-        deleted => deleted?,
+
+    pub fn delete_machine(&self, name: &str) -> Result<()> {
+        (self.progress)(Event::Node { name, doing: "deleting" });
+        on_reachable([name], self.progress, |name| self.cluster.infra.delete(name))?;
+        // Its kubelet may have registered again meanwhile.
+        self.api.retry(async |client| registration::forget(client, name).await)?;
+        (self.progress)(Event::NodeDone { name, outcome: "deleted" });
+        self.cluster.share_state(Some(self.api), None)
     }
-    // Its kubelet may have registered again meanwhile.
-    api.retry(async |client| registration::forget(client, name).await)?;
-    progress(Event::NodeDone { name, outcome: "deleted" });
-    Ok(())
+
+    pub fn uncordon(&self, name: &str) -> Result<()> {
+        (self.progress)(Event::Step(&format!("uncordoning {name}, whose removal was given up")));
+        let mut nodes = self.plan.observed.snapshot.nodes.iter().filter(|node| node.name == name);
+        nodes.try_for_each(|node| self.api.call(async |client| drain::set_leaving(client, node, false).await))
+    }
 }
 
 fn empty(node: &NodeInfo, api: &Api, strategy: RolloutStrategy, progress: Progress) -> Result<()> {
@@ -62,7 +69,7 @@ fn empty(node: &NodeInfo, api: &Api, strategy: RolloutStrategy, progress: Progre
     let deadline = Instant::now() + Duration::from_secs(strategy.timeout_seconds);
     let drain = || loop {
         // It may have died too lately for the cluster to have noticed.
-        let Some(node) = api.retry(members)?.into_iter().find(|member| member.name == *name) else { return Ok(()) };
+        let Some(node) = api.retry(list_nodes)?.into_iter().find(|node| node.name == *name) else { return Ok(()) };
         let Some(obstacle) = api.retry(async |client| drain::evict(client, &node).await)? else { return Ok(()) };
         ensure!(Instant::now() < deadline, obstacle);
         progress(Event::Node { name, doing: &format!("draining: {obstacle}") });

@@ -1,50 +1,45 @@
-//! Hears and mends a control plane whose API is down, over the provider's own channel to its machines.
+//! Hears and mends a control plane whose API is down, through its machines.
 
 use anyhow::{Context, Result, bail, ensure};
+use kubeplumb_cluster::failure::is_outage;
 use kubeplumb_cluster::names::CONTROL_PLANE;
+use kubeplumb_infra::{Host, each_in_parallel, in_parallel};
 use kubeplumb_protocol::Repair;
-use kubeplumb_protocol::paths::PROGRAM;
+use kubeplumb_protocol::request::{Deliver, Diagnose, Diagnosis};
 use kubeplumb_spec::Spec;
 
-use super::in_parallel;
-use crate::api::is_outage;
-use crate::desired::{Desired, Private};
-use crate::on_node::rescue::{Account, Delivery};
-use crate::{Event, Progress, Site, cloud, version};
+use crate::desired::{self, Private};
+use crate::{ClusterHandle, Event, Progress, restart};
 
 /// Of the control-plane nodes that can be reached.
-fn accounts(site: &Site) -> Vec<(String, Account)> {
-    let machines = site.machines().unwrap_or_default().into_iter().filter(|it| it.group == CONTROL_PLANE);
-    let ask = |name: String| {
-        let said = site.output(&name, &[PROGRAM, "node", "account"]).ok()?;
-        Some((name, serde_json::from_slice(&said).ok()?))
-    };
-    kubeplumb_infra::in_parallel(machines.map(|machine| machine.name).collect(), ask).into_iter().flatten().collect()
+fn diagnoses(cluster: &ClusterHandle) -> Vec<(String, Diagnosis)> {
+    let ask = |host: Host| host.ask(&Diagnose).ok()?.map(|diagnosis| (host.name, diagnosis));
+    in_parallel(cluster.control_plane().unwrap_or_default(), ask).into_iter().flatten().collect()
 }
 
-fn reasons(accounts: &[(String, Account)]) -> String {
-    let of_node = |(name, Account { outage, is_changing, failure, trust, .. }): &(String, Account)| {
+fn reasons(diagnoses: &[(String, Diagnosis)]) -> String {
+    let of_node = |(name, Diagnosis { outage, is_changing, failure, trust, .. }): &(String, Diagnosis)| {
         let failure = failure.iter().filter(|(release, _)| *release == trust.sequence);
         let mut lines = vec![outage.clone().unwrap_or("its API server is ready, so look at the way to it".into())];
         lines.extend(is_changing.then(|| "its agent is in the middle of a change, or of undoing one".into()));
         lines.extend(failure.map(|(release, reason)| format!("release {release} failed: {reason}")));
         lines.iter().map(|line| format!("\n  {name}: {line}")).collect::<String>()
     };
-    accounts.iter().map(of_node).collect()
+    diagnoses.iter().map(of_node).collect()
 }
 
 /// Fails once that release has left every API server down, and no agent is doing anything more about it.
-pub fn ensure_api_may_return(site: &Site, release: u64, progress: Progress) -> Result<()> {
-    let accounts = accounts(site);
-    let is_down = accounts.iter().all(|(_, it)| it.outage.is_some() && !it.is_changing);
-    let has_failed = accounts.iter().any(|(_, it)| it.failure.as_ref().is_some_and(|(failed, _)| *failed == release));
+pub fn ensure_api_may_return(cluster: &ClusterHandle, release: u64, progress: Progress) -> Result<()> {
+    let diagnoses = diagnoses(cluster);
+    let is_down = diagnoses.iter().all(|(_, it)| it.outage.is_some() && !it.is_changing);
+    let has_failed = diagnoses.iter().any(|(_, it)| it.failure.as_ref().is_some_and(|(failed, _)| *failed == release));
     ensure!(
         !is_down || !has_failed,
         "the API is down:{}\nMend the spec and apply again, which needs no API",
-        reasons(&accounts)
+        reasons(&diagnoses)
     );
-    for (name, account) in &accounts {
-        account
+    for (name, diagnosis) in &diagnoses {
+        diagnosis
             .outage
             .iter()
             .for_each(|outage| progress(Event::Node { name, doing: &format!("waiting, since {outage}") }));
@@ -53,37 +48,41 @@ pub fn ensure_api_may_return(site: &Site, release: u64, progress: Progress) -> R
 }
 
 pub struct Rescue<'a> {
-    site: &'a Site,
+    cluster: &'a ClusterHandle,
     /// The newest that the control plane has seen.
     pub release: u64,
     /// Why the API is down, a line for each cause.
     pub reasons: String,
     /// Each as `PATH on NODE`.
     pub overwrites: Vec<String>,
-    deliveries: Vec<(String, Delivery)>,
+    deliveries: Vec<(String, Deliver)>,
 }
 
 impl<'a> Rescue<'a> {
     /// `error` is why no plan could be made. It is returned, with what the nodes say, unless this spec may mend it.
-    pub fn after(error: anyhow::Error, spec: &Spec, site: &'a Site) -> Result<Self> {
-        let is_down = is_outage(&error) && site.follow_machines().is_ok();
-        let record =
-            site.record().ok().flatten().filter(|record| record.initialized && is_down && !record.salt.is_empty());
-        let accounts = if record.is_some() { accounts(site) } else { Vec::new() };
-        let Some(record) = record.filter(|_| !accounts.is_empty()) else { return Err(error) };
-        let reasons = reasons(&accounts);
-        if accounts.iter().any(|(_, it)| it.outage.is_none() || it.is_changing) {
+    pub fn after(error: anyhow::Error, spec: &Spec, cluster: &'a ClusterHandle) -> Result<Self> {
+        let is_down = is_outage(&error) && cluster.follow_machines().is_ok();
+        let record = cluster
+            .home
+            .record()
+            .ok()
+            .flatten()
+            .filter(|record| record.initialized && is_down && !record.salt.is_empty());
+        let diagnoses = if record.is_some() { diagnoses(cluster) } else { Vec::new() };
+        let Some(record) = record.filter(|_| !diagnoses.is_empty()) else { return Err(error) };
+        let reasons = reasons(&diagnoses);
+        if diagnoses.iter().any(|(_, it)| it.outage.is_none() || it.is_changing) {
             bail!("{error:#}{reasons}");
         }
-        let version = version::of_spec(spec, site, accounts.iter().filter_map(|(_, it)| it.bundle.version()))?;
-        let private = Private { salt: &record.salt, found: &cloud::known(site)? };
-        let desired = Desired::at_version(spec, &version, record.fixed.clone(), private)?;
+        let version = cluster.version(spec, diagnoses.iter().filter_map(|(_, it)| it.bundle.version()))?;
+        let private = Private { salt: &record.salt, found: &cluster.cloud_facts()? };
+        let desired = desired::at_version(spec, &version, record.fixed.clone(), private)?;
         let wanted = &desired.groups[CONTROL_PLANE];
-        let signer = site.signing_key()?.context("a release must be signed: pass --signing-key")?.signer();
-        let newest = accounts.iter().map(|(_, account)| account.trust.sequence).max().unwrap_or_default();
+        let signer = cluster.home.signing_key()?.context("a release must be signed: pass --signing-key")?.signer();
+        let newest = diagnoses.iter().map(|(_, diagnosis)| diagnosis.trust.sequence).max().unwrap_or_default();
 
-        let mut rescue = Self { site, release: newest, reasons, overwrites: Vec::new(), deliveries: Vec::new() };
-        for (name, Account { trust, bundle, edits, is_held, .. }) in accounts {
+        let mut rescue = Self { cluster, release: newest, reasons, overwrites: Vec::new(), deliveries: Vec::new() };
+        for (name, Diagnosis { trust, bundle, edits, is_held, .. }) in diagnoses {
             ensure!(
                 trust.signers.contains(&signer),
                 "the key {} is not among the cluster's signers",
@@ -98,7 +97,7 @@ impl<'a> Rescue<'a> {
                 continue;
             }
             rescue.overwrites.extend(edits.iter().map(|edit| format!("{} on {name}", edit.subject)));
-            let delivery = Delivery {
+            let delivery = Deliver {
                 release: newest + u64::from(bundle != wanted.bundle),
                 bundle: wanted.bundle.clone(),
                 secrets: wanted.secrets.clone(),
@@ -118,11 +117,11 @@ impl<'a> Rescue<'a> {
 
     /// All at once, since an API server is ready only when most of etcd is.
     pub fn run(self, progress: Progress) -> Result<()> {
-        let _guard = self.site.guard_machines()?;
-        in_parallel(&self.deliveries, |(name, delivery)| {
+        let _guard = self.cluster.guard_machines()?;
+        each_in_parallel(&self.deliveries, |(name, delivery)| {
             progress(Event::Node { name, doing: "taking its settings directly" });
-            self.site.feed(name, &[PROGRAM, "node", "deliver"], &serde_json::to_vec(delivery)?[..]).map(drop)
+            self.cluster.infra.connect(name)?.ask(delivery)?.context("the node's kubeplumb is too old")
         })?;
-        super::await_agents(&self.deliveries.into_iter().map(|(name, _)| name).collect(), self.site, progress)
+        restart::await_agents(&self.deliveries.into_iter().map(|(name, _)| name).collect(), self.cluster, progress)
     }
 }

@@ -4,97 +4,65 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Mutex;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use kubeplumb_cluster::names::CONTROL_PLANE;
-use kubeplumb_cluster::{NodeInfo, Program, store};
-use kubeplumb_infra::Layout;
-use kubeplumb_node::rehearsal::Upgrade;
-use kubeplumb_protocol::paths::PROGRAM;
+use kubeplumb_cluster::{NodeInfo, store};
+use kubeplumb_infra::{Layout, Streams};
+use kubeplumb_protocol::Program;
+use kubeplumb_protocol::request::{KeepBackup, RehearseUpgrade, Staged};
 use kubeplumb_render::Rendered;
 use kubeplumb_spec::Spec;
 
-use super::{on_reachable, stage};
-use crate::plan::{Plan, Running};
-use crate::{Event, Progress, Site, backup};
+use crate::apply::context::Running;
+use crate::progress::on_reachable;
+use crate::{Event, backup, bootstrap};
 
-const BACKUP_ON_NODE: &str = "/var/lib/kubeplumb/before-upgrade.age";
-
-/// Returns the programs for the release to name.
-pub fn prepare(
-    plan: &Plan,
-    running: &Running,
-    spec: &Spec,
-    site: &Site,
-    progress: Progress,
-) -> Result<BTreeMap<String, Program>> {
-    let (version, control_plane) = (plan.desired.version(), &plan.desired.groups[CONTROL_PLANE].bundle);
-    running
-        .api
-        .retry(async |client| store::amend_kubelet_configuration(client, &Layout::kubelet_fields(spec)).await)?;
-    let offered = Mutex::new(BTreeMap::<String, Program>::new());
-    let is_upgraded = |member: &&NodeInfo| {
-        plan.upgrades.kubernetes.contains(&member.name) || plan.upgrades.etcd.contains(&member.name)
-    };
-    let rehearsed = on_reachable(
-        running.snapshot.members.iter().filter(is_upgraded),
-        progress,
-        |NodeInfo { name, group, .. }| {
-            let mut programs = stage::Staged::new();
+impl Running<'_> {
+    /// Returns the programs for the release to name.
+    pub fn rehearse_upgrade(&self, names: &[String], spec: &Spec) -> Result<BTreeMap<String, Program>> {
+        let &Self { plan, cluster, api, progress } = self;
+        let (version, control_plane) = (plan.desired.version(), &plan.desired.groups[CONTROL_PLANE].bundle);
+        api.retry(async |client| store::amend_kubelet_configuration(client, &Layout::kubelet_fields(spec)).await)?;
+        let offered = Mutex::new(Staged::new());
+        let nodes = plan.observed.snapshot.nodes.iter().filter(|node| names.contains(&node.name));
+        on_reachable(nodes, progress, |NodeInfo { name, group, .. }| {
+            let (host, mut programs) = (cluster.infra.connect(name)?, Staged::new());
             if plan.upgrades.kubernetes.contains(name) {
-                progress(Event::Node { name, doing: "receiving new programs" });
-                programs = stage::kubernetes(site, name, spec, version, progress)?;
-            }
-            for (name, digest) in programs.clone() {
-                let mut offered = offered.lock().expect("noting a digest cannot panic");
-                offered
-                    .entry(name)
-                    .or_insert(Program { version: version.into(), digests: [].into() })
-                    .digests
-                    .insert(digest);
+                programs =
+                    bootstrap::stage_programs(&cluster.cache, &host, (spec, version), &Program::KUBERNETES, progress)?;
+                offered.lock().expect("noting a digest cannot panic").extend(programs.clone());
             }
             progress(Event::Node { name, doing: "pulling images and rehearsing the upgrade" });
             let Some(Rendered { bundle, secrets }) = plan.desired.groups.get(group).cloned() else { return Ok(()) };
-            let upgrade =
-                serde_json::to_vec(&Upgrade { bundle, secrets, control_plane: control_plane.clone(), programs })?;
-            let program =
-                stage::kubeplumb_if_older(site, name)?.map_or(PROGRAM.into(), |digest| stage::on_node(&digest));
-            site.feed(name, &[&program, "node", "rehearse-upgrade"], &upgrade[..]).map(drop)
-        },
-    );
-    rehearsed.context("the upgrade was not begun")?;
-    back_up(plan, running, site, progress)?;
-    Ok(offered.into_inner()?)
-}
-
-/// An upgrade that is taken up again keeps the backup from before it began.
-fn back_up(plan: &Plan, running: &Running, site: &Site, progress: Progress) -> Result<()> {
-    let is_behind = |name| plan.upgrades.kubernetes.contains(name) || plan.upgrades.etcd.contains(name);
-    let mut control_plane = running.snapshot.members.iter().filter(|it| it.is_control_plane() && it.report.is_some());
-    if !control_plane.all(|member| is_behind(&member.name) || !plan.keeps(&member.name)) {
-        return Ok(());
+            host.call(&RehearseUpgrade { bundle, secrets, control_plane: control_plane.clone(), programs })
+        })?;
+        let program = |(name, digest)| (name, Program { version: version.into(), digests: [digest].into() });
+        Ok(offered.into_inner()?.into_iter().map(program).collect())
     }
-    let path = backup_path(plan, site, plan.last_release());
-    progress(Event::Step(&format!("backing up to {}", path.display())));
-    if path.exists() {
-        fs_err::remove_file(&path)?;
-    }
-    backup::take(site, &path, &[])?;
-    // A pipeline's home goes with its job.
-    let node = super::healthy_control_plane(site, running.snapshot.members.iter())?;
-    let keep = ["sh", "-c", r#"cat >"$0.new" && mv "$0.new" "$0" || { rm -f "$0.new"; exit 1; }"#, BACKUP_ON_NODE];
-    if let Err(error) = site.feed(node, &keep, fs_err::File::open(&path)?) {
-        progress(Event::Step(&format!("warning: no copy of the backup is on a node: {error:#}")));
-    }
-    Ok(())
-}
 
-fn backup_path(plan: &Plan, site: &Site, release: u64) -> PathBuf {
-    site.path(&format!("before-{}-release-{release}.age", plan.desired.version()))
-}
+    pub fn back_up(&self) -> Result<()> {
+        let path = self.backup_path(self.plan.last_release());
+        (self.progress)(Event::Step(&format!("backing up to {}", path.display())));
+        if path.exists() {
+            fs_err::remove_file(&path)?;
+        }
+        backup::take(self.cluster, &path, &[])?;
+        // A pipeline's home goes with its job.
+        let host = self.cluster.healthy_control_plane(self.plan.observed.snapshot.nodes.iter())?;
+        if let Err(error) = host.call_with(&KeepBackup, Streams { upload: Some(&path), ..Streams::default() }) {
+            (self.progress)(Event::Step(&format!("warning: no copy of the backup is on a node: {error:#}")));
+        }
+        Ok(())
+    }
 
-/// Names the backup of an upgrade that has not ended well since it was taken.
-pub fn way_back(plan: &Plan, running: &Running, site: &Site) -> Option<String> {
-    let since_last_good = running.snapshot.history.rollout.last_good + 1..=plan.last_release();
-    let path = since_last_good.rev().map(|release| backup_path(plan, site, release)).find(|path| path.exists())?;
-    Some(format!("the backup from before the upgrade is {}", path.display()))
+    fn backup_path(&self, release: u64) -> PathBuf {
+        self.cluster.home.path(&format!("before-{}-release-{release}.age", self.plan.desired.version()))
+    }
+
+    /// Names the backup of an upgrade that has not ended well since it was taken.
+    pub fn way_back(&self) -> Option<String> {
+        let since_last_good = self.plan.observed.snapshot.history.rollout.last_good + 1..=self.plan.last_release();
+        let path = since_last_good.rev().map(|release| self.backup_path(release)).find(|path| path.exists())?;
+        Some(format!("the backup from before the upgrade is {}", path.display()))
+    }
 }

@@ -7,15 +7,13 @@ use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use jiff::Timestamp;
-use kubeplumb_cluster::Trust;
-use kubeplumb_node::programs::file_digest;
 use kubeplumb_protocol::format::Document;
-use kubeplumb_protocol::{Bundle, SecretValue, Secrets};
+use kubeplumb_protocol::{Bundle, SecretValue, Secrets, Trust, file_digest};
 use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
 
-use crate::site::Record;
-use crate::site::state::StateCopy;
+use crate::handle::state::StateCopy;
+use crate::home::Record;
 
 const CONTENTS: &str = "backup.json";
 const SNAPSHOT: &str = "etcd.db";

@@ -10,14 +10,14 @@ use rcgen::KeyPair;
 use x509_parser::pem::parse_x509_pem;
 
 use super::archive::Contents;
-use crate::Site;
-use crate::site::state::ClusterState;
+use crate::ClusterHandle;
+use crate::handle::state::ClusterState;
 
 /// Fills an empty home from the backup. Returns a warning for one that is unsigned.
-pub fn accept(contents: &Contents, spec: &Spec, site: &Site) -> Result<Option<String>> {
+pub fn accept(contents: &Contents, spec: &Spec, cluster: &ClusterHandle) -> Result<Option<String>> {
     let file = |name: &str| str::from_utf8(&contents.files.get(&format!("{PKI}/{name}"))?.0).ok();
-    let (authority, record) = (file("ca.crt"), site.record()?);
-    let known = record.as_ref().and_then(|_| site.authority());
+    let (authority, record) = (file("ca.crt"), cluster.home.record()?);
+    let known = record.as_ref().and_then(|_| cluster.home.authority());
     let is_ours = record.as_ref().is_none_or(|record| record.id == contents.record.id)
         && contents.name == spec.name
         && known.as_ref().is_none_or(|known| authority == Some(known));
@@ -33,7 +33,7 @@ pub fn accept(contents: &Contents, spec: &Spec, site: &Site) -> Result<Option<St
                 !matches!(spec.provider, Provider::Cloud(_)),
                 "kubeplumb 0.2.0 made it, so it lacks the cloud's record: restore from the home that made the cluster"
             );
-            site.save_record(&contents.record)?;
+            cluster.home.save_record(&contents.record)?;
         }
         let lack = if record.is_none() { ", and lacks the list of hosts, so only bare ones can join" } else { "" };
         return Ok(Some(format!("the backup is unsigned, as kubeplumb 0.2.0 made it{lack}")));
@@ -41,7 +41,7 @@ pub fn accept(contents: &Contents, spec: &Spec, site: &Site) -> Result<Option<St
     if known.is_none() {
         let signer = copy.signed.signer().context("its signature does not hold")?;
         ensure!(
-            site.known_signers()?.contains(&signer),
+            cluster.known_signers()?.contains(&signer),
             "it is signed by a key that the spec does not list: if you trust it, add `{signer}` to `signers`"
         );
         let state = ClusterState::decode(&copy.signed.text)?;
@@ -50,7 +50,7 @@ pub fn accept(contents: &Contents, spec: &Spec, site: &Site) -> Result<Option<St
             "its CA is not the signed one"
         );
     }
-    site.take_state(copy).map(|()| None)
+    cluster.take_state(copy).map(|()| None)
 }
 
 fn is_pair((certificate, key): (&str, &str)) -> Option<bool> {

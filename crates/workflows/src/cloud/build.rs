@@ -3,66 +3,51 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
-use kubeplumb_cluster::{SigningKey, Trust};
-use kubeplumb_infra::CloudAccount;
+use anyhow::{Context, Result};
+use kubeplumb_plan::{ENDPOINT, Plan};
 use kubeplumb_protocol::SecretValue;
 use kubeplumb_protocol::paths::PKI;
 use kubeplumb_spec::Spec;
 use rcgen::{BasicConstraints, CertificateParams, DnType, IsCa, KeyPair, KeyUsagePurpose, PKCS_RSA_SHA256};
 
-use super::plan::{Works, differences, lags};
-use crate::desired::ENDPOINT;
-use crate::plan::{Basis, Plan};
-use crate::site::state::AUTHORITY;
-use crate::{Event, Progress, Site};
+use crate::cloud::user_data;
+use crate::home::{AUTHORITY, Home, Record, first_trust};
+use crate::{ClusterHandle, Event, Progress};
 
 /// In the cluster's folder, until the first node has it.
 const AUTHORITY_KEY: &str = "ca.key";
 
-/// Makes what the cloud config and the bundles name, after which the plan must be made again.
-pub fn prepare(
+/// Makes what a new cluster's cloud config and bundles name, after which the plan must be made again.
+pub fn first_machines(
     plan: &Plan,
+    record: &Record,
     spec: &Spec,
-    site: &Site,
-    key: Option<SigningKey>,
+    cluster: &ClusterHandle,
     progress: Progress,
-) -> Result<Option<SigningKey>> {
-    let Some(account) = site.provider().account() else { return Ok(key) };
-    let _lock = site.lock()?;
-    let Basis::New(record) = &plan.basis else { return account.complete().map(|()| key) };
-    ensure!(
-        site.record()?.is_none_or(|saved| saved.id == record.id && !saved.initialized),
-        kubeplumb_cluster::Overtaken
-    );
+) -> Result<()> {
+    let (account, _lock) = (cluster.infra.account().context("the spec names no cloud")?, cluster.home.lock()?);
+    cluster.home.ensure_unused(record)?;
     let say = |step: &str| progress(Event::Step(step));
-    // A download that fails must not leave machines to pay for.
-    site.provider().fetch(spec, plan.desired.version(), &say)?;
-    let key = site.key_or_new(key)?;
-    site.save_record(record)?;
-    let signers = plan.desired.signers.clone().unwrap_or_else(|| [key.signer()].into());
-    account.let_in(&signers)?;
+    cluster.cache.fetch(spec, plan.desired.version(), &say)?;
+    let trust = first_trust(plan, record, &cluster.home.key_or_new()?);
+    cluster.home.save_record(record)?;
+    account.let_in(&trust.signers)?;
     account.complete()?;
-    let Some(works) = &plan.works else { return Ok(Some(key)) };
+    let Some(cloud) = &plan.observed.cloud else { return Ok(()) };
 
-    account.add_control_plane(&plan.to_join().map(|machine| &*machine.name).collect::<Vec<_>>(), &say)?;
+    account.add_control_plane(&plan.names_to_join(), &say)?;
     account.complete()?;
     let endpoint = account.status()?.endpoint.context("the cloud has made no endpoint")?.inside.to_lowercase();
-    let mut record = record.clone();
-    record.fixed.insert(ENDPOINT.into(), endpoint.clone());
-    site.save_record(&record)?;
-
+    cluster.home.update_record(|record| record.fixed.extend([(ENDPOINT.into(), endpoint.clone())]))?;
     // With the authority known already, the workers boot while the control plane is set up.
-    if !site.path(AUTHORITY).exists() {
-        make_authority(site)?;
+    if !cluster.home.path(AUTHORITY).exists() {
+        make_authority(&cluster.home)?;
     }
-    let works = Works { tokens: works.tokens.clone(), trust: Trust::initial(&record.id, signers), is_owed: true };
-    account.build(&works.infra_spec(spec, site, account, &endpoint)?, &say)?;
-    Ok(Some(key))
+    account.build(&user_data::infra_spec(spec, &cluster.home, account, &endpoint, trust, &cloud.tokens)?, &say)
 }
 
 /// As kubeadm would make it.
-fn make_authority(site: &Site) -> Result<()> {
+fn make_authority(home: &Home) -> Result<()> {
     let key = KeyPair::generate_for(&PKCS_RSA_SHA256)?;
     let mut authority = CertificateParams::new(["kubernetes".to_owned()])?;
     authority.distinguished_name.push(DnType::CommonName, "kubernetes");
@@ -71,38 +56,35 @@ fn make_authority(site: &Site) -> Result<()> {
         vec![KeyUsagePurpose::DigitalSignature, KeyUsagePurpose::KeyEncipherment, KeyUsagePurpose::KeyCertSign];
     let (now, hour) = (std::time::SystemTime::now(), Duration::from_secs(3600));
     (authority.not_before, authority.not_after) = ((now - hour).into(), (now + hour * 24 * 3650).into());
-    site.save(AUTHORITY_KEY, key.serialize_pem().as_bytes())?;
-    site.save(AUTHORITY, authority.self_signed(&key)?.pem().as_bytes())
+    home.save(AUTHORITY_KEY, key.serialize_pem().as_bytes())?;
+    home.save(AUTHORITY, authority.self_signed(&key)?.pem().as_bytes())
 }
 
 /// For the first node, by their paths on it.
-pub fn authority_files(site: &Site) -> Result<BTreeMap<String, SecretValue>> {
-    let made = [AUTHORITY, AUTHORITY_KEY].into_iter().filter(|_| site.path(AUTHORITY_KEY).exists());
-    made.map(|name| Ok((format!("{PKI}/{name}"), SecretValue(fs_err::read(site.path(name))?)))).collect()
+pub fn authority_files(home: &Home) -> Result<BTreeMap<String, SecretValue>> {
+    let made = [AUTHORITY, AUTHORITY_KEY].into_iter().filter(|_| home.path(AUTHORITY_KEY).exists());
+    made.map(|name| Ok((format!("{PKI}/{name}"), SecretValue(fs_err::read(home.path(name))?)))).collect()
 }
 
-pub fn forget_authority_key(site: &Site) -> Result<()> {
-    let path = site.path(AUTHORITY_KEY);
+pub fn forget_authority_key(home: &Home) -> Result<()> {
+    let path = home.path(AUTHORITY_KEY);
     Ok(if path.exists() { fs_err::remove_file(path) } else { Ok(()) }?)
 }
 
-/// Makes all the new control-plane machines at once.
-pub fn add_control_plane(plan: &Plan, account: &CloudAccount, progress: Progress) -> Result<()> {
+/// Makes all those that do not exist at once.
+pub fn add_control_plane(names: &[String], cluster: &ClusterHandle, progress: Progress) -> Result<()> {
+    let (account, _lock) = (cluster.cloud().context("no cloud makes the machines")?, cluster.home.lock()?);
     let present = account.status()?.instances;
-    let names = plan.to_join().map(|machine| machine.name.as_str());
-    let new: Vec<&str> = names.filter(|name| present.iter().all(|instance| instance.name != *name)).collect();
-    if new.is_empty() {
-        return Ok(());
-    }
-    account.add_control_plane(&new, &|step| progress(Event::Step(step)))
+    let new: Vec<&str> =
+        names.iter().map(|it| &**it).filter(|name| present.iter().all(|it| it.name != *name)).collect();
+    if new.is_empty() { Ok(()) } else { account.add_control_plane(&new, &|step| progress(Event::Step(step))) }
 }
 
-/// Brings the scaling groups and their user data up to date.
-pub fn converge(plan: &Plan, spec: &Spec, site: &Site, account: &CloudAccount, progress: Progress) -> Result<()> {
-    let works = plan.works.as_ref().context("the plan has nothing for the cloud")?;
-    let infra_spec = works.infra_spec(spec, site, account, &plan.desired.fixed[ENDPOINT])?;
-    if lags(spec, &account.status()?) || !differences(account, &infra_spec)?.is_empty() {
-        account.build(&infra_spec, &|step| progress(Event::Step(step)))?;
+pub fn ensure_groups(plan: &Plan, spec: &Spec, cluster: &ClusterHandle, progress: Progress) -> Result<()> {
+    let (account, _lock) = (cluster.cloud().context("no cloud makes the machines")?, cluster.home.lock()?);
+    let wanted = user_data::planned(plan, spec, cluster)?;
+    if kubeplumb_plan::cloud::lags(spec, &account.status()?) || !account.differences(&wanted)?.is_empty() {
+        account.build(&wanted, &|step| progress(Event::Step(step)))?;
     }
     Ok(())
 }

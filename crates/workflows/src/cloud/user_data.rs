@@ -2,23 +2,23 @@
 
 use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
-use std::sync::OnceLock;
 
 use anyhow::{Context, Result};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use kubeplumb_cluster::Trust;
+use kubeplumb_clouds::InfraSpec;
+use kubeplumb_cluster::join_token::Tokens;
 use kubeplumb_cluster::names::CONTROL_PLANE;
-use kubeplumb_infra::{CloudAccount, Layout, host_needs};
-use kubeplumb_node::artifact_server;
-use kubeplumb_protocol::file_digest;
+use kubeplumb_infra::{CloudAccount, Layout, node_binary, preparation};
+use kubeplumb_plan::cloud::joining_trust;
+use kubeplumb_plan::{ENDPOINT, Plan};
+use kubeplumb_protocol::{JoinConfig, Trust};
 use kubeplumb_spec::Spec;
 
-use super::joiner::{SCRIPT, Ticket, UNIT};
-
-pub const OWN_PROGRAM: &str = "/proc/self/exe";
+use crate::ClusterHandle;
+use crate::home::{AUTHORITY, Home};
 
 /// What the groups' scripts have in common.
-pub struct Terms {
+pub struct UserData {
     pub endpoint: String,
     /// The cluster's CA certificate.
     pub authority: String,
@@ -26,7 +26,7 @@ pub struct Terms {
     pub artifact_servers: Vec<Ipv4Addr>,
 }
 
-impl Terms {
+impl UserData {
     /// By group.
     pub fn scripts(
         &self,
@@ -37,16 +37,16 @@ impl Terms {
         let login = account.login_script()?;
         let cloud = spec.provider.cloud().context("the spec names no cloud")?;
         let ignored_preflight_errors = Layout::of(spec, &spec.kubernetes.to_string()).ignored_preflight_errors;
-        let urls = self.artifact_servers.iter().map(|address| format!("http://{address}:{}", artifact_server::PORT));
+        let urls =
+            self.artifact_servers.iter().map(|address| format!("http://{address}:{}", JoinConfig::ARTIFACT_PORT));
         let joining = include_str!("join.sh")
-            .replace("@SCRIPT@", SCRIPT)
-            .replace("@UNIT@", UNIT)
-            .replace("@CURL@", artifact_server::CURL)
-            .replace("@SHELVES@", &urls.collect::<Vec<_>>().join(" "))
-            .replace("@DIGEST@", own_digest()?);
+            .replace("@SCRIPT@", JoinConfig::SCRIPT)
+            .replace("@UNIT@", JoinConfig::UNIT)
+            .replace("@SERVERS@", &urls.collect::<Vec<_>>().join(" "))
+            .replace("@DIGEST@", &node_binary()?.digest);
         let mut scripts = BTreeMap::new();
         for group in spec.groups.iter().filter(|group| group.name != CONTROL_PLANE) {
-            let ticket = Ticket {
+            let config = JoinConfig {
                 name_prefix: kubeplumb_clouds::name_prefix(&spec.name, &group.name),
                 group: group.name.clone(),
                 platform: kubeplumb_render::platform(cloud),
@@ -55,11 +55,11 @@ impl Terms {
                 token: token(&group.name),
                 trust: self.trust.clone(),
                 artifact_servers: self.artifact_servers.clone(),
-                needs: host_needs(spec, group),
+                prepare: preparation(spec, group),
                 ignored_preflight_errors: ignored_preflight_errors.clone(),
             };
             // It is one line, in a document that the shell does not expand, and it goes in last.
-            let joining = joining.replace("@TICKET@", &serde_json::to_string(&ticket)?);
+            let joining = joining.replace("@CONFIG@", &serde_json::to_string(&config)?);
             scripts.insert(group.name.clone(), login.clone() + joining.trim_start_matches("#!/bin/sh\n"));
         }
         scripts.insert(CONTROL_PLANE.into(), login);
@@ -67,11 +67,29 @@ impl Terms {
     }
 }
 
-pub fn own_digest() -> Result<&'static str> {
-    static DIGEST: OnceLock<String> = OnceLock::new();
-    if let Some(digest) = DIGEST.get() {
-        return Ok(digest);
-    }
-    let digest = file_digest(OWN_PROGRAM.as_ref())?;
-    Ok(DIGEST.get_or_init(|| digest))
+/// The machines that the cluster should have, with the user data of new ones.
+pub fn infra_spec(
+    spec: &Spec,
+    home: &Home,
+    account: &CloudAccount,
+    endpoint: &str,
+    trust: Trust,
+    tokens: &Tokens,
+) -> Result<InfraSpec> {
+    let control_plane = account.status()?.instances.into_iter().filter(|instance| instance.group == CONTROL_PLANE);
+    let mut artifact_servers: Vec<_> = control_plane.filter_map(|instance| instance.private).collect();
+    artifact_servers.sort();
+    let authority = fs_err::read_to_string(home.path(AUTHORITY))?;
+    let user_data = UserData { endpoint: endpoint.into(), authority, trust, artifact_servers };
+    Ok(InfraSpec {
+        user_data: user_data.scripts(spec, account, |group| tokens[group].reveal())?,
+        ..account.infra_spec(&[])?
+    })
+}
+
+/// The same, for a running cluster's plan.
+pub fn planned(plan: &Plan, spec: &Spec, cluster: &ClusterHandle) -> Result<InfraSpec> {
+    let (account, cloud) = cluster.cloud().zip(plan.observed.cloud.as_ref()).context("no cloud makes the machines")?;
+    let trust = joining_trust(&plan.desired, &plan.observed.snapshot);
+    infra_spec(spec, &cluster.home, account, &plan.desired.fixed[ENDPOINT], trust, &cloud.tokens)
 }

@@ -5,54 +5,58 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
-use kubeplumb_cluster::members;
+use kubeplumb_cluster::list_nodes;
 use kubeplumb_cluster::names::CONTROL_PLANE;
-use kubeplumb_infra::{CloudAccount, Machine, Unreachable};
-use kubeplumb_node::bootstrap::JOINED;
+use kubeplumb_infra::{Machine, Unreachable, each_in_parallel};
+use kubeplumb_plan::{Action, Plan};
+use kubeplumb_protocol::paths::JOINED;
 use kubeplumb_spec::Spec;
 
 use crate::api::Api;
-use crate::apply::{in_parallel, join};
-use crate::desired::ENDPOINT;
-use crate::plan::{Action, Plan};
-use crate::{Event, Progress, Site};
+use crate::cloud::user_data;
+use crate::{ClusterHandle, Event, Progress, bootstrap};
 
 /// From when the last worker joined, for the next to boot and join.
 const JOINING: Duration = Duration::from_secs(900);
 
 /// A worker that is no node yet may have had its Node deleted, or have user data whose token or program is gone.
-pub fn assist(plan: &Plan, spec: &Spec, site: &Site, account: &CloudAccount, api: &Api) -> Result<()> {
+fn assist(plan: &Plan, spec: &Spec, cluster: &ClusterHandle, api: &Api) -> Result<()> {
     let planned: BTreeSet<&String> = plan.machines_to(Action::Create).map(|machine| &machine.name).collect();
-    let mut stuck = site.machines()?;
+    let mut stuck = cluster.machines()?;
     stuck.retain(|it| it.group != CONTROL_PLANE && planned.contains(&it.name));
     if stuck.is_empty() {
         return Ok(());
     }
-    let works = plan.works.as_ref().context("the plan has nothing for the cloud")?;
-    let scripts = works.infra_spec(spec, site, account, &plan.desired.fixed[ENDPOINT])?.user_data;
-    let nodes: BTreeSet<String> = api.retry(members)?.into_iter().map(|member| member.name).collect();
+    let scripts = user_data::planned(plan, spec, cluster)?.user_data;
+    let nodes: BTreeSet<String> = api.retry(list_nodes)?.into_iter().map(|node| node.name).collect();
     let assist = |machine: &Machine| {
-        if site.output(&machine.name, &["find", "/var/lib", "-maxdepth", "2", "-path", JOINED])?.is_empty() {
-            return site.feed(&machine.name, &["sh"], scripts[&machine.group].as_bytes()).map(drop);
+        let host = cluster.infra.connect(&machine.name)?;
+        if host.output(&["find", "/var/lib", "-maxdepth", "2", "-path", JOINED])?.is_empty() {
+            let script = cluster.home.scratch_file()?;
+            fs_err::write(script.path(), &scripts[&machine.group])?;
+            return host.output_with(&["sh"], script.reopen()?).map(drop);
         }
         if nodes.contains(&machine.name) {
             return Ok(());
         }
-        join::reserve(machine, &plan.desired.groups[&machine.group], site, api)?;
-        site.output(&machine.name, &["systemctl", "restart", "kubelet.service"]).map(drop)
+        bootstrap::reserve(machine, &host, &plan.desired.groups[&machine.group].bundle, true, api)?;
+        host.output(&["systemctl", "restart", "kubelet.service"]).map(drop)
     };
-    in_parallel(&stuck, |machine| match assist(machine) {
+    each_in_parallel(&stuck, |machine| match assist(machine) {
         // It may still be booting.
         Err(error) if error.is::<Unreachable>() => Ok(()),
         other => other,
     })
 }
 
-pub fn wait(plan: &Plan, spec: &Spec, account: &CloudAccount, api: &Api, progress: Progress) -> Result<()> {
+pub fn wait(plan: &Plan, spec: &Spec, cluster: &ClusterHandle, api: &Api, progress: Progress) -> Result<()> {
+    let account = cluster.cloud().context("no cloud makes the machines")?;
+    assist(plan, spec, cluster, api)?;
     let (mut moved, mut asked, mut fewest_missing) = (Instant::now(), Instant::now(), usize::MAX);
     let leaving: BTreeSet<&String> = plan.machines_to(Action::Delete).map(|machine| &machine.name).collect();
     loop {
-        let mut missing = super::plan::machines(spec, &account.status()?, &api.retry(members)?, BTreeSet::new());
+        let mut missing =
+            kubeplumb_plan::machines::in_cloud(spec, &account.status()?, &api.retry(list_nodes)?, BTreeSet::new());
         missing.retain(|it| it.action == Action::Create && it.group != CONTROL_PLANE && !leaving.contains(&it.name));
         let names: Vec<&str> = missing.iter().map(|machine| machine.name.as_str()).collect();
         for &name in names.iter().filter(|name| !name.ends_with('*')) {

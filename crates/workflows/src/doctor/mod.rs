@@ -11,15 +11,17 @@ use k8s_openapi::api::core::v1::Node;
 use kube::api::ListParams;
 use kube::config::Kubeconfig;
 use kube::{Client, ResourceExt};
+use kubeplumb_cluster::failure::readable;
 use kubeplumb_cluster::names::GROUP_LABEL;
-use kubeplumb_cluster::random_hex;
 use kubeplumb_doctor::cluster::{ClusterReport, Examined, NodeInfo, Options};
+use kubeplumb_protocol::random_hex;
 use tokio::signal::unix::{SignalKind, signal};
 
 use self::pod::Pods;
-pub use self::reader::{Reader, Shell};
 use crate::api::Api;
 use crate::{Event, Progress};
+
+pub use self::reader::{Reader, Shell};
 
 /// How many nodes are read at once.
 pub const AT_ONCE: usize = 32;
@@ -85,7 +87,7 @@ impl Cluster {
                 }
                 let examined: Result<Examined> =
                     pods.on(node, number, async |shell| reader.read(shell, &info).await).await;
-                (info, examined.map_err(|error| format!("{:#}", crate::api::readable(error))))
+                (info, examined.map_err(|error| format!("{:#}", readable(error))))
             };
             let all =
                 stream::iter(self.nodes.iter().enumerate()).map(read).buffer_unordered(AT_ONCE).collect::<Vec<_>>();

@@ -6,12 +6,14 @@ use anyhow::{Context, Result, bail, ensure};
 use k8s_openapi::api::core::v1::{Node, Pod};
 use kube::api::{AttachParams, DeleteParams, ListParams, PostParams};
 use kube::{Api, Client, ResourceExt};
-use kubeplumb_cluster::{is_ready, random_hex};
+use kubeplumb_cluster::backoff::pause;
+use kubeplumb_cluster::failure::readable;
+use kubeplumb_cluster::is_ready;
+use kubeplumb_protocol::random_hex;
 use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
 
 use super::Shell;
-use crate::api::{pause, readable};
 
 /// Every cluster has it, and lets privileged pods run in it.
 pub const NAMESPACE: &str = "kube-system";

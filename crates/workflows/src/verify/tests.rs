@@ -2,14 +2,14 @@ use std::time::Instant;
 
 use kubeplumb_cluster::names::GROUP_LABEL;
 use kubeplumb_cluster::{Annotation, Challenge, Report};
+use kubeplumb_plan::VERSION;
 use kubeplumb_protocol::format::Document;
 use serde_json::json;
 
 use super::*;
 use crate::Access;
 use crate::api::fake::{list, refusal, serve};
-use crate::desired::VERSION;
-use crate::site::Record;
+use crate::home::Record;
 
 const SPEC: &str = "{apiVersion: kubeplumb/v1, kind: Cluster, name: a, kubernetes: 1.34.3, provider: local,
     nodeGroups: {w: {count: 1, kubelet: {maxPods: 50}}}}";
@@ -72,13 +72,13 @@ fn evidence(workers: &[&str], deleted: Deleted) -> Vec<(String, String)> {
         signing_key: None,
         ask_passphrase: |_| anyhow::bail!("there is no key"),
     };
-    let site = Site::new(Some(&spec), access);
-    let _lock = site.lock().unwrap();
+    let cluster = ClusterHandle::new(Some(&spec), access);
+    let _lock = cluster.home.lock().unwrap();
     let (id, salt, fixed) = (String::new(), String::new(), [(VERSION.into(), "1.34.3".into())].into());
-    site.save_record(&Record { id, salt, fixed, initialized: true, adopted: false, detached: false }).unwrap();
+    cluster.home.save_record(&Record { id, salt, fixed, initialized: true, adopted: false, detached: false }).unwrap();
 
     let began = Instant::now();
-    let verification = run(&spec, &site).unwrap();
+    let verification = run(&spec, &cluster).unwrap();
     assert!(began.elapsed() < challenge::TIMEOUT, "a Node that was deleted {deleted:?} was waited for");
     let rows = verification.failing().filter(|row| row.setting == "kubelet.maxPods");
     rows.map(|row| (row.node.clone(), row.seen.evidence.clone())).collect()

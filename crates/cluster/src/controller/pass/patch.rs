@@ -1,18 +1,18 @@
-//! What a pass writes on a Node: its marks, its order and its cordon.
+//! What a pass writes on a Node: its labels and taints, its order and its cordon.
 
 use anyhow::Result;
 use k8s_openapi::api::core::v1::Node;
 use kube::Api;
 use kube::api::{Patch, PatchParams};
-use kubeplumb_protocol::Bundle;
 use kubeplumb_protocol::format::Document;
+use kubeplumb_protocol::{Bundle, Release, ReleaseFormat};
 use serde_json::{Value, json};
 
 use super::Controller;
 use crate::names::{BUNDLE_LABEL, CORDONED};
 use crate::slim::SlimNode;
 use crate::trial::Awaited;
-use crate::{Annotation, NodeInfo, Order, Release, ReleaseFormat, Report, labels_and_taints};
+use crate::{Annotation, NodeInfo, Order, Report, labels_and_taints};
 
 impl Controller {
     pub(super) fn patch_for(

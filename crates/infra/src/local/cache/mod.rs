@@ -13,15 +13,16 @@ use std::fs::File;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
-use kubeplumb_spec::Spec;
+use anyhow::{Context, Result, ensure};
+use kubeplumb_spec::{Provider, Spec};
 use serde::{Deserialize, Serialize};
 
-pub use self::debian::KEYRING;
 use self::kubernetes::Source;
-pub use self::kubernetes::newest_minor;
 use crate::Progress;
 use crate::run::{self, if_found};
+
+pub use self::debian::KEYRING;
+pub use self::kubernetes::newest_minor;
 
 /// Raise it when the same inputs should give other images.
 const RECIPE: u32 = 2;
@@ -77,20 +78,29 @@ impl Cache {
         Source::of(spec).resolve(self, spec.kubernetes)
     }
 
-    /// A folder that holds kubeadm, the kubelet and kubectl.
-    pub fn programs(&self, spec: &Spec, version: &str, progress: Progress) -> Result<PathBuf> {
-        Ok(Source::of(spec).fetch(self, version, progress)?.folder)
+    /// Fills the cache with all that new machines need.
+    pub fn fetch(&self, spec: &Spec, version: &str, progress: Progress) -> Result<()> {
+        match spec.provider {
+            Provider::Local { .. } => self.fill(spec, version, progress).map(drop),
+            _ => self.programs(spec, version, progress).map(drop),
+        }
     }
 
-    pub fn fill(&self, spec: &Spec, version: &str, progress: Progress) -> Result<Layers> {
+    /// A folder that holds kubeadm, the kubelet and kubectl. `local` machines also get an archive of the images.
+    pub fn programs(&self, spec: &Spec, version: &str, progress: Progress) -> Result<(PathBuf, Option<PathBuf>)> {
+        if matches!(spec.provider, Provider::Local { .. }) {
+            let (folder, _) = self.with_images("upgrade", spec, version, progress, |_, _| Ok(()))?;
+            return Ok((folder.join("programs/usr/bin"), Some(folder.join(seed::ARCHIVE))));
+        }
+        let folder = Source::of(spec).fetch(self, version, progress)?.folder;
+        let found = run::version_of(&folder.join("kubelet"))?;
+        ensure!(found == version, "the kubelet in {} is version {found}, not {version}", folder.display());
+        Ok((folder, None))
+    }
+
+    pub(crate) fn fill(&self, spec: &Spec, version: &str, progress: Progress) -> Result<Layers> {
         let (kubernetes, system) = self.with_images("node", spec, version, progress, seed::grow)?;
         Ok(Layers { system, kubernetes })
-    }
-
-    /// For a machine that runs another version: the folder of the programs, and the archive of the images.
-    pub fn upgrade(&self, spec: &Spec, version: &str, progress: Progress) -> Result<(PathBuf, PathBuf)> {
-        let (folder, _) = self.with_images("upgrade", spec, version, progress, |_, _| Ok(()))?;
-        Ok((folder.join("programs/usr/bin"), folder.join(seed::ARCHIVE)))
     }
 
     /// Returns the entry, and Debian's. `finish` gets Debian's tree and the entry's folder.

@@ -1,0 +1,33 @@
+use anyhow::Result;
+use kubeplumb_spec::{Provider, Spec};
+
+use crate::{Desired, InvalidSpec, Observed, Plan, machines};
+
+/// A rollback has no spec, and leaves the machines, the versions and the agents alone.
+pub fn plan(spec: Option<&Spec>, desired: Desired, observed: Observed) -> Result<Plan, InvalidSpec> {
+    let mut plan = Plan {
+        release: observed.snapshot.last_release(),
+        machines: spec
+            .map(|it| machines::plan(it, observed.machines.as_ref(), &observed.snapshot.nodes))
+            .unwrap_or_default(),
+        overwrites: observed.edited_add_ons.clone(),
+        reinstalls: observed.missing_objects.clone(),
+        has_hosts: spec.is_some_and(|spec| matches!(spec.provider, Provider::Ssh(_))),
+        desired,
+        observed,
+        ..Plan::default()
+    };
+    plan.add_settings();
+    if let Some(spec) = spec {
+        if plan.has_hosts && plan.observed.machines.is_none() {
+            plan.warnings.push("hosts are only counted, until an `apply` from the home that made the cluster".into());
+        }
+        plan.add_upgrades(spec)?;
+        plan.add_etcd_upgrades(spec)?;
+        plan.add_cloud(spec);
+        plan.add_agents();
+        plan.check_settings(spec)?;
+    }
+    plan.steps = plan.order_steps(spec);
+    Ok(plan)
+}

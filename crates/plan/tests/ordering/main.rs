@@ -1,0 +1,170 @@
+//! The order of a plan's steps, and that an `apply` which is cut short after any of them finishes when run again.
+
+mod fake;
+
+use fake::{Fake, Goal};
+use kubeplumb_plan::Step;
+
+const OLD: &str = "1.33.5";
+const NEW: &str = "1.34.3";
+
+fn hosts(version: &str, control_plane: &str, groups: &str) -> Goal {
+    let control_plane = format!("{{endpoint: 'api:6443', hosts: [{control_plane}]}}");
+    Goal::new(version, &format!("provider: {{ssh: {{}}}}, controlPlane: {control_plane}, nodeGroups: {{{groups}}}"))
+}
+
+fn cloud(control_plane: u8, groups: &str) -> Goal {
+    let provider = "provider: {openstack: {}}, defaults: {machine: {type: t, image: i}}";
+    Goal::new(NEW, &format!("{provider}, controlPlane: {{count: {control_plane}}}, nodeGroups: {{{groups}}}"))
+}
+
+fn running(goal: &Goal) -> Fake {
+    let mut cluster = Fake::default();
+    cluster.apply(goal, usize::MAX);
+    cluster
+}
+
+fn describe(steps: &[Step]) -> String {
+    let described = steps.iter().filter(|step| **step != Step::ShareState).map(|step| match step {
+        Step::Retire { node, .. } => format!("Retire({node})"),
+        Step::DeleteMachine { node, .. } => format!("Delete({node})"),
+        Step::UploadArtifacts { .. } => "UploadArtifacts".into(),
+        other => format!("{other:?}").replace(['"', '[', ']', ' '], ""),
+    });
+    Vec::from_iter(described).join(" ")
+}
+
+/// Returns the steps of a run that is not cut short.
+fn reach(cluster: &Fake, goal: &Goal) -> String {
+    let mut whole = cluster.clone();
+    let steps = whole.apply(goal, usize::MAX).unwrap();
+    let outcome = |it: &Fake| {
+        let nodes = it.nodes.values().map(|node| (node.group.clone(), node.report.clone()));
+        (Vec::from_iter(nodes), it.machines.len(), it.etcd.clone(), it.recorded.clone())
+    };
+    for most in 0..steps.len() {
+        let (mut cluster, cut) = (cluster.clone(), describe(&steps[..most]));
+        assert_eq!(cluster.apply(goal, most), None);
+        cluster.apply(goal, usize::MAX);
+        assert_eq!(outcome(&cluster), outcome(&whole), "cut short after {cut}");
+        let left = cluster.plan(goal);
+        assert!(left.is_empty(), "cut short after {cut}, it leaves {}", describe(&left.steps));
+    }
+    describe(&steps)
+}
+
+fn halted(mut cluster: Fake, goal: &Goal) -> (String, Fake) {
+    cluster.halts = true;
+    (describe(&cluster.apply(goal, usize::MAX).unwrap()), cluster)
+}
+
+fn of_0_2_0(goal: &Goal) -> Fake {
+    let mut cluster = Fake::default();
+    cluster.is_old = true;
+    cluster.apply(goal, usize::MAX);
+    cluster.is_old = false;
+    cluster.nodes.clone().keys().for_each(|node| cluster.report(node).kubeplumb = "0.2.0".into());
+    cluster
+}
+
+#[test]
+fn a_new_cluster_starts_with_one_node_and_then_has_nothing_to_do() {
+    let goal = hosts(NEW, "c1, c2, c3", "a: {hosts: [w1]}");
+    assert_eq!(reach(&Fake::default(), &goal), "Init PlanAgain AwaitRollout(1) Join(c2,c3,w1) Verify");
+    let idle = running(&goal).plan(&goal).steps;
+    assert_eq!(idle, [Step::AwaitRollout(1), Step::Verify]);
+    assert!(!idle.iter().any(Step::needs_lock));
+}
+
+#[test]
+fn new_hosts_join_before_old_ones_leave() {
+    let cluster = running(&hosts(NEW, "c1", "a: {hosts: [w1]}"));
+    assert_eq!(
+        reach(&cluster, &hosts(NEW, "c2", "a: {hosts: [w2]}")),
+        "AwaitRollout(1) Join(c2,w2) Retire(w1) Delete(w1) Retire(c1) Delete(c1) Verify"
+    );
+}
+
+#[test]
+fn a_dead_member_leaves_etcd_before_its_successor_joins() {
+    let mut cluster = running(&hosts(NEW, "c1, c2, c3", ""));
+    cluster.nodes.get_mut("c2").unwrap().ready = false;
+    assert_eq!(reach(&cluster, &hosts(NEW, "c1, c3, c4", "")), "AwaitRollout(1) Retire(c2) Delete(c2) Join(c4) Verify");
+}
+
+#[test]
+fn a_host_that_changes_its_group_leaves_first() {
+    let cluster = running(&hosts(NEW, "c1", "a: {hosts: [w1, w2]}"));
+    assert_eq!(
+        reach(&cluster, &hosts(NEW, "c1", "a: {hosts: [w1]}, b: {hosts: [w2]}")),
+        "Publish(2) AwaitRollout(2) Retire(w2) Delete(w2) Join(w2) Verify"
+    );
+}
+
+#[test]
+fn an_upgrade_is_rehearsed_and_backed_up_before_it_is_published() {
+    let cluster = running(&hosts(OLD, "c1", "a: {hosts: [w1]}"));
+    assert_eq!(
+        reach(&cluster, &hosts(NEW, "c1", "a: {hosts: [w1, w2]}")),
+        "RehearseUpgrade(c1,w1) Backup Publish(2) AwaitRollout(2) RecordVersion Join(w2) Verify"
+    );
+}
+
+#[test]
+fn an_upgrade_that_has_reached_the_control_plane_keeps_its_backup() {
+    let (mut cluster, goal) = (running(&hosts(OLD, "c1", "a: {hosts: [w1]}")), hosts(NEW, "c1", "a: {hosts: [w1]}"));
+    cluster.nodes.get_mut("w1").unwrap().ready = false;
+    cluster.apply(&goal, usize::MAX);
+    cluster.nodes.get_mut("w1").unwrap().ready = true;
+    assert_eq!(reach(&cluster, &goal), "RehearseUpgrade(w1) Publish(3) AwaitRollout(3) Verify");
+}
+
+#[test]
+fn after_a_halt_no_host_leaves_and_new_ones_get_the_last_good_release() {
+    let cluster = running(&hosts(OLD, "c1", "a: {hosts: [w1]}"));
+    let goal = hosts(NEW, "c1", "a: {hosts: [w2]}, b: {hosts: [w3]}");
+    let (steps, cluster) = halted(cluster, &goal);
+    assert_eq!(steps, "RehearseUpgrade(c1) Backup Publish(2) AwaitRollout(2) Join(w2,w3) Verify");
+    assert_eq!(
+        Vec::from_iter(cluster.nodes.keys()),
+        ["c1", "w1", "w2"],
+        "the new group has no release that c1 could serve"
+    );
+    assert!(cluster.nodes["w2"].runs(OLD));
+    assert!(reach(&cluster, &goal).ends_with("RecordVersion Join(w3) Retire(w1) Delete(w1) Verify"));
+}
+
+#[test]
+fn old_agents_are_replaced_before_a_release_that_they_could_not_read() {
+    let goal = hosts(NEW, "c1", "a: {hosts: [w1]}");
+    assert_eq!(reach(&of_0_2_0(&goal), &goal), "UpgradeAgents(c1,w1) Publish(3) AwaitRollout(3) Verify");
+    let (steps, cluster) = halted(of_0_2_0(&goal), &hosts(NEW, "c1", "a: {hosts: [w2]}"));
+    assert_eq!(steps, "UpgradeAgents(c1,w1) Verify");
+    assert!(reach(&cluster, &goal).starts_with("ReplaceAgents(c1,w1) Publish(3)"));
+}
+
+#[test]
+fn a_cloud_makes_its_machines_first_and_its_workers_join_by_themselves() {
+    let steps = reach(&Fake::default(), &cloud(3, "a: {count: 2}"));
+    assert_eq!(
+        steps.replace("c-control-plane-", ""),
+        "EnsureInfra Init PlanAgain ShareCloudFacts UploadArtifacts AwaitRollout(1) CreateMachines(2,3) Join(2,3) \
+         UploadArtifacts EnsureGroups AwaitWorkers EnsureGroups PruneArtifacts Verify"
+    );
+}
+
+#[test]
+fn a_clouds_group_is_emptied_only_once_its_successor_has_nodes() {
+    let steps = reach(&running(&cloud(1, "a: {count: 1}")), &cloud(1, "b: {count: 1}"));
+    assert!(steps.contains("EnsureGroups AwaitWorkers Retire(c-a-1) Delete(c-a-1) EnsureGroups"), "{steps}");
+}
+
+#[test]
+fn a_lost_cloud_machine_leaves_etcd_before_the_rollout() {
+    let (goal, lost) = (cloud(3, ""), "c-control-plane-2");
+    let mut cluster = running(&goal);
+    cluster.machines.retain(|(name, _)| name != lost);
+    cluster.nodes.remove(lost);
+    let steps = reach(&cluster, &goal).replace(lost, "2");
+    assert!(steps.contains("Retire(2) Delete(2) AwaitRollout(1) CreateMachines(2) Join(2)"), "{steps}");
+}
