@@ -17,13 +17,13 @@ fn it_has_no_provisioning_or_importer_code() {
 #[test]
 fn it_examines_a_node_as_the_whole_program_does_and_names_what_it_lacks() {
     let root = tempfile::tempdir().unwrap();
-    std::fs::create_dir_all(root.path().join("var/lib/kubelet")).unwrap();
-    let config = "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\nmaxPod: 1\n";
-    std::fs::write(root.path().join("var/lib/kubelet/config.yaml"), config).unwrap();
+    let units = root.path().join("etc/systemd/system");
+    std::fs::create_dir_all(&units).unwrap();
+    std::fs::write(units.join("kubelet.service"), "[Service]\nExecStart=/usr/bin/kubelet --max-pod=1\n").unwrap();
     let examine =
         |program| Command::new(program).args(["doctor", "-o", "json", "--root"]).arg(root.path()).output().unwrap();
     assert_eq!(examine(SMALL), examine(WHOLE));
-    assert!(String::from_utf8_lossy(&examine(SMALL).stdout).contains("maxPod"));
+    assert!(String::from_utf8_lossy(&examine(SMALL).stdout).contains("--max-pod"));
 
     let refusal = Command::new(SMALL).args(["apply", "--yes"]).output().unwrap();
     assert_eq!(refusal.status.code(), Some(2));

@@ -1,11 +1,10 @@
-use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 use std::time::{Duration, Instant};
 
-use kubeplumb_infra::Infra;
 use kubeplumb_infra::local::Local;
+use kubeplumb_infra::{Cache, Infra};
 use kubeplumb_spec::Spec;
 use procfs::process::{Process, all_processes};
 use tempfile::TempDir;

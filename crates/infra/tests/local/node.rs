@@ -6,7 +6,7 @@ use kubeplumb_infra::Infra;
 use kubeplumb_infra::local::layout::{containerd_config, pause_image};
 use kubeplumb_protocol::image_archive::archive_images;
 
-use crate::fixture::{Cluster, ISOLATED, spec};
+use crate::fixture::{Cluster, ISOLATED, cache, spec};
 
 const NODE: &str = "compute-1";
 

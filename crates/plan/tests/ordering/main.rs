@@ -137,10 +137,10 @@ fn after_a_halt_no_host_leaves_and_new_ones_get_the_last_good_release() {
 #[test]
 fn old_agents_are_replaced_before_a_release_that_they_could_not_read() {
     let goal = hosts(NEW, "c1", "a: {hosts: [w1]}");
-    assert_eq!(reach(&of_0_2_0(&goal), &goal), "UpgradeAgents(c1,w1) Publish(3) AwaitRollout(3) Verify");
+    assert_eq!(reach(&of_0_2_0(&goal), &goal), "UpgradeAgents(c1,w1) Publish(4) AwaitRollout(4) Verify");
     let (steps, cluster) = halted(of_0_2_0(&goal), &hosts(NEW, "c1", "a: {hosts: [w2]}"));
     assert_eq!(steps, "UpgradeAgents(c1,w1) Verify");
-    assert!(reach(&cluster, &goal).starts_with("ReplaceAgents(c1,w1) Publish(3)"));
+    assert!(reach(&cluster, &goal).starts_with("ReplaceAgents(c1,w1) Publish(4)"));
 }
 
 #[test]
