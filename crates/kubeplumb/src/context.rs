@@ -110,6 +110,11 @@ impl Context {
 
     /// Prints the result as JSON, or as the text that `describe` makes of it.
     pub fn print<T: Serialize>(&self, result: &T, describe: impl FnOnce(&T) -> String) -> Result<()> {
+        self.print_whole(result, |result| output::fitted(&describe(result)))
+    }
+
+    /// For text that a program will read, such as YAML, which a line break would spoil.
+    pub fn print_whole<T: Serialize>(&self, result: &T, describe: impl FnOnce(&T) -> String) -> Result<()> {
         match self.output {
             Format::Json | Format::Sarif => anstream::println!("{}", serde_json::to_string_pretty(result)?),
             Format::Text => anstream::print!("{}", describe(result)),
@@ -126,7 +131,7 @@ fn folder(own: &str, xdg: &str, below_home: &str) -> Result<PathBuf> {
 }
 
 fn ask_passphrase(key: &Path) -> Result<String> {
-    let terminal = console::Term::stderr();
+    let (terminal, _prompt) = (console::Term::stderr(), output::progress::PROMPT.lock());
     ensure!(terminal.is_term(), "it has a passphrase, which can be typed only at a terminal");
     terminal.write_str(&format!("Passphrase for {}: ", key.display()))?;
     Ok(terminal.read_secure_line()?)

@@ -3,30 +3,34 @@
 mod cli;
 mod commands;
 mod context;
+mod help;
 mod node_cli;
 mod output;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, FromArgMatches};
 
 pub fn main() -> ExitCode {
     // It enters namespaces, which a process can do only before it has threads.
     if std::env::args_os().nth(1).is_some_and(|first| first == "local-helper") {
         return kubeplumb_infra::local::helper_main(std::env::args_os().skip(2).collect());
     }
-    run(|cli::Cli { command, context }| command.run(&context))
+    run(help::grouped(cli::Cli::command()), |cli::Cli { command, context }| command.run(&context))
 }
 
 pub fn node_main() -> ExitCode {
-    run(node_cli::Cli::run)
+    run(node_cli::Cli::command(), node_cli::Cli::run)
 }
 
-fn run<Cli: Parser>(command: impl FnOnce(Cli) -> anyhow::Result<commands::Exit>) -> ExitCode {
+fn run<Cli: FromArgMatches>(
+    program: clap::Command,
+    command: impl FnOnce(Cli) -> anyhow::Result<commands::Exit>,
+) -> ExitCode {
     #[cfg(target_env = "gnu")]
     use_built_in_name_services();
 
-    match command(Cli::parse()) {
+    match command(Cli::from_arg_matches(&program.get_matches()).unwrap_or_else(|error| error.exit())) {
         Ok(commands::Exit::Well) => ExitCode::SUCCESS,
         Ok(commands::Exit::Wrong) => ExitCode::from(1),
         Err(error) => {

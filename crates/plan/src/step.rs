@@ -72,6 +72,26 @@ impl Step {
         !only_adds && !matches!(self, PlanAgain | UnbindSigners { .. } | AwaitRollout(_) | Verify)
     }
 
+    /// Completes "it is still ...".
+    pub fn doing(&self) -> &'static str {
+        use Step::*;
+        match self {
+            EnsureInfra | CreateMachines(_) | EnsureGroups | ShareCloudFacts => "waiting for the cloud",
+            Init => "setting up the first node",
+            PlanAgain => "waiting for the first reports",
+            LoadImages(_) | UploadArtifacts { .. } | PruneArtifacts => "copying programs and images",
+            ReplaceAgents(_) | UpgradeAgents(_) => "replacing kubeplumb on the nodes",
+            RehearseUpgrade(_) | Backup => "preparing the upgrade",
+            AwaitRollout(_) => "waiting for the rollout",
+            Retire { .. } | DeleteMachine { .. } => "removing nodes",
+            Join(_) | AwaitWorkers => "adding nodes",
+            Verify => "waiting for the proof and the trial pods",
+            ReinstallObjects | Uncordon(_) | ShareState | Publish(_) | UnbindSigners { .. } | RecordVersion => {
+                "writing to the cluster"
+            }
+        }
+    }
+
     /// The worst outcome that it still follows.
     fn tolerates(&self) -> StepOutcome {
         use Step::*;

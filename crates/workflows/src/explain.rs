@@ -82,7 +82,10 @@ pub fn run(spec: &Spec, cluster: &ClusterHandle, name: &str, only: Option<&str>)
     }
     let known = || desired.groups.values().flat_map(|group| group.bundle.settings.keys()).map(String::as_str);
     if groups.is_empty() && built_in_default.is_none() && !known().any(|known| known == name) {
-        let likely = suggest::closest(name, known()).map(|likely| format!("; did you mean `{likely}`?"));
+        let in_a_section =
+            || known().find(|known| known.split('.').skip(1).any(|part| suggest::closest(name, [part]).is_some()));
+        let likely =
+            suggest::closest(name, known()).or_else(in_a_section).map(|likely| format!("; did you mean `{likely}`?"));
         bail!("the spec declares no setting `{name}`{}", likely.unwrap_or_default());
     }
     Ok(Explanation { setting: name.into(), built_in_default, kubeplumb_default: kubeplumb_default(spec, name), groups })

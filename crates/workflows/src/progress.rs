@@ -5,6 +5,8 @@ use kubeplumb_infra::{Unreachable, each_in_parallel};
 pub enum Event<'a> {
     /// Of the cluster as a whole.
     Step(&'a str),
+    /// As `Step`, but worth saying only if it takes long.
+    Awaiting(&'a str),
     /// What a node is busy with. The same may be said again.
     Node {
         name: &'a str,

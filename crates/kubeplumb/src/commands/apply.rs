@@ -13,7 +13,7 @@ use kubeplumb_workflows::{ClusterHandle, restart};
 use super::{Consent, Exit};
 use crate::context::{Context, Format};
 use crate::output;
-use crate::output::progress::Display;
+use crate::output::progress::{Display, waiting};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -69,7 +69,7 @@ pub fn run(Args { permissions, expected, adopt, plan }: &Args, context: &Context
     let (spec, cluster) = context.spec_and_cluster()?;
     let cluster = if *adopt { context.cluster_by_machines(&spec)? } else { cluster };
     if let Some(path) = plan {
-        let (saved, proposal) = (SavedPlan::read(path)?, observe::propose(&spec, &cluster)?);
+        let (saved, proposal) = (SavedPlan::read(path)?, propose(&spec, &cluster)?);
         saved.ensure_same(&SavedPlan::of(&proposal.plan, context.spec_path())?)?;
         let flags = ConsentFlags { consent: Consent { yes: true }, ..permissions.flags };
         return Permissions { flags, ..*permissions }.carry_out(
@@ -104,11 +104,11 @@ pub fn run(Args { permissions, expected, adopt, plan }: &Args, context: &Context
         }
     }
     let mut has_changed = stopped.is_some();
-    let mut planned = observe::propose(&spec, &cluster);
+    let mut planned = propose(&spec, &cluster);
     if let Err(error) = planned {
         planned = match Rescue::after(error, &spec, &cluster) {
             Ok(rescue) => {
-                anstream::eprintln!("The API is down:{}", rescue.reasons);
+                output::say(&format!("The API is down:{}", rescue.reasons));
                 expected.check(rescue.release)?;
                 permissions.flags.check_overwrites(&rescue.overwrites)?;
                 permissions.flags.consent.ask("Give the control plane this spec's settings directly?")?;
@@ -126,10 +126,14 @@ pub fn run(Args { permissions, expected, adopt, plan }: &Args, context: &Context
     }
 }
 
+fn propose(spec: &Spec, cluster: &ClusterHandle) -> Result<Proposal> {
+    waiting("planning, which asks each agent", || observe::propose(spec, cluster))
+}
+
 pub fn show(plan: &Plan, context: &Context) {
     match context.output {
-        Format::Text => anstream::println!("{}", output::plan::describe(plan)),
-        _ => anstream::eprintln!("{}", output::plan::describe(plan)),
+        Format::Text => output::print(&(output::plan::describe(plan) + "\n")),
+        _ => output::say(&output::plan::describe(plan)),
     }
 }
 
@@ -141,7 +145,7 @@ impl Permissions {
         started: BTreeSet<String>,
         context: &Context,
     ) -> Result<Exit> {
-        self.carry_out(observe::propose(spec, cluster)?, (cluster, spec), expected, started, context)
+        self.carry_out(propose(spec, cluster)?, (cluster, spec), expected, started, context)
     }
 
     fn carry_out(

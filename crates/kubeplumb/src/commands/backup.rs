@@ -6,6 +6,7 @@ use serde_json::json;
 
 use super::Exit;
 use crate::context::Context;
+use crate::output::progress::waiting;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -18,10 +19,12 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, context: &Context) -> Result<Exit> {
-    let Taken { release, only_key } = backup::take(&context.spec_and_cluster()?.1, &args.archive, &args.recipient)?;
+    let (_, cluster) = context.spec_and_cluster()?;
+    let Taken { release, only_key } =
+        waiting("taking the snapshot", || backup::take(&cluster, &args.archive, &args.recipient))?;
     if let Some(key) = only_key {
         let advice = "keep a copy of it elsewhere, or add your own key to `signers`, or pass --recipient";
-        anstream::eprintln!("warning: only {} opens this backup: {advice}", key.display());
+        crate::output::say(&format!("warning: only {} opens this backup: {advice}", key.display()));
     }
     let key = if args.recipient.is_empty() { "a signer's" } else { "a recipient's" };
     context.print(&json!({"file": args.archive, "release": release}), |_| {

@@ -22,11 +22,18 @@ pub fn run(consent: &Consent, context: &Context) -> Result<Exit> {
     } else {
         "These machines are deleted"
     };
-    anstream::eprintln!("Cluster `{}` will be removed with its data and keys. {fate}: {}", spec.name, names.join(", "));
+    crate::output::say(&format!(
+        "Cluster `{}` will be removed with its data and keys. {fate}: {}",
+        spec.name,
+        names.join(", ")
+    ));
     let survivors = kubeplumb_workflows::cloud::survivors(&cluster)?;
     if !survivors.is_empty() {
         let advice = "delete their Services and claims first, or delete them in the cloud";
-        anstream::eprintln!("Its workloads made these, which will stay ({advice}):\n  {}", survivors.join("\n  "));
+        crate::output::say(&format!(
+            "Its workloads made these, which will stay ({advice}):\n  {}",
+            survivors.join("\n  ")
+        ));
     }
     consent.ask("Go ahead?")?;
     let _guard = cluster.guard_machines()?;

@@ -71,7 +71,7 @@ pub fn run_on_machine(args: &OfMachine, context: &Context) -> Result<Exit> {
 
 fn run_on_cluster(Args { machine: args, consent, .. }: &Args, context: &Context) -> Result<Exit> {
     let cluster = Cluster::open(context.kubeconfig.as_deref())?;
-    anstream::eprintln!("{}", cluster.intention());
+    output::say(&cluster.intention());
     consent.ask("Go ahead?")?;
     let display = Display::new();
     let report =

@@ -5,6 +5,7 @@ use kubeplumb_workflows::explain::{self, Explanation, InGroup};
 
 use super::Exit;
 use crate::context::Context;
+use crate::output::progress::waiting;
 use crate::output::verification::verdict;
 
 #[derive(clap::Args)]
@@ -21,7 +22,8 @@ pub fn run(args: &Args, context: &Context) -> Result<Exit> {
         return super::explain_here::run(&args.setting, context);
     }
     let (spec, cluster) = context.spec_and_cluster()?;
-    let explanation = explain::run(&spec, &cluster, &args.setting, args.node.as_deref())?;
+    let explanation =
+        waiting("asking the agents", || explain::run(&spec, &cluster, &args.setting, args.node.as_deref()))?;
     context.print(&explanation, describe)?;
     let mut nodes = explanation.groups.iter().flat_map(|group| &group.nodes);
     Ok(Exit::well_if(nodes.all(|node| node.seen.verdict == Verdict::Holds && node.shadowed_by.is_empty())))

@@ -112,6 +112,6 @@ fn absolute(path: Option<&Path>) -> Result<Option<String>> {
 
 fn print(context: &Context, spec: &str, findings: &[Diagnostic]) -> Result<Exit> {
     output::findings_to_stderr(findings);
-    context.print(&json!({"spec": spec, "findings": findings}), |_| spec.to_owned())?;
+    context.print_whole(&json!({"spec": spec, "findings": findings}), |_| spec.to_owned())?;
     Ok(Exit::well_if(findings.iter().all(|finding| finding.severity == Severity::Note)))
 }

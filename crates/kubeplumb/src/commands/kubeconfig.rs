@@ -24,6 +24,6 @@ fn parse_validity(text: &str) -> Result<Duration, &'static str> {
 
 pub fn run(args: &Args, context: &Context) -> Result<Exit> {
     let role = if args.role == "viewer" { Role::Viewer } else { Role::Admin };
-    context.print(&kubeconfig::issue(&context.cluster()?, role, args.valid)?, kubeplumb_render::yaml)?;
+    context.print_whole(&kubeconfig::issue(&context.cluster()?, role, args.valid)?, kubeplumb_render::yaml)?;
     Ok(Exit::Well)
 }

@@ -10,26 +10,35 @@ use crate::context::Context;
 
 #[derive(clap::Subcommand)]
 pub enum Shared {
-    /// On a node: keep rollouts off it
+    /// Keep rollouts off this node
     Hold,
-    /// On a node: let rollouts reach it again
+    /// Let rollouts reach this node again
     Resume,
-    /// On a node: list the keys whose releases it accepts, or replace them
+    /// List the keys whose releases this node accepts, or replace them
     Trust(trust::Args),
-    #[command(hide = true, subcommand)]
-    Node(Hidden),
+    /// With `reset`, make a host bare that has left its cluster
+    #[command(subcommand)]
+    Node(OfNode),
 }
 
-/// What units, user data, hooks and the command line run.
+/// The hidden ones are what units, user data, hooks and the command line run.
 #[derive(clap::Subcommand)]
-pub enum Hidden {
-    Agent,
-    Controller,
-    Supervise,
-    Join,
+pub enum OfNode {
+    /// Remove this host's pods, etcd data and keys, and all that kubeplumb put on it, without asking
     Reset,
+    #[command(hide = true)]
+    Agent,
+    #[command(hide = true)]
+    Controller,
+    #[command(hide = true)]
+    Supervise,
+    #[command(hide = true)]
+    Join,
+    #[command(hide = true)]
     Claim { runc_arguments: Vec<String> },
+    #[command(hide = true)]
     Trial { check: String },
+    #[command(hide = true)]
     Request { at_least: String },
 }
 
@@ -44,7 +53,7 @@ impl Shared {
     }
 }
 
-impl Hidden {
+impl OfNode {
     fn run(self) -> Result<()> {
         // The journal adds the time. What a request prints there is its caller's error, so it logs nothing.
         let lines = fmt::layer().with_writer(std::io::stderr).without_time().with_target(false);

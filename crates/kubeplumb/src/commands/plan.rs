@@ -7,6 +7,7 @@ use kubeplumb_workflows::saved_plan::SavedPlan;
 use super::Exit;
 use crate::context::Context;
 use crate::output;
+use crate::output::progress::waiting;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -17,7 +18,7 @@ pub struct Args {
 
 pub fn run(args: &Args, context: &Context) -> Result<Exit> {
     let (spec, cluster) = context.spec_and_cluster()?;
-    let plan = observe::preview(&spec, &cluster)?;
+    let plan = waiting("planning", || observe::preview(&spec, &cluster))?;
     if let Some(path) = &args.out {
         SavedPlan::of(&plan, context.spec_path())?.write(path)?;
     }

@@ -25,13 +25,13 @@ pub fn run(args: &Args, context: &Context) -> Result<Exit> {
     let spec = context.spec()?;
     let cluster = context.cluster_by_machines(&spec)?;
     let restoration = Restoration::open(&args.archive, args.identity.as_deref(), &spec, &cluster)?;
-    restoration.warning.iter().for_each(|warning| anstream::eprintln!("warning: {warning}"));
+    restoration.warning.iter().for_each(|warning| crate::output::say(&format!("warning: {warning}")));
     let time = restoration.contents.time;
-    anstream::eprintln!(
+    crate::output::say(&format!(
         "This wipes {} and takes cluster `{}` back to {time:.0}.",
         restoration.wipes().join(", "),
         spec.name
-    );
+    ));
     ensure!(
         !restoration.is_live || args.permissions.allow_delete,
         "the control plane still runs, and all that was written since the backup would be lost: pass --allow-delete"

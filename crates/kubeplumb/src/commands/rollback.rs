@@ -21,9 +21,9 @@ pub struct Args {
 pub fn run(args: &Args, context: &Context) -> Result<Exit> {
     let cluster = context.cluster()?;
     let (target, proposal) = history::plan_rollback(&cluster, args.to)?;
-    anstream::eprintln!(
+    crate::output::say(&format!(
         "Going back to the settings of release {target}. Change the spec too, or `apply` undoes this.\n"
-    );
+    ));
     show(&proposal.plan, context);
     args.expected.check(proposal.plan.release)?;
     args.flags.carry_out(proposal, (&cluster, None), BTreeSet::new(), context)

@@ -6,11 +6,12 @@ use kubeplumb_workflows::status::{self, Group, Node, Status};
 
 use super::Exit;
 use crate::context::Context;
+use crate::output::progress::waiting;
 use crate::output::{alike, table};
 
 pub fn run(context: &Context) -> Result<Exit> {
     let (spec, cluster) = context.cluster_and_any_spec()?;
-    let status = status::run(spec.as_ref(), &cluster)?;
+    let status = waiting("reading the cluster", || status::run(spec.as_ref(), &cluster))?;
     context.print(&status, describe)?;
     Ok(Exit::well_if(status.is_well()))
 }

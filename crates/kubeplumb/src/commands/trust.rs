@@ -19,7 +19,7 @@ pub struct Args {
 pub fn run(args: &Args, context: &Context) -> Result<Exit> {
     let signers = operator::trust(args.reset.as_deref().map(read_keys).transpose()?)?;
     let signers: Vec<String> = signers.iter().map(ToString::to_string).collect();
-    context.print(&serde_json::json!({"signers": signers}), |_| signers.join("\n") + "\n")?;
+    context.print_whole(&serde_json::json!({"signers": signers}), |_| signers.join("\n") + "\n")?;
     Ok(Exit::Well)
 }
 

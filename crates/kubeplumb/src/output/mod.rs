@@ -2,13 +2,30 @@
 
 pub mod alike;
 pub mod doctor;
+mod fit;
 pub mod plan;
 pub mod progress;
 pub mod verification;
 
-use console::{Alignment, measure_text_width, pad_str, style};
+use console::{Term, style};
 use kubeplumb_plan::InvalidSpec;
 use kubeplumb_syntax::Diagnostic;
+
+pub use self::fit::table;
+
+/// For a result.
+pub fn print(text: &str) {
+    anstream::print!("{}", fitted(text));
+}
+
+pub fn fitted(text: &str) -> String {
+    fit::wrap(text, fit::width_of(&Term::stdout()))
+}
+
+/// For all else.
+pub fn say(line: &str) {
+    anstream::eprintln!("{}", fit::wrap(line, fit::width_of(&Term::stderr())));
+}
 
 pub fn error(error: &anyhow::Error) {
     if let Some(InvalidSpec(findings)) = error.downcast_ref() {
@@ -25,11 +42,11 @@ pub fn error(error: &anyhow::Error) {
 }
 
 pub fn error_line(message: &str) {
-    anstream::eprintln!("{} {message}", style("error:").for_stderr().red().bold());
+    say(&format!("{} {message}", style("error:").for_stderr().red().bold()));
 }
 
 pub fn findings_to_stderr(findings: &[Diagnostic]) {
-    findings.iter().for_each(|finding| anstream::eprintln!("{}\n", finding.render(true)));
+    findings.iter().for_each(|finding| say(&format!("{}\n", finding.render(true))));
 }
 
 pub fn describe_findings(findings: &[Diagnostic]) -> String {
@@ -42,16 +59,4 @@ pub fn describe_findings(findings: &[Diagnostic]) -> String {
 
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
-}
-
-pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
-    let header = header.map(|title| style(title).dim().to_string());
-    let rows: Vec<[String; N]> = [header].into_iter().chain(rows).collect();
-    let widths: [usize; N] =
-        std::array::from_fn(|n| rows.iter().map(|row| measure_text_width(&row[n])).fold(0, Ord::max));
-    let line = |row: &[String; N]| {
-        let cells = row.iter().zip(widths).map(|(cell, width)| pad_str(cell, width, Alignment::Left, None));
-        format!("{}\n", cells.collect::<Vec<_>>().join("  ").trim_end())
-    };
-    rows.iter().map(line).collect()
 }

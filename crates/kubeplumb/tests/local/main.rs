@@ -12,6 +12,7 @@ mod settings;
 #[path = "../support/mod.rs"]
 mod support;
 mod trust;
+mod tutorial;
 
 use std::process::ExitCode;
 
@@ -78,6 +79,6 @@ fn main() -> ExitCode {
             trust::signers_change_and_a_lost_key_is_replaced,
             lifecycle::a_second_cluster_is_interrupted_stopped_and_destroyed_beside_it,
         ],
-        named![control_plane::three_nodes_change_a_flag_while_a_client_keeps_succeeding],
+        named![control_plane::three_nodes_change_a_flag_while_a_client_keeps_succeeding, tutorial::its_commands_do_what_it_says],
     )
 }

@@ -48,7 +48,22 @@ pub async fn get_anonymously(origin: &str, path: &str) -> Result<String> {
     let mut config = Config::new(origin.parse()?);
     config.root_cert = Some(Vec::new());
     config.default_retry = false;
-    get(config, path).await
+    get(config, path).await.map_err(|error| match error.downcast_ref() {
+        Some(kube::Error::Api(status)) => anyhow::anyhow!("{}", failed_checks(&status.message)),
+        _ => error,
+    })
+}
+
+/// A health page lists every check, and the few that fail are what matters.
+fn failed_checks(page: &str) -> String {
+    let failed = page.split("[-]").skip(1).filter_map(|rest| rest.split([' ', '\n']).next());
+    match Vec::from_iter(failed).join(", ") {
+        none if none.is_empty() => page.trim().into(),
+        informers if informers == "informer-sync" => {
+            "its check informer-sync failed, as when etcd holds objects that it has no key to decrypt".into()
+        }
+        names => format!("its checks {names} failed"),
+    }
 }
 
 /// Asks that address. Like a kubelet's probe, it does not check the certificate.
@@ -77,7 +92,10 @@ pub fn served_certificate(address: SocketAddr) -> Result<Vec<u8>> {
     let handshake = connection.complete_io(&mut socket);
     match connection.peer_certificates() {
         Some([leaf, ..]) => Ok(leaf.to_vec()),
-        _ => Err(anyhow::anyhow!("{address} showed no certificate: {handshake:?}")),
+        _ => Err(anyhow::anyhow!(
+            "{address} showed no certificate: {}",
+            handshake.map_or_else(|error| error.to_string(), |_| "it has none".into())
+        )),
     }
 }
 
@@ -85,4 +103,14 @@ async fn get(mut config: Config, path: &str) -> Result<String> {
     config.accept_invalid_certs = true;
     let client = Client::try_from(config)?;
     Ok(timeout(TIMEOUT, client.request_text(http::Request::get(path).body(Vec::new())?)).await??)
+}
+
+#[test]
+fn only_the_checks_that_fail_are_quoted() {
+    assert_eq!(
+        failed_checks("[+]ping ok\n[-]etcd failed: reason withheld\n[+]log ok\n[-]shutdown failed\n"),
+        "its checks etcd, shutdown failed"
+    );
+    assert!(failed_checks("[+]ping ok\n[-]informer-sync failed: reason withheld\n").contains("no key to decrypt"));
+    assert_eq!(failed_checks("Unauthorized\n"), "Unauthorized");
 }

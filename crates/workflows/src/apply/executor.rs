@@ -109,6 +109,7 @@ impl<'a> Executor<'a> {
         if *step == Step::ShareState && !self.is_signer()? {
             return Ok(StepOutcome::Done);
         }
+        (self.progress)(Event::Awaiting(step.doing()));
         if step.needs_lock() {
             self.lock()?;
         }

@@ -105,7 +105,7 @@ fn unpack(plain: impl Read, mut snapshot: &NamedTempFile) -> Result<String> {
         match entry.path()?.to_str() {
             Some(CONTENTS) => drop(entry.take(MAX_CONTENTS_BYTES).read_to_string(&mut text)?),
             Some(SNAPSHOT) => drop(io::copy(&mut entry, &mut snapshot)?),
-            other => bail!("it holds {other:?}, which needs a newer kubeplumb"),
+            other => bail!("it holds `{}`, which needs a newer kubeplumb", other.unwrap_or_default()),
         }
     }
     // age notices a missing end only when it is read.
