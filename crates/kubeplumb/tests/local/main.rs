@@ -79,6 +79,9 @@ fn main() -> ExitCode {
             trust::signers_change_and_a_lost_key_is_replaced,
             lifecycle::a_second_cluster_is_interrupted_stopped_and_destroyed_beside_it,
         ],
-        named![control_plane::three_nodes_change_a_flag_while_a_client_keeps_succeeding, tutorial::its_commands_do_what_it_says],
+        named![
+            control_plane::three_nodes_change_a_flag_while_a_client_keeps_succeeding,
+            tutorial::its_commands_do_what_it_says
+        ],
     )
 }

@@ -12,7 +12,12 @@ pub fn its_commands_do_what_it_says() {
         let script = block.split("```").next().unwrap();
         let script = format!("sudo() {{ \"$@\"; }}\nkubeplumb() {{ '{}' \"$@\"; }}\n{script}", place.program.display());
         let mut shell = Command::new("sh");
-        shell.args(["-ec", &script]).current_dir(place.path("")).env("KUBEPLUMB_HOME", place.path("home")).ran().exits(0)
+        shell
+            .args(["-ec", &script])
+            .current_dir(place.path(""))
+            .env("KUBEPLUMB_HOME", place.path("home"))
+            .ran()
+            .exits(0)
     });
     let [_, made, changed, broken, mended, _] = Vec::from_iter(said).try_into().ok().unwrap();
     made.says("settings on 2 nodes");
