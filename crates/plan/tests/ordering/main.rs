@@ -139,7 +139,7 @@ fn old_agents_are_replaced_before_a_release_that_they_could_not_read() {
     let goal = hosts(NEW, "c1", "a: {hosts: [w1]}");
     assert_eq!(reach(&of_0_2_0(&goal), &goal), "UpgradeAgents(c1,w1) Publish(4) AwaitRollout(4) Verify");
     let (steps, cluster) = halted(of_0_2_0(&goal), &hosts(NEW, "c1", "a: {hosts: [w2]}"));
-    assert_eq!(steps, "UpgradeAgents(c1,w1) Verify");
+    assert_eq!(steps, "UpgradeAgents(c1) Verify");
     assert!(reach(&cluster, &goal).starts_with("ReplaceAgents(c1,w1) Publish(4)"));
 }
 
