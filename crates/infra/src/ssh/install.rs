@@ -29,7 +29,7 @@ pub fn preparation(spec: &Spec, group: &Group) -> Prepare {
     Prepare {
         proxy_variables: proxy.filter_map(|(name, value)| Some((name.into(), value?))).collect(),
         data_volume: group.data_volume.clone(),
-        data_gib: group.order.data_gib.map(Into::into),
+        data_gib: group.order.data_gib,
         flannel: spec.network.plugin == Plugin::Flannel,
     }
 }
