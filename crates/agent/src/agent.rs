@@ -7,6 +7,7 @@ use anyhow::Result;
 use k8s_openapi::api::core::v1::Node;
 use kubeplumb_cluster::{Annotation, Challenge, Order, Proof, Report, State, Turn, is_ready, jitter};
 use kubeplumb_node::live::NodeFeed;
+use kubeplumb_protocol::encryption::Encryption;
 use kubeplumb_protocol::{Bundle, ReleaseFormat, Verdict, version};
 use tokio::runtime::Handle;
 
@@ -111,6 +112,7 @@ impl<H: Host> Agent<H> {
             kubernetes: running.or(bundle.version()).unwrap_or_default().into(),
             kubeplumb: version::own().into(),
             drift: survey.drift.clone(),
+            encryption: Encryption::of(bundle),
             ..std::mem::take(&mut self.report)
         };
         if survey.is_on_probation {

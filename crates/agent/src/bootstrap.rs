@@ -1,6 +1,7 @@
 //! Makes a node of this machine, or takes over the node that it is.
 
 use anyhow::{Result, ensure};
+use kubeplumb_node::balancer;
 use kubeplumb_node::disk::Tree;
 use kubeplumb_node::{adoption, bootstrap, instance, programs, state};
 use kubeplumb_protocol::Release;
@@ -34,6 +35,9 @@ pub fn run(mut data: BootstrapData, progress: &dyn Fn(&str)) -> Result<()> {
         }
         programs::install(&data.programs)?;
         state::save(&Tree::node(), &data.trust)?;
+        if !data.api_servers.is_empty() {
+            balancer::set(&data.api_servers).and_then(|()| bootstrap::start_balancer())?;
+        }
         without_api(data.identity.clone(), |live| match &data.role {
             Some(role) => bootstrap::join(&data, role, live, &lock, progress),
             None => bootstrap::write_ahead(&data, live, progress),

@@ -72,6 +72,7 @@ fn gather(config: JoinConfig, progress: &dyn Fn(&str)) -> Result<BootstrapData> 
         programs,
         timeout_seconds: release.strategy.timeout_seconds,
         ignored_preflight_errors,
+        api_servers: Default::default(),
         role: Some(Role::Join { endpoint, ca_base64, user, files: Default::default() }),
     })
 }

@@ -3,6 +3,7 @@
 use std::io::{BufRead, Read, Write, stdin, stdout};
 
 use anyhow::{Context, Result, ensure};
+use kubeplumb_node::balancer;
 use kubeplumb_node::disk::{Disk, DiskFile, Tree};
 use kubeplumb_node::state::{self, Applied};
 use kubeplumb_node::{
@@ -60,6 +61,7 @@ pub fn serve(at_least: &str) -> Result<()> {
             let is_ours = fs_err::read_to_string(OWNER).is_ok_and(|mark| mark.starts_with(&owner));
             Ok(if is_ours { disk.replace(STATE_COPY, &DiskFile::private(text)) } else { Ok(()) }?)
         }),
+        Any::SetApiServers(it) => answer(it, |SetApiServers(servers)| balancer::set(&servers)),
         Any::RemoveEtcdMember(it) => answer(it, |it| runtime()?.block_on(etcd::remove_member(&it.name, it.address))),
         Any::Diagnose(it) => answer(it, |_| rescue::diagnose()),
         Any::Deliver(it) => locked(it, rescue::deliver),

@@ -6,7 +6,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use kubeplumb_cluster::{Annotation, ApiServers};
 use kubeplumb_cluster::{Challenge, Report, State, Turn};
+use kubeplumb_node::balancer;
 use kubeplumb_node::change::{self, Failure, Plan, Target};
 use kubeplumb_node::disk::Tree;
 use kubeplumb_node::live::{Live, data_volume};
@@ -75,8 +77,9 @@ impl Host for ThisNode {
 
     fn survey(&mut self, challenge: Option<&Challenge>) -> Result<Survey> {
         let mut survey = Survey { held: state::is_held(&self.disk), ..Survey::default() };
-        if challenge.is_some() {
+        if let Some(challenge) = challenge {
             self.live.forget();
+            self.live.secrets_proof.take_if(|_| challenge.trial);
             (survey.quota_obstacle, survey.data_volume) = (quota::obstacle(), data_volume::mounted());
         }
         (survey.observations, survey.drift) = proof::survey(&mut self.live, &self.applied);
@@ -142,7 +145,8 @@ impl Host for ThisNode {
         if !replacement::is_open(&self.disk) {
             self.certificates.check(&self.applied.bundle, &mut self.live);
         }
-        quota
+        let servers = self.live.feed.borrow().as_ref().and_then(ApiServers::on);
+        quota.and(servers.map_or(Ok(()), |servers| balancer::follow(&servers.addresses)))
     }
 
     fn tidy(&self, goal: &Goal) {

@@ -191,7 +191,7 @@ fn crash(pod: &Pod) -> Option<String> {
     })
 }
 
-fn unreadiness(pod: &Pod) -> Option<String> {
+pub fn unreadiness(pod: &Pod) -> Option<String> {
     crash(pod).or_else(|| {
         let mut conditions = pod.status.as_ref()?.conditions.iter().flatten();
         let unmet = conditions.find(|it| it.status != "True" && matches!(&*it.type_, "Ready" | "PodScheduled"))?;

@@ -10,6 +10,7 @@ use kube::{Client, ResourceExt};
 use kubeplumb_protocol::{Bundle, BundleRef, Refusal, Release, Secrets, Signed, SigningKey, Trust};
 
 use crate::NodeInfo;
+use crate::add_on_record::{self, AddOnRecord};
 use crate::names::{BUNDLE_LABEL, HEAD, ROLLOUT};
 use crate::rollout::Rollout;
 use crate::store::{self, BadBundle, KEPT_RELEASES};
@@ -36,6 +37,7 @@ pub struct ReleaseHistory {
     /// Why nodes will not follow the `release` ConfigMap as it stands.
     pub refusal: Option<String>,
     pub rollout: Rollout,
+    pub add_ons: AddOnRecord,
     maps: BTreeMap<String, ConfigMap>,
 }
 
@@ -82,7 +84,8 @@ impl ReleaseHistory {
             None => Some("the ConfigMap `release` is missing".to_owned()),
             Some(head) => trust.accept(&head).err().map(|refusal| refusal.to_string()),
         };
-        Ok(Self { releases, trust, refusal, rollout: Rollout::in_map(maps.get(ROLLOUT)), maps })
+        let add_ons = AddOnRecord::in_map(maps.get(add_on_record::NAME));
+        Ok(Self { releases, trust, refusal, add_ons, rollout: Rollout::in_map(maps.get(ROLLOUT)), maps })
     }
 
     pub fn newest(&self) -> Option<&Release> {
@@ -96,6 +99,11 @@ impl ReleaseHistory {
 
     pub fn release(&self, sequence: u64) -> Option<&Release> {
         self.releases.iter().map(|entry| &entry.release).find(|release| release.sequence == sequence)
+    }
+
+    /// The version of that add-on which last became ready.
+    pub fn ready_add_on(&self, name: &str) -> Option<&BundleRef> {
+        self.release(self.add_ons.0.get(name)?.ready_in?)?.add_ons.get(name)
     }
 
     pub fn bundle(&self, reference: &BundleRef) -> Result<Bundle, BadBundle> {
@@ -126,6 +134,7 @@ impl ReleaseHistory {
         let is_kept = |(age, entry): &(usize, &SignedRelease)| {
             *age + 1 < KEPT_RELEASES
                 || [self.rollout.last_good, self.rollout.good_before].contains(&entry.release.sequence)
+                || self.add_ons.0.values().any(|it| it.ready_in == Some(entry.release.sequence))
         };
         let kept: Vec<&SignedRelease> =
             self.releases.iter().enumerate().filter(is_kept).map(|(_, entry)| entry).collect();
@@ -170,7 +179,7 @@ impl ReleaseHistory {
         let mut needed = BTreeSet::from([HEAD.to_owned()]);
         for release in kept {
             needed.insert(archive_name(release));
-            needed.extend(release.groups.values().map(BundleRef::name));
+            needed.extend(release.groups.values().chain(release.add_ons.values()).map(BundleRef::name));
         }
         for member in members {
             needed.extend(member.report.iter().map(|report| report.bundle.clone()));

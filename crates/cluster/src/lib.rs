@@ -1,10 +1,11 @@
 //! Signed releases, and their rollout through the Kubernetes API.
 
 pub mod access;
-pub mod add_ons;
+pub mod add_on_record;
 pub mod admission;
 pub mod backoff;
 pub mod challenge;
+pub mod cloud_add_ons;
 pub mod controller;
 pub mod drain;
 pub mod event;
@@ -29,7 +30,7 @@ pub mod trial;
 mod view;
 
 pub use history::{NeedsNewer, Overtaken, ReleaseHistory, SignedRelease, last_good};
-pub use messages::{Annotation, Challenge, Order, Proof, Report, State, Turn};
+pub use messages::{Annotation, ApiServers, Challenge, Order, Proof, Report, State, Turn};
 pub use node_info::{NodeInfo, is_ready, list_nodes};
 pub use signed_state::SignedState;
 pub use view::View;

@@ -8,6 +8,7 @@ use kube::api::ListParams;
 use kube::{Api, Client, ResourceExt};
 use kubeplumb_protocol::TrialOutcome;
 
+use crate::ApiServers;
 use crate::messages::trial::TrialRequest;
 use crate::names::{BUNDLE_LABEL, CONTROL_PLANE, CORDONED, GROUP_LABEL, LEAVING};
 use crate::slim::SlimNode;
@@ -19,6 +20,7 @@ pub struct NodeInfo {
     pub group: String,
     pub ready: bool,
     pub order: Option<Order>,
+    pub api_servers: Option<ApiServers>,
     /// `None` until its agent has first run.
     pub report: Option<Report>,
     /// It has a report, in a later format.
@@ -44,6 +46,7 @@ impl NodeInfo {
             group: node.labels().get(GROUP_LABEL)?.clone(),
             ready: is_ready(node),
             order: Order::on(node),
+            api_servers: ApiServers::on(node),
             is_too_new: report.is_none() && Report::is_too_new_on(node),
             report,
             trial_request: TrialRequest::on(node),

@@ -1,5 +1,7 @@
 //! What the workflows need from whatever supplies machines.
 
+use std::net::SocketAddr;
+
 use anyhow::{Result, bail};
 use kubeplumb_clouds::Found;
 use kubeplumb_spec::Spec;
@@ -61,8 +63,8 @@ pub trait Infra: Send + Sync {
         Ok(())
     }
 
-    /// The endpoint of a new cluster whose layout has none.
-    fn default_endpoint(&self, _version: &str) -> Result<String> {
+    /// The endpoint of a new or adopted cluster whose layout has none.
+    fn default_endpoint(&self, _version: &str, _is_adopted: bool) -> Result<String> {
         Ok(NO_ENDPOINT_YET.into())
     }
 
@@ -91,6 +93,11 @@ pub trait Infra: Send + Sync {
 
     /// The `host:port` at which this machine reaches the nodes' `endpoint`; `None` while the cluster is stopped.
     fn reach_api(&self, endpoint: &str) -> Result<Option<String>>;
+
+    /// An address on loopback that leads to any control-plane machine whose API is ready, until this command ends.
+    fn balance(&self) -> Result<SocketAddr> {
+        bail!("only the `ssh` provider's hosts go without a load balancer")
+    }
 
     /// Stops every process and keeps all data.
     fn stop(&self) -> Result<()> {

@@ -1,5 +1,6 @@
 //! What a provider's clusters have in common. It follows from the spec alone.
 
+use kubeplumb_spec::Network;
 use kubeplumb_spec::{Group, Plugin, Provider, Spec};
 use serde_json::{Value, json};
 
@@ -24,7 +25,7 @@ pub struct Layout {
 impl Layout {
     pub fn of(spec: &Spec, version: &str) -> Self {
         match spec.provider {
-            Provider::Local { egress } => Self::local(egress, version),
+            Provider::Local { egress } => Self::local(egress, version, &spec.network.dns_domain),
             Provider::Ssh(_) | Provider::Cloud(_) => Self::of_hosts(spec),
         }
     }
@@ -73,7 +74,7 @@ impl Layout {
         }
     }
 
-    fn local(egress: bool, version: &str) -> Self {
+    fn local(egress: bool, version: &str, domain: &str) -> Self {
         Self {
             endpoint: Some(local::layout::ENDPOINT.to_string()),
             node_network: Some(local::layout::NODE_NETWORK.into()),
@@ -83,7 +84,7 @@ impl Layout {
             controller_manager_flags: local::layout::CONTROLLER_MANAGER_FLAGS,
             kubeadm_documents: local::layout::kubeadm_documents(),
             ignored_preflight_errors: local::layout::IGNORED_PREFLIGHT_ERRORS.iter().map(|&it| it.into()).collect(),
-            corefile: Some(local::layout::corefile(egress)),
+            corefile: Some(local::layout::corefile(egress).replace(Network::DNS_DOMAIN, domain)),
         }
     }
 }

@@ -157,7 +157,8 @@ pub fn detach() -> Result<()> {
     replacement::UNITS.into_iter().try_for_each(systemd::remove_unit)?;
     systemd::systemctl(&["daemon-reload"])?;
     fs_err::remove_dir_all(STATE)?;
-    Ok(disk.remove(PROGRAM)?)
+    // The node goes on needing its balancer.
+    Ok(if disk.exists(paths::API_SERVERS) { Ok(()) } else { disk.remove(PROGRAM) }?)
 }
 
 impl Intent {

@@ -1,13 +1,11 @@
 //! Pulls images ahead of the change that needs them, since a pod cannot start while its image is on its way.
 
 use anyhow::{Context, Result};
+use kubeplumb_protocol::paths::KUBELET_CREDENTIALS;
 use serde_json::Value;
 
 use crate::live::Live;
 use crate::live::cri::Credentials;
-
-/// The kubelet gives these to containerd with each pull of its own.
-const KUBELET_CREDENTIALS: &str = "/var/lib/kubelet/config.json";
 
 pub fn fetch(images: impl IntoIterator<Item = impl AsRef<str>>, live: &Live) -> Result<()> {
     for image in images {

@@ -103,6 +103,16 @@ impl<'a> Kubeadm<'a> {
         Ok(renewed)
     }
 
+    /// The API server's certificate and key, made anew, since a renewal keeps the old one's names.
+    pub fn reissued_certificate(&self, bundle: &Bundle) -> Result<BTreeMap<String, DiskFile>> {
+        let copies = scratch()?;
+        self.rehearse(&copies, &["version", "--output=short"], &[])?;
+        ["crt", "key"]
+            .iter()
+            .try_for_each(|kind| Tree(copies.path().into()).remove(&format!("{PKI}/apiserver.{kind}")))?;
+        self.rehearse(&copies, &["init", "phase", "certs", "apiserver", &self.config_flag(&copies, bundle)?], &[PKI])
+    }
+
     pub fn upgraded_kubelet_files(&self) -> Result<BTreeMap<String, DiskFile>> {
         let copies = scratch()?;
         // Only these phases keep to files. `kubeconfig`, for one, would restart the real kubelet.

@@ -2,6 +2,7 @@
 
 pub mod adoption;
 pub mod artifact_server;
+pub mod balancer;
 pub mod boot;
 pub mod bootstrap;
 pub mod certificates;
@@ -16,6 +17,7 @@ pub mod kubeadm;
 pub mod live;
 pub mod live_host;
 pub mod login;
+mod prerequisites;
 pub mod programs;
 pub mod proof;
 pub mod quota;

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Result, bail, ensure};
 use kubeplumb_protocol::format::Document;
-use kubeplumb_protocol::paths::PROGRAM;
+use kubeplumb_protocol::paths::{API_SERVERS, PROGRAM};
 use serde::{Deserialize, Serialize};
 
 use crate::disk::{Disk, DiskFile, beside};
@@ -94,6 +94,9 @@ pub fn supervise(disk: &dyn Disk) -> Result<()> {
     }
     disk.remove(OPEN)?;
     start()?;
+    if outcome.is_ok() && disk.exists(API_SERVERS) {
+        systemd::systemctl(&["restart", "--no-block", crate::balancer::UNIT])?;
+    }
     Ok(disk.remove(&beside(PROGRAM, "old"))?)
 }
 

@@ -73,8 +73,12 @@ pub fn for_group(running: &[Bundle], published: Option<&Bundle>, new: &Bundle) -
 fn diff(setting: &str, old: &Bundle, new: &Bundle) -> Option<String> {
     let path = setting.strip_prefix("files.")?;
     let before = if old.files.contains_key(path) { old.text(path)? } else { "" };
-    let text = similar::TextDiff::from_lines(before, new.text(path)?).unified_diff().context_radius(2).to_string();
+    let text = unified_diff(before, new.text(path)?);
     (!text.is_empty()).then_some(text)
+}
+
+pub(crate) fn unified_diff(before: &str, after: &str) -> String {
+    similar::TextDiff::from_lines(before, after).unified_diff().context_radius(2).to_string()
 }
 
 /// Whether it may be only that the viewer who plans has stand-ins for the bundle's secrets.

@@ -8,7 +8,7 @@ use kubeplumb_render::Rendered;
 use kubeplumb_syntax::Diagnostic;
 
 pub const VERSION: &str = kubeplumb_protocol::Bundle::VERSION;
-pub const ENDPOINT: &str = "controlPlane.endpoint";
+pub const ENDPOINT: &str = kubeplumb_protocol::endpoint::SETTING;
 pub const PROVIDER: &str = "provider";
 
 #[derive(Debug, thiserror::Error)]
@@ -24,6 +24,8 @@ impl InvalidSpec {
 #[derive(Clone, Default)]
 pub struct Desired {
     pub groups: BTreeMap<String, Rendered>,
+    /// Each as `AddOn::pack` makes it.
+    pub add_ons: BTreeMap<String, Rendered>,
     pub fixed: BTreeMap<String, String>,
     pub strategy: RolloutStrategy,
     pub gates: Gates,
@@ -33,8 +35,10 @@ pub struct Desired {
     pub signers: Option<BTreeSet<Signer>>,
     /// The cloud config names something that the cloud has yet to make.
     pub awaits_cloud: bool,
-    /// The API server is to verify kubelets' certificates, but in a later release, since some have none yet.
-    pub awaits_kubelets: bool,
+    /// What the spec asks and only later releases can bring, a sentence each.
+    pub later: Vec<&'static str>,
+    /// The release declares of every Secret what holds only once it is written again.
+    pub rewrites_secrets: bool,
     /// For a viewer, who has neither the salt nor the secret files: those hold stand-ins.
     pub lacks_secrets: bool,
 }
@@ -48,8 +52,8 @@ impl Desired {
     pub fn version(&self) -> &str {
         &self.fixed[VERSION]
     }
+}
 
-    pub(crate) fn references(&self) -> BTreeMap<String, BundleRef> {
-        self.groups.iter().map(|(group, rendered)| (group.clone(), rendered.bundle.reference())).collect()
-    }
+pub(crate) fn references(bundles: &BTreeMap<String, Rendered>) -> BTreeMap<String, BundleRef> {
+    bundles.iter().map(|(name, rendered)| (name.clone(), rendered.bundle.reference())).collect()
 }

@@ -73,7 +73,10 @@ fn node_of(spec: &Spec, bundle: &Bundle) -> Overlay<'static> {
     let mut files = Overlay::default();
     BASE.into_iter().for_each(|(path, text)| files.write(path, text));
     if spec.network.plugin != Plugin::None {
-        files.write("/run/flannel/subnet.env", format!("FLANNEL_SUBNET={}/24\n", spec.network.pod_cidr.network()));
+        files.write(
+            "/run/flannel/subnet.env",
+            format!("FLANNEL_SUBNET={}/{}\n", spec.network.pod_cidr.network(), spec.network.node_mask),
+        );
     }
     for path in bundle.files.keys() {
         bundle.text(path).into_iter().for_each(|text| files.write(path, text));

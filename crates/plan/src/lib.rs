@@ -1,10 +1,12 @@
 //! Decides all that `apply` will do, from what is desired and what was observed. It has no I/O, clock or randomness.
 
+pub mod add_ons;
 mod agents;
 mod changes;
 pub mod cloud;
 mod desired;
 pub mod diagnosis;
+pub mod encryption;
 pub mod etcd;
 mod feasible;
 pub mod first_settings;

@@ -18,6 +18,8 @@ pub struct Observed {
     pub missing_objects: Vec<String>,
     /// Objects of the cloud's add-ons that were edited by hand.
     pub edited_add_ons: Vec<String>,
+    /// For each of the spec's add-ons, how its objects differ from what was applied, or that kubeplumb did not make them.
+    pub add_on_edits: BTreeMap<String, Vec<String>>,
     /// By node.
     pub etcd_images: BTreeMap<String, String>,
     /// The version and the fixed settings, as the cluster's state has them.

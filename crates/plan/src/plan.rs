@@ -18,7 +18,10 @@ pub struct Plan {
     pub changes: Vec<Change>,
     pub machines: Vec<MachineChange>,
     pub repairs: Vec<NodeRepair>,
-    /// Objects of the cloud's add-ons that were edited by hand, and are put back.
+    /// The add-ons that it applies or removes.
+    #[serde(rename = "addons")]
+    pub add_ons: BTreeSet<String>,
+    /// Objects of add-ons that were edited or made by hand, and are replaced.
     pub overwrites: Vec<String>,
     /// kubeplumb's own objects in the API that are missing or changed, and are put back.
     pub reinstalls: Vec<String>,
@@ -86,6 +89,7 @@ impl Plan {
         !self.publishes
             && self.agents.direct.is_empty()
             && self.machines.is_empty()
+            && self.add_ons.is_empty()
             && self.reinstalls.is_empty()
             && !self.changes_cloud
     }

@@ -1,6 +1,10 @@
 use anyhow::Result;
+use kubeplumb_cluster::names::CONTROL_PLANE;
+use kubeplumb_protocol::encryption::Encryption;
+use kubeplumb_protocol::endpoint::BALANCER;
 use kubeplumb_spec::{Provider, Spec};
 
+use crate::ENDPOINT;
 use crate::{Desired, InvalidSpec, Observed, Plan, machines};
 
 /// A rollback has no spec, and leaves the machines, the versions and the agents alone.
@@ -17,10 +21,19 @@ pub fn plan(spec: Option<&Spec>, desired: Desired, observed: Observed) -> Result
         observed,
         ..Plan::default()
     };
+    plan.add_add_ons();
     plan.add_settings();
     if let Some(spec) = spec {
         if plan.has_hosts && plan.observed.machines.is_none() {
             plan.warnings.push("hosts are only counted, until an `apply` from the home that made the cluster".into());
+        }
+        let endpoint = &plan.desired.fixed[ENDPOINT];
+        if spec.endpoint.is_none() && spec.groups[0].hosts.len() > 1 && endpoint != BALANCER {
+            plan.warnings
+                .push(format!("this cluster keeps its endpoint, so its nodes reach the API only at {endpoint}"));
+        }
+        if spec.encrypt_secrets.is_none() && Encryption::of(&plan.desired.groups[CONTROL_PLANE].bundle).is_empty() {
+            plan.warnings.push("Secrets are plain in etcd; `controlPlane.encryptSecrets: true` encrypts them".into());
         }
         plan.add_upgrades(spec)?;
         plan.add_etcd_upgrades(spec)?;

@@ -8,6 +8,7 @@ use kubeplumb_cluster::NodeInfo;
 use kubeplumb_protocol::version::is_newer;
 use kubeplumb_protocol::{Gates, Program, Release, ReleaseFormat, SignerChange, SigningKey};
 
+use crate::desired::references;
 use crate::{Plan, Snapshot};
 
 const FIRST_TO_READ_ENVELOPES: &str = "0.3.0";
@@ -37,7 +38,8 @@ impl Plan {
             time,
             summary: self.summary.clone(),
             fixed: self.desired.fixed.clone(),
-            groups: self.desired.references(),
+            groups: references(&self.desired.groups),
+            add_ons: references(&self.desired.add_ons),
             strategy: self.desired.strategy,
             gates: self.desired.gates.clone(),
             repairs: self.repairs.iter().map(|planned| (planned.node.clone(), planned.repair.clone())).collect(),

@@ -7,6 +7,7 @@ use kubeplumb_cluster::{Proof, ReleaseHistory};
 use kubeplumb_protocol::{Budget, Bundle, BundleRef, DriftKind, Gates, Reader, Repair, RolloutStrategy, Signer};
 use kubeplumb_spec::Spec;
 
+use crate::desired::references;
 use crate::release::release_format;
 use crate::{Change, Desired, InvalidSpec, NodeRepair, Observed, Plan, Snapshot, changes, diagnosis};
 
@@ -15,6 +16,7 @@ impl Plan {
         let (desired, Observed { snapshot, proofs, .. }) = (&self.desired, &self.observed);
         let Snapshot { nodes, history } = snapshot;
         let mut changes = cluster_changes(history, desired);
+        changes.append(&mut self.changes);
         let mut warnings =
             Vec::from_iter(history.refusal.iter().map(|why| format!("{why}; a new release replaces it")));
         for (group, rendered) in &desired.groups {
@@ -46,20 +48,20 @@ impl Plan {
         if is_partial {
             warnings.push("secret files are not compared, since this kubeconfig may read no Secret".into());
         }
-        if desired.awaits_kubelets {
-            warnings
-                .push("once every kubelet has its certificate, a second release has the API server verify them".into());
-        }
+        warnings.extend(desired.later.iter().map(|&it| it.to_owned()));
         let paused = history.rollout.paused_by.iter();
         warnings.extend(
             paused.map(|by| format!("{by} has paused rollouts, so no node changes until `kubeplumb continue`")),
         );
-        warnings.extend(self.overwrites.iter().map(|it| format!("{it} was edited or deleted by hand; it is put back")));
+        warnings.extend(
+            self.observed.edited_add_ons.iter().map(|it| format!("{it} was edited or deleted by hand; it is put back")),
+        );
 
         self.repairs = proofs.iter().filter_map(|(node, proof)| repair(node, proof)).collect();
         let is_published = history.newest().is_some_and(|release| {
-            (release.groups == desired.references() || is_partial && changes.is_empty())
+            (release.groups == references(&desired.groups) || is_partial && changes.is_empty())
                 && (release.strategy, &release.gates) == (desired.strategy, &desired.gates)
+                && (release.add_ons == references(&desired.add_ons) || desired.lacks_secrets && self.add_ons.is_empty())
                 && release.format >= release_format(snapshot)
                 && *self.signers() == history.trust.signers
         });
@@ -67,10 +69,11 @@ impl Plan {
             || self.release > history.trust.sequence
             || was_tampered_with
             || halt.is_some()
-            || !self.overwrites.is_empty()
+            || !self.observed.edited_add_ons.is_empty()
             || !self.repairs.is_empty();
         self.summary = if self.observed.is_new { "created".into() } else { summary(&changes, &self.repairs) };
-        (self.changes, self.warnings) = (changes, warnings);
+        self.changes = changes;
+        self.warnings.extend(warnings);
     }
 
     /// A fault that the cluster runs already holds up no other change, upgrade or restore.

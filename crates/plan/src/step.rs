@@ -17,6 +17,8 @@ pub enum Step {
     LoadImages(Vec<String>),
     /// A node whose removal was given up.
     Uncordon(String),
+    /// To the balancers of workers that are down, which may have missed a change of the control plane.
+    SendApiServers(Vec<String>),
     ShareCloudFacts,
     ShareState,
     /// What a cloud's new workers fetch goes to each control-plane machine but these, which are still bare.
@@ -29,6 +31,8 @@ pub enum Step {
     UpgradeAgents(Vec<String>),
     RehearseUpgrade(Vec<String>),
     Backup,
+    /// So that etcd holds each as the API servers now write it.
+    RewriteSecrets,
     Publish(u64),
     /// Takes the API's roles from former signers. The command's own kubeconfig may be one's, so that goes last.
     UnbindSigners {
@@ -51,6 +55,8 @@ pub enum Step {
     /// Brings the cloud's scaling groups and their user data up to date.
     EnsureGroups,
     AwaitWorkers,
+    /// Awaits their readiness too, and puts back one that does not get there.
+    ApplyAddOns,
     PruneArtifacts,
     Verify,
 }
@@ -58,7 +64,7 @@ pub enum Step {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum StepOutcome {
     Done,
-    /// The spec's release halted, or a machine could not join yet.
+    /// The spec's release halted, a machine could not join yet, or an add-on failed.
     Halted,
     /// The agents' release halted, so the spec's is not published.
     Abandoned,
@@ -68,7 +74,8 @@ impl Step {
     /// Whether no other operator may act meanwhile.
     pub fn needs_lock(&self) -> bool {
         use Step::*;
-        let only_adds = matches!(self, LoadImages(_) | Uncordon(_) | UploadArtifacts { .. } | ReinstallObjects);
+        let only_adds =
+            matches!(self, LoadImages(_) | Uncordon(_) | SendApiServers(_) | UploadArtifacts { .. } | ReinstallObjects);
         !only_adds && !matches!(self, PlanAgain | UnbindSigners { .. } | AwaitRollout(_) | Verify)
     }
 
@@ -81,6 +88,9 @@ impl Step {
             PlanAgain => "waiting for the first reports",
             LoadImages(_) | UploadArtifacts { .. } | PruneArtifacts => "copying programs and images",
             ReplaceAgents(_) | UpgradeAgents(_) => "replacing kubeplumb on the nodes",
+            SendApiServers(_) => "trying the nodes that are down",
+            RewriteSecrets => "rewriting the Secrets",
+            ApplyAddOns => "waiting for the add-ons",
             RehearseUpgrade(_) | Backup => "preparing the upgrade",
             AwaitRollout(_) => "waiting for the rollout",
             Retire { .. } | DeleteMachine { .. } => "removing nodes",

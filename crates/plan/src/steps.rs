@@ -1,9 +1,12 @@
 //! Puts a plan's steps in an order that keeps etcd's quorum, a place for each pod, and a way back.
 
+use kubeplumb_cluster::NodeInfo;
 use kubeplumb_cluster::names::CONTROL_PLANE;
 use kubeplumb_protocol::ReleaseFormat;
+use kubeplumb_protocol::endpoint::BALANCER;
 use kubeplumb_spec::Spec;
 
+use crate::ENDPOINT;
 use crate::plan::Upgrades;
 use crate::step::Step::*;
 use crate::{Action, MachineChange, Observed, Plan, Snapshot, Step};
@@ -32,6 +35,11 @@ impl Plan {
         for node in nodes.iter().filter(|node| node.cordoned_to_leave && self.keeps(&node.name)) {
             add(spec.is_some(), &[Uncordon(node.name.clone())]);
         }
+        let is_away = |node: &&NodeInfo| {
+            node.is_down() && node.report.is_some() && !node.is_control_plane() && self.keeps(&node.name)
+        };
+        let away = Vec::from_iter(nodes.iter().filter(is_away).map(|node| node.name.clone()));
+        add(has_machines && self.desired.fixed[ENDPOINT] == BALANCER && !away.is_empty(), &[SendApiServers(away)]);
         add(is_on_cloud && has_machines && acts, &[ShareCloudFacts]);
         add(has_machines && (acts || self.observed.owes_state), &[ShareState]);
         add(has_groups, &[UploadArtifacts { except: joining.clone() }]);
@@ -49,6 +57,7 @@ impl Plan {
             add(!self.upgrades.is_empty() && is_unbegun, &[Backup]);
             // User data pins the old kubeplumb, which could not read a new format.
             add(has_groups && history.newest().is_some_and(|it| it.format < ReleaseFormat::default()), &[EnsureGroups]);
+            add(self.desired.rewrites_secrets, &[RewriteSecrets]);
             add(true, &[Publish(self.last_release())]);
         }
         add(self.revokes_signers(), &[UnbindSigners { is_last: false }]);
@@ -60,6 +69,7 @@ impl Plan {
         add(has_groups && !joining.is_empty(), &[CreateMachines(joining.clone())]);
         add(!joining.is_empty(), &[Join(joining)]);
         add(has_groups && acts, &[UploadArtifacts { except: Vec::new() }, EnsureGroups, AwaitWorkers]);
+        add(!self.add_ons.is_empty(), &[ApplyAddOns]);
         add(true, &self.removals(false, |machine| !self.is_lost(machine) && !self.is_in_the_way(machine)));
         add(has_groups && acts, &[EnsureGroups, PruneArtifacts]);
         add(is_unrecorded || !self.machines.is_empty() || has_groups && acts, &[ShareState]);

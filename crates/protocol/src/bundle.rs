@@ -33,6 +33,8 @@ impl Bundle {
     pub const VERSION: &str = "kubernetes";
     pub const ENCRYPTION: &str = "apiServer.flags.encryption-provider-config";
     pub const ETCD_TAG: &str = "images.etcdTag";
+    /// How the names of those settings start.
+    pub const SERVED_NAMES: &str = "certSANs.";
 
     /// A stored bundle must encode to the bytes that were signed, so a later field is left out while it is empty.
     pub fn reference(&self) -> BundleRef {

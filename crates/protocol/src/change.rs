@@ -32,7 +32,10 @@ pub fn between(old: &Bundle, new: &Bundle) -> Vec<Change> {
                 setting: name.clone(),
                 from: from.map_or(Value::Null, |setting| setting.declared.clone()),
                 to: to.map_or(Value::Null, |setting| setting.declared.clone()),
-                restarts: present.readers.clone(),
+                restarts: match name.starts_with(Bundle::SERVED_NAMES) {
+                    true => [Reader::StaticPod(Component::ApiServer)].into(),
+                    false => present.readers.clone(),
+                },
                 disruption: present.disruption.clone(),
             })
         })

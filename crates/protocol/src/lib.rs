@@ -1,11 +1,14 @@
 //! What the command line, the controller and the nodes store and send to each other.
 
+pub mod add_on;
 mod bundle;
 pub mod change;
 pub mod cloud;
 pub mod compare;
 pub mod containerd;
 mod digest;
+pub mod encryption;
+pub mod endpoint;
 mod envelope;
 pub mod format;
 mod gates;

@@ -9,6 +9,8 @@ pub const KUBELET_KUBECONFIG: &str = "/etc/kubernetes/kubelet.conf";
 pub const ADMIN_KUBECONFIG: &str = "/etc/kubernetes/admin.conf";
 pub const CLUSTER_CONFIGURATION: &str = "/etc/kubernetes/kubeplumb/cluster-configuration.yaml";
 pub const CLOUD_CONFIG: &str = "/etc/kubernetes/kubeplumb/cloud.conf";
+/// The addresses that the node's balancer leads to, one a line.
+pub const API_SERVERS: &str = "/etc/kubernetes/kubeplumb/api-servers";
 /// A list of objects that the controller makes.
 pub const ADD_ONS: &str = "/etc/kubernetes/kubeplumb/add-ons.json";
 /// For kubeadm's `--patches`.
@@ -23,6 +25,9 @@ pub const CONTAINERD_SOCKET: &str = "/run/containerd/containerd.sock";
 /// Holds, under each archive's digest, the images that it gave. It goes when containerd's state does.
 pub const ARCHIVE_RECEIPTS: &str = "/var/lib/containerd/kubeplumb-archives";
 pub const SYSCTLS: &str = "/etc/sysctl.d/90-kubeplumb.conf";
+pub const KERNEL_MODULES: &str = "/etc/modules-load.d/kubeplumb-spec.conf";
+/// The kubelet gives these to containerd with each pull of its own.
+pub const KUBELET_CREDENTIALS: &str = "/var/lib/kubelet/config.json";
 pub const STATE: &str = "/var/lib/kubeplumb";
 /// On a host that kubeplumb did not make: whose it is, and the files that were put there, one a line.
 pub const OWNER: &str = "/var/lib/kubeplumb/owner";

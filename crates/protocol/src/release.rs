@@ -28,6 +28,8 @@ pub struct Release {
     pub strategy: RolloutStrategy,
     #[serde(default, skip_serializing_if = "Gates::is_empty")]
     pub gates: Gates,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub add_ons: BTreeMap<String, BundleRef>,
     /// By name. Only a node that is behind one of these needs it.
     pub programs: BTreeMap<String, Program>,
     /// By node.

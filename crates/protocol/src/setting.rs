@@ -71,6 +71,11 @@ pub enum Probe {
         bytes: u64,
     },
     DataVolume,
+    /// Of every Secret in etcd.
+    EncryptedSecrets,
+    KernelModule {
+        name: String,
+    },
     KubeProxy,
     /// Of the kubelet and the control plane's programs.
     Version,

@@ -17,6 +17,10 @@ pub fn render(draft: &mut Draft, spec: &Spec, facts: &Facts) {
     if spec.declared.contains_key("network.kubeProxy") {
         draft.declare("network.kubeProxy", spec.network.kube_proxy, Probe::KubeProxy);
     }
+    if spec.declared.contains_key("network.dns.domain") {
+        let probe = Probe::KubeletField { path: vec!["clusterDomain".into()], omits_zero: false };
+        draft.declare("network.dns.domain", spec.network.dns_domain.as_str(), probe);
+    }
     for (name, archive) in facts.images.clone() {
         let (setting, declared) =
             (format!("images.archives.{name}"), format!("from the archive with sha256 {archive:.12}"));
@@ -37,7 +41,7 @@ pub fn render(draft: &mut Draft, spec: &Spec, facts: &Facts) {
 /// Only containerd talks to the outside, so only it gets the proxy.
 fn proxy(draft: &mut Draft, proxy: &Proxy, spec: &Spec, facts: &Facts) {
     let mut direct = proxy.no_proxy.clone();
-    direct.extend(["localhost", "127.0.0.1", ".svc", ".cluster.local"].map(String::from));
+    direct.extend(["localhost", "127.0.0.1", ".svc", &format!(".{}", spec.network.dns_domain)].map(String::from));
     direct.extend(facts.node_network.clone());
     direct.extend([spec.network.pod_cidr, spec.network.service_cidr].map(|range| range.to_string()));
 

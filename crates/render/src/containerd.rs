@@ -4,7 +4,7 @@ use kubeplumb_protocol::containerd::{CRI, entry, match_cgroup_driver};
 use kubeplumb_protocol::paths::{CONTAINERD_CONFIG, CONTAINERD_HOSTS};
 use kubeplumb_protocol::{Probe, Reader};
 use kubeplumb_spec::Group;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::Facts;
 use crate::draft::{Draft, leaves};
@@ -31,17 +31,8 @@ pub fn render(draft: &mut Draft, group: &Group, facts: &Facts) {
         match_cgroup_driver(runtimes);
     }
     draft.generate(CONTAINERD_CONFIG, &to_toml(&config), Some(Reader::Containerd));
-
-    for (registry, mirrors) in &group.containerd.mirrors {
-        let path = format!("{CONTAINERD_HOSTS}/{registry}/hosts.toml");
-        // One table at a time, because containerd tries them in the file's order.
-        let table = |url: &String| to_toml(&json!({"host": {url: {"capabilities": ["pull", "resolve"]}}}));
-        draft.generate(&path, &mirrors.iter().map(table).collect::<String>(), None);
-        let probe = Probe::Mirror { path: path.clone() };
-        draft.declare(format!("containerd.mirrors.{registry}"), mirrors.as_slice(), probe).file = Some(path);
-    }
 }
 
-fn to_toml(table: &Value) -> String {
+pub fn to_toml(table: &Value) -> String {
     toml::to_string(table).expect("the spec holds only values that TOML has")
 }

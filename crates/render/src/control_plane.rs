@@ -1,7 +1,9 @@
 //! The control plane's settings go through kubeadm's ClusterConfiguration, so that an upgrade keeps them.
 
+use kubeplumb_protocol::encryption;
 use kubeplumb_protocol::paths::{self, CLUSTER_CONFIGURATION};
 use kubeplumb_protocol::{Bundle, Component, Probe, Reader, sha256};
+use kubeplumb_spec::Network;
 use kubeplumb_spec::{ComponentSettings, Flags, Spec};
 use serde_json::{Value, json};
 
@@ -9,10 +11,17 @@ use crate::draft::{Draft, flag_value};
 use crate::escape::{container_text, yaml};
 use crate::{Facts, mounts};
 
+const NODE_MASK: &str = "node-cidr-mask-size";
+
 pub type DefaultFlags = &'static [(&'static str, &'static str)];
 
 pub fn render(draft: &mut Draft, spec: &Spec, facts: &Facts) {
-    let mut section = |component| component_section(draft, component, &spec.components[&component], facts);
+    let mut components = spec.components.clone();
+    if spec.declared.contains_key("network.nodeMask") {
+        let manager = components.entry(Component::ControllerManager).or_default();
+        manager.flags.insert(NODE_MASK.into(), vec![spec.network.node_mask.to_string()]);
+    }
+    let mut section = |component| component_section(draft, component, &components[&component], facts);
     let mut configuration = json!({
         "apiVersion": "kubeadm.k8s.io/v1beta4",
         "kind": "ClusterConfiguration",
@@ -30,6 +39,12 @@ pub fn render(draft: &mut Draft, spec: &Spec, facts: &Facts) {
         "controllerManager": section(Component::ControllerManager),
         "scheduler": section(Component::Scheduler),
     });
+    if let Some(setting) = draft.bundle.settings.remove(&format!("controllerManager.flags.{NODE_MASK}")) {
+        draft.bundle.settings.insert("network.nodeMask".into(), setting);
+    }
+    if spec.network.dns_domain != Network::DNS_DOMAIN {
+        configuration["networking"]["dnsDomain"] = spec.network.dns_domain.as_str().into();
+    }
     if let Some(tag) = &facts.etcd_tag {
         configuration["etcd"]["local"]["imageTag"] = tag.as_str().into();
     }
@@ -45,6 +60,9 @@ pub fn render(draft: &mut Draft, spec: &Spec, facts: &Facts) {
 
     for name in &spec.cert_sans {
         draft.declare(format!("certSANs.{name}"), name.as_str(), Probe::ServedName { name: name.clone() });
+    }
+    if let Some(is_on) = spec.encrypt_secrets {
+        draft.declare(encryption::SETTING, is_on, Probe::EncryptedSecrets);
     }
     if let Some(endpoint) = &spec.endpoint {
         let name = endpoint.split(':').next().unwrap_or_default().into();

@@ -10,11 +10,13 @@ mod control_plane;
 mod draft;
 mod escape;
 mod files;
+mod kernel_modules;
 mod kubelet;
 mod mounts;
 mod named_files;
 mod node_object;
 mod quota;
+mod registries;
 mod sysctls;
 mod version;
 
@@ -69,6 +71,8 @@ pub fn render(spec: &Spec, facts: &Facts) -> Result<BTreeMap<String, Rendered>, 
         kubelet::render(&mut draft, group, spec);
         cloud::render(&mut draft, spec, facts);
         containerd::render(&mut draft, group, facts);
+        found.extend(registries::render(&mut draft, group, facts));
+        kernel_modules::render(&mut draft, group);
         sysctls::render(&mut draft, group);
         quota::render(&mut draft, group);
         node_object::render(&mut draft, group);

@@ -95,6 +95,11 @@ pub fn is_host(text: &str) -> bool {
     is_dns_name(text) || text.parse::<IpAddr>().is_ok()
 }
 
+pub fn is_host_and_port(text: &str) -> bool {
+    let (host, port) = text.split_once(':').unwrap_or((text, "443"));
+    is_dns_name(host) && port.parse::<u16>().is_ok()
+}
+
 fn is_url(text: &str) -> bool {
     text.parse::<http::Uri>().is_ok_and(|url| {
         let host = url.host().unwrap_or_default();

@@ -32,6 +32,7 @@ pub use placeholder::PLACEHOLDER;
 pub use recognise::looks_like_spec;
 pub use resolved::*;
 pub use sections::hosts::is_node_name;
+pub use sections::kubelet::allowed as own_kubelet_values;
 pub use ssh_address::SshAddress;
 pub use target::{OLDEST_MANAGED_MINOR, etcd_minor_for};
 

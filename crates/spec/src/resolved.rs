@@ -38,6 +38,7 @@ pub struct Spec {
     pub cloud_config: Vec<CloudSetting>,
     pub binaries: Binaries,
     pub rollout: Rollout,
+    pub add_ons: BTreeMap<String, AddOn>,
     /// OpenSSH public keys; `None` keeps the cluster's present signers.
     pub signers: Option<Vec<String>>,
     /// `hardening: cis`, whose settings are among the groups' already.
@@ -45,6 +46,8 @@ pub struct Spec {
     /// `host:port`, where the nodes reach the API.
     pub endpoint: Option<String>,
     pub cert_sans: Vec<String>,
+    /// `None` is on for a new cluster, and leaves an existing one as it is.
+    pub encrypt_secrets: Option<bool>,
     /// As it was written, and in seconds.
     pub certificate_validity: Option<(String, u64)>,
     /// Holds all of `Component::CONTROL_PLANE`.
@@ -130,6 +133,13 @@ pub struct Network {
     pub service_cidr: Ipv4Net,
     pub plugin: Plugin,
     pub kube_proxy: bool,
+    pub node_mask: u8,
+    pub dns_domain: String,
+}
+
+impl Network {
+    pub const NODE_MASK: u8 = 24;
+    pub const DNS_DOMAIN: &str = "cluster.local";
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -138,6 +148,29 @@ pub enum Plugin {
     BuiltIn,
     Flannel,
     None,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct AddOn {
+    /// For the objects that name none.
+    pub namespace: String,
+    pub source: AddOnSource,
+    pub at: Location,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum AddOnSource {
+    /// Files and folders, as absolute paths.
+    Manifests(Vec<Sourced<PathBuf>>),
+    Chart(Chart),
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Chart {
+    /// A URL, or an absolute path.
+    pub place: String,
+    pub version: Option<String>,
+    pub values: Value,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -210,6 +243,7 @@ pub struct Group {
     pub kubelet_flags: Flags,
     pub containerd: Containerd,
     pub sysctls: BTreeMap<String, String>,
+    pub kernel_modules: Vec<String>,
     pub labels: BTreeMap<String, String>,
     pub taints: Vec<Taint>,
     /// The control plane runs workloads, and so goes without kubeadm's taint.
@@ -247,10 +281,22 @@ pub struct Origin {
 pub struct Containerd {
     /// Registry host to the mirrors' URLs, in the order in which they are tried.
     pub mirrors: BTreeMap<String, Vec<String>>,
+    /// By host.
+    pub registries: BTreeMap<String, Registry>,
     /// Runtime name to its table in containerd's configuration; `runtime_type` is always there.
     pub runtimes: BTreeMap<String, Map<String, Value>>,
     /// Laid over the whole configuration file (version 2). Holds no nulls.
     pub config: Map<String, Value>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Registry {
+    /// In PEM.
+    pub ca: Option<Vec<u8>>,
+    /// The username, and where the password is.
+    pub login: Option<(String, FileSource)>,
+    /// A mirror's URL on this host has the API's whole path, such as `/v2/project`.
+    pub override_path: bool,
 }
 
 #[derive(Debug, Clone, PartialEq)]

@@ -1,12 +1,15 @@
 //! Takes one machine from nothing to a node. A new cluster, a join and a restore all go this way.
 
 use std::collections::BTreeMap;
+use std::collections::BTreeSet;
+use std::net::IpAddr;
 
 use anyhow::Result;
 use kubeplumb_cluster::registration::{self, Reservation};
 use kubeplumb_infra::{Artifact, Cache, Host, Infra, Layout, Machine, Streams};
 use kubeplumb_plan::MachineChange;
 use kubeplumb_protocol::cloud::Platform;
+use kubeplumb_protocol::request::SetApiServers;
 use kubeplumb_protocol::request::{BootstrapData, Identify, Role, Settle, Settled, Staged, Store, shared_paths};
 use kubeplumb_protocol::{Bundle, SecretValue, Trust};
 use kubeplumb_render::Rendered;
@@ -14,6 +17,7 @@ use kubeplumb_spec::{Provider, Spec};
 
 use crate::api::Api;
 use crate::preflight::containerd_warning;
+use crate::progress::on_reachable;
 use crate::{ClusterHandle, Event, Progress};
 
 /// What every machine of one run joins under.
@@ -43,6 +47,11 @@ impl Bootstrap<'_> {
         role: Option<Role>,
     ) -> Result<()> {
         let (name, Rendered { bundle, secrets }) = (&machine.name, rendered.clone());
+        let mut api_servers = self.cluster.api_servers()?;
+        if matches!(role, Some(Role::Init { .. })) {
+            // A host that is being replaced may still serve the data from before a restore.
+            api_servers.retain(|address| *address == machine.identity().address);
+        }
         let data = BootstrapData {
             identity: machine.identity(),
             trust: self.trust.clone(),
@@ -53,6 +62,7 @@ impl Bootstrap<'_> {
             secrets,
             programs,
             timeout_seconds: self.spec.rollout.timeout.as_secs(),
+            api_servers,
             role,
         };
         let say = |doing: &str| (self.progress)(Event::Node { name, doing });
@@ -120,5 +130,17 @@ pub fn reserve(machine: &Machine, host: &Host, bundle: &Bundle, has_joined: bool
         }
         registration::reserve(client, &machine.name, reservation, bundle).await?;
         registration::place(client, &machine.name, &machine.group).await
+    })
+}
+
+pub fn send_api_servers(
+    names: &[String],
+    servers: BTreeSet<IpAddr>,
+    cluster: &ClusterHandle,
+    progress: Progress,
+) -> Result<()> {
+    let request = SetApiServers(servers);
+    on_reachable(names.iter().filter(|_| !request.0.is_empty()), progress, |name| {
+        cluster.infra.connect(name)?.call(&request)
     })
 }

@@ -7,15 +7,19 @@ use anyhow::{Context, Result};
 use kubeplumb_clouds::Found;
 use kubeplumb_cluster::{NodeInfo, store};
 use kubeplumb_infra::{Layout, NO_ENDPOINT_YET};
+use kubeplumb_plan::encryption::{Stage, next_stage};
 use kubeplumb_plan::version::newest_running;
 use kubeplumb_plan::{Desired, ENDPOINT, InvalidSpec, PROVIDER, Snapshot, VERSION, diagnosis};
+use kubeplumb_protocol::encryption::{self, Encryption};
 use kubeplumb_protocol::image_archive::archive_images;
 use kubeplumb_protocol::{Budget, Component, Gates, RolloutStrategy, file_digest};
 use kubeplumb_render::{CloudFacts, Facts, Rendered};
+use kubeplumb_spec::Network;
 use kubeplumb_spec::{FileSource, KUBELET_CA_FLAG, MaxUnavailable, Plugin, Provider, SERVING_CERTIFICATES, Spec};
 use kubeplumb_syntax::{Diagnostic, Location};
 
 use crate::ClusterHandle;
+use crate::add_ons;
 use crate::api::Api;
 use crate::cloud_config::Config;
 
@@ -36,9 +40,9 @@ pub(crate) fn render(spec: &Spec, version: &str, endpoint: &str, Private { salt,
         let digest = file_digest(&archive.value)?;
         images.extend(names.into_iter().map(|name| (name, digest.clone())));
     }
-    let (config, add_ons) = (Config::new(spec, found)?, |secret: &str| kubeplumb_clouds::add_ons(spec, secret));
+    let (config, of_cloud) = (Config::new(spec, found)?, |secret: &str| kubeplumb_clouds::add_ons(spec, secret));
     let awaits_cloud = config.as_ref().is_some_and(|config| config.is_open);
-    let cloud = config.map(|config| cloud_facts(spec, config.text, config.keys, &add_ons));
+    let cloud = config.map(|config| cloud_facts(spec, config.text, config.keys, &of_cloud));
     let offline = offline_facts(spec, version, endpoint);
     let facts = Facts {
         images,
@@ -89,8 +93,37 @@ pub(crate) fn for_cluster(spec: &Spec, cluster: &ClusterHandle, api: &Api, snaps
     let published = snapshot.history.newest().map(|release| release.kubernetes());
     let known = newest_running(&snapshot.nodes).into_iter().chain(published);
     let (version, sooner) = (cluster.version(spec, known)?, until_kubelets_serve(spec, snapshot));
-    let desired = at_version(sooner.as_ref().unwrap_or(spec), &version, fixed, Private { salt: &salt, found: &found })?;
-    Ok(Desired { awaits_kubelets: sooner.is_some(), ..desired })
+    let control_plane = snapshot.nodes.iter().filter(|node| node.is_control_plane()).flat_map(|node| &node.report);
+    let stage = encryption_stage(spec, &Vec::from_iter(control_plane.map(|report| report.encryption.clone())));
+    let staged = with_encryption(sooner.as_ref().unwrap_or(spec), &stage.encryption);
+    let mut desired = at_version(&staged, &version, fixed, Private { salt: &salt, found: &found })?;
+    desired.later.extend(
+        sooner.map(|_| "once every kubelet has its certificate, a second release has the API server verify them"),
+    );
+    desired.later.extend(
+        (!stage.is_last).then_some("more releases follow for `encryptSecrets`, and every Secret is written again"),
+    );
+    let has_strays = snapshot.reports().flat_map(|report| &report.drift).any(|it| it.subject == encryption::SETTING);
+    desired.rewrites_secrets = stage.rewrites || has_strays;
+    desired.add_ons = add_ons::render(spec, &version, &salt, Some((api, &snapshot.history)))?;
+    Ok(desired)
+}
+
+/// A spec that names a configuration of its own stages that itself.
+pub(crate) fn encryption_stage(spec: &Spec, nodes: &[Encryption]) -> Stage {
+    match spec.components[&Component::ApiServer].flags.contains_key(encryption::FLAG) {
+        true => Stage { is_last: true, ..Stage::default() },
+        false => next_stage(spec.encrypt_secrets, nodes),
+    }
+}
+
+pub(crate) fn with_encryption(spec: &Spec, wanted: &Encryption) -> Spec {
+    let mut spec = Spec { encrypt_secrets: wanted.is_complete, ..spec.clone() };
+    if let Some(file) = wanted.file.clone().filter(|_| wanted.has_own_key()) {
+        let api_server = spec.components.entry(Component::ApiServer).or_default();
+        api_server.flags.entry(encryption::FLAG.into()).or_insert(vec![file]);
+    }
+    spec
 }
 
 pub(crate) fn at_version(
@@ -108,8 +141,9 @@ pub(crate) fn keeping(spec: &Spec, present: &BTreeMap<String, String>, private: 
     let asked = spec.kubernetes.to_string();
     let version = if runs.starts_with(&format!("{asked}.")) { runs } else { &asked };
     let endpoint = endpoint(spec, present);
+    let usual = usual_values();
     let refusal = |(name, wanted): (&String, &String)| {
-        let was = present.get(name).filter(|was| *was != wanted)?;
+        let was = present.get(name).or(usual.get(name)).filter(|was| *was != wanted)?;
         let in_group = name.strip_prefix("controlPlane.").and_then(|name| spec.groups[0].origins.get(name));
         let at = spec.declared.get(name).or(in_group.map(|origin| &origin.at)).or(spec.declared.get(VERSION));
         Some(Diagnostic::error(
@@ -119,7 +153,8 @@ pub(crate) fn keeping(spec: &Spec, present: &BTreeMap<String, String>, private: 
             "put the old value back, or destroy the cluster and apply again",
         ))
     };
-    let refusals: Vec<_> = fixed(spec, version, &endpoint).iter().filter_map(refusal).collect();
+    let wanted = BTreeMap::from_iter(usual.clone().into_iter().chain(fixed(spec, version, &endpoint)));
+    let refusals: Vec<_> = wanted.iter().filter_map(refusal).collect();
     if refusals.is_empty() { render(spec, version, &endpoint, private) } else { Err(InvalidSpec(refusals).into()) }
 }
 
@@ -138,6 +173,7 @@ fn until_kubelets_serve(spec: &Spec, Snapshot { nodes, history }: &Snapshot) -> 
 
 /// Reads no secret and asks no provider.
 pub fn render_offline(spec: &Spec, cluster: Option<&ClusterHandle>) -> Result<BTreeMap<String, Rendered>, InvalidSpec> {
+    let spec = &with_encryption(spec, &encryption_stage(spec, &[]).encryption);
     let asked = spec.kubernetes.to_string();
     let present =
         cluster.and_then(|cluster| cluster.home.record().ok()?).map(|record| record.fixed).unwrap_or_default();
@@ -146,6 +182,7 @@ pub fn render_offline(spec: &Spec, cluster: Option<&ClusterHandle>) -> Result<BT
     let add_ons = |secret: &str| kubeplumb_clouds::add_ons(spec, secret);
     let cloud = Config::new(spec, &found)?.map(|config| cloud_facts(spec, config.masked, config.keys, &add_ons));
     let facts = Facts { cloud, ..offline_facts(spec, version, &endpoint(spec, &present)) };
+    crate::add_ons::check_manifests(spec)?;
     let rendered = kubeplumb_render::render(spec, &facts).map_err(InvalidSpec)?;
     InvalidSpec::unless_empty(diagnosis::of_spec(spec, &rendered)).map(|()| rendered)
 }
@@ -164,7 +201,7 @@ fn endpoint(spec: &Spec, present: &BTreeMap<String, String>) -> String {
     let endpoint = Layout::of(spec, &spec.kubernetes.to_string()).endpoint.or_else(|| present.get(ENDPOINT).cloned());
     endpoint.unwrap_or_else(|| match spec.provider {
         Provider::Cloud(_) => NO_ENDPOINT_YET.into(),
-        _ => "first-control-plane-host.invalid:6443".into(),
+        _ => kubeplumb_protocol::endpoint::BALANCER.into(),
     })
 }
 
@@ -196,6 +233,15 @@ fn read_secret(source: &FileSource) -> Result<Vec<u8>, String> {
     }
 }
 
+/// The fixed settings that are on record only where they have another value.
+fn usual_values() -> BTreeMap<String, String> {
+    [
+        ("network.nodeMask".into(), Network::NODE_MASK.to_string()),
+        ("network.dns.domain".into(), Network::DNS_DOMAIN.into()),
+    ]
+    .into()
+}
+
 fn fixed(spec: &Spec, version: &str, endpoint: &str) -> BTreeMap<String, String> {
     let or_default = |value: &Option<String>| value.clone().unwrap_or_else(|| "the default".into());
     let own = match spec.provider {
@@ -212,7 +258,7 @@ fn fixed(spec: &Spec, version: &str, endpoint: &str) -> BTreeMap<String, String>
         (provider, _) => provider.name().into(),
     };
     let place = spec.provider.cloud().into_iter().flat_map(|cloud| cloud.place());
-    let names: BTreeSet<&str> = spec.cert_sans.iter().map(String::as_str).collect();
+
     [
         (VERSION, version.to_owned()),
         (PROVIDER, provider),
@@ -221,11 +267,13 @@ fn fixed(spec: &Spec, version: &str, endpoint: &str) -> BTreeMap<String, String>
         ("network.serviceCIDR", spec.network.service_cidr.to_string()),
         ("network.plugin", plugin.into()),
         ("network.kubeProxy", spec.network.kube_proxy.to_string()),
-        ("controlPlane.certSANs", format!("[{}]", Vec::from_iter(names).join(", "))),
+        ("network.nodeMask", spec.network.node_mask.to_string()),
+        ("network.dns.domain", spec.network.dns_domain.clone()),
     ]
     .into_iter()
     .chain(own)
     .map(|(name, value)| (name.to_owned(), value))
     .chain(place.map(|(name, value)| (name, or_default(&value))))
+    .filter(|(name, value)| usual_values().get(name) != Some(value))
     .collect()
 }

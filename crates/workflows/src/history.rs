@@ -13,6 +13,7 @@ use kubeplumb_protocol::{Bundle, BundleRef, Release};
 use kubeplumb_render::Rendered;
 use serde::Serialize;
 
+use crate::add_ons;
 use crate::observe::{self, Basis, Evidence, Proposal};
 use crate::{ClusterHandle, cloud};
 
@@ -88,8 +89,11 @@ pub fn plan_rollback(cluster: &ClusterHandle, to: Option<u64>) -> Result<(u64, P
     let sequence = target.sequence;
     // The way back must not wait for a soak, or for a check that is failing.
     let (fixed, programs) = (present.fixed.clone(), present.programs.clone());
-    let desired = Desired { groups, fixed, programs, strategy: newest.strategy, ..Desired::default() };
-    let observed = observe::running(cluster, &api, &desired, &snapshot, &[], Evidence::Challenge)?;
+    let stored = |(name, reference): (&String, _)| Ok((name.clone(), add_ons::stored(&api, history, reference)?));
+    let add_ons = target.add_ons.iter().map(stored).collect::<Result<_>>()?;
+    let desired = Desired { groups, add_ons, fixed, programs, strategy: newest.strategy, ..Desired::default() };
+    let mut observed = observe::running(cluster, &api, &desired, &snapshot, &[], Evidence::Challenge)?;
+    observed.add_on_edits = add_ons::survey::edits(&api, None, &desired, &observed.snapshot)?;
     let mut plan = kubeplumb_plan::plan(None, desired, observed)?;
     plan.summary = format!("rollback to {sequence}");
     Ok((sequence, Proposal { plan, basis: Basis::Running(api.into()) }))
@@ -102,6 +106,9 @@ fn changes_anything(
     running: &str,
     bundle: impl Fn(&BundleRef) -> Option<Bundle>,
 ) -> bool {
+    if past.add_ons != newest.add_ons {
+        return true;
+    }
     // It calls off an upgrade that reached no node.
     if newest.kubernetes() != running {
         return past.groups != newest.groups;

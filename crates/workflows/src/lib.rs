@@ -2,6 +2,7 @@
 //!
 //! Progress is reported as events. Only the warning that a request is retried is printed here.
 
+mod add_ons;
 pub mod adoption;
 mod api;
 pub mod apply;

@@ -11,13 +11,14 @@ use kube::api::ListParams;
 use kubeplumb_cluster::health::{self, Parts};
 use kubeplumb_cluster::names::CONTROL_PLANE;
 use kubeplumb_cluster::registration::Token;
-use kubeplumb_cluster::{NodeInfo, Overtaken, Proof, Report, access, add_ons, join_token};
+use kubeplumb_cluster::{NodeInfo, Overtaken, Proof, Report, access, cloud_add_ons, join_token};
 use kubeplumb_infra::{CloudAccount, Layout};
 use kubeplumb_plan::cloud::joining_trust;
 use kubeplumb_plan::{Action, Cloud, Desired, ENDPOINT, MachineChange, Machines, Observed, Plan, Snapshot};
 use kubeplumb_protocol::random_hex;
 use kubeplumb_spec::{Group, Spec, end_of_life_warning};
 
+use crate::add_ons;
 use crate::api::Api;
 use crate::cloud::user_data;
 use crate::desired::{self, Private};
@@ -75,7 +76,7 @@ fn propose_with(spec: &Spec, cluster: &ClusterHandle, evidence: Evidence) -> Res
             record.as_ref().is_none_or(|it| !it.adopted),
             "an adoption was cut short; run `kubeplumb apply --adopt` again"
         );
-        return refresh().and_then(|()| new_cluster(spec, cluster, record));
+        return refresh().and_then(|()| new_cluster(spec, cluster, record, false));
     }
     let (api, snapshot) = cluster.open()?;
     if cluster.home.record()?.is_some_and(|record| !record.salt.is_empty()) {
@@ -92,6 +93,7 @@ fn propose_with(spec: &Spec, cluster: &ClusterHandle, evidence: Evidence) -> Res
     }
     let mut observed = Observed { machines, ..running(cluster, &api, &desired, &snapshot, &leaving, evidence)? };
     observed.owes_state = cluster.owes_state(&snapshot)?;
+    observed.add_on_edits = add_ons::survey::edits(&api, Some(spec), &desired, &observed.snapshot)?;
     if observed.owes_state && snapshot.history.state().is_none() && cluster.home.has_signing_key() {
         observed.missing_objects.push("ConfigMap kubeplumb/state".into());
     }
@@ -124,19 +126,30 @@ fn decide(spec: &Spec, desired: Desired, observed: Observed) -> Result<Plan> {
     Ok(plan)
 }
 
-pub(crate) fn new_cluster(spec: &Spec, cluster: &ClusterHandle, begun: Option<Record>) -> Result<Proposal> {
+pub(crate) fn new_cluster(
+    spec: &Spec,
+    cluster: &ClusterHandle,
+    begun: Option<Record>,
+    is_adopted: bool,
+) -> Result<Proposal> {
+    // An adopted cluster gets no default that it does not have already.
+    let has_key = !is_adopted || spec.encrypt_secrets.is_some();
+    let encryption = if has_key { desired::encryption_stage(spec, &[]).encryption } else { Default::default() };
+    let spec = &desired::with_encryption(spec, &encryption);
     let found = &cluster.cloud_facts()?;
-    let (desired, record) = match begun {
+    let (mut desired, record) = match begun {
         Some(record) => (desired::keeping(spec, &record.fixed, Private { salt: &record.salt, found })?, record),
         None => {
             let (salt, version) = (random_hex(32)?, cluster.cache.resolve_version(spec)?);
-            let endpoint =
-                Layout::of(spec, &version).endpoint.map_or_else(|| cluster.infra.default_endpoint(&version), Ok)?;
+            let endpoint = Layout::of(spec, &version)
+                .endpoint
+                .map_or_else(|| cluster.infra.default_endpoint(&version, is_adopted), Ok)?;
             let desired = desired::render(spec, &version, &endpoint, Private { salt: &salt, found })?;
             let record = Record { id: random_hex(16)?, salt, fixed: desired.fixed.clone(), ..Record::default() };
             (desired, record)
         }
     };
+    desired.add_ons = add_ons::render(spec, desired.version(), &record.salt, None)?;
     let mut observed = Observed { is_new: true, machines: machines(cluster, &[])?, ..Observed::default() };
     if let Some(account) = cluster.cloud() {
         account.driver()?.check()?;
@@ -189,7 +202,7 @@ pub(crate) fn running(
     ensure!(snapshot.history.state() == earlier.history.state(), Overtaken);
     let mut edited_add_ons = Vec::new();
     if !desired.lacks_secrets && desired.groups.values().any(|group| group.bundle.platform().is_some()) {
-        edited_add_ons = api.call(async |client| add_ons::edits(client, &snapshot.history).await)?;
+        edited_add_ons = api.call(async |client| cloud_add_ons::edits(client, &snapshot.history).await)?;
     }
     let recorded = cluster.home.record()?.map(|record| record.fixed);
     Ok(Observed {

@@ -10,6 +10,7 @@ use kubeplumb_cluster::{NodeInfo, join_token, list_nodes, registration};
 use kubeplumb_infra::{Artifact, Host, Layout, Machine, in_parallel};
 use kubeplumb_plan::first_settings::first_settings;
 use kubeplumb_plan::{Action, Desired, MachineChange, VERSION};
+use kubeplumb_protocol::encryption::Encryption;
 use kubeplumb_protocol::paths::ADMIN_KUBECONFIG;
 use kubeplumb_protocol::request::{RehearseRestore, Role, Staged, Store, Wipe};
 use kubeplumb_protocol::{Trust, bare_version, version};
@@ -60,7 +61,7 @@ impl<'a> Restoration<'a> {
             bail!("{worker} runs Kubernetes {runs}, and no API server may be older: set `kubernetes` to that");
         }
         let desired = desired::at_version(
-            spec,
+            &desired::with_encryption(spec, &Encryption::of(&contents.bundle)),
             &version,
             record.fixed,
             Private { salt: &record.salt, found: &cluster.cloud_facts()? },
@@ -156,6 +157,10 @@ impl<'a> Restoration<'a> {
             registration::place(client, &first_node.name, CONTROL_PLANE).await?;
             registration::forget_addresses(client, &first_node.name).await
         })?;
+        let mut servers = cluster.api_servers()?;
+        servers.retain(|address| machines.iter().any(|staying| staying.identity().address == *address));
+        let workers = Vec::from_iter(existing.iter().map(|it| it.name.clone()).filter(|name| is_worker(name)));
+        bootstrap::send_api_servers(&workers, servers, cluster, progress)?;
         cluster.share_state(Some(&api), Some(&trust.signers))?;
         drop(lock);
         let all = existing.into_iter().map(|machine| machine.name).collect();

@@ -53,14 +53,16 @@ impl SavedPlan {
                 shown["to"] = "(secret)".into();
             }
         }
-        let bundles = plan.desired.groups.iter().filter(|_| cluster.is_some());
-        Ok(Self {
-            kubeplumb: version::own().into(),
-            spec: sha256(values.to_string()),
-            bundles: bundles.map(|(group, rendered)| (group.clone(), rendered.bundle.reference().digest)).collect(),
-            plan: shown,
-            cluster,
-        })
+        let mut bundles = BTreeMap::new();
+        for (group, rendered) in plan.desired.groups.iter().filter(|_| cluster.is_some()) {
+            bundles.insert(group.clone(), rendered.bundle.reference().digest);
+        }
+        // A chart may draw its Secrets at random, so its inputs stand for it.
+        for rendered in plan.desired.add_ons.values().filter(|_| cluster.is_some()) {
+            let inputs = crate::add_ons::survey::unpack(rendered)?.inputs;
+            bundles.insert(rendered.bundle.group.clone(), inputs.unwrap_or_else(|| rendered.bundle.reference().digest));
+        }
+        Ok(Self { kubeplumb: version::own().into(), spec: sha256(values.to_string()), bundles, plan: shown, cluster })
     }
 
     pub fn read(path: &Path) -> Result<Self> {

@@ -1,5 +1,6 @@
 //! Holds what the spec declares against what the agents observe now.
 
+pub(crate) mod add_ons;
 pub(crate) mod cloud;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -58,6 +59,7 @@ pub fn run(spec: &Spec, cluster: &ClusterHandle) -> Result<Verification> {
     let mut verification = Verification::new(&desired, &nodes, &proofs, Awaited::default());
     verification.add_absent(&desired, absent(spec, cluster, &nodes)?);
     verification.faults = api.retry(async |client| health::faults(client, Parts::of(&desired.fixed), &nodes).await)?;
+    verification.settings.extend(add_ons::rows(&desired, &api)?);
     verification.settings.extend(cloud::add_ons(&desired, &api)?);
     verification.settings.extend(cloud::machines(spec, cluster)?);
     Ok(verification)

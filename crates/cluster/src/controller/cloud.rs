@@ -13,7 +13,7 @@ use tokio::time::{sleep, timeout};
 
 use super::Home;
 use crate::names::ROLLOUT;
-use crate::{add_ons, admission, join_token, store};
+use crate::{admission, cloud_add_ons, join_token, store};
 
 /// Its failures do not stop rollouts.
 pub async fn serve(client: &Client, home: Home) -> Result<Infallible> {
@@ -39,5 +39,5 @@ async fn pass(client: &Client, home: Home) -> Result<()> {
     let kept = join_token::keep_alive(client).await;
     let Some((release, _)) = crate::last_good(client, &(home.trust)()?).await? else { return kept };
     let admitted = admission::answer_all(client, &release).await;
-    add_ons::follow(client, &release).await.and(admitted).and(kept)
+    cloud_add_ons::follow(client, &release).await.and(admitted).and(kept)
 }

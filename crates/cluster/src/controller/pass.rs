@@ -129,8 +129,9 @@ impl Controller {
         let nodes = view.nodes.values().filter(is_urgent).chain(view.nodes.values().filter(|node| !is_urgent(node)));
         let next = next_in_line(&self.rollout, &world).map(|node| &node.name);
         let order = |name| Order { is_next: next == Some(name), ..self.rollout.order_for(name, view.nodes.len()) };
-        let patches =
-            nodes.filter_map(|node| Some((&node.name, self.patch_for(node, &release, order(&node.name), awaited)?)));
+        let servers = patch::api_servers(&release, view);
+        let patch = |node, name| self.patch_for(node, &release, order(name), awaited, servers.as_ref());
+        let patches = nodes.filter_map(|node| Some((&node.name, patch(node, &node.name)?)));
         let sent = stream::iter(patches.take(PATCHES_EACH_PASS)).map(|(node, patch)| self.patch_node(node, patch));
         let patched: Vec<Option<Node>> = sent.buffer_unordered(16).try_collect().await?;
         let was_overtaken = patched.iter().any(Option::is_none);

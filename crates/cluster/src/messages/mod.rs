@@ -2,12 +2,14 @@
 
 pub mod trial;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Node;
 use kube::api::{Patch, PatchParams};
 use kube::{Api, Client, ResourceExt};
+use kubeplumb_protocol::encryption::Encryption;
 use kubeplumb_protocol::format::{Document, FormatError};
 use kubeplumb_protocol::{Drift, Observation, Trial, Trust};
 use serde::{Deserialize, Serialize};
@@ -57,6 +59,7 @@ macro_rules! annotation {
 }
 
 annotation!(Order, "order");
+annotation!(ApiServers, "api-servers");
 annotation!(Challenge, "challenge");
 annotation!(Proof, "proof");
 annotation!(TrialRequest, "trial-request");
@@ -73,6 +76,12 @@ pub struct Order {
     /// It is the first of its group, and its turn follows the one that is under way.
     #[serde(default, rename = "isNext", skip_serializing_if = "std::ops::Not::not")]
     pub is_next: bool,
+}
+
+/// From the controller, for the node's balancer.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ApiServers {
+    pub addresses: BTreeSet<IpAddr>,
 }
 
 /// Permission for one disruptive task.
@@ -130,6 +139,8 @@ pub struct Report {
     /// The soak or check that keeps its turn open.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub awaits: Option<String>,
+    #[serde(skip_serializing_if = "Encryption::is_empty")]
+    pub encryption: Encryption,
 }
 
 impl Document for Report {

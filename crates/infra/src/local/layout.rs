@@ -2,6 +2,7 @@
 
 use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
 
+use kubeplumb_protocol::endpoint::API_PORT;
 use serde_json::{Value, json};
 
 /// Each cluster has a network namespace of its own, so all use the same addresses.
@@ -22,7 +23,6 @@ pub const IGNORED_PREFLIGHT_ERRORS: &[&str] = &["Swap", "NumCPU", "Mem"];
 /// With its own defaults, it waits up to 4 s for its lease, and then throttles its start to 5 s.
 pub const CONTROLLER_MANAGER_FLAGS: &[(&str, &str)] = &[("kube-api-burst", "200"), ("leader-elect-retry-period", "1s")];
 
-pub(super) const API_PORT: u16 = 6443;
 pub(super) const HUB: Ipv4Addr = Ipv4Addr::new(10, 77, 0, 1);
 
 /// `version` is in full, such as `1.34.3`.

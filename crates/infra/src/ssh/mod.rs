@@ -8,11 +8,15 @@ mod survey;
 pub(crate) mod tunnel;
 
 use std::collections::BTreeMap;
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use kubeplumb_clouds::Found;
+use kubeplumb_protocol::endpoint::{API_PORT, BALANCER};
+use kubeplumb_spec::CONTROL_PLANE_GROUP;
 use kubeplumb_spec::{Spec, SshAddress};
 
 use self::connection::Connection;
@@ -66,6 +70,11 @@ impl Ssh {
     }
 }
 
+fn api_servers(folder: &Path) -> Vec<SocketAddr> {
+    let members = Inventory::load(folder).into_iter().flat_map(|inventory| inventory.members);
+    members.filter(|it| it.group == CONTROL_PLANE_GROUP).map(|it| (it.node_ip, API_PORT).into()).collect()
+}
+
 impl Infra for Ssh {
     fn account(&self) -> Option<&CloudAccount> {
         self.account.as_ref()
@@ -96,7 +105,10 @@ impl Infra for Ssh {
         Ok(Inventory::load(&self.folder)?.members.iter().map(Member::machine).collect())
     }
 
-    fn default_endpoint(&self, version: &str) -> Result<String> {
+    fn default_endpoint(&self, version: &str, is_adopted: bool) -> Result<String> {
+        if !is_adopted {
+            return Ok(BALANCER.into());
+        }
         let group = &self.spec.groups[0];
         let host = group.hosts.first().context("the control plane has no host")?;
         let address = self.survey(group, host).map_err(|failure| anyhow!(failure)).and_then(|it| it.node_ip(host));
@@ -137,10 +149,24 @@ impl Infra for Ssh {
     }
 
     fn reach_api(&self, endpoint: &str) -> Result<Option<String>> {
-        if tunnel::is_direct(endpoint) {
-            return Ok(Some(endpoint.into()));
+        let direct = match endpoint {
+            BALANCER => kubeplumb_balancer::connect(&api_servers(&self.folder))
+                .and_then(|it| Some(it.peer_addr().ok()?.to_string())),
+            _ => tunnel::is_direct(endpoint).then(|| endpoint.into()),
+        };
+        if direct.is_some() {
+            return Ok(direct);
         }
         tunnel::reach(&self.folder, endpoint, &self.machines()?, |name| self.connection(name)).map(Some)
+    }
+
+    fn balance(&self) -> Result<SocketAddr> {
+        let (listener, folder) = (TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?, self.folder.clone());
+        let address = listener.local_addr()?;
+        std::thread::spawn(move || {
+            kubeplumb_balancer::serve(&listener, Some(Duration::from_secs(10)), || api_servers(&folder))
+        });
+        Ok(address)
     }
 
     fn delete(&self, name: &str) -> Result<()> {
@@ -157,7 +183,14 @@ impl Infra for Ssh {
                 ))
                 .into())
             }
-            reset => reset.with_context(|| format!("cannot reset {name}")).and_then(|()| self.forget(name)),
+            reset => {
+                reset.with_context(|| format!("cannot reset {name}")).and_then(|()| self.forget(name))?;
+                // The tunnel may have led to that host's balancer.
+                if tunnel::leads_to_a_balancer(&self.folder) {
+                    tunnel::reach(&self.folder, BALANCER, &self.machines()?, |name| self.connection(name))?;
+                }
+                Ok(())
+            }
         }
     }
 

@@ -5,6 +5,7 @@ mod firewall;
 use kubeplumb_catalog::support::{Support, containerd_support};
 use kubeplumb_protocol::bare_version;
 use kubeplumb_protocol::containerd::{self, Layers};
+use kubeplumb_protocol::endpoint::BALANCER_PORT;
 use kubeplumb_protocol::paths::{CONTAINERD_CONFIG, KUBELET_ROOT};
 use kubeplumb_spec::{CONTROL_PLANE_GROUP, Group, Host, Plugin, Spec, is_node_name};
 
@@ -116,6 +117,7 @@ impl Candidate<'_> {
         let files = survey.all("cluster-file");
         let needed = KUBELET_PORTS.iter().chain(CONTROL_PLANE_PORTS.iter().filter(|_| self.is_control_plane()));
         let needed = needed.chain((self.spec.network.plugin == Plugin::Flannel).then_some(&flannel::HEALTH_PORT));
+        let needed = needed.chain(self.spec.endpoint.is_none().then_some(&BALANCER_PORT));
         let taken: Vec<_> =
             needed.filter(|port| survey.all("port").contains(&format!("{port:04X}"))).map(u16::to_string).collect();
         let programs = survey.all("program").iter().filter_map(|line| line.split_once(' '));

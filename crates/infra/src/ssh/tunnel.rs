@@ -10,6 +10,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use kubeplumb_protocol::endpoint::BALANCER;
+use kubeplumb_protocol::paths::API_SERVERS;
 use kubeplumb_spec::CONTROL_PLANE_GROUP;
 
 use super::connection::{Connection, through_master};
@@ -36,10 +38,16 @@ pub fn reach(
         let opened = connect(&machine.name).and_then(|host| tunnel.open(&host, endpoint));
         opened.map_err(|error| failures.push(format!("\n  {}: {error:#}", machine.name))).ok()
     };
-    let port = tunnel.port().or_else(|| machines.iter().filter(|it| it.group == CONTROL_PLANE_GROUP).find_map(through));
+    let port = tunnel
+        .port(endpoint)
+        .or_else(|| machines.iter().filter(|it| it.group == CONTROL_PLANE_GROUP).find_map(through));
     let port =
         port.with_context(|| format!("{endpoint} is out of reach, directly and by ssh:{}", failures.concat()))?;
     Ok(format!("127.0.0.1:{port}"))
+}
+
+pub fn leads_to_a_balancer(folder: &Path) -> bool {
+    fs_err::read_to_string(folder.join("tunnel-end")).is_ok_and(|end| end == BALANCER)
 }
 
 pub fn close(folder: &Path) -> Result<()> {
@@ -65,10 +73,11 @@ impl Tunnel {
         fs_err::read_to_string(self.folder.join("tunnel-port")).ok()?.parse().ok()
     }
 
-    /// `None` unless the host at its other end answers.
-    fn port(&self) -> Option<u16> {
+    /// `None` unless the host at its other end answers, and still has its balancer if that is the endpoint.
+    fn port(&self, endpoint: &str) -> Option<u16> {
+        let check: &[&str] = if endpoint == BALANCER { &["test", "-e", API_SERVERS] } else { &["true"] };
         let is_taken = |port: &u16| TcpListener::bind((Ipv4Addr::LOCALHOST, *port)).is_err();
-        self.last_port().filter(is_taken).filter(|_| through_master(&self.socket(), &[], &["true"]))
+        self.last_port().filter(is_taken).filter(|_| through_master(&self.socket(), &[], check))
     }
 
     /// On the last one's port, if that is free.
@@ -84,6 +93,7 @@ impl Tunnel {
         let forward = format!("-L127.0.0.1:{port}:{endpoint}");
         ensure!(through_master(&self.socket(), &["-Oforward", &forward], &[]), "ssh cannot forward port {port}");
         run::replace(&self.folder.join("tunnel-port"), port.to_string().as_bytes())?;
+        run::replace(&self.folder.join("tunnel-end"), endpoint.as_bytes())?;
         Ok(port)
     }
 

@@ -174,7 +174,7 @@ impl ConsentFlags {
     fn check_overwrites(&self, edits: &[String]) -> Result<()> {
         ensure!(
             edits.is_empty() || self.overwrite_drift,
-            "this would replace hand edits ({}): pass --overwrite-drift, or run `kubeplumb hold` on the node to keep them",
+            "this would replace hand edits ({}): pass --overwrite-drift; `kubeplumb hold` on a node keeps that node's",
             edits.join(", ")
         );
         Ok(())

@@ -31,6 +31,8 @@ pub enum OfNode {
     #[command(hide = true)]
     Controller,
     #[command(hide = true)]
+    Balancer,
+    #[command(hide = true)]
     Supervise,
     #[command(hide = true)]
     Join,
@@ -63,6 +65,7 @@ impl OfNode {
         match self {
             Self::Agent => match kubeplumb_agent::run_agent()? {},
             Self::Controller => match kubeplumb_agent::run_controller()? {},
+            Self::Balancer => kubeplumb_node::balancer::run(),
             Self::Supervise => kubeplumb_node::replacement::supervise(&Tree::node()),
             Self::Join => {
                 // The parser's own message could quote a secret.

@@ -19,7 +19,7 @@ use crate::state::{self, Applied};
 use crate::{etcd, proof, replacement};
 
 pub use kubeadm_run::kubeconfig;
-pub use units::start_units;
+pub use units::{start_balancer, start_units};
 
 pub(crate) const BEGUN: &str = "/var/lib/kubeplumb/kubeadm-begun";
 /// The applied bundle is in place for a join. Neither a reboot nor kubeadm has come since.
@@ -69,6 +69,7 @@ pub fn join(data: &BootstrapData, role: &Role, live: &mut Live, lock: &File, pro
     for (path, SecretValue(bytes)) in role.files() {
         disk.replace(path, &DiskFile::private(bytes.clone()))?;
     }
+    crate::prerequisites::encryption_key::provide(&Default::default(), &data.bundle, &disk)?;
     put_bundle_in_place(data, live, &disk, progress)?;
 
     disk.write(BEGUN, &DiskFile::private([]))?;

@@ -1,4 +1,4 @@
-//! The units of the agent and the controller.
+//! The units of the agent, the controller and the balancer.
 
 use anyhow::Result;
 use kubeplumb_protocol::paths::PROGRAM;
@@ -6,21 +6,31 @@ use kubeplumb_protocol::paths::PROGRAM;
 use crate::disk::{Disk, DiskFile, Tree};
 use crate::live::systemd;
 
+/// Its subcommand, its type, and its place in the boot.
+type Unit = (&'static str, &'static str, &'static str);
+
+/// It finishes an interrupted change before anything reads the files.
+const AGENT: Unit =
+    ("agent", "notify", "After=systemd-sysctl.service node-prep.service\nBefore=containerd.service kubelet.service");
+const CONTROLLER: Unit = ("controller", "exec", "After=kubelet.service");
+const BALANCER: Unit = ("balancer", "notify", "Before=kubelet.service");
+
 pub fn start_units(control_plane: bool) -> Result<()> {
-    // The agent finishes an interrupted change before anything reads the files.
-    let agent = (
-        "agent",
-        "Type=notify",
-        "After=systemd-sysctl.service node-prep.service\nBefore=containerd.service kubelet.service",
-    );
-    let controller = control_plane.then_some(("controller", "Type=exec", "After=kubelet.service"));
+    start(if control_plane { &[AGENT, CONTROLLER] } else { &[AGENT] })
+}
+
+pub fn start_balancer() -> Result<()> {
+    start(&[BALANCER])
+}
+
+fn start(units: &[Unit]) -> Result<()> {
     let disk = Tree::node();
     let (mut arguments, mut may_be_loaded) = (vec!["start".to_owned()], false);
-    for (role, kind, order) in [agent].into_iter().chain(controller) {
+    for (role, kind, order) in units {
         let name = format!("kubeplumb-{role}.service");
         let unit = format!(
             "[Unit]\nDescription=kubeplumb {role}\n{order}\nStartLimitIntervalSec=0\n\n\
-             [Service]\n{kind}\nExecStart={PROGRAM} node {role}\nRestart=always\nRestartSec=1\n\n\
+             [Service]\nType={kind}\nExecStart={PROGRAM} node {role}\nRestart=always\nRestartSec=1\n\n\
              [Install]\nWantedBy=multi-user.target\n"
         );
         let path = format!("/etc/systemd/system/{name}");

@@ -21,6 +21,8 @@ pub struct Intent {
     /// Old files do not undo a newer etcd, so it follows by itself once all else has come through.
     pub defers_etcd: bool,
     pub renews: bool,
+    /// The API server's certificate is to have other names.
+    pub reissues: bool,
     /// The settings that must hold for the change to stay.
     pub prove: BTreeSet<String>,
 }
@@ -33,6 +35,7 @@ impl Intent {
         let mut intent = Self { restarts: repair.restart.clone(), ..Self::default() };
         for change in change::between(old, new).into_iter().filter(|change| change.setting != Bundle::ETCD_TAG) {
             intent.restarts.extend(change.restarts);
+            intent.reissues |= old.is_control_plane() && change.setting.starts_with(Bundle::SERVED_NAMES);
             intent.prove.insert(change.setting);
             match change.disruption {
                 Disruption::None => {}

@@ -15,7 +15,7 @@ use crate::disk::{Disk, DiskFile};
 use crate::kubeadm::{self, Kubeadm};
 use crate::live::{Baseline, sysctl};
 use crate::state::{self, Applied};
-use crate::{etcd, programs};
+use crate::{etcd, prerequisites, programs};
 
 pub struct Target<'a> {
     pub release: u64,
@@ -95,6 +95,7 @@ impl Plan {
     }
 
     pub fn new(old: &Applied, target: &Target, intent: &Intent, disk: &dyn Disk, node: &Identity) -> Result<Self> {
+        prerequisites::meet(&old.bundle, target.bundle, target.secrets, disk)?;
         let mut next = Applied { release: target.release, bundle: target.bundle.clone(), ..old.clone() };
         next.owes_etcd = intent.defers_etcd;
         let kubeadm = Kubeadm::new(node).at(target.programs.get("kubeadm"));
@@ -165,6 +166,9 @@ impl Plan {
         }
 
         let mut unmanaged = if intent.renews { kubeadm.renewed_certificates(target.bundle)? } else { BTreeMap::new() };
+        if intent.reissues {
+            unmanaged.extend(kubeadm.reissued_certificate(target.bundle)?);
+        }
         if intent.upgrades {
             unmanaged.extend(kubeadm.upgraded_kubelet_files()?);
             if target.bundle.is_control_plane() {

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use super::MEMBER;
 
-const OWN: &str = "https://127.0.0.1:2379";
+pub(super) const OWN: &str = "https://127.0.0.1:2379";
 
 /// The member may be dead, or gone already. One that never started has an address and no name.
 pub async fn remove_member(name: &str, address: IpAddr) -> Result<()> {
@@ -71,7 +71,7 @@ async fn status(server: &str) -> Result<Value> {
     call(&client(server).await?, "maintenance/status", &json!({})).await
 }
 
-async fn client(server: &str) -> Result<Client> {
+pub(super) async fn client(server: &str) -> Result<Client> {
     let file = |name| format!("{PKI}/etcd/{name}");
     let cluster = json!({"server": server, "certificate-authority": file("ca.crt")});
     let user =
@@ -87,7 +87,7 @@ async fn client(server: &str) -> Result<Client> {
     Ok(config.try_into()?)
 }
 
-async fn call(client: &Client, method: &str, body: &Value) -> Result<Value> {
+pub(super) async fn call(client: &Client, method: &str, body: &Value) -> Result<Value> {
     let request = http::Request::post(format!("/v3/{method}")).body(body.to_string().into_bytes())?;
     let reply = tokio::time::timeout(Duration::from_secs(15), client.request(request)).await;
     reply.context("etcd did not answer")?.with_context(|| format!("etcd refused {method}"))

@@ -27,6 +27,7 @@ pub fn reset() -> Result<()> {
         undo_kubeadm(applied.bundle.is_control_plane(), &disk)?;
     }
     etcd::discard_restored()?;
+    remove_unit(crate::balancer::UNIT)?;
     quota::maintain(None)?;
     restore(&applied, &disk)?;
 

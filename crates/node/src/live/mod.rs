@@ -43,6 +43,8 @@ pub struct Live {
     answers: BTreeMap<(Reader, &'static str), Value>,
     versions: BTreeMap<Reader, (process::ProgramFile, String)>,
     may_read_configz: bool,
+    /// The evidence that Secrets are stored as declared, with the API server's pid. Reading them all is costly.
+    pub secrets_proof: Option<(i32, bool, String)>,
 }
 
 impl Live {
@@ -57,6 +59,7 @@ impl Live {
             answers: BTreeMap::new(),
             versions: BTreeMap::new(),
             may_read_configz: false,
+            secrets_proof: None,
         }
     }
 

@@ -35,12 +35,14 @@ pub fn survey(live: &mut Live, applied: &Applied) -> (BTreeMap<String, Observati
                 drift.extend(containerd_drift::shadow(live, name, &setting.probe));
             }
             match (drift.iter().find(|item| item.subject == *name || is_its_file(item)), &setting.probe) {
-                (_, Probe::Sysctl { .. } | Probe::EmptyDirQuota { .. }) => drift.push(Drift {
-                    kind: DriftKind::Edited,
-                    subject: name.clone(),
-                    message: found,
-                    readers: BTreeSet::new(),
-                }),
+                (_, Probe::Sysctl { .. } | Probe::EmptyDirQuota { .. } | Probe::KernelModule { .. }) => {
+                    drift.push(Drift {
+                        kind: DriftKind::Edited,
+                        subject: name.clone(),
+                        message: found,
+                        readers: BTreeSet::new(),
+                    })
+                }
                 (Some(cause), _) => seen.evidence = format!("{}; {}", seen.evidence, cause.message),
                 (None, _) => drift.push(Drift {
                     kind: DriftKind::Stale,

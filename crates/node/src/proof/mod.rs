@@ -6,6 +6,7 @@ mod containerd_drift;
 mod drift;
 mod probes;
 mod quota;
+mod secrets;
 pub mod shadow;
 
 pub use drift::{edited_files, survey};

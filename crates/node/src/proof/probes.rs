@@ -77,6 +77,11 @@ fn look(live: &mut Live, applied: &Applied, setting: &Setting) -> Result<Seen> {
             Seen::exactly(declared, image.rsplit(':').next(), format!("reported by containerd's CRI: {image}"))
         }
         Probe::EmptyDirQuota { bytes } => super::quota::limit(live, declared, *bytes)?,
+        Probe::EncryptedSecrets => super::secrets::stored_as(live, *declared == true)?,
+        Probe::KernelModule { name } => {
+            let observed = crate::prerequisites::kernel_modules::is_loaded(name).then(|| declared.clone());
+            Seen::exactly(declared, observed, "enforced: read from the kernel".into())
+        }
         Probe::DataVolume => {
             let evidence = format!("enforced: the kernel's mount at {}", paths::KUBELET_ROOT);
             Seen::exactly(declared, crate::live::data_volume::mounted(), evidence)

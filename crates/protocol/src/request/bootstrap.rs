@@ -1,6 +1,7 @@
 //! What a machine is given to become a node.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -36,6 +37,8 @@ pub struct BootstrapData {
     pub programs: Staged,
     pub timeout_seconds: u64,
     pub ignored_preflight_errors: Vec<String>,
+    /// For the node's balancer. Without any, it runs none.
+    pub api_servers: BTreeSet<IpAddr>,
     /// Without one, only the programs and the bundle are written, ahead of the join.
     pub role: Option<Role>,
 }

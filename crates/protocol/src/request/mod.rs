@@ -65,6 +65,7 @@ requests! {
     SnapshotEtcd => (),
     KeepBackup => (),
     KeepState => (),
+    SetApiServers => (),
     RemoveEtcdMember => (),
     Diagnose => Diagnosis,
     Deliver => (),
@@ -193,6 +194,10 @@ pub struct RemoveEtcdMember {
     pub name: String,
     pub address: IpAddr,
 }
+
+/// For a node whose balancer knows none that is left.
+#[derive(Serialize, Deserialize)]
+pub struct SetApiServers(pub BTreeSet<IpAddr>);
 
 /// For a control-plane node whose API is down.
 #[derive(Serialize, Deserialize)]

@@ -7,8 +7,8 @@ use kubeplumb_syntax::yaml::Node;
 use kubeplumb_syntax::{Location, Sourced};
 
 use super::{
-    binaries, cloud_config, control_plane, groups, hosts, images, machine, network, provider, proxy, rollout, signers,
-    taints,
+    add_ons, binaries, cloud_config, control_plane, groups, hosts, images, machine, network, provider, proxy, rollout,
+    signers, taints,
 };
 use crate::findings::{Findings, Problem};
 use crate::formats::{Format, NAME};
@@ -40,6 +40,7 @@ pub fn shape(target: Target) -> Shape {
         .described("images", images::shape(), "Images for the nodes.")
         .described("binaries", binaries::shape(), "Where the Kubernetes binaries come from.")
         .described("rollout", rollout::shape(), "How fast a change spreads, and what it must pass.")
+        .described("addons", add_ons::shape(), "Manifests and Helm charts, by name.")
         .described("signers", signers::shape(), "The OpenSSH public keys that may publish releases.")
         .described("hardening", Shape::Choice(&["cis"]), "The CIS Kubernetes Benchmark's settings, as defaults.")
         .described("defaults", group.clone().defined_as("group"), "Settings for every group and the control plane.")
@@ -73,6 +74,7 @@ pub fn read(document: &Node, folder: &Path, findings: &mut Findings) -> Option<S
     machine::check(outside.text_of("name").unwrap_or_default(), &provider, &groups, &merged, findings);
     let endpoint = control_plane::endpoint(&merged[0].1, &mut groups[0].origins);
     let certificate_validity = control_plane::certificate_validity(&merged[0].1, &mut groups[0].origins);
+    let encrypt_secrets = control_plane::encrypt_secrets(&merged[0].1, &mut groups[0].origins, findings);
     let (cert_sans, mut components) = control_plane::read(&merged[0].1, &mut groups[0].origins, findings);
     control_plane::verify_kubelets(&mut components, &mut groups);
 
@@ -98,10 +100,12 @@ pub fn read(document: &Node, folder: &Path, findings: &mut Findings) -> Option<S
         cloud_config: cloud_config::read(&outside),
         binaries: binaries::read(outside.get("binaries"), folder),
         rollout: rollout::read(outside.get("rollout"), findings),
+        add_ons: add_ons::read(&outside, folder, findings),
         signers,
         is_hardened: outside.text_of("hardening").is_some(),
         endpoint,
         cert_sans,
+        encrypt_secrets,
         certificate_validity,
         components,
         groups,

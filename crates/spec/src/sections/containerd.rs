@@ -3,7 +3,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::groups::Origins;
 use super::owned_flags::LAYOUT;
 use crate::findings::{Findings, Problem};
-use crate::formats::{Format, NODE_PATH, TEXT, URL, WORD, is_dns_label, is_dns_name};
+use crate::formats::{Format, NODE_PATH, TEXT, URL, WORD, is_dns_label, is_host_and_port};
 use crate::shape::{Record, Shape};
 use crate::tree::Item;
 use crate::{Containerd, Origin};
@@ -12,9 +12,9 @@ const CRI: &str = "io.containerd.grpc.v1.cri";
 const DEFAULT_RUNTIME: (&str, &str) = ("runc", "io.containerd.runc.v2");
 
 const REGISTRY: Format = Format::new("a registry's host, with no scheme or path", "docker.io", |text| {
-    let (host, port) = text.split_once(':').unwrap_or((text, "443"));
-    text == "_default" || (is_dns_name(host) && port.parse::<u16>().is_ok())
+    text == "_default" || is_host_and_port(text)
 });
+
 const RUNTIME: Format = Format::new("a name of lower-case letters, digits and inner dashes", "gvisor", is_dns_label);
 const PLUGIN_ID: Format =
     Format::new("a plugin's full name", "io.containerd.gc.v1.scheduler", |id| id.split('.').count() >= 4);
@@ -35,6 +35,7 @@ pub fn shape() -> Record {
             Shape::map(&REGISTRY, Shape::one_or_list(Shape::Text(&URL))),
             "Each registry's mirrors, in order.",
         )
+        .described("registries", super::registries::shape(), "The CA and the login of each private registry or mirror.")
         .described("runtimes", runtimes(), "Runtime handlers, each with its table of config.toml.")
         .described("config", config(), "Anything else in config.toml, version 2.")
 }
@@ -59,10 +60,8 @@ fn runtimes() -> Shape {
 
 fn config() -> Record {
     let layout = Problem::owned(LAYOUT);
-    let secret = Problem::secret(
-        "use imagePullSecrets, or declare /var/lib/kubelet/config.json under `files` with `secretFrom`",
-    );
-    let certificates = "declare the certificates under `files`, in /etc/containerd/certs.d/REGISTRY/";
+    let secret = Problem::secret("use `containerd.registries` instead");
+    let certificates = "use `containerd.registries` instead";
     let host = table().refused(&["auth"], &secret).refused(&["tls"], &Problem::owned(certificates));
     let registry = table()
         .refused(&["config_path", "mirrors"], &Problem::owned("use `containerd.mirrors` instead"))
@@ -130,5 +129,10 @@ pub fn read(group: &Item, origins: &mut Origins, findings: &mut Findings) -> Con
     let config = containerd.get("config");
     let leaves = config.into_iter().flat_map(|config| config.leaves("containerd.config"));
     origins.extend(leaves.map(|(name, leaf)| (name, leaf.origin())));
-    Containerd { mirrors, runtimes, config: config.map(Item::to_object).unwrap_or_default() }
+    Containerd {
+        mirrors,
+        runtimes,
+        registries: BTreeMap::new(),
+        config: config.map(Item::to_object).unwrap_or_default(),
+    }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use kubeplumb_catalog::Component;
 
-use super::groups::{Origins, texts};
+use super::groups::{Origins, listed, texts};
 use super::{flags, volumes};
 use crate::findings::{Findings, Problem};
 use crate::formats::{Format, TEXT, VARIABLE, is_dns_name, is_host, move_to_secret_file, seconds};
@@ -33,6 +33,7 @@ pub fn shape(group: Record, target: Target) -> Record {
     let group = group
         .described("certSANs", Shape::one_or_list(Shape::Text(&SERVED_NAME)), "More names for the API's certificate.")
         .described("certificateValidity", Shape::Text(&VALIDITY), "How long certificates last. A year by default.")
+        .described("encryptSecrets", Shape::Bool, "Whether Secrets are encrypted in etcd. On for a new cluster.")
         .described("endpoint", Shape::Text(&ENDPOINT), "Where the nodes reach the API: a load balancer or a DNS name.");
     Component::CONTROL_PLANE.into_iter().fold(group, |group, component| {
         let settings = Record::new(&format!("a key of `{}`", component.key()))
@@ -49,6 +50,16 @@ pub fn endpoint(group: &Item, origins: &mut Origins) -> Option<String> {
     item.text().map(|text| if text.contains(':') { text.into() } else { format!("{text}:6443") })
 }
 
+pub fn encrypt_secrets(group: &Item, origins: &mut Origins, findings: &mut Findings) -> Option<bool> {
+    let item = group.get("encryptSecrets")?;
+    if let Some(own) = group.find(&["apiServer", "flags", "encryption-provider-config"]) {
+        let cause = format!("has no effect beside `encryption-provider-config`, on line {}", own.at.line);
+        findings.refuse("encryptSecrets", &item.at, Problem::new("conflict", cause, "keep one of the two"));
+    }
+    origins.insert("encryptSecrets".into(), item.origin());
+    group.bool_of("encryptSecrets")
+}
+
 pub fn certificate_validity(group: &Item, origins: &mut Origins) -> Option<(String, u64)> {
     let item = group.get("certificateValidity")?;
     origins.insert("certificateValidity".into(), item.origin());
@@ -61,13 +72,7 @@ pub fn read(
     origins: &mut Origins,
     findings: &mut Findings,
 ) -> (Vec<String>, BTreeMap<Component, ComponentSettings>) {
-    let mut names = Vec::new();
-    for item in group.items_of("certSANs") {
-        let Some(name) = item.text() else { continue };
-        if origins.insert(format!("certSANs.{name}"), item.origin()).is_none() {
-            names.push(name.to_owned());
-        }
-    }
+    let names = listed(group, "certSANs", origins);
     let components = Component::CONTROL_PLANE.map(|component| {
         let key = component.key();
         let part = |part| group.find(&[key, part]);

@@ -27,15 +27,18 @@ const MODE: Format = Format::new("an octal mode", "0644", |text| mode(text).is_s
     Some(Problem::invalid("could be octal or decimal", help))
 });
 
-pub fn shape() -> Shape {
-    let secret = Record::new("a key of `secretFrom`")
+pub fn secret_shape(key: &str) -> Record {
+    Record::new(&format!("a key of `{key}`"))
         .described("file", Shape::Text(&LOCAL_PATH), "A file on the machine that runs kubeplumb.")
         .described("env", Shape::Text(&SECRET_VARIABLE), "A variable in kubeplumb's environment.")
-        .exclusive(&SECRET_SOURCES);
+        .exclusive(&SECRET_SOURCES)
+}
+
+pub fn shape() -> Shape {
     let file = Record::new("a key of a file")
         .described("content", Shape::Text(&CONTENT), "The file's text.")
         .described("from", Shape::Text(&LOCAL_PATH), "A file in or under the spec's folder.")
-        .described("secretFrom", secret, "Where to read content that must stay secret.")
+        .described("secretFrom", secret_shape("secretFrom"), "Where to read content that must stay secret.")
         .described("mode", Shape::Text(&MODE), "In octal. 0644 by default, and 0600 for a secret.")
         .described("restart", restart::shape(), "The components and units that read the file.")
         .exclusive(&SOURCES);
@@ -62,7 +65,7 @@ impl<'a> Sources<'a> {
         }
         let unreadable = |cause: String| {
             let cause = format!("cannot be read from {}: {cause}", path.display());
-            Problem::new("unreadable-file", cause, "`from` names a file, starting at the spec's folder")
+            Problem::new("unreadable-file", cause, "name a file, starting at the spec's folder")
         };
         // Opening a pipe would wait for a writer.
         if path.metadata().is_ok_and(|metadata| !metadata.is_file()) {
@@ -72,7 +75,7 @@ impl<'a> Sources<'a> {
     }
 
     /// `None` for a source whose fault has been reported.
-    fn read(&self, key: &str, source: &Item) -> Result<Option<FileSource>, Problem> {
+    pub fn read(&self, key: &str, source: &Item) -> Result<Option<FileSource>, Problem> {
         let bytes = match (key, source.text()) {
             _ if source.is_invalid() => return Ok(None),
             ("content", Some(text)) => text.into(),

@@ -37,7 +37,7 @@ pub fn shape(component: Component, target: Target) -> Record {
         table,
         move |name| Entry::Flag(component, name),
         |name, flag| match owned_flags::refusal(component, name) {
-            Some(problem) => Shape::Refused(problem),
+            Some(problem) => Shape::owned(owned_flags::allowed(component, name), problem),
             None if name == "feature-gates" && component != Component::Etcd => {
                 let gates = Rc::new(gates::shape(target));
                 let text = Shape::Switches(gates.clone());

@@ -8,7 +8,7 @@ use kubeplumb_catalog::Component;
 
 use super::{containerd, files, flags, hardening, hosts, kubelet, labels, machine, quota, sysctls, taints};
 use crate::findings::{Findings, Problem};
-use crate::formats::{Format, NAME};
+use crate::formats::{Format, NAME, made_of};
 use crate::shape::{Record, Shape};
 use crate::target::Target;
 use crate::tree::{Content, Item, Removal, merge};
@@ -29,6 +29,9 @@ const GROUP_NAME: Format = NAME.vetted(|name| {
     (name == CONTROL_PLANE_GROUP).then(problem)
 });
 
+const MODULE: Format =
+    Format::new("a kernel module's name", "ip_vs", |name| made_of(name, "_-") && !name.starts_with('-'));
+
 pub fn shape(target: Target) -> Record {
     let count = Shape::Integer { min: 0, max: MAX_NODES.into() };
     let kubelet_flags = flags::shape(Component::Kubelet, target).defined_as("kubeletFlags");
@@ -39,6 +42,7 @@ pub fn shape(target: Target) -> Record {
         .described("kubeletFlags", kubelet_flags, "The kubelet's flags, without their dashes.")
         .described("containerd", containerd::shape().defined_as("containerd"), "containerd's settings.")
         .described("sysctls", sysctls::shape(), "Kernel parameters, by their dotted names.")
+        .described("kernelModules", Shape::list(Shape::Text(&MODULE)), "Kernel modules to load, also at each boot.")
         .described("labels", labels::shape(), "Labels for each Node.")
         .described("taints", taints::shape(), "Taints for each Node, as `key=value:Effect`.")
         .described("files", files::shape(), "Files on each node, by absolute path.")
@@ -113,7 +117,8 @@ pub fn read(merged: &[(&str, Item)], provider: &Provider, folder: &Path, finding
 fn read_one(name: &str, item: &Item, sources: &mut files::Sources, findings: &mut Findings) -> Group {
     let mut origins = Origins::new();
     let order = machine::read(item);
-    let containerd = containerd::read(item, &mut origins, findings);
+    let mut containerd = containerd::read(item, &mut origins, findings);
+    containerd.registries = super::registries::read(item, sources, &mut origins, findings);
     Group {
         name: name.to_owned(),
         count: item
@@ -132,6 +137,7 @@ fn read_one(name: &str, item: &Item, sources: &mut files::Sources, findings: &mu
             findings,
         ),
         sysctls: texts(item.get("sysctls"), "sysctls", &mut origins),
+        kernel_modules: listed(item, "kernelModules", &mut origins),
         labels: texts(item.get("labels"), "labels", &mut origins),
         taints: taints::read(item, &mut origins, findings),
         untainted: false,
@@ -146,4 +152,11 @@ pub fn texts(map: Option<&Item>, prefix: &str, origins: &mut Origins) -> BTreeMa
     let entries = || map.into_iter().flat_map(Item::entries);
     origins.extend(entries().map(|(key, item)| (format!("{prefix}.{key}"), item.origin())));
     entries().filter_map(|(key, item)| Some((key.to_owned(), item.text()?.to_owned()))).collect()
+}
+
+/// Reads a list in which each item is one setting.
+pub fn listed(group: &Item, key: &str, origins: &mut Origins) -> Vec<String> {
+    let is_new =
+        |item: &&Item| item.text().is_some_and(|name| origins.insert(format!("{key}.{name}"), item.origin()).is_none());
+    group.items_of(key).iter().filter(is_new).filter_map(Item::text).map(String::from).collect()
 }

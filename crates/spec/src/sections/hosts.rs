@@ -43,15 +43,8 @@ pub fn read(group: &Item) -> Vec<Host> {
 /// `control_plane` is the item that the first of `groups` was read from.
 pub fn check(groups: &[Group], control_plane: &Item, findings: &mut Findings) {
     let written = control_plane.get("hosts").unwrap_or(control_plane);
-    match control_plane.items_of("hosts").len() {
-        0 => findings.error("missing-key", &written.at, "the control plane needs a host", "list `controlPlane.hosts`"),
-        2.. if control_plane.get("endpoint").is_none() => findings.error(
-            "missing-key",
-            &written.at,
-            "several control-plane hosts need one address in front of them",
-            "set `controlPlane.endpoint` to a load balancer, or a DNS name, that leads to their port 6443",
-        ),
-        _ => {}
+    if control_plane.items_of("hosts").is_empty() {
+        findings.error("missing-key", &written.at, "the control plane needs a host", "list `controlPlane.hosts`");
     }
     let hosts: Vec<&Host> = groups.iter().flat_map(|group| &group.hosts).collect();
     for (index, host) in hosts.iter().enumerate() {

@@ -1,5 +1,7 @@
 //! KubeletConfiguration fields.
 
+use std::net::IpAddr;
+
 use kubeplumb_catalog::{Catalog, Entry, FieldType, overlay};
 use serde_json::{Map, Value};
 
@@ -13,6 +15,8 @@ use crate::target::Target;
 use crate::tree::Item;
 
 const FIELD: Format = Format::new("the name of a field", "someField", |name| made_of(name, ""));
+const ADDRESS: Format = Format::new("an IP address", "169.254.20.10", |text| text.parse::<IpAddr>().is_ok());
+
 const THRESHOLD: Format = Format::new("a quantity or a percentage", "200Mi", |text| match text.strip_suffix('%') {
     Some(percent) => percent.parse().is_ok_and(|percent: f64| (0.0..=100.0).contains(&percent)),
     None => is_quantity(text),
@@ -71,21 +75,35 @@ pub fn refusal(path: &str) -> Option<Problem> {
         "tlsCertFile" | "tlsPrivateKeyFile" | "authentication.x509.clientCAFile" => PROOF,
         "rotateCertificates" | "registerNode" | "runOnce" => IDENTITY,
         "staticPodPath" | "containerRuntimeEndpoint" | "imageServiceEndpoint" | "cgroupDriver" => LAYOUT,
-        "clusterDNS" | "clusterDomain" => {
-            "remove it: it follows from the cluster's DNS Service in `network.serviceCIDR`"
-        }
+        "clusterDomain" => "set `network.dns.domain` instead",
         "podCIDR" => "set `network.podCIDR` instead",
         "registerWithTaints" => "use the group's `taints`, which also reach nodes that already run",
         _ => return None,
     }))
 }
 
+/// The value that kubeplumb gives a field which it owns. A spec may repeat that.
+pub fn allowed(path: &str) -> &'static [&'static str] {
+    match path {
+        "address" => &["0.0.0.0"],
+        "port" => &["10250"],
+        "healthzPort" => &["10248"],
+        "healthzBindAddress" => &["127.0.0.1"],
+        "enableServer" | "enableDebuggingHandlers" | "rotateCertificates" | "registerNode" => &["true"],
+        "authentication.x509.clientCAFile" => &["/etc/kubernetes/pki/ca.crt"],
+        "staticPodPath" => &["/etc/kubernetes/manifests"],
+        "cgroupDriver" => &["systemd"],
+        _ => &[],
+    }
+}
+
 fn field_shape(path: &str, kind: &FieldType, target: Target) -> Shape {
     let signals = |value: &'static Format| keyed("an eviction signal", overlay::EVICTION_SIGNALS, value);
     if let Some(problem) = refusal(path) {
-        return Shape::Refused(problem);
+        return Shape::owned(allowed(path), problem);
     }
     match (path, kind) {
+        ("clusterDNS", _) => Shape::list(Shape::Text(&ADDRESS)),
         ("featureGates", _) => gates::shape(target).into(),
         ("evictionHard" | "evictionSoft" | "evictionMinimumReclaim", _) => signals(&THRESHOLD),
         ("evictionSoftGracePeriod", _) => signals(&DURATION),

@@ -1,5 +1,6 @@
 //! One module for each section: its shape, and how it is read once the shape has been checked.
 
+mod add_ons;
 mod binaries;
 mod cloud;
 mod cloud_config;
@@ -13,7 +14,7 @@ mod groups;
 pub mod hardening;
 pub mod hosts;
 mod images;
-mod kubelet;
+pub mod kubelet;
 mod labels;
 mod machine;
 mod network;
@@ -22,6 +23,7 @@ mod owned_paths;
 mod provider;
 mod proxy;
 mod quota;
+mod registries;
 mod restart;
 mod rollout;
 mod signers;

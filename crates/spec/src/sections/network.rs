@@ -4,7 +4,7 @@ use ipnet::Ipv4Net;
 
 use super::provider::foreign;
 use crate::findings::{Findings, Problem};
-use crate::formats::Format;
+use crate::formats::{Format, is_dns_name};
 use crate::shape::{Record, Shape};
 use crate::tree::Item;
 use crate::{Network, Plugin, Provider};
@@ -12,7 +12,7 @@ use crate::{Network, Plugin, Provider};
 const POD_DEFAULT: &str = "10.244.0.0/16";
 const SERVICE_DEFAULT: &str = "10.96.0.0/16";
 pub const NODE_DEFAULT: &str = "10.0.0.0/16";
-const NODE_PREFIX: u8 = 24;
+
 const LOCAL_NODES: &str = "10.77.0.0/24";
 const RESERVED: [(&str, &str); 4] = [
     ("0.0.0.0/8", "reserved addresses"),
@@ -22,18 +22,25 @@ const RESERVED: [(&str, &str); 4] = [
 ];
 
 // The bounds on their sizes are kubeadm's.
-const POD_RANGE: Format = Format::new("an IPv4 range", POD_DEFAULT, is_range).vetted(|text| vet(text, 8..=NODE_PREFIX));
+const POD_RANGE: Format = Format::new("an IPv4 range", POD_DEFAULT, is_range).vetted(|text| vet(text, 8..=24));
 const SERVICE_RANGE: Format = Format::new("an IPv4 range", SERVICE_DEFAULT, is_range).vetted(|text| vet(text, 12..=28));
 pub const NODE_RANGE: Format = Format::new("an IPv4 range", NODE_DEFAULT, is_range).vetted(|text| vet(text, 16..=24));
 
+const DOMAIN: Format = Format::new("a lower-case DNS name", Network::DNS_DOMAIN, is_dns_name);
+
 pub fn shape() -> Record {
     Record::new("a key of `network`")
-        .described("podCIDR", Shape::Text(&POD_RANGE), "Pods' addresses; each node takes a /24.")
+        .described("podCIDR", Shape::Text(&POD_RANGE), "Pods' addresses.")
         .described("serviceCIDR", Shape::Text(&SERVICE_RANGE), "Services' addresses.")
         .described(
             "plugin",
             Shape::Choice(&["none", "builtin", "flannel"]),
             "By default `builtin` for `local`, and `flannel` elsewhere. With `none` you bring your own.",
+        )
+        .described("nodeMask", Shape::Integer { min: 16, max: 28 }, "The size of each node's pod range. 24 by default.")
+        .key(
+            "dns",
+            Record::new("a key of `network.dns`").described("domain", Shape::Text(&DOMAIN), "How Services' names end."),
         )
         .described("kubeProxy", Shape::Bool, "Whether kube-proxy runs. On by default.")
 }
@@ -53,13 +60,20 @@ pub fn read(spec: &Item, provider: &Provider, nodes: u32, findings: &mut Finding
         let message = format!("`network.podCIDR` ({pod_cidr}) and `network.serviceCIDR` ({service_cidr}) overlap");
         findings.error("conflict", &item.at, message, "give pods and Services separate ranges");
     }
-    let room = 1 << (NODE_PREFIX - pod_cidr.prefix_len());
+    let node_mask = network.and_then(|network| network.number_of("nodeMask")).map_or(Network::NODE_MASK, |it| it as u8);
+    // The controller manager hands out at most 65,536 ranges.
+    let bits = node_mask.checked_sub(pod_cidr.prefix_len()).filter(|bits| *bits <= 16);
+    if let Some(item) = written("nodeMask").filter(|_| bits.is_none()) {
+        let help = format!("use a number from {} to {}", pod_cidr.prefix_len(), pod_cidr.prefix_len() + 16);
+        findings.refuse("network.nodeMask", &item.at, Problem::invalid(format!("does not divide {pod_cidr}"), help));
+    }
+    let room = bits.map_or(u32::MAX, |bits| 1 << bits);
     // Of the defaults, only a cloud's groups can outgrow the range unnoticed.
     let is_cloud = matches!(provider, Provider::Cloud(_));
-    let blamed = pods.or(spec.get("provider").filter(|_| is_cloud));
+    let blamed = pods.or(written("nodeMask")).or(spec.get("provider").filter(|_| is_cloud));
     if let Some(item) = blamed.filter(|item| !item.is_invalid() && nodes > room) {
-        let cause = format!("has room for {room} of the spec's {nodes} nodes, since each takes a /{NODE_PREFIX}");
-        let prefix = u32::from(NODE_PREFIX).saturating_sub(nodes.next_power_of_two().ilog2());
+        let cause = format!("has room for {room} of the spec's {nodes} nodes, since each takes a /{node_mask}");
+        let prefix = u32::from(node_mask).saturating_sub(nodes.next_power_of_two().ilog2());
         findings.refuse(
             "network.podCIDR",
             &item.at,
@@ -94,7 +108,8 @@ pub fn read(spec: &Item, provider: &Provider, nodes: u32, findings: &mut Finding
         _ => own,
     };
     let kube_proxy = network.and_then(|network| network.bool_of("kubeProxy")).unwrap_or(true);
-    Network { pod_cidr, service_cidr, plugin, kube_proxy }
+    let dns_domain = written("dns").and_then(|dns| dns.text_of("domain")).unwrap_or(Network::DNS_DOMAIN).into();
+    Network { pod_cidr, service_cidr, plugin, kube_proxy, node_mask, dns_domain }
 }
 
 pub fn is_range(text: &str) -> bool {

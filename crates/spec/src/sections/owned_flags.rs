@@ -24,6 +24,23 @@ pub fn refusal(component: Component, flag: &str) -> Option<Problem> {
     help.map(Problem::owned)
 }
 
+/// The values that a flag with a refusal may have all the same: its own, or one that opens its metrics to other machines.
+pub fn allowed(component: Component, flag: &str) -> &'static [&'static str] {
+    match (component, flag) {
+        (Component::Kubelet, _) => overlay::kubelet_field_for_flag(flag).map_or(&[], kubelet::allowed),
+        (Component::ControllerManager | Component::Scheduler, "bind-address") => &["127.0.0.1", "0.0.0.0"],
+        (Component::Etcd, "listen-metrics-urls") => &["http://127.0.0.1:2381", "http://0.0.0.0:2381"],
+        (Component::Etcd, "data-dir") => &["/var/lib/etcd"],
+        (Component::ApiServer, "bind-address") => &["0.0.0.0"],
+        (Component::ApiServer, "secure-port") => &["6443"],
+        (Component::ApiServer, "client-ca-file") => &["/etc/kubernetes/pki/ca.crt"],
+        (_, "enable-bootstrap-token-auth" | "allocate-node-cidrs" | "client-cert-auth" | "peer-client-cert-auth") => {
+            &["true"]
+        }
+        _ => &[],
+    }
+}
+
 fn kubelet_flag(flag: &str) -> Option<&'static str> {
     Some(match flag {
         "config" | "config-dir" => "put the fields under `kubelet` instead",
@@ -53,7 +70,7 @@ fn control_plane_flag(flag: &str) -> Option<&'static str> {
             IDENTITY
         }
         _ if flag.starts_with("cluster-signing-") && flag.ends_with("-file") => IDENTITY,
-        _ if flag.starts_with("node-cidr-mask-size") => "remove it: each node takes a /24 of `network.podCIDR`",
+        _ if flag.starts_with("node-cidr-mask-size") => "set `network.nodeMask` instead",
         _ => return None,
     })
 }

@@ -24,6 +24,7 @@ const OWNED: &[(&str, &str)] = &[
     ("/etc/kubernetes/scheduler.conf", KUBEADM),
     ("/etc/kubernetes/super-admin.conf", KUBEADM),
     ("/etc/modules-load.d/kubeplumb.conf", ELSEWHERE),
+    ("/etc/modules-load.d/kubeplumb-spec.conf", "use `kernelModules` instead"),
     ("/etc/sysctl.d/89-kubeplumb-host.conf", "use `sysctls` instead"),
     ("/etc/sysctl.d/90-kubeplumb.conf", "use `sysctls` instead"),
     ("/opt/kubeplumb", ELSEWHERE),

@@ -23,7 +23,11 @@ const USER: Format = Format::new("a login name", "admin", is_user);
 type Foreign = &'static [(&'static [&'static str], &'static str)];
 
 const OWN_IMAGES: &str = "remove it: local nodes come with Kubernetes' own images";
-const NOT_LOCAL: Foreign = &[(&["images", "repository"], OWN_IMAGES), (&["images", "etcdTag"], OWN_IMAGES)];
+const NOT_LOCAL: Foreign = &[
+    (&["images", "repository"], OWN_IMAGES),
+    (&["images", "etcdTag"], OWN_IMAGES),
+    (&["network", "nodeMask"], "remove it: each local node takes a /24"),
+];
 const NOT_IN_LOCAL_GROUPS: Foreign = &[
     (&["endpoint"], "remove it: a local cluster's API is on a loopback port"),
     (&["hosts"], "give the group a `count`, or use `provider: ssh`"),

@@ -32,6 +32,9 @@ fn read(shape: &Shape, node: &Node, name: &str, findings: &mut Findings) -> Resu
         }
         Shape::Bool | Shape::Fixed(..) | Shape::Integer { .. } | Shape::Float => Content::Scalar(node.to_json()),
         Shape::Text(format) => format.check(text).map(|()| Content::Scalar(text.into()))?,
+        Shape::Only(values, _) if values.contains(&text) => Content::Scalar(super::typed(text)),
+        Shape::Only(_, problem) => return Err(problem.clone()),
+        Shape::Unread => Content::Scalar(node.to_json()),
         Shape::Choice(choices) if !choices.contains(&text) => return Err(not_a_choice(text, choices)),
         Shape::Choice(_) => Content::Scalar(text.into()),
         Shape::List(item) => list(item, node, name, findings),
@@ -59,9 +62,9 @@ fn takes(shape: &Shape, node: &Node) -> bool {
         Shape::Float => node.as_f64().is_some(),
         Shape::Text(_) | Shape::Choice(_) | Shape::Switches(_) => node.as_str().is_some(),
         Shape::List(_) => matches!(node.value, Value::List(_)),
-        Shape::Record(_) => matches!(node.value, Value::Map(_)),
+        Shape::Record(_) | Shape::Unread => matches!(node.value, Value::Map(_)),
         Shape::Either(shapes) => shapes.iter().any(|shape| takes(shape, node)),
-        Shape::Any | Shape::Refused(_) => !node.is_null(),
+        Shape::Any | Shape::Only(..) | Shape::Refused(_) => !node.is_null(),
     }
 }
 

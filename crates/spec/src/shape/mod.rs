@@ -20,6 +20,8 @@ pub enum Shape {
     Bool,
     /// A boolean that must have this value.
     Fixed(bool, Problem),
+    /// A setting that kubeplumb owns, with the values that it can live with.
+    Only(&'static [&'static str], Problem),
     Integer {
         min: i64,
         max: i64,
@@ -36,6 +38,8 @@ pub enum Shape {
     Either(Vec<Shape>),
     /// Whatever TOML and JSON can both hold.
     Any,
+    /// A map for another program, kept exactly as it was written.
+    Unread,
     /// A key that is recognised, but may not be set.
     Refused(Problem),
 }
@@ -53,6 +57,14 @@ impl Shape {
         Record::new("a key").others(keys, values).into()
     }
 
+    pub fn owned(values: &'static [&'static str], problem: Problem) -> Self {
+        if values.is_empty() {
+            return Self::Refused(problem);
+        }
+        let cause = format!("is owned by kubeplumb, and can only be {}", alternatives(values.iter().copied()));
+        Self::Only(values, Problem { cause, ..problem })
+    }
+
     /// For "it must be ...".
     fn expected(&self) -> String {
         match self {
@@ -62,14 +74,14 @@ impl Shape {
             Self::Text(format) => format.what.into(),
             Self::Choice(choices) => alternatives(choices.iter().copied()),
             Self::List(_) => "a list".into(),
-            Self::Record(_) => "a map".into(),
+            Self::Record(_) | Self::Unread => "a map".into(),
             Self::Switches(_) => "text of the form `Name=true,Other=false`".into(),
             Self::Either(shapes) => {
                 let mut phrases: Vec<String> = shapes.iter().map(Self::expected).collect();
                 phrases.dedup();
                 either_of(phrases)
             }
-            Self::Any | Self::Refused(_) => "a value".into(),
+            Self::Any | Self::Only(..) | Self::Refused(_) => "a value".into(),
         }
     }
 }
@@ -175,4 +187,9 @@ pub fn not_a_choice(text: &str, choices: &[&str]) -> Problem {
     let help =
         closest(text, choices.clone()).map_or("use one of these".into(), |likely| format!("did you mean `{likely}`?"));
     Problem::invalid(format!("must be {}", alternatives(choices)), help)
+}
+
+/// One of the values of `Shape::Only`, as a number or a boolean if it reads as one.
+fn typed(text: &str) -> serde_json::Value {
+    serde_json::from_str(text).unwrap_or_else(|_| text.into())
 }

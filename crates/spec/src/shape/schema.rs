@@ -37,6 +37,8 @@ fn write(shape: &Shape, definitions: &mut Map<String, Value>) -> Value {
         Shape::Either(shapes) => {
             json!({"anyOf": shapes.iter().map(|shape| write(shape, definitions)).collect::<Value>()})
         }
+        Shape::Only(values, _) => json!({"enum": values.iter().map(|text| super::typed(text)).collect::<Value>()}),
+        Shape::Unread => json!({"type": "object", "properties": {}}),
         Shape::Any => json!({}),
         Shape::Refused(problem) => json!({"not": {}, "description": problem.help}),
     }

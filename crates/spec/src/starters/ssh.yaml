@@ -26,7 +26,7 @@ defaults:
 
 controlPlane:
   hosts: [cp1.example.com]
-  # endpoint: api.example.com:6443 # a load balancer; set it now if you will ever add a host here
+  # endpoint: api.example.com:6443 # a load balancer of yours; without one, each node runs its own
 
 nodeGroups:
   compute:

@@ -51,7 +51,8 @@ impl<'a> Adoption<'a> {
             spec.kubernetes.patch.is_some(),
             "give the cluster's full version in `kubernetes`, as `import kubeadm` does"
         );
-        let Proposal { mut plan, basis: Basis::New(record) } = observe::new_cluster(spec, cluster, record)? else {
+        let Proposal { mut plan, basis: Basis::New(record) } = observe::new_cluster(spec, cluster, record, true)?
+        else {
             return Ok(None);
         };
         plan.summary = "adopted".into();

@@ -104,7 +104,7 @@ impl Found {
         }
         let usual = json!({
             "caCertificateValidityPeriod": "87600h0m0s", "certificatesDir": "/etc/kubernetes/pki", "encryptionAlgorithm": "RSA-2048",
-            "networking": {"dnsDomain": "cluster.local"}, "etcd": {"local": {"dataDir": "/var/lib/etcd"}},
+             "etcd": {"local": {"dataDir": "/var/lib/etcd"}},
         });
         // A spec has one repository for all images, so CoreDNS's and etcd's own are not among these.
         rest["imageRepository"] = Value::Null;
@@ -118,6 +118,7 @@ impl Found {
             "certificateValidityPeriod",
             "podSubnet",
             "serviceSubnet",
+            "dnsDomain",
             "certSANs",
             "extraArgs",
             "extraEnvs",

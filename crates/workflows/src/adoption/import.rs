@@ -8,6 +8,7 @@ use kube::ResourceExt;
 use kubeplumb_catalog::{Catalog, Component, Field};
 use kubeplumb_protocol::compare::{equivalent, is_zero};
 use kubeplumb_protocol::version;
+use kubeplumb_spec::{Network, own_kubelet_values};
 use kubeplumb_syntax::{Diagnostic, Location, Severity};
 use serde_json::{Value, json};
 
@@ -20,6 +21,8 @@ pub struct Imported {
     pub spec: String,
     pub findings: Vec<Diagnostic>,
 }
+
+const NODE_MASK: &str = "node-cidr-mask-size";
 
 /// A group's settings, each under the keys that lead to it.
 type Settings = BTreeMap<Vec<String>, Value>;
@@ -61,6 +64,15 @@ impl Importer<'_> {
         let mut network = json!({"podCIDR": from["networking"]["podSubnet"], "serviceCIDR": from["networking"]["serviceSubnet"], "plugin": "none"});
         if from["proxy"]["disabled"] == true {
             network["kubeProxy"] = false.into();
+        }
+        if let Some(domain) = from["networking"]["dnsDomain"].as_str().filter(|it| *it != Network::DNS_DOMAIN) {
+            network["dns"] = json!({"domain": domain});
+        }
+        let mut flags = from["controllerManager"]["extraArgs"].as_array().into_iter().flatten();
+        if let Some(mask) =
+            flags.find(|flag| flag["name"] == NODE_MASK).and_then(|flag| flag["value"].as_str()?.parse::<u8>().ok())
+        {
+            network["nodeMask"] = mask.into();
         }
         let mut images = json!({"repository": from["imageRepository"], "etcdTag": from["etcd"]["local"]["imageTag"]});
         images
@@ -212,7 +224,9 @@ impl Importer<'_> {
                 findings.into_iter().find(|it| it.severity == Severity::Error && it.rule != "unsupported-version")
             });
             match refusal.clone() {
-                None => return true,
+                None if !is_kubeadms(path) || !self.kubeadm_keeps(&path[1..], value) => return true,
+                None => {}
+                Some(_) if path.ends_with(&[NODE_MASK.into()]) => {}
                 Some(_) if path[0] == "kubelet" && self.kubeadm_keeps(&path[1..], value) => {}
                 Some(refusal) => self.leave_out(place, path, &refusal.message),
             }
@@ -236,6 +250,11 @@ impl Importer<'_> {
             Diagnostic::error("not-imported", Location::line(place, 1), message, "check whether you rely on it");
         self.findings.push(finding.with_severity(Severity::Warning));
     }
+}
+
+/// A field that a spec may repeat, and need not.
+fn is_kubeadms(path: &[String]) -> bool {
+    path[0] == "kubelet" && (path[1] == "clusterDNS" || !own_kubelet_values(&path[1..].join(".")).is_empty())
 }
 
 fn node_place(node: &FoundNode) -> String {

@@ -8,6 +8,7 @@ use kubeplumb_cluster::backoff::retry;
 use kubeplumb_cluster::rollout::{Halt, Rollout};
 use kubeplumb_cluster::{Overtaken, SignedState, access, operators, store};
 use kubeplumb_infra::CloudAccount;
+use kubeplumb_plan::InvalidSpec;
 use kubeplumb_plan::{Action, Plan, Snapshot, Step, StepOutcome};
 use kubeplumb_spec::Spec;
 use serde::Serialize;
@@ -57,6 +58,8 @@ pub struct Executor<'a> {
     started: BTreeSet<String>,
     rollout: Rollout,
     outcome: Option<Outcome>,
+    /// Of the add-ons that failed.
+    problems: Vec<String>,
 }
 
 impl<'a> Executor<'a> {
@@ -88,6 +91,7 @@ impl<'a> Executor<'a> {
             started,
             rollout,
             outcome,
+            problems: Vec::new(),
         })
     }
 
@@ -160,6 +164,9 @@ impl<'a> Executor<'a> {
                 on_reachable(names, progress, |name| bootstrap::load_images(&cluster.infra.connect(name)?, spec))?;
             }
             Step::Uncordon(name) => running.uncordon(name)?,
+            Step::SendApiServers(names) => {
+                bootstrap::send_api_servers(names, cluster.api_servers()?, cluster, progress)?
+            }
             Step::ShareCloudFacts => {
                 cluster.infra.account().map_or(Ok(()), CloudAccount::complete)?;
                 api.call(async |client| cloud::share(client, cluster, plan).await)?;
@@ -182,6 +189,7 @@ impl<'a> Executor<'a> {
                 self.started.extend(self.plan.upgrades.kubernetes.iter().cloned());
             }
             Step::Backup => running.back_up()?,
+            Step::RewriteSecrets => super::secrets::rewrite(api)?,
             Step::Publish(release) => {
                 progress(Event::Step(&format!("publishing release {release}")));
                 let now = self.relocked_at.as_ref().unwrap_or(snapshot);
@@ -210,6 +218,10 @@ impl<'a> Executor<'a> {
                 cloud::workers::wait(plan, spec?, cluster, api, progress)?;
                 self.started.extend(self.plan.machines_to(Action::Create).map(|machine| machine.name.clone()));
             }
+            Step::ApplyAddOns => {
+                self.problems = running.apply_add_ons()?;
+                return Ok(if self.problems.is_empty() { StepOutcome::Done } else { StepOutcome::Halted });
+            }
             Step::PruneArtifacts => artifacts?.prune(&snapshot.history, cluster, progress)?,
             Step::Verify => self.outcome = Some(self.verify(api)?),
         }
@@ -219,7 +231,11 @@ impl<'a> Executor<'a> {
     /// What only the new cloud or cluster can tell is filled in by planning again, which must add nothing.
     fn plan_again(&mut self, time_limit: Duration) -> Result<()> {
         let (spec, agreed) = (self.spec.context("a rollback has no spec")?, self.plan.losses());
-        let Proposal { mut plan, basis } = retry(time_limit, || observe::propose(spec, self.cluster))?;
+        let propose = || match observe::propose(spec, self.cluster) {
+            Err(error) if !error.is::<InvalidSpec>() => Err(error),
+            lasting => Ok(lasting),
+        };
+        let Proposal { mut plan, basis } = retry(time_limit, propose)??;
         let added = Vec::from_iter(plan.losses().difference(&agreed).cloned());
         ensure!(added.is_empty(), "it would now also {}, so apply again", added.join(", and "));
         ensure!(!plan.desired.awaits_cloud, "the cloud has not made all that its config names");
@@ -268,6 +284,8 @@ impl<'a> Executor<'a> {
             (Running { plan: &self.plan, cluster: self.cluster, api, progress: self.progress }, &mut self.rollout);
         let (mut verification, mut problems) = wait::for_proof(running, self.spec, self.started.clone(), rollout)?;
         problems.extend(running.agents_left_behind()?);
+        problems.append(&mut self.problems);
+        verification.settings.extend(verify::add_ons::rows(&self.plan.desired, api)?);
         problems.extend(rollout.halt.as_ref().and_then(|_| running.way_back()));
         let may_mend = !self.plan.is_empty() && verification.passed() && problems.is_empty();
         verification.settings.extend(wait::for_add_ons(running, may_mend)?);

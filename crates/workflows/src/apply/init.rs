@@ -105,7 +105,7 @@ pub async fn publish_first(
 
 /// The bundles go first, so that no node finds a release without them.
 pub async fn publish(client: &Client, plan: &Plan, name: &str, now: &Snapshot, key: &SigningKey) -> Result<()> {
-    for Rendered { bundle, secrets } in plan.desired.groups.values() {
+    for Rendered { bundle, secrets } in plan.desired.groups.values().chain(plan.desired.add_ons.values()) {
         now.history.put_bundle(client, bundle, secrets).await?;
     }
     let release = plan.spec_release(name, now, (author()?, Timestamp::now()), key)?;

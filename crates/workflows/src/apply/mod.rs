@@ -1,13 +1,16 @@
 //! Carries out a plan.
 
+mod add_ons;
 mod agents;
 mod context;
+mod converge;
 mod executor;
 mod follow;
 pub(crate) mod init;
 mod join;
 mod remove;
 mod rescue;
+mod secrets;
 mod upgrade;
 mod wait;
 
@@ -84,14 +87,14 @@ impl<'a> Approved<'a> {
     /// `started` are machines that have only just booted, and get more time.
     pub fn execute(self, started: BTreeSet<String>, progress: Progress) -> Result<Outcome> {
         let Self { proposal, cluster, spec, guard } = self;
-        let awaits_kubelets = proposal.plan.desired.awaits_kubelets;
+        let (has_later, published) = (!proposal.plan.desired.later.is_empty(), proposal.plan.publishes);
         let outcome = Executor::new(proposal, (cluster, spec), guard, started, progress)?.run()?;
-        if let Some(spec) = spec.filter(|_| awaits_kubelets && outcome.is_success()) {
+        if let Some(spec) = spec.filter(|_| has_later && outcome.is_success()) {
             let next = retry(STARTUP, || observe::propose(spec, cluster))?;
-            // The user has agreed to that one flag, and to nothing that has come up since.
-            if !next.plan.desired.awaits_kubelets && next.plan.machines.is_empty() && next.plan.losses().is_empty() {
-                return Approved::new(next, cluster, Some(spec))?.lock()?.execute(BTreeSet::new(), progress);
-            }
+            // The user has agreed to the later stages, and to nothing that has come up since.
+            let is_agreed = next.plan.machines.is_empty() && next.plan.losses().is_empty();
+            ensure!(is_agreed && (published || next.plan.publishes), "the spec takes another release, so apply again");
+            return Approved::new(next, cluster, Some(spec))?.lock()?.execute(BTreeSet::new(), progress);
         }
         Ok(outcome)
     }

@@ -16,6 +16,7 @@ use kubeplumb_protocol::Verdict;
 use kubeplumb_spec::{Plugin, Spec};
 
 use super::follow::{self, NAMED};
+use crate::add_ons::survey::unpack;
 use crate::api::{Api, STARTUP};
 use crate::apply::context::Running;
 use crate::verify::{self, Row, Verification};
@@ -30,7 +31,9 @@ pub fn for_proof(
 ) -> Result<(Verification, Vec<String>)> {
     let Running { plan, api, progress, .. } = running;
     let Observed { snapshot, proofs, faults, .. } = &plan.observed;
-    let has_network = spec.is_some_and(|spec| spec.network.plugin != Plugin::None);
+    let brings_network =
+        !plan.add_ons.is_empty() && plan.desired.add_ons.values().flat_map(unpack).any(|it| it.brings_network());
+    let has_network = brings_network || spec.is_some_and(|spec| spec.network.plugin != Plugin::None);
     let answered = proofs;
     // With nothing done, the plan's own challenge is the proof.
     let is_idle = plan.is_empty() && snapshot.history.rollout == *rollout && started.is_empty();
@@ -59,6 +62,7 @@ pub fn for_proof(
         proofs.append(&mut left_alone);
         let waited = since.elapsed();
         let awaited = Awaited::in_cluster(&plan.desired.fixed, rollout.best_trial_with(nodes.iter()));
+        let awaited = Awaited { network: awaited.network && !brings_network, ..awaited };
         let mut verification = Verification::new(&plan.desired, &nodes, &proofs, awaited);
         verification.add_absent(&plan.desired, spec.map(|spec| verify::too_few(spec, &nodes)).unwrap_or_default());
         let trouble = |node: &NodeInfo| trouble(node, rollout, has_network);

@@ -3,19 +3,22 @@
 mod guard;
 pub(crate) mod state;
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
+use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::OnceLock;
 
 use anyhow::{Result, anyhow, bail, ensure};
 use jiff::SignedDuration;
-use kube::config::Kubeconfig;
+use kube::config::{Cluster, Kubeconfig};
 use kubeplumb_clouds::Found;
 use kubeplumb_cluster::names::CONTROL_PLANE;
 use kubeplumb_cluster::{NodeInfo, list_nodes};
 use kubeplumb_infra::{Cache, CloudAccount, Host, Infra, Machine};
 use kubeplumb_plan::{ENDPOINT, PROVIDER, Snapshot};
+use kubeplumb_protocol::endpoint::BALANCER;
 use kubeplumb_protocol::paths::ADMIN_KUBECONFIG;
 use kubeplumb_spec::{Provider, Spec};
 
@@ -107,8 +110,17 @@ impl ClusterHandle {
 
     /// `None` while the cluster is stopped.
     pub(crate) fn reach_api(&self) -> Result<Option<String>> {
-        let endpoint = self.home.record()?.and_then(|mut record| record.fixed.remove(ENDPOINT));
-        self.infra.reach_api(&endpoint.unwrap_or_default())
+        self.infra.reach_api(&self.endpoint()?)
+    }
+
+    fn endpoint(&self) -> Result<String> {
+        Ok(self.home.record()?.and_then(|mut record| record.fixed.remove(ENDPOINT)).unwrap_or_default())
+    }
+
+    /// For the nodes' balancers. It is empty where they have none.
+    pub(crate) fn api_servers(&self) -> Result<BTreeSet<IpAddr>> {
+        let machines = if self.endpoint()? == BALANCER { self.machines()? } else { Vec::new() };
+        Ok(machines.iter().filter(|it| it.group == CONTROL_PLANE).map(|it| it.identity().address).collect())
     }
 
     /// What kubeplumb itself connects with.
@@ -148,7 +160,16 @@ impl ClusterHandle {
     }
 
     pub(crate) fn connect(&self) -> Result<Api> {
-        Api::new(self.kubeconfig()?)
+        let mut kubeconfig = self.kubeconfig()?;
+        // A command must outlast the one server that a kubeconfig can name.
+        if !self.has_kubeconfig()
+            && self.endpoint()? == BALANCER
+            && let Some(Cluster { server: Some(server), .. }) = &mut kubeconfig.clusters[0].cluster
+            && !server.starts_with("https://127.0.0.1:")
+        {
+            *server = format!("https://{}", self.infra.balance()?);
+        }
+        Api::new(kubeconfig)
     }
 
     /// Connects, and makes sure that it is the cluster that was meant.

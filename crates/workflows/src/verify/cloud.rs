@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use kubeplumb_clouds::{Comparison, USER_DATA};
-use kubeplumb_cluster::add_ons;
+use kubeplumb_cluster::cloud_add_ons;
 use kubeplumb_cluster::names::CONTROL_PLANE;
 use kubeplumb_plan::Desired;
 use kubeplumb_protocol::paths::ADD_ONS;
@@ -35,8 +35,8 @@ pub(crate) fn add_ons(desired: &Desired, api: &Api) -> Result<Vec<Row>> {
     if bundle.text(ADD_ONS).is_none() {
         return Ok(Vec::new());
     }
-    let statuses = api.retry(async |client| add_ons::statuses(client, bundle).await)?;
-    let comparison = |add_ons::AddOnStatus { object, wanted, found }| Comparison {
+    let statuses = api.retry(async |client| cloud_add_ons::statuses(client, bundle).await)?;
+    let comparison = |cloud_add_ons::AddOnStatus { object, wanted, found }| Comparison {
         group: CONTROL_PLANE.into(),
         setting: format!("addOns.{object}"),
         wanted: Some(wanted.into()),

@@ -4,15 +4,25 @@ use anyhow::Result;
 use k8s_openapi::api::core::v1::Node;
 use kube::Api;
 use kube::api::{Patch, PatchParams};
+use kubeplumb_protocol::endpoint;
 use kubeplumb_protocol::format::Document;
 use kubeplumb_protocol::{Bundle, Release, ReleaseFormat};
 use serde_json::{Value, json};
 
 use super::Controller;
+use crate::ApiServers;
+use crate::View;
 use crate::names::{BUNDLE_LABEL, CORDONED};
 use crate::slim::SlimNode;
 use crate::trial::Awaited;
 use crate::{Annotation, NodeInfo, Order, Report, labels_and_taints};
+
+/// `None` unless each node has a balancer of its own.
+pub(super) fn api_servers(release: &Release, view: &View) -> Option<ApiServers> {
+    release.fixed.get(endpoint::SETTING).filter(|it| *it == endpoint::BALANCER)?;
+    let control_plane = view.nodes.values().filter(|node| node.is_control_plane());
+    Some(ApiServers { addresses: control_plane.filter_map(|node| node.address.as_ref()?.parse().ok()).collect() })
+}
 
 impl Controller {
     pub(super) fn patch_for(
@@ -21,6 +31,7 @@ impl Controller {
         release: &Release,
         order: Order,
         awaited: Awaited,
+        api_servers: Option<&ApiServers>,
     ) -> Option<Value> {
         // Nodes can lie, so labels come only from the group's signed bundle.
         let runs = |name: &String| node.report.as_ref().is_some_and(|report| report.bundle == *name);
@@ -34,6 +45,9 @@ impl Controller {
 
         if node.order.is_none_or(|given| given != Order { nodes: given.nodes, ..order }) {
             patch.get_or_insert_default()["metadata"]["annotations"][Order::key()] = order.encode().into();
+        }
+        if let Some(servers) = api_servers.filter(|servers| node.api_servers.as_ref() != Some(servers)) {
+            patch.get_or_insert_default()["metadata"]["annotations"][ApiServers::key()] = servers.encode().into();
         }
         // kubeplumb 0.2.0 would publish over this release if it could read any control-plane node's report.
         if let Some(report) = node.report.as_ref().filter(|it| !it.enveloped && it.release < release.sequence)

@@ -1,0 +1,32 @@
+//! How Secrets lie in etcd.
+
+use anyhow::{Context, Result};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::json;
+
+use super::members::{OWN, call, client};
+
+#[derive(Clone, Copy, Default)]
+pub struct SecretCount {
+    pub encrypted: usize,
+    pub plain: usize,
+}
+
+pub async fn count_secrets() -> Result<SecretCount> {
+    let (client, mut count) = (client(OWN).await?, SecretCount::default());
+    let (mut from, end) = (b"/registry/secrets/".to_vec(), BASE64_STANDARD.encode("/registry/secrets0"));
+    loop {
+        let page =
+            call(&client, "kv/range", &json!({"key": BASE64_STANDARD.encode(&from), "range_end": end, "limit": 50}))
+                .await?;
+        for entry in page["kvs"].as_array().into_iter().flatten() {
+            let decoded = |part| BASE64_STANDARD.decode(entry[part].as_str()?).ok();
+            let (key, value) = decoded("key").zip(decoded("value")).context("etcd gave a damaged entry")?;
+            *(if value.starts_with(b"k8s:enc:") { &mut count.encrypted } else { &mut count.plain }) += 1;
+            from = [key, vec![0]].concat();
+        }
+        if page["more"] != true {
+            return Ok(count);
+        }
+    }
+}

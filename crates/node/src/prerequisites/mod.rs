@@ -1,0 +1,17 @@
+//! What a bundle needs before its files move, and no rollback takes away.
+
+pub mod encryption_key;
+pub mod kernel_modules;
+mod registries;
+
+use anyhow::Result;
+use kubeplumb_protocol::{Bundle, Secrets};
+
+use crate::disk::Disk;
+
+pub fn meet(old: &Bundle, new: &Bundle, secrets: &Secrets, disk: &dyn Disk) -> Result<()> {
+    registries::check(old, new, secrets)?;
+    kernel_modules::load(new)?;
+    // A machine that is joining gets its key with the other ones.
+    if old.is_control_plane() { encryption_key::provide(old, new, disk) } else { Ok(()) }
+}

@@ -1,0 +1,124 @@
+//! Applies the add-ons that a plan names, puts back each that fails, and deletes what none has any more.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::Result;
+use kube::api::DeleteParams;
+use kubeplumb_cluster::add_on_record::AppliedAddOn;
+use kubeplumb_cluster::{NodeInfo, ReleaseHistory, list_nodes};
+use kubeplumb_plan::add_ons::NEVER_DELETED;
+use kubeplumb_protocol::add_on::AddOn;
+use kubeplumb_protocol::{Secrets, TrialOutcome};
+
+use super::converge::{AddOns, Convergence};
+use crate::add_ons::live::{self, Kinds, LABEL, TAKEN_OVER};
+use crate::add_ons::stored;
+use crate::add_ons::survey::unpack;
+use crate::apply::context::Running;
+use crate::{Event, workloads};
+
+impl Running<'_> {
+    /// Returns what went wrong.
+    pub fn apply_add_ons(&self) -> Result<Vec<String>> {
+        let &Self { plan, api, progress, .. } = self;
+        let history = api.snapshot()?.history;
+        let mut record = history.add_ons.clone();
+        plan.add_ons.iter().for_each(|name| record.0.entry(name.clone()).or_default().is_changing = true);
+        api.retry(async |client| record.write(client).await)?;
+
+        let mut all: AddOns =
+            plan.desired.add_ons.iter().map(|(name, it)| Ok((name.clone(), unpack(it)?))).collect::<Result<_>>()?;
+        let wanted: AddOns = all.clone().into_iter().filter(|(name, _)| plan.add_ons.contains(name)).collect();
+        let witnesses = witnesses(api.call(list_nodes)?);
+        let mut convergence = Convergence::new(*self);
+        let mut failures = convergence.reach(&wanted)?;
+        if failures.is_empty()
+            && let Some(cause) = self.broken_trial(&witnesses)?
+        {
+            failures = wanted.keys().map(|name| (name.clone(), cause.clone())).collect();
+        }
+
+        let mut earlier = AddOns::new();
+        for name in failures.keys() {
+            progress(Event::Step(&format!("rolling the add-on {name} back")));
+            all.remove(name);
+            earlier.extend(
+                history
+                    .ready_add_on(name)
+                    .map(|it| unpack(&stored(api, &history, it)?))
+                    .transpose()?
+                    .map(|it| (name.clone(), it)),
+            );
+        }
+        convergence.give_back(failures.keys())?;
+        let lasting = convergence.reach(&earlier)?;
+        all.extend(earlier.clone());
+
+        // What was to replace a removed add-on may be what failed.
+        let ends = |name: &&String| failures.is_empty() || plan.desired.add_ons.contains_key(*name);
+        for name in plan.add_ons.iter().filter(ends) {
+            self.prune(name, &history, &all)?;
+            let ready_in =
+                if failures.contains_key(name) { record.0[name].ready_in } else { Some(history.trust.sequence) };
+            let applied =
+                AppliedAddOn { ready_in, is_changing: lasting.contains_key(name), altered: convergence.altered(name) };
+            if all.contains_key(name) {
+                record.0.insert(name.clone(), applied)
+            } else {
+                record.0.remove(name)
+            };
+        }
+        api.retry(async |client| record.write(client).await)?;
+
+        let problem = |(name, cause): (&String, &String)| {
+            let outcome = match lasting.get(name) {
+                Some(cause) => format!("its earlier objects are back, but {cause}"),
+                None if earlier.contains_key(name) => "it was rolled back".into(),
+                None => "it was taken out again".into(),
+            };
+            format!("addons.{name}: {cause}; {outcome}")
+        };
+        Ok(failures.iter().map(problem).collect())
+    }
+
+    /// An add-on can be ready and still break new pods, as a pod network or an admission policy can.
+    fn broken_trial(&self, witnesses: &[NodeInfo]) -> Result<Option<String>> {
+        let nodes = workloads::await_trials(self.api, &self.api.challenge_with(witnesses, true)?)?;
+        let mut tried = nodes.iter().filter(|node| witnesses.iter().any(|it| it.name == node.name));
+        let Some(node) = tried.find(|node| node.trial().is_some_and(|it| !it.is_pass())) else { return Ok(None) };
+        let detail =
+            node.report.as_ref().and_then(|it| it.trial.as_ref()).map(|it| it.detail.clone()).unwrap_or_default();
+        Ok(Some(format!("new pods no longer work on {}: {detail}", node.name)))
+    }
+
+    /// Deletes what any version of that add-on has made, and none of `staying` has.
+    fn prune(&self, name: &str, history: &ReleaseHistory, staying: &AddOns) -> Result<()> {
+        let references = BTreeMap::from_iter(
+            history.releases.iter().filter_map(|it| it.release.add_ons.get(name)).map(|it| (&it.digest, it)),
+        );
+        let bundles = references.into_values().flat_map(|reference| history.bundle(reference));
+        let versions = bundles.map(|bundle| AddOn::unpack(&bundle, &Secrets::default())).collect::<Result<Vec<_>>>()?;
+        self.api.retry(async |client| {
+            let kinds = Kinds::of(client, versions.iter().chain(staying.values())).await?;
+            let kept = BTreeSet::from_iter(
+                staying.iter().flat_map(|(name, it)| kinds.resolve(name, it)).flatten().map(|it| it.id),
+            );
+            let mut gone = Vec::from_iter(versions.iter().flat_map(|it| kinds.resolve(name, it)).flatten());
+            gone.retain(|it| !kept.contains(&it.id) && NEVER_DELETED.iter().all(|kind| it.body["kind"] != *kind));
+            let mut live = live::list(client, gone.iter()).await?;
+            for object in gone.iter().rev() {
+                let metadata = live.remove(&object.id).unwrap_or_default()["metadata"].take();
+                if metadata["labels"][LABEL] == name && metadata["annotations"][TAKEN_OVER].is_null() {
+                    object.api.delete_opt(object.name(), &DeleteParams::background()).await?;
+                }
+            }
+            anyhow::Ok(())
+        })
+    }
+}
+
+/// The first node of each group on which pods work.
+fn witnesses(nodes: Vec<NodeInfo>) -> Vec<NodeInfo> {
+    let working = nodes.into_iter().rev().filter(|node| node.ready && node.trial().is_some_and(TrialOutcome::is_pass));
+    BTreeMap::from_iter(working.map(|node| (node.group.clone(), node))).into_values().collect()
+}
