@@ -2,6 +2,7 @@
 
 #![allow(dead_code, reason = "each test target uses its own part")]
 
+pub mod add_ons;
 pub mod bare;
 mod cluster;
 mod expire;

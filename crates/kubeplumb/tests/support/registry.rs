@@ -7,6 +7,7 @@ use std::process::{Child, Command};
 
 use kubeplumb_infra::local::layout::IMAGE_REPOSITORY;
 use kubeplumb_protocol::file_digest;
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use serde_json::{Value, json};
 use ureq::Agent;
 
@@ -14,6 +15,10 @@ use super::hosts::{Hosts, OPERATOR};
 use super::{Run, eventually};
 
 const MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
+
+pub const PRIVATE: &str = "10.77.0.250:5443";
+pub const PASSWORD: &str = "open sesame";
+const LOGIN: &str = "puller:$2y$04$abcdefghijklmnopqrstuu/LVz6MZlItEy42I2juLihZ66HnQx/cy\n";
 
 pub struct Registry {
     pub url: String,
@@ -24,10 +29,32 @@ pub struct Registry {
 
 impl Registry {
     pub fn start(hosts: &Hosts) -> Self {
-        let (folder, address) = (hosts.path("registry"), format!("{OPERATOR}:5000"));
+        Self::serve(hosts, "registry", 5000, json!({}))
+    }
+
+    /// The images of `start`'s registry at `PRIVATE`, with a login and a certificate from an authority of its own, in PEM.
+    pub fn start_private(hosts: &Hosts) -> (Self, String) {
+        let mut terms = CertificateParams::default();
+        terms.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        terms.distinguished_name.push(DnType::CommonName, "the registry's authority");
+        let (authority, key) =
+            (CertifiedIssuer::self_signed(terms, KeyPair::generate().unwrap()).unwrap(), KeyPair::generate().unwrap());
+        let certificate = CertificateParams::new([OPERATOR.into()]).unwrap().signed_by(&key, &authority).unwrap();
+        let write = |name: &str, text: &str| fs::write(hosts.path(name), text).map(|()| hosts.path(name)).unwrap();
+        let tls = json!({"certificate": write("registry.crt", &certificate.pem()), "key": write("registry.key", &key.serialize_pem())});
+        let logins = json!({"realm": "test", "path": write("logins", LOGIN)});
+        (
+            Self::serve(hosts, "private", 5443, json!({"http": {"tls": tls}, "auth": {"htpasswd": logins}})),
+            authority.pem(),
+        )
+    }
+
+    fn serve(hosts: &Hosts, name: &str, port: u16, more: Value) -> Self {
+        let (folder, address) = (hosts.path(name), format!("{OPERATOR}:{port}"));
         fs::create_dir_all(folder.join("blobs/sha256")).unwrap();
-        let storage = json!({"filesystem": {"rootdirectory": folder.join("storage")}});
-        let config = json!({"version": "0.1", "storage": storage, "http": {"addr": address}});
+        let storage = json!({"filesystem": {"rootdirectory": hosts.path("registry/storage")}});
+        let mut config = json!({"version": "0.1", "storage": storage, "http": {"addr": address}});
+        json_patch::merge(&mut config, &more);
         fs::write(folder.join("config"), config.to_string()).unwrap();
         let log = File::create(folder.join("log")).unwrap();
         let mut serve = Command::new(hosts.cache.join("registry"));

@@ -15,6 +15,7 @@ fn encrypt_with(cluster: &mut Cluster, providers: [&str; 2]) {
         json!({"apiVersion": "apiserver.config.k8s.io/v1", "kind": "EncryptionConfiguration", "resources": resources});
     fs::write(cluster.path("encryption.json"), file.to_string()).unwrap();
     cluster.change(json!({"controlPlane": {
+        "encryptSecrets": null,
         "apiServer": {"flags": {"encryption-provider-config": "/etc/encryption.json"}},
         "files": {"/etc/encryption.json": {"secretFrom": {"file": "encryption.json"}}},
     }}));

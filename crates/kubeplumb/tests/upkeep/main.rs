@@ -19,7 +19,11 @@ fn old_cluster() -> Cluster {
     Cluster::running(json!({
         "apiVersion": "kubeplumb/v1", "kind": "Cluster", "name": "old", "kubernetes": "1.33",
         "provider": {"local": {}},
-        "controlPlane": {"apiServer": {"flags": {"event-ttl": "2h"}}, "etcd": {"flags": {"snapshot-count": 5000}}},
+        "controlPlane": {
+            "encryptSecrets": false,
+            "apiServer": {"flags": {"event-ttl": "2h"}},
+            "etcd": {"flags": {"snapshot-count": 5000}},
+        },
         "nodeGroups": {
             "batch": {"kubelet": {"maxPods": 41}, "kubeletFlags": {"v": 1}},
             "web": {"kubelet": {"maxPods": 42, "evictionHard": {"memory.available": "200Mi"}}},

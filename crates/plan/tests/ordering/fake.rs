@@ -41,7 +41,14 @@ impl Goal {
             read_secret: &|_| unreachable!(),
         };
         let groups = kubeplumb_render::render(&spec, &facts).unwrap();
-        Self(spec, Desired { groups, fixed: [(VERSION.into(), version.into())].into(), ..Desired::default() })
+        Self(
+            spec,
+            Desired {
+                groups,
+                fixed: [(VERSION.into(), version.into()), (kubeplumb_plan::ENDPOINT.into(), facts.endpoint)].into(),
+                ..Desired::default()
+            },
+        )
     }
 }
 

@@ -7,7 +7,8 @@ use serde_json::{Value, json};
 
 use crate::{check, spec, try_render};
 
-const NOT_SETTINGS: [(&str, &str); 11] = [
+const NOT_SETTINGS: [(&str, &str); 12] = [
+    ("addons", "each has a row of its own, from the API"),
     ("hardening", "stands for other keys' values"),
     ("apiVersion", "names the format"),
     ("kind", "names the format"),
@@ -66,6 +67,7 @@ fn samples(schema: &Value, root: &Value) -> Vec<Sample> {
         _ if schema.get("not").is_some() => return Vec::new(),
         Some("string") => schema["examples"][0].clone(),
         Some("boolean") => true.into(),
+        _ if schema["minimum"].as_i64() > Some(1) => schema["minimum"].clone(),
         _ => schema["enum"].get(0).cloned().unwrap_or(1.into()),
     };
     vec![Sample { path: Vec::new(), document, choices: Vec::new() }]
@@ -95,6 +97,10 @@ fn complete(key: &str, map: &mut Value) {
         "mode" if map[key] == "0644" => map["content"] = "text".into(),
         "restart" => map["content"] = "text".into(),
         "from" => map[key] = "Cargo.toml".into(),
+        "username" => map["password"] = json!({"env": "PASSWORD"}),
+        "password" => map["username"] = "puller".into(),
+        "ca" => map[key] = "tests/render/ca.crt".into(),
+        "version" | "values" | "namespace" => map["chart"] = "chart".into(),
         "noProxy" => map["http"] = "http://proxy".into(),
         "gvisor" => map[key]["runtime_type"] = "io.containerd.runsc.v1".into(),
         "authorization-mode" => map[key] = "Node,RBAC".into(),
@@ -172,7 +178,16 @@ fn every_leaf_yields_a_setting_and_every_origin_has_one() {
 
 /// Some keys are only for `ssh`, which also needs a host.
 fn give_a_provider(document: &mut Value, leaves: &[String]) {
-    let keys = ["hosts", "machine", "emptyDirQuota", "endpoint", "images.repository", "images.etcdTag", "provider.ssh"];
+    let keys = [
+        "hosts",
+        "machine",
+        "emptyDirQuota",
+        "endpoint",
+        "images.repository",
+        "images.etcdTag",
+        "network.nodeMask",
+        "provider.ssh",
+    ];
     let needs_a_cloud = leaves.iter().any(|leaf| is_within(leaf, "cloudConfig") || leaf == "images.cloudController");
     if needs_a_cloud {
         overlay(document, json!({"provider": {"ssh": {"cloud": {"gce": {"project": "p"}}}}}));
@@ -209,7 +224,7 @@ fn the_schema_leaves_out_what_the_parser_refuses() {
     let kubelet = &schema["$defs"]["kubelet"];
     assert_eq!(kubelet["properties"]["maxPods"]["type"], json!(["integer", "null"]));
     assert_eq!(kubelet["additionalProperties"], false);
-    for refused in ["clusterDNS", "staticPodURLHeader", "MaxPods"] {
+    for refused in ["clusterDomain", "staticPodURLHeader", "MaxPods"] {
         assert_eq!(kubelet["properties"].get(refused), None);
         assert!(check(json!({"defaults": {"kubelet": {refused: 1}}})).spec.is_none());
     }

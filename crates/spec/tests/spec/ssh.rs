@@ -70,7 +70,7 @@ fn what_is_refused() {
     refuses_in_group("invalid-value", "hosts: [{address: a, @}]", &["nodeIP: 127.0.0.1", "nodeIP: a", "name: A"]);
     let twice = ["root@CP", "{address: a, name: n}, {address: b, name: n}"];
     refuses_in_group("duplicate-key", "hosts: [@]", &twice);
-    refuses("missing-key", "controlPlane: {hosts: [@]}\nprovider: ssh", &["", "a, b"]);
+    refuses("missing-key", "controlPlane: {hosts: [@]}\nprovider: ssh", &[""]);
     refuses("invalid-value", "controlPlane: {hosts: [a], endpoint: '@'}\nprovider: ssh", &["https://a", "a:0", "a:b"]);
     refuses("unsupported", &format!("network: {{plugin: @}}{SSH}"), &["builtin"]);
 }

@@ -12,7 +12,7 @@ proxy:
 defaults:
   kubelet:
     maxPods: 0
-    clusterDNS: [10.0.0.10]
+    clusterDomain: example.org
     logging: {verbosity: 2}
   files:
     /etc/../root/key: {content: x}
