@@ -74,7 +74,7 @@ pub fn objects_are_planned_applied_in_order_watched_and_pruned(cluster: &mut Clu
 
     cluster.kubectl(&["-n", "shop", "patch", "cm", "a", "-p", r#"{"data": {"colour": "green"}}"#]);
     cluster.kubectl(&["-n", "shop", "delete", "secret", "login"]);
-    cluster.run(&["verify"]).exits(1).says("ConfigMap a at .data.colour was edited").says("Secret login was deleted");
+    cluster.run(&["verify"]).exits(1).says("ConfigMap shop/a at .data.colour was edited").says("Secret login was deleted");
     cluster.apply(&[]).exits(2).says("--overwrite-drift");
     assert_eq!(colour(cluster, "a"), "green");
     cluster.apply(&["--overwrite-drift"]).exits(0);
@@ -90,7 +90,7 @@ pub fn objects_are_planned_applied_in_order_watched_and_pruned(cluster: &mut Clu
 pub fn what_cannot_be_applied_is_refused_at_its_line(cluster: &mut Cluster) {
     let release = cluster.release();
     for (bad, cause) in [
-        (object("v1", "ConfigMap", "b", json!({"dat": {"a": "b"}})), "the API refuses ConfigMap b"),
+        (object("v1", "ConfigMap", "b", json!({"dat": {"a": "b"}})), "the API refuses ConfigMap default/b"),
         (object("v1", "Service", "b", json!({"spec": {"ports": [{"port": 70000}]}})), "70000"),
         (object("apps/v1", "Deploymnet", "b", json!({})), "no kind Deploymnet"),
         (settings("a", "twice"), "ConfigMap a is also at"),
