@@ -13,9 +13,13 @@ use crate::store;
 pub(crate) const NAME: &str = "applied-add-ons";
 const KEY: &str = "record.json";
 
-/// By the add-on's name.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct AddOnRecord(pub BTreeMap<String, AppliedAddOn>);
+pub struct AddOnRecord {
+    /// By name.
+    pub applied: BTreeMap<String, AppliedAddOn>,
+    /// The releases in which an add-on, kube-proxy or CoreDNS was rolled back.
+    pub failed: BTreeSet<u64>,
+}
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]

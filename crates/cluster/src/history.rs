@@ -101,9 +101,13 @@ impl ReleaseHistory {
         self.releases.iter().map(|entry| &entry.release).find(|release| release.sequence == sequence)
     }
 
+    pub fn has_failed(&self, release: u64) -> bool {
+        self.rollout.failed.contains(&release) || self.add_ons.failed.contains(&release)
+    }
+
     /// The version of that add-on which last became ready.
     pub fn ready_add_on(&self, name: &str) -> Option<&BundleRef> {
-        self.release(self.add_ons.0.get(name)?.ready_in?)?.add_ons.get(name)
+        self.release(self.add_ons.applied.get(name)?.ready_in?)?.add_ons.get(name)
     }
 
     pub fn bundle(&self, reference: &BundleRef) -> Result<Bundle, BadBundle> {
@@ -134,7 +138,7 @@ impl ReleaseHistory {
         let is_kept = |(age, entry): &(usize, &SignedRelease)| {
             *age + 1 < KEPT_RELEASES
                 || [self.rollout.last_good, self.rollout.good_before].contains(&entry.release.sequence)
-                || self.add_ons.0.values().any(|it| it.ready_in == Some(entry.release.sequence))
+                || self.add_ons.applied.values().any(|it| it.ready_in == Some(entry.release.sequence))
         };
         let kept: Vec<&SignedRelease> =
             self.releases.iter().enumerate().filter(is_kept).map(|(_, entry)| entry).collect();

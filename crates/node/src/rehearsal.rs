@@ -44,12 +44,16 @@ pub fn upgrade(
 }
 
 /// Leaves the restored data beside etcd's own, for the bootstrap that follows.
-pub fn restore(RehearseRestore { bundle, files, programs, snapshot, .. }: &RehearseRestore, live: &Live) -> Result<()> {
+pub fn restore(
+    RehearseRestore { bundle, secrets, files, programs, snapshot, .. }: &RehearseRestore,
+    live: &Live,
+) -> Result<()> {
     let (disk, programs) = (Tree::node(), staged(programs));
     let kubeadm = Kubeadm::new(&live.identity).at(programs.get("kubeadm"));
     let snapshot =
         snapshot.as_ref().map(|digest| tempfile::TempPath::try_from_path(programs::staged_path(digest))).transpose()?;
     ensure!(live.cri.status()?.runtime_ready, "containerd is not ready");
+    crate::prerequisites::meet(&Default::default(), bundle, secrets, &disk)?;
     images::fetch(kubeadm.images(bundle)?, live)?;
     images::fetch(bundle.sandbox_image(), live)?;
     for &component in bundle.static_pods.keys() {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use kubeplumb_protocol::add_on::{AddOn, WITHHELD, title};
+use kubeplumb_protocol::add_on::{AddOn, WITHHELD, is_secret, title};
 use kubeplumb_protocol::change::differing;
 use kubeplumb_protocol::{Bundle, Secrets};
 use serde_json::Value;
@@ -11,41 +11,72 @@ use crate::changes::unified_diff;
 use crate::{Change, Plan};
 
 /// Deleting one of these would delete data.
-pub const NEVER_DELETED: [&str; 4] =
-    ["CustomResourceDefinition", "Namespace", "PersistentVolume", "PersistentVolumeClaim"];
+const NEVER_DELETED: [&str; 4] = ["CustomResourceDefinition", "Namespace", "PersistentVolume", "PersistentVolumeClaim"];
 
 impl Plan {
-    pub(crate) fn add_add_ons(&mut self) {
+    /// A rollback takes no `--allow-delete`, and so deletes nothing that would need it.
+    pub(crate) fn add_add_ons(&mut self, is_rollback: bool) {
         let (history, desired) = (&self.observed.snapshot.history, &self.desired);
-        for name in BTreeSet::from_iter(history.add_ons.0.keys().chain(desired.add_ons.keys())) {
+        for (name, is_edited) in &self.observed.unamended {
+            self.warnings.push(format!("{name} is configured anew, and its pods restart"));
+            self.overwrites.extend(is_edited.then(|| format!("{name}'s configuration")));
+        }
+        for name in BTreeSet::from_iter(history.add_ons.applied.keys().chain(desired.add_ons.keys())) {
             let (ready, wanted) = (history.ready_add_on(name), desired.add_ons.get(name).map(|it| &it.bundle));
             let edits = self.observed.add_on_edits.get(name).map_or(&[][..], Vec::as_slice);
-            let is_current = wanted.is_some() && ready == wanted.map(Bundle::reference).as_ref();
-            let old = ready.filter(|_| !is_current).and_then(|ready| history.bundle(ready).ok());
-            let changes =
-                if is_current { Vec::new() } else { changes(name, old.as_ref(), wanted, desired.lacks_secrets) };
-            // A viewer's bundle has other digests, so only its objects tell.
-            let is_same = is_current || desired.lacks_secrets && changes.is_empty();
-            if !is_same || !edits.is_empty() || history.add_ons.0.get(name).is_some_and(|it| it.is_changing) {
+            let mut changes = Vec::new();
+            let mut is_same = wanted.is_some() && ready == wanted.map(Bundle::reference).as_ref();
+            if !is_same {
+                let [old, new] = [ready.and_then(|ready| history.bundle(ready).ok()).as_ref(), wanted].map(contents);
+                for (title, object) in old.1.iter().filter(|(title, _)| !new.1.contains_key(*title)) {
+                    if is_never_deleted(object) || may_hold_data(object) && is_rollback {
+                        self.warnings
+                            .push(format!("addons.{name}: {title} stays in the cluster, since it may hold data"));
+                    } else if may_hold_data(object) {
+                        self.deletions.insert(format!("addons.{name}.{title}"));
+                    }
+                }
+                changes = self::changes(name, old, new, desired.lacks_secrets);
+                // A viewer's bundle has other digests, so only its objects tell.
+                is_same = desired.lacks_secrets && changes.is_empty();
+            }
+            if !is_same || !edits.is_empty() || history.add_ons.applied.get(name).is_some_and(|it| it.is_changing) {
                 self.add_ons.insert(name.clone());
             }
-            let kept = changes.iter().filter(|it| {
-                it.to.is_null() && NEVER_DELETED.iter().any(|kind| it.setting.contains(&format!(".{kind} ")))
-            });
-            self.warnings.extend(kept.map(|it| format!("{} stays in the cluster, since it may hold data", it.setting)));
             self.warnings.extend(edits.iter().map(|edit| format!("addons.{name}: {edit}")));
             self.overwrites.extend_from_slice(edits);
             self.changes.extend(changes);
         }
     }
+
+    /// For an object that the add-on no longer has.
+    pub fn may_delete(&self, add_on: &str, object: &Value) -> bool {
+        let is_agreed = self.deletions.contains(&format!("addons.{add_on}.{}", title(object)));
+        !is_never_deleted(object) && (is_agreed || !may_hold_data(object))
+    }
 }
 
-fn changes(name: &str, old: Option<&Bundle>, new: Option<&Bundle>, lacks_secrets: bool) -> Vec<Change> {
-    let [old, new] = [old, new].map(|bundle| {
-        let add_on = bundle.and_then(|it| AddOn::unpack(it, &Secrets::default()).ok());
-        let (namespace, objects) = add_on.map(|it| (it.namespace, it.objects)).unzip();
-        (namespace, BTreeMap::from_iter(objects.into_iter().flatten().map(|object| (title(&object), object))))
-    });
+fn is_never_deleted(object: &Value) -> bool {
+    NEVER_DELETED.iter().any(|kind| object["kind"] == *kind)
+        || object["metadata"]["annotations"]["helm.sh/resource-policy"] == "keep"
+}
+
+/// An operator's custom resource may own volumes, and so may a StatefulSet.
+fn may_hold_data(object: &Value) -> bool {
+    let group = object["apiVersion"].as_str().and_then(|it| it.split_once('/')).unwrap_or_default().0;
+    is_secret(object) || object["kind"] == "StatefulSet" || group.contains('.') && !group.ends_with(".k8s.io")
+}
+
+/// An add-on's namespace, and its objects by title.
+type Contents = (Option<String>, BTreeMap<String, Value>);
+
+fn contents(bundle: Option<&Bundle>) -> Contents {
+    let add_on = bundle.and_then(|it| AddOn::unpack(it, &Secrets::default()).ok());
+    let (namespace, objects) = add_on.map(|it| (it.namespace, it.objects)).unzip();
+    (namespace, objects.into_iter().flatten().map(|object| (title(&object), object)).collect())
+}
+
+fn changes(name: &str, old: Contents, new: Contents, lacks_secrets: bool) -> Vec<Change> {
     let of_object = |(title, from, to): (&String, Option<&Value>, Option<&Value>)| {
         let (setting, is_secret) = (format!("addons.{name}.{title}"), to.or(from)?.get(WITHHELD).is_some());
         let change = match (from, to) {

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
+use kubeplumb_protocol::Amendments;
 use kubeplumb_protocol::{BundleRef, Gates, Program, RolloutStrategy, Signer};
 use kubeplumb_render::Rendered;
 use kubeplumb_syntax::Diagnostic;
@@ -29,6 +30,7 @@ pub struct Desired {
     pub fixed: BTreeMap<String, String>,
     pub strategy: RolloutStrategy,
     pub gates: Gates,
+    pub amendments: Amendments,
     /// For the release, in place of the last one's.
     pub programs: BTreeMap<String, Program>,
     /// `None` keeps the present ones.

@@ -2,6 +2,8 @@
 
 use anyhow::{Result, ensure};
 use kubeplumb_protocol::Bundle;
+use kubeplumb_protocol::Setting;
+use kubeplumb_protocol::paths::{CONTAINERD_HOSTS, KUBELET_CREDENTIALS};
 use kubeplumb_protocol::version::minor;
 use kubeplumb_render::Rendered;
 
@@ -21,7 +23,8 @@ pub fn first_settings(backup: Rendered, spec: &Rendered) -> Result<Rendered> {
         "the backup is of etcd 3.{stored}, which the spec's 3.{given} cannot take up: change `images.etcdTag`"
     );
     if (minor(then), stored) == (minor(now), given) {
-        return Ok(Rendered { bundle: kubeplumb_render::at_version_of(&spec.bundle, backup.bundle), ..backup });
+        let bundle = kubeplumb_render::at_version_of(&spec.bundle, backup.bundle);
+        return Ok(with_registries_of(spec, Rendered { bundle, ..backup }));
     }
 
     let path = encryption_file(&backup.bundle);
@@ -42,13 +45,28 @@ pub fn first_settings(backup: Rendered, spec: &Rendered) -> Result<Rendered> {
     Ok(first)
 }
 
+/// A registry's password or CA may have changed since the backup.
+fn with_registries_of(spec: &Rendered, mut first: Rendered) -> Rendered {
+    let of_registry = |name: &String| name.starts_with("containerd.registries.");
+    if first.bundle.settings.keys().chain(spec.bundle.settings.keys()).any(of_registry) {
+        let is_its_file = |path: &str| path.starts_with(CONTAINERD_HOSTS) || path == KUBELET_CREDENTIALS;
+        let is_its = |setting: &Setting| setting.file.as_deref().is_some_and(is_its_file);
+        first.bundle.files.retain(|path, _| !is_its_file(path));
+        first.bundle.files.extend(spec.bundle.files.clone().into_iter().filter(|(path, _)| is_its_file(path)));
+        first.bundle.settings.retain(|_, setting| !is_its(setting));
+        first.bundle.settings.extend(spec.bundle.settings.clone().into_iter().filter(|(_, setting)| is_its(setting)));
+        first.secrets.0.extend(spec.secrets.0.clone());
+    }
+    first
+}
+
 fn encryption_file(bundle: &Bundle) -> Option<&str> {
     bundle.settings.get(Bundle::ENCRYPTION)?.declared.as_str()
 }
 
 #[test]
 fn a_later_minor_gets_the_specs_flags_and_the_backups_keys() {
-    use kubeplumb_protocol::{Disruption, File, Probe, Setting};
+    use kubeplumb_protocol::{Disruption, File, Probe};
 
     let rendered = |version: &str, flag: &str, path: &str, keys: &str| {
         let setting = |(name, declared): (&str, &str)| {

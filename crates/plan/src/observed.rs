@@ -20,6 +20,8 @@ pub struct Observed {
     pub edited_add_ons: Vec<String>,
     /// For each of the spec's add-ons, how its objects differ from what was applied, or that kubeplumb did not make them.
     pub add_on_edits: BTreeMap<String, Vec<String>>,
+    /// kubeadm's add-ons that are not as the spec amends them, each with whether a person has made them so.
+    pub unamended: Vec<(&'static str, bool)>,
     /// By node.
     pub etcd_images: BTreeMap<String, String>,
     /// The version and the fixed settings, as the cluster's state has them.

@@ -21,6 +21,8 @@ pub struct Plan {
     /// The add-ons that it applies or removes.
     #[serde(rename = "addons")]
     pub add_ons: BTreeSet<String>,
+    /// Add-ons' objects that may hold data, and that it deletes.
+    pub deletions: BTreeSet<String>,
     /// Objects of add-ons that were edited or made by hand, and are replaced.
     pub overwrites: Vec<String>,
     /// kubeplumb's own objects in the API that are missing or changed, and are put back.
@@ -90,6 +92,7 @@ impl Plan {
             && self.agents.direct.is_empty()
             && self.machines.is_empty()
             && self.add_ons.is_empty()
+            && self.observed.unamended.is_empty()
             && self.reinstalls.is_empty()
             && !self.changes_cloud
     }
@@ -115,6 +118,7 @@ impl Plan {
     /// What takes --allow-delete or --overwrite-drift.
     pub fn losses(&self) -> BTreeSet<String> {
         let deletions = self.machines_to(Action::Delete).map(|machine| format!("delete {}", machine.name));
+        let deletions = deletions.chain(self.deletions.iter().map(|object| format!("delete {object}")));
         deletions.chain(self.edits().into_iter().map(|edit| format!("replace {edit}"))).collect()
     }
 

@@ -21,7 +21,7 @@ pub fn plan(spec: Option<&Spec>, desired: Desired, observed: Observed) -> Result
         observed,
         ..Plan::default()
     };
-    plan.add_add_ons();
+    plan.add_add_ons(spec.is_none());
     plan.add_settings();
     if let Some(spec) = spec {
         if plan.has_hosts && plan.observed.machines.is_none() {

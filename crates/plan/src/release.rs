@@ -40,6 +40,7 @@ impl Plan {
             fixed: self.desired.fixed.clone(),
             groups: references(&self.desired.groups),
             add_ons: references(&self.desired.add_ons),
+            amendments: self.desired.amendments.clone(),
             strategy: self.desired.strategy,
             gates: self.desired.gates.clone(),
             repairs: self.repairs.iter().map(|planned| (planned.node.clone(), planned.repair.clone())).collect(),

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use kubeplumb_cluster::{Proof, ReleaseHistory};
+use kubeplumb_protocol::change::differing;
 use kubeplumb_protocol::{Budget, Bundle, BundleRef, DriftKind, Gates, Reader, Repair, RolloutStrategy, Signer};
 use kubeplumb_spec::Spec;
 
@@ -17,6 +18,10 @@ impl Plan {
         let Snapshot { nodes, history } = snapshot;
         let mut changes = cluster_changes(history, desired);
         changes.append(&mut self.changes);
+        let dns = history.newest().map(|release| release.amendments.dns_settings()).unwrap_or_default();
+        for (name, from, to) in differing(&dns, &desired.amendments.dns_settings()) {
+            changes.extend(Change::of_cluster(name, from.cloned(), to.cloned()));
+        }
         let mut warnings =
             Vec::from_iter(history.refusal.iter().map(|why| format!("{why}; a new release replaces it")));
         for (group, rendered) in &desired.groups {
@@ -62,12 +67,14 @@ impl Plan {
             (release.groups == references(&desired.groups) || is_partial && changes.is_empty())
                 && (release.strategy, &release.gates) == (desired.strategy, &desired.gates)
                 && (release.add_ons == references(&desired.add_ons) || desired.lacks_secrets && self.add_ons.is_empty())
+                && release.amendments == desired.amendments
                 && release.format >= release_format(snapshot)
                 && *self.signers() == history.trust.signers
         });
         self.publishes = !is_published
             || self.release > history.trust.sequence
             || was_tampered_with
+            || desired.rewrites_secrets
             || halt.is_some()
             || !self.observed.edited_add_ons.is_empty()
             || !self.repairs.is_empty();

@@ -57,6 +57,8 @@ pub enum Step {
     AwaitWorkers,
     /// Awaits their readiness too, and puts back one that does not get there.
     ApplyAddOns,
+    /// The same for the spec's changes to kube-proxy and CoreDNS.
+    Amend,
     PruneArtifacts,
     Verify,
 }
@@ -90,7 +92,7 @@ impl Step {
             ReplaceAgents(_) | UpgradeAgents(_) => "replacing kubeplumb on the nodes",
             SendApiServers(_) => "trying the nodes that are down",
             RewriteSecrets => "rewriting the Secrets",
-            ApplyAddOns => "waiting for the add-ons",
+            ApplyAddOns | Amend => "waiting for the add-ons",
             RehearseUpgrade(_) | Backup => "preparing the upgrade",
             AwaitRollout(_) => "waiting for the rollout",
             Retire { .. } | DeleteMachine { .. } => "removing nodes",

@@ -70,6 +70,7 @@ impl Plan {
         add(!joining.is_empty(), &[Join(joining)]);
         add(has_groups && acts, &[UploadArtifacts { except: Vec::new() }, EnsureGroups, AwaitWorkers]);
         add(!self.add_ons.is_empty(), &[ApplyAddOns]);
+        add(!self.observed.unamended.is_empty(), &[Amend]);
         add(true, &self.removals(false, |machine| !self.is_lost(machine) && !self.is_in_the_way(machine)));
         add(has_groups && acts, &[EnsureGroups, PruneArtifacts]);
         add(is_unrecorded || !self.machines.is_empty() || has_groups && acts, &[ShareState]);

@@ -1,6 +1,7 @@
 //! What the command line, the controller and the nodes store and send to each other.
 
 pub mod add_on;
+mod amendments;
 mod bundle;
 pub mod change;
 pub mod cloud;
@@ -26,6 +27,7 @@ mod signing;
 mod trust;
 pub mod version;
 
+pub use amendments::Amendments;
 pub use bundle::{Bundle, BundleRef, Content, File, Taint, base64_text};
 pub use digest::{file_digest, sha256};
 pub use envelope::{Envelope, Signed};

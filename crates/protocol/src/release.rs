@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use crate::Amendments;
 use crate::format::Document;
 use crate::{Bundle, BundleRef, Gates, Repair};
 use anyhow::Result;
@@ -30,6 +31,8 @@ pub struct Release {
     pub gates: Gates,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub add_ons: BTreeMap<String, BundleRef>,
+    #[serde(default, skip_serializing_if = "Amendments::is_empty")]
+    pub amendments: Amendments,
     /// By name. Only a node that is behind one of these needs it.
     pub programs: BTreeMap<String, Program>,
     /// By node.

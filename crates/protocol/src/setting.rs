@@ -77,6 +77,9 @@ pub enum Probe {
         name: String,
     },
     KubeProxy,
+    KubeProxyField {
+        path: Vec<String>,
+    },
     /// Of the kubelet and the control plane's programs.
     Version,
     CertificateValidity {
@@ -98,9 +101,16 @@ pub enum Probe {
 }
 
 impl Probe {
-    /// The controller sets these, after the node has taken the rest of its bundle.
+    /// The controller or the command line sets these, after the node has taken the rest of its bundle.
     pub fn is_set_by_controller(&self) -> bool {
-        matches!(self, Self::Label { .. } | Self::Taint { .. } | Self::CloudController(_) | Self::AddOn { .. })
+        matches!(
+            self,
+            Self::Label { .. }
+                | Self::Taint { .. }
+                | Self::CloudController(_)
+                | Self::AddOn { .. }
+                | Self::KubeProxyField { .. }
+        )
     }
 }
 

@@ -6,7 +6,7 @@ use kubeplumb_protocol::{Bundle, Component, Disruption, Probe, Reader};
 use kubeplumb_spec::{CONTROL_PLANE_GROUP, Proxy, Spec};
 
 use crate::Facts;
-use crate::draft::Draft;
+use crate::draft::{Draft, leaves};
 use crate::escape::unit_word;
 
 pub fn render(draft: &mut Draft, spec: &Spec, facts: &Facts) {
@@ -16,6 +16,9 @@ pub fn render(draft: &mut Draft, spec: &Spec, facts: &Facts) {
     (version.readers, version.disruption) = (readers, Disruption::Drain { state_files: Vec::new() });
     if spec.declared.contains_key("network.kubeProxy") {
         draft.declare("network.kubeProxy", spec.network.kube_proxy, Probe::KubeProxy);
+    }
+    for (path, value) in leaves(&spec.network.kube_proxy_fields) {
+        draft.declare(format!("network.kubeProxy.{}", path.join(".")), value.clone(), Probe::KubeProxyField { path });
     }
     if spec.declared.contains_key("network.dns.domain") {
         let probe = Probe::KubeletField { path: vec!["clusterDomain".into()], omits_zero: false };

@@ -135,6 +135,11 @@ pub struct Network {
     pub kube_proxy: bool,
     pub node_mask: u8,
     pub dns_domain: String,
+    /// KubeProxyConfiguration fields.
+    pub kube_proxy_fields: Map<String, Value>,
+    pub dns_replicas: Option<u32>,
+    pub dns_upstreams: Vec<String>,
+    pub dns_zones: BTreeMap<String, Vec<String>>,
 }
 
 impl Network {

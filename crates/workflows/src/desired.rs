@@ -10,6 +10,7 @@ use kubeplumb_infra::{Layout, NO_ENDPOINT_YET};
 use kubeplumb_plan::encryption::{Stage, next_stage};
 use kubeplumb_plan::version::newest_running;
 use kubeplumb_plan::{Desired, ENDPOINT, InvalidSpec, PROVIDER, Snapshot, VERSION, diagnosis};
+use kubeplumb_protocol::Amendments;
 use kubeplumb_protocol::encryption::{self, Encryption};
 use kubeplumb_protocol::image_archive::archive_images;
 use kubeplumb_protocol::{Budget, Component, Gates, RolloutStrategy, file_digest};
@@ -65,6 +66,12 @@ pub(crate) fn render(spec: &Spec, version: &str, endpoint: &str, Private { salt,
             urls: spec.rollout.urls.clone(),
         },
         signers: spec.signers.as_ref().map(|keys| keys.iter().map(|key| key.parse()).collect()).transpose()?,
+        amendments: Amendments {
+            kube_proxy: spec.network.kube_proxy_fields.clone(),
+            dns_replicas: spec.network.dns_replicas,
+            dns_upstreams: spec.network.dns_upstreams.clone(),
+            dns_zones: spec.network.dns_zones.clone(),
+        },
         awaits_cloud,
         lacks_secrets: salt.is_empty(),
         ..Desired::default()

@@ -9,6 +9,7 @@ use kubeplumb_cluster::{SignedRelease, store};
 use kubeplumb_plan::version::newest_running;
 use kubeplumb_plan::{Desired, etcd};
 use kubeplumb_protocol::change::differing;
+use kubeplumb_protocol::encryption::Encryption;
 use kubeplumb_protocol::{Bundle, BundleRef, Release};
 use kubeplumb_render::Rendered;
 use serde::Serialize;
@@ -38,7 +39,7 @@ pub fn list(cluster: &ClusterHandle) -> Result<Vec<Past>> {
         author: release.author.clone(),
         signer: signed.signer().map(|signer| signer.fingerprint()),
         summary: release.summary.clone(),
-        failed: history.rollout.failed.contains(&release.sequence),
+        failed: history.has_failed(release.sequence),
     };
     Ok(history.releases.iter().map(past).collect())
 }
@@ -62,7 +63,7 @@ pub fn plan_rollback(cluster: &ClusterHandle, to: Option<u64>) -> Result<(u64, P
         .with_context(|| format!("no release is for Kubernetes {version}; run `apply`"))?;
 
     let is_candidate = |release: &&Release| {
-        !history.rollout.failed.contains(&release.sequence)
+        !history.has_failed(release.sequence)
             && changes_anything(release, newest, version, |reference| history.bundle(reference).ok())
     };
     let target = match to {
@@ -78,6 +79,12 @@ pub fn plan_rollback(cluster: &ClusterHandle, to: Option<u64>) -> Result<(u64, P
         let bundle = history.bundle(target.groups.get(group).unwrap_or(reference))?;
         let secrets = api.call(async |client| store::secrets(client, &bundle).await)?;
         let running = history.bundle(reference)?;
+        let mut reports = snapshot.reports().map(|report| &report.encryption).filter(|_| bundle.is_control_plane());
+        anyhow::ensure!(
+            !reports.any(|now| now.has_own_key() && now.file != Encryption::of(&bundle).file),
+            "release {} had other Secrets' encryption, which changes only by `encryptSecrets`: put its settings in the spec, and apply",
+            target.sequence
+        );
         cloud::check_rollback(&running, &bundle)?;
         let bundle = kubeplumb_render::at_version_of(&running, bundle);
         let lost = bundle.files.iter().find(|(_, file)| secrets.bytes(&file.content).is_none());
@@ -91,7 +98,15 @@ pub fn plan_rollback(cluster: &ClusterHandle, to: Option<u64>) -> Result<(u64, P
     let (fixed, programs) = (present.fixed.clone(), present.programs.clone());
     let stored = |(name, reference): (&String, _)| Ok((name.clone(), add_ons::stored(&api, history, reference)?));
     let add_ons = target.add_ons.iter().map(stored).collect::<Result<_>>()?;
-    let desired = Desired { groups, add_ons, fixed, programs, strategy: newest.strategy, ..Desired::default() };
+    let desired = Desired {
+        groups,
+        add_ons,
+        amendments: target.amendments.clone(),
+        fixed,
+        programs,
+        strategy: newest.strategy,
+        ..Desired::default()
+    };
     let mut observed = observe::running(cluster, &api, &desired, &snapshot, &[], Evidence::Challenge)?;
     observed.add_on_edits = add_ons::survey::edits(&api, None, &desired, &observed.snapshot)?;
     let mut plan = kubeplumb_plan::plan(None, desired, observed)?;
@@ -106,7 +121,7 @@ fn changes_anything(
     running: &str,
     bundle: impl Fn(&BundleRef) -> Option<Bundle>,
 ) -> bool {
-    if past.add_ons != newest.add_ons {
+    if (&past.add_ons, &past.amendments) != (&newest.add_ons, &newest.amendments) {
         return true;
     }
     // It calls off an upgrade that reached no node.

@@ -4,6 +4,7 @@
 
 mod add_ons;
 pub mod adoption;
+mod amendments;
 mod api;
 pub mod apply;
 pub mod backup;

@@ -19,6 +19,7 @@ use kubeplumb_protocol::random_hex;
 use kubeplumb_spec::{Group, Spec, end_of_life_warning};
 
 use crate::add_ons;
+use crate::amendments;
 use crate::api::Api;
 use crate::cloud::user_data;
 use crate::desired::{self, Private};
@@ -204,6 +205,9 @@ pub(crate) fn running(
     if !desired.lacks_secrets && desired.groups.values().any(|group| group.bundle.platform().is_some()) {
         edited_add_ons = api.call(async |client| cloud_add_ons::edits(client, &snapshot.history).await)?;
     }
+    let compared =
+        api.call(async |client| amendments::compare(client, &desired.amendments, &snapshot.history).await)?;
+    let unamended = compared.iter().filter(|it| it.is_due()).map(|it| (it.part.name(), it.is_edited)).collect();
     let recorded = cluster.home.record()?.map(|record| record.fixed);
     Ok(Observed {
         snapshot,
@@ -211,6 +215,7 @@ pub(crate) fn running(
         faults,
         missing_objects,
         edited_add_ons,
+        unamended,
         etcd_images,
         recorded,
         ..Observed::default()

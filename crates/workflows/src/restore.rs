@@ -112,6 +112,7 @@ impl<'a> Restoration<'a> {
             host.call(&RehearseRestore {
                 identity: machine.identity(),
                 bundle: first.bundle.clone(),
+                secrets: first.secrets.clone(),
                 files: contents.files.keys().cloned().collect(),
                 programs: programs.clone(),
                 snapshot: snapshot.map(|file| file.digest),

@@ -53,6 +53,11 @@ impl SavedPlan {
                 shown["to"] = "(secret)".into();
             }
         }
+        // A chart's diff may hold what it draws at random. `bundles` stands for it.
+        let shown_changes = shown["changes"].as_array_mut().into_iter().flatten();
+        shown_changes
+            .filter(|it| it["setting"].as_str().is_some_and(|it| it.starts_with("addons.")))
+            .for_each(|it| drop(it["diff"].take()));
         let mut bundles = BTreeMap::new();
         for (group, rendered) in plan.desired.groups.iter().filter(|_| cluster.is_some()) {
             bundles.insert(group.clone(), rendered.bundle.reference().digest);

@@ -20,6 +20,8 @@ use crate::{ClusterHandle, desired, workloads};
 
 /// Stands for the node in a row about the cloud or its add-ons.
 pub const NO_NODE: &str = "(cloud)";
+/// The same for the spec's add-ons, and CoreDNS.
+pub const CLUSTER: &str = "(cluster)";
 
 #[derive(Debug, Default, Serialize)]
 pub struct Verification {

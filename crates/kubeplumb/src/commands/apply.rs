@@ -34,7 +34,7 @@ pub struct Args {
 pub struct Permissions {
     #[command(flatten)]
     pub flags: ConsentFlags,
-    /// Allow nodes and their machines to be removed
+    /// Allow nodes, their machines, and add-ons' objects that may hold data to be removed
     #[arg(long)]
     pub allow_delete: bool,
 }
@@ -158,13 +158,17 @@ impl Permissions {
     ) -> Result<Exit> {
         show(&proposal.plan, context);
         self.check_deletions(proposal.plan.machines.iter())?;
+        self.check_allowed(proposal.plan.deletions.iter().map(String::as_str).collect())?;
         expected.check(proposal.plan.release)?;
         self.flags.carry_out(proposal, (cluster, Some(spec)), started, context)
     }
 
     pub fn check_deletions<'a>(&self, machines: impl Iterator<Item = &'a MachineChange>) -> Result<()> {
         let deletions = machines.filter(|machine| machine.action == Action::Delete);
-        let names: Vec<&str> = deletions.map(|machine| machine.name.as_str()).collect();
+        self.check_allowed(deletions.map(|machine| machine.name.as_str()).collect())
+    }
+
+    fn check_allowed(&self, names: Vec<&str>) -> Result<()> {
         ensure!(names.is_empty() || self.allow_delete, "this would delete {}: pass --allow-delete", names.join(", "));
         Ok(())
     }

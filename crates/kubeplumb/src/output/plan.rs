@@ -58,11 +58,7 @@ pub fn describe(plan: &Plan) -> String {
             )
         }
         Plan { publishes: true, .. } => format!("This publishes release {}.\n", plan.release + 1),
-        _ if plan.add_ons.is_empty()
-            && plan.machines.is_empty()
-            && plan.changes.is_empty()
-            && plan.reinstalls.is_empty() =>
-        {
+        _ if plan.is_empty() && plan.changes.is_empty() => {
             format!("No changes to release {}.\n", plan.release)
         }
         _ => format!("The cluster stays at release {}.\n", plan.release),

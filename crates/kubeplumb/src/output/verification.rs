@@ -3,7 +3,7 @@ use std::collections::BTreeSet;
 use console::{StyledObject, style};
 use kubeplumb_protocol::{Verdict, plain};
 use kubeplumb_workflows::apply::Outcome;
-use kubeplumb_workflows::verify::{NO_NODE, Row, Verification};
+use kubeplumb_workflows::verify::{CLUSTER, NO_NODE, Row, Verification};
 
 use super::{alike, count, table};
 
@@ -45,7 +45,8 @@ pub fn describe(verification: &Verification, all: bool) -> String {
 }
 
 fn tally(verification: &Verification) -> String {
-    let nodes = verification.settings.iter().map(|row| &row.node).filter(|node| *node != NO_NODE);
+    let nodes =
+        verification.settings.iter().map(|row| &row.node).filter(|node| ![NO_NODE, CLUSTER].contains(&node.as_str()));
     let nodes = count(BTreeSet::from_iter(nodes).len(), "node");
     let settings = count(verification.settings.iter().filter(|row| !row.is_excused).count(), "setting");
     match verification.failing().count() {

@@ -66,21 +66,26 @@ pub fn objects_are_planned_applied_in_order_watched_and_pruned(cluster: &mut Clu
     objects.remove(0);
     as_viewer(shop(cluster, &objects)).says("+  colour: blue").says("- addons.shop.Goose one");
     cluster.run(&["plan", "--out", "plan.json"]).exits(0);
-    cluster.run(&["apply", "--plan", "plan.json"]).exits(0);
+    cluster.run(&["apply", "--plan", "plan.json"]).exits(2).says("would delete addons.shop.Goose one");
+    cluster.run(&["apply", "--plan", "plan.json", "--allow-delete"]).exits(0);
     assert!(colour(cluster, "a") == "blue" && !has(cluster, "goose/one"));
     cluster.run(&["rollback", "--yes"]).exits(0);
     assert!(colour(cluster, "a") == "red" && has(cluster, "goose/one"));
-    cluster.apply(&[]).exits(0);
+    cluster.apply(&["--allow-delete"]).exits(0);
 
     cluster.kubectl(&["-n", "shop", "patch", "cm", "a", "-p", r#"{"data": {"colour": "green"}}"#]);
     cluster.kubectl(&["-n", "shop", "delete", "secret", "login"]);
-    cluster.run(&["verify"]).exits(1).says("ConfigMap shop/a at .data.colour was edited").says("Secret login was deleted");
+    cluster
+        .run(&["verify"])
+        .exits(1)
+        .says("ConfigMap shop/a at .data.colour was edited")
+        .says("Secret login was deleted");
     cluster.apply(&[]).exits(2).says("--overwrite-drift");
     assert_eq!(colour(cluster, "a"), "green");
     cluster.apply(&["--overwrite-drift"]).exits(0);
     assert!(colour(cluster, "a") == "blue" && has(cluster, "secret/login"));
 
-    cluster.revert().apply(&[]).exits(0).says("geese.test.example stays");
+    cluster.revert().apply(&["--allow-delete"]).exits(0).says("geese.test.example stays");
     assert_eq!(
         ["deploy/web", "cm/a", "secret/login", "crd/geese.test.example"].map(|it| has(cluster, it)),
         [false, false, false, true]
@@ -113,7 +118,7 @@ pub fn one_that_is_not_ready_is_rolled_back_and_gives_back_what_it_took(cluster:
     let mut broken = web("web", "a");
     broken["spec"]["template"]["spec"]["containers"][0]["image"] = "kubeplumb.invalid/missing:1".into();
     cluster.change(json!({"rollout": {"timeout": "30s"}}));
-    shop(cluster, &[broken, settings("a", "blue"), settings("new", "blue"), settings("theirs", "blue")]);
+    shop(cluster, &[broken.clone(), settings("a", "blue"), settings("new", "blue"), settings("theirs", "blue")]);
     cluster.apply(&[]).exits(2).says("ConfigMap theirs is not from kubeplumb");
     cluster
         .apply(&["--overwrite-drift"])
@@ -123,6 +128,16 @@ pub fn one_that_is_not_ready_is_rolled_back_and_gives_back_what_it_took(cluster:
     assert!(colour(cluster, "a") == "red" && colour(cluster, "theirs") == "own" && !has(cluster, "cm/new"));
     assert!(!cluster.get(&["-n", "shop", "deploy", "web"])["spec"].to_string().contains("missing"));
 
+    assert!(cluster.run(&["history", "-o", "json"]).stdout.contains("\"failed\": true"));
+
+    let uid = |cluster: &Cluster| cluster.get(&["-n", "shop", "cm", "a"])["metadata"]["uid"].take();
+    let before = uid(cluster);
+    shop(cluster, &[broken, settings("a", "red")]);
+    let renamed = json!({"addons": {"shop": null, "store": {"manifests": ["shop"], "namespace": "shop"}}});
+    cluster.change(renamed).apply(&[]).exits(1).says("addons.store: Deployment");
+    assert!(uid(cluster) == before && has(cluster, "deploy/web"));
+
+    cluster.revert();
     shop(cluster, &[settings("theirs", "blue")]).apply(&["--overwrite-drift"]).exits(0);
     cluster.revert().apply(&[]).exits(0);
     assert_eq!(colour(cluster, "theirs"), "blue");
@@ -135,7 +150,7 @@ pub fn a_pod_network_that_is_ready_and_breaks_pods_is_rolled_back(cluster: &mut 
     crate::write_network(cluster, "ptp");
 }
 
-pub fn a_chart_is_rendered_again_only_when_its_inputs_change(cluster: &mut Cluster) {
+pub fn a_chart_keeps_what_it_drew_at_random(cluster: &mut Cluster) {
     cluster.write_chart();
     let chart = |object: Value| json!({"addons": {"shop": {"chart": "chart", "namespace": "shop", "values": {"object": object}}}});
     let drawn = |cluster: &Cluster| cluster.get(&["-n", "shop", "secret", "drawn"])["data"].take();
@@ -145,7 +160,7 @@ pub fn a_chart_is_rendered_again_only_when_its_inputs_change(cluster: &mut Clust
     assert_eq!(drawn(cluster), first);
     cluster.change(chart(settings("a", "blue"))).run(&["plan", "--out", "chart.json"]).exits(0);
     cluster.run(&["apply", "--plan", "chart.json"]).exits(0);
-    assert!(colour(cluster, "a") == "blue" && drawn(cluster) != first);
+    assert!(colour(cluster, "a") == "blue" && drawn(cluster) == first);
 
     fs::write(cluster.path("chart/templates/bad.yaml"), "\n{{ fail \"no good\" }}").unwrap();
     cluster.apply(&[]).exits(2).says("cluster.yaml:").says("bad.yaml:2").says("no good");

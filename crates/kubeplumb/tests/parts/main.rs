@@ -47,14 +47,15 @@ fn main() -> ExitCode {
     support::hosts::serve_as_helper().unwrap_or_else(|| {
         support::runner::run(
             create,
-            |cluster| drop(cluster.revert().apply(&[]).exits(0)),
+            |cluster| drop(cluster.revert().apply(&["--allow-delete"]).exits(0)),
             named![
                 add_ons::objects_are_planned_applied_in_order_watched_and_pruned,
                 add_ons::what_cannot_be_applied_is_refused_at_its_line,
                 add_ons::one_that_is_not_ready_is_rolled_back_and_gives_back_what_it_took,
                 add_ons::a_pod_network_that_is_ready_and_breaks_pods_is_rolled_back,
-                add_ons::a_chart_is_rendered_again_only_when_its_inputs_change,
+                add_ons::a_chart_keeps_what_it_drew_at_random,
                 settings::names_metrics_and_own_values_reach_a_running_cluster,
+                settings::kube_proxy_and_coredns_take_settings_and_lose_them_again,
                 settings::encryption_is_turned_on_by_one_apply_and_its_key_stays_out_of_etcd,
             ],
             named![

@@ -70,9 +70,10 @@ pub fn the_production_example_comes_up_and_outlives_its_first_host() {
         .exits(1);
 
     fs::write(cluster.path("wrong"), "wrong").unwrap();
+    fs::write(cluster.path("other.crt"), hosts.sh("cp1", "cat /etc/kubernetes/pki/ca.crt")).unwrap();
     for (settings, cause) in [
         (json!({"password": {"file": "wrong"}}), "refuses the username or the password"),
-        (json!({"ca": null}), "unknown authority"),
+        (json!({"ca": "other.crt"}), "unknown authority"),
     ] {
         cluster.change(registry(settings)).apply(&[]).exits(1).says(cause).says("nothing was changed");
         cluster.revert();

@@ -15,7 +15,6 @@ pub fn names_metrics_and_own_values_reach_a_running_cluster(cluster: &mut Cluste
     let open = json!({"flags": {"bind-address": "0.0.0.0"}});
     cluster.change_for_good(json!({"controlPlane": {
         "certSANs": ["api.corp.example"],
-        "kernelModules": ["nf_conntrack"],
         "kubelet": {"cgroupDriver": "systemd", "rotateCertificates": true, "clusterDNS": ["10.96.0.10"]},
         "controllerManager": open, "scheduler": open,
         "etcd": {"flags": {"listen-metrics-urls": "http://0.0.0.0:2381"}},
@@ -30,7 +29,6 @@ pub fn names_metrics_and_own_values_reach_a_running_cluster(cluster: &mut Cluste
     );
     assert_eq!(ask("-k https://$address:10257/healthz https://$address:10259/healthz"), "okok");
     assert!(ask("http://$address:2381/metrics").contains("etcd_server_has_leader 1"));
-    assert!(cluster.sh(NODE, "cat /etc/modules-load.d/kubeplumb-spec.conf").ends_with("\nnf_conntrack"));
 }
 
 pub fn encryption_is_turned_on_by_one_apply_and_its_key_stays_out_of_etcd(cluster: &mut Cluster) {
@@ -57,5 +55,33 @@ pub fn encryption_is_turned_on_by_one_apply_and_its_key_stays_out_of_etcd(cluste
     assert_eq!(key.len(), 44);
     cluster.try_sh(NODE, &format!("grep -rqF '{key}' /var/lib/etcd /var/lib/kubeplumb")).exits(1);
     cluster.revert().apply(&[]).exits(0).says("No changes");
-    cluster.run(&["verify"]).exits(0).says("and 0 plain Secrets");
+    cluster.run(&["verify", "--all"]).exits(0).says("and 0 plain Secrets");
+    cluster.run(&["rollback", "--to", "1", "--yes"]).exits(2).says("changes only by `encryptSecrets`");
+}
+
+pub fn kube_proxy_and_coredns_take_settings_and_lose_them_again(cluster: &mut Cluster) {
+    let mode = |cluster: &Cluster| cluster.sh(NODE, "curl -s 127.0.0.1:10249/proxyMode");
+    let count = "nft 'add table ip asked { chain in { type filter hook input priority 0; udp dport 5301 counter; udp dport 5302 counter; }; }'";
+    cluster.sh(NODE, count);
+    let address = cluster.sh(NODE, "hostname -I | cut -d' ' -f1");
+    let fields = json!({"mode": "nftables", "nftables": {"syncPeriod": "90s"}, "conntrack": {"tcpBeLiberal": true}});
+    let dns = json!({"replicas": 1, "upstreams": [format!("{address}:5301")], "zones": {"corp.example": [format!("{address}:5302")]}});
+    cluster.change(json!({"network": {"kubeProxy": fields, "dns": dns}})).apply(&[]).exits(0);
+    assert_eq!(mode(cluster), "nftables");
+    assert_eq!(cluster.get(&["-n", "kube-system", "deploy", "coredns"])["status"]["readyReplicas"], 1);
+    cluster.start_pod("asker", NODE);
+    for (name, port) in [("other.example.", 5301), ("a.corp.example.", 5302)] {
+        let is_asked = || !cluster.sh(NODE, "nft list table ip asked").contains(&format!("{port} counter packets 0 "));
+        assert!(!is_asked());
+        cluster.kubectl(&["exec", "asker", "--", "sh", "-c", &format!("timeout 2 nslookup -type=a {name} || true")]);
+        assert!(is_asked(), "{name}");
+    }
+    cluster.apply(&[]).exits(0).says("No changes");
+
+    let broken = json!({"rollout": {"timeout": "20s"}, "network": {"kubeProxy": {"nodePortAddresses": ["no range"]}}});
+    cluster.change(broken).apply(&[]).exits(1).says("kube-proxy: pod kube-proxy-").says("it was rolled back");
+    assert_eq!(mode(cluster), "nftables");
+    cluster.revert().apply(&[]).exits(0);
+    assert_eq!(mode(cluster), "iptables");
+    assert!(!cluster.kubectl(&["-n", "kube-system", "get", "cm", "coredns", "-o", "yaml"]).contains("forward"));
 }

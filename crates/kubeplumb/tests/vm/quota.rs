@@ -54,7 +54,8 @@ fn joins_with_its_data_volume(cluster: &mut Cluster, vm: &Vm) {
         "hosts": [format!("root@{}", vm::NAME)],
         "machine": {"dataVolume": vm::USED_DEVICE},
         "emptyDirQuota": {"perFSGroup": "16Mi"},
-        "sysctls": {"vm.swappiness": 17},
+        "kernelModules": ["ip_vs"],
+        "sysctls": {"vm.swappiness": 17, "net.ipv4.vs.expire_nodest_conn": 1},
         // The kubelet's own work on volumes waits this long.
         "kubelet": {"syncFrequency": "10s"},
         "kubeletFlags": {"housekeeping-interval": "1m"},
@@ -64,10 +65,10 @@ fn joins_with_its_data_volume(cluster: &mut Cluster, vm: &Vm) {
     change(cluster, settings).apply(&[]).exits(2).says("holds data, and is never formatted");
     answered(change(cluster, json!({"machine": {"dataVolume": vm::EMPTY_DEVICE}})), APPLY).exits(0);
     assert_eq!(vm.sh(&format!("head -c 8 {}", vm::USED_DEVICE)), "precious");
-    assert_eq!(vm.sh("sysctl -n vm.swappiness"), "17");
+    assert_eq!(vm.sh("sysctl -n vm.swappiness net.ipv4.vs.expire_nodest_conn"), "17\n1");
 
     let proof = answered(cluster, &["verify", "-o", "json"]).exits(1).json();
-    for setting in ["emptyDirQuota.perFSGroup", "machine.dataVolume", "sysctls.vm.swappiness"] {
+    for setting in ["emptyDirQuota.perFSGroup", "machine.dataVolume", "sysctls.vm.swappiness", "kernelModules.ip_vs"] {
         let row = proof["settings"].as_array().unwrap().iter().find(|row| row["setting"] == setting).unwrap();
         assert!(row["evidence"].as_str().unwrap().starts_with("enforced"), "{row}");
     }

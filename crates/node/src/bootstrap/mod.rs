@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use std::fs::File;
 
 use anyhow::{Context, Result};
+use kubeplumb_protocol::encryption;
 use kubeplumb_protocol::paths::{self, JOINED, PKI, STATE};
 use kubeplumb_protocol::request::{BootstrapData, Role, shared_paths};
 use kubeplumb_protocol::{Component, Reader, Repair, SecretValue};
@@ -66,6 +67,8 @@ pub fn write_ahead(data: &BootstrapData, live: &mut Live, progress: &dyn Fn(&str
 
 pub fn join(data: &BootstrapData, role: &Role, live: &mut Live, lock: &File, progress: &dyn Fn(&str)) -> Result<()> {
     let disk = Tree::node();
+    // An earlier attempt may have left another cluster's key.
+    [encryption::READING, encryption::WRITING].into_iter().try_for_each(|path| disk.remove(path))?;
     for (path, SecretValue(bytes)) in role.files() {
         disk.replace(path, &DiskFile::private(bytes.clone()))?;
     }

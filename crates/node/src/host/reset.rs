@@ -1,6 +1,7 @@
 //! Takes the node off a host. Packages, images and whatever kubeplumb did not make stay.
 
 use anyhow::Result;
+use kubeplumb_protocol::encryption;
 use kubeplumb_protocol::paths::{self, JOINED, PROGRAM, STATE};
 
 use super::{FLANNEL_FILES, UNITS, installed, run, volume};
@@ -27,6 +28,7 @@ pub fn reset() -> Result<()> {
         undo_kubeadm(applied.bundle.is_control_plane(), &disk)?;
     }
     etcd::discard_restored()?;
+    [encryption::READING, encryption::WRITING].into_iter().try_for_each(|path| disk.remove(path))?;
     remove_unit(crate::balancer::UNIT)?;
     quota::maintain(None)?;
     restore(&applied, &disk)?;

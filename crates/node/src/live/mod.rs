@@ -43,6 +43,8 @@ pub struct Live {
     answers: BTreeMap<(Reader, &'static str), Value>,
     versions: BTreeMap<Reader, (process::ProgramFile, String)>,
     may_read_configz: bool,
+    /// With its container's ID.
+    kube_proxy_config: (String, Value),
     /// The evidence that Secrets are stored as declared, with the API server's pid. Reading them all is costly.
     pub secrets_proof: Option<(i32, bool, String)>,
 }
@@ -59,6 +61,7 @@ impl Live {
             answers: BTreeMap::new(),
             versions: BTreeMap::new(),
             may_read_configz: false,
+            kube_proxy_config: Default::default(),
             secrets_proof: None,
         }
     }
@@ -111,6 +114,17 @@ impl Live {
             let page = live.runtime.block_on(http::kubelet_configz()).context("cannot read the kubelet's /configz")?;
             Ok(serde_json::from_str::<Value>(&page)?["kubeletconfig"].take())
         })
+    }
+
+    pub fn kube_proxy_config(&mut self) -> Result<&Value> {
+        let running =
+            self.cri.kube_proxy()?.into_iter().find(cri::Container::is_running).context("kube-proxy is not running")?;
+        if self.kube_proxy_config.0 != running.id {
+            let page = self.block_on(http::get_anonymously("http://127.0.0.1:10249", "/configz"));
+            let mut page: Value = serde_json::from_str(&page.context("cannot read kube-proxy's /configz")?)?;
+            self.kube_proxy_config = (running.id, page["kubeproxy.config.k8s.io"].take());
+        }
+        Ok(&self.kube_proxy_config.1)
     }
 
     /// For a node that may not yet read its own /configz, and has had it read by an admin.

@@ -29,5 +29,9 @@ pub fn is_loaded(name: &str) -> bool {
         let list = fs_err::read_to_string(format!("/lib/modules/{}/modules.builtin", release.trim()))?;
         std::io::Result::Ok(list.replace('-', "_").contains(&format!("/{name}.ko\n")))
     };
-    Path::new("/sys/module").join(&name).exists() || is_built_in().unwrap_or_default()
+    // A container has no /sys/module.
+    let is_listed = |list: String| list.lines().any(|line| line.split(' ').next() == Some(&name));
+    Path::new("/sys/module").join(&name).exists()
+        || fs_err::read_to_string("/proc/modules").is_ok_and(is_listed)
+        || is_built_in().unwrap_or_default()
 }

@@ -4,6 +4,7 @@ mod cloud;
 mod containerd;
 mod containerd_drift;
 mod drift;
+mod kube_proxy;
 mod probes;
 mod quota;
 mod secrets;

@@ -92,6 +92,7 @@ fn look(live: &mut Live, applied: &Applied, setting: &Setting) -> Result<Seen> {
             ensure!(runs || *declared == false, "kube-proxy is not running");
             Seen::exactly(declared, runs, "reported by containerd's CRI".into())
         }
+        Probe::KubeProxyField { path } => super::kube_proxy::field(live, declared, path)?,
         Probe::Version => version(live, declared, applied.bundle.is_control_plane())?,
         Probe::CertificateValidity { seconds } => {
             let expiry = certificates::served_expiry(live)?;

@@ -164,6 +164,7 @@ pub struct RehearseUpgrade {
 pub struct RehearseRestore {
     pub identity: Identity,
     pub bundle: Bundle,
+    pub secrets: Secrets,
     /// The paths of the keys that the backup brings.
     pub files: Vec<String>,
     pub programs: Staged,

@@ -7,7 +7,10 @@ use serde_json::{Value, json};
 
 use crate::{check, spec, try_render};
 
-const NOT_SETTINGS: [(&str, &str); 12] = [
+const NOT_SETTINGS: [(&str, &str); 15] = [
+    ("network.dns.replicas", "is read from the API"),
+    ("network.dns.upstreams", "is read from the API"),
+    ("network.dns.zones", "is read from the API"),
     ("addons", "each has a row of its own, from the API"),
     ("hardening", "stands for other keys' values"),
     ("apiVersion", "names the format"),
@@ -101,6 +104,7 @@ fn complete(key: &str, map: &mut Value) {
         "password" => map["username"] = "puller".into(),
         "ca" => map[key] = "tests/render/ca.crt".into(),
         "version" | "values" | "namespace" => map["chart"] = "chart".into(),
+        "ipvs" | "nftables" => map["mode"] = key.into(),
         "noProxy" => map["http"] = "http://proxy".into(),
         "gvisor" => map[key]["runtime_type"] = "io.containerd.runsc.v1".into(),
         "authorization-mode" => map[key] = "Node,RBAC".into(),
@@ -120,7 +124,7 @@ fn batches() -> Vec<(Vec<String>, Value)> {
     let schema = kubeplumb_spec::schema();
     let mut batches = BTreeMap::<_, (Vec<String>, Value)>::new();
     for Sample { path, document, choices } in samples(&schema, &schema) {
-        let many = ["kubelet", "kubeletFlags", "flags"];
+        let many = ["kubelet", "kubeletFlags", "flags", "featureGates"];
         let shared = path.iter().position(|key| many.contains(&key.as_str())).map_or(path.len(), |index| index + 1);
         let in_group = match path[0].as_str() {
             "nodeGroups" => 2,

@@ -35,7 +35,7 @@ pub fn shape(target: Target) -> Shape {
         .required("name", Shape::Text(&NAME), "The cluster's name.")
         .required("kubernetes", Shape::Text(&VERSION), "A minor alone keeps the patch that the cluster runs.")
         .described("provider", provider::shape(), "Where the nodes run.")
-        .described("network", network::shape(), "Address ranges and the pod network.")
+        .described("network", network::shape(target), "Address ranges and the pod network.")
         .described("proxy", proxy::shape(), "The HTTP proxy through which containerd pulls images.")
         .described("images", images::shape(), "Images for the nodes.")
         .described("binaries", binaries::shape(), "Where the Kubernetes binaries come from.")

@@ -14,6 +14,7 @@ mod groups;
 pub mod hardening;
 pub mod hosts;
 mod images;
+mod kube_proxy;
 pub mod kubelet;
 mod labels;
 mod machine;

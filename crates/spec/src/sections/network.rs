@@ -1,11 +1,14 @@
+use std::net::{IpAddr, SocketAddr};
 use std::ops::RangeInclusive;
 
 use ipnet::Ipv4Net;
 
+use super::kube_proxy;
 use super::provider::foreign;
 use crate::findings::{Findings, Problem};
 use crate::formats::{Format, is_dns_name};
 use crate::shape::{Record, Shape};
+use crate::target::Target;
 use crate::tree::Item;
 use crate::{Network, Plugin, Provider};
 
@@ -28,7 +31,19 @@ pub const NODE_RANGE: Format = Format::new("an IPv4 range", NODE_DEFAULT, is_ran
 
 const DOMAIN: Format = Format::new("a lower-case DNS name", Network::DNS_DOMAIN, is_dns_name);
 
-pub fn shape() -> Record {
+const ZONE: Format = Format::new("a lower-case DNS name", "corp.example", is_dns_name);
+const SERVER: Format = Format::new("an IP address, with or without a port", "192.0.2.53", |text| {
+    text.parse::<IpAddr>().is_ok() || text.parse::<SocketAddr>().is_ok()
+});
+
+pub fn shape(target: Target) -> Record {
+    let servers = || Shape::one_or_list(Shape::Text(&SERVER));
+    let dns = Record::new("a key of `network.dns`")
+        .described("domain", Shape::Text(&DOMAIN), "How Services' names end.")
+        .described("replicas", Shape::Integer { min: 1, max: 1000 }, "How many pods CoreDNS has.")
+        .described("upstreams", servers(), "Where other names are asked for. Each node's resolvers by default.")
+        .described("zones", Shape::map(&ZONE, servers()), "Domains with servers of their own.");
+    let kube_proxy = Shape::Either(vec![Shape::Bool, kube_proxy::shape(target).into()]);
     Record::new("a key of `network`")
         .described("podCIDR", Shape::Text(&POD_RANGE), "Pods' addresses.")
         .described("serviceCIDR", Shape::Text(&SERVICE_RANGE), "Services' addresses.")
@@ -38,11 +53,8 @@ pub fn shape() -> Record {
             "By default `builtin` for `local`, and `flannel` elsewhere. With `none` you bring your own.",
         )
         .described("nodeMask", Shape::Integer { min: 16, max: 28 }, "The size of each node's pod range. 24 by default.")
-        .key(
-            "dns",
-            Record::new("a key of `network.dns`").described("domain", Shape::Text(&DOMAIN), "How Services' names end."),
-        )
-        .described("kubeProxy", Shape::Bool, "Whether kube-proxy runs. On by default.")
+        .key("dns", dns)
+        .described("kubeProxy", kube_proxy, "Whether kube-proxy runs, or KubeProxyConfiguration fields.")
 }
 
 /// `nodes` is the most that the spec can come to have.
@@ -109,7 +121,35 @@ pub fn read(spec: &Item, provider: &Provider, nodes: u32, findings: &mut Finding
     };
     let kube_proxy = network.and_then(|network| network.bool_of("kubeProxy")).unwrap_or(true);
     let dns_domain = written("dns").and_then(|dns| dns.text_of("domain")).unwrap_or(Network::DNS_DOMAIN).into();
-    Network { pod_cidr, service_cidr, plugin, kube_proxy, node_mask, dns_domain }
+    written("kubeProxy").into_iter().for_each(|fields| kube_proxy::check_modes(fields, findings));
+    let mut servers = |item: &Item| {
+        if !(1..=15).contains(&item.items().len()) || item.is_map() {
+            findings.error(
+                "invalid-value",
+                &item.at,
+                "CoreDNS takes from 1 to 15 servers",
+                "list that many, or remove the key",
+            );
+        }
+        item.texts().map(String::from).collect()
+    };
+    let dns = |key| written("dns")?.get(key);
+    Network {
+        pod_cidr,
+        service_cidr,
+        plugin,
+        kube_proxy,
+        node_mask,
+        dns_domain,
+        kube_proxy_fields: written("kubeProxy").map(Item::to_object).unwrap_or_default(),
+        dns_replicas: written("dns").and_then(|dns| dns.number_of("replicas")),
+        dns_upstreams: dns("upstreams").map(&mut servers).unwrap_or_default(),
+        dns_zones: dns("zones")
+            .into_iter()
+            .flat_map(Item::entries)
+            .map(|(zone, item)| (zone.into(), servers(item)))
+            .collect(),
+    }
 }
 
 pub fn is_range(text: &str) -> bool {

@@ -34,19 +34,16 @@ pub fn render(
             AddOnSource::Manifests(paths) => (manifests::read(paths)?, None),
             AddOnSource::Chart(chart) => {
                 let inputs = Some(chart::digest(chart, wanted, version, salt)?);
-                let published =
-                    cluster.and_then(|(api, history)| stored(api, history, history.newest()?.add_ons.get(name)?).ok());
-                match published
-                    .map(|it| AddOn::unpack(&it.bundle, &it.secrets))
-                    .transpose()?
-                    .filter(|it| it.inputs == inputs)
-                {
-                    Some(same) => (
-                        same.objects.into_iter().map(|value| Sourced { value, at: wanted.at.clone() }).collect(),
-                        inputs,
-                    ),
-                    None => (chart::render(name, chart, wanted, version)?, inputs),
-                }
+                let (ready, newest) = earlier_versions(name, cluster.filter(|_| !salt.is_empty()))?;
+                let objects = match [&ready, &newest].into_iter().flatten().find(|it| it.inputs == inputs) {
+                    Some(same) => same.objects.clone(),
+                    None => chart::render_after(
+                        ready.as_ref().or(newest.as_ref()),
+                        || chart::render(name, chart, wanted, version),
+                        wanted,
+                    )?,
+                };
+                (objects.into_iter().map(|value| Sourced { value, at: wanted.at.clone() }).collect(), inputs)
             }
         };
         anyhow::Ok((objects, inputs))
@@ -64,6 +61,15 @@ pub fn render(
         add_ons.insert(name.clone(), Rendered { bundle, secrets });
     }
     Ok(add_ons)
+}
+
+/// The one that last became ready, and the one that was last published.
+fn earlier_versions(name: &str, cluster: Option<(&Api, &ReleaseHistory)>) -> Result<(Option<AddOn>, Option<AddOn>)> {
+    let Some((api, history)) = cluster else { return Ok((None, None)) };
+    let (ready, newest) =
+        (history.ready_add_on(name), history.releases.iter().find_map(|it| it.release.add_ons.get(name)));
+    let open = |reference| stored(api, history, reference).and_then(|it| survey::unpack(&it));
+    Ok((ready.map(open).transpose()?, newest.filter(|it| Some(*it) != ready).map(open).transpose()?))
 }
 
 /// Needs neither helm nor the network.

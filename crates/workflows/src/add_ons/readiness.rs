@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 /// How many pods it still lacks, or 1 for another kind that is not ready. A DaemonSet is not owed those on the nodes
-/// that are `down`.
+/// that are `down`, as long as one runs.
 pub fn shortfall(object: &Value, down: u64) -> u64 {
     let (spec, status) = (&object["spec"], &object["status"]);
     let count = |key: &str| status[key].as_u64().unwrap_or_default();
@@ -25,11 +25,8 @@ pub fn shortfall(object: &Value, down: u64) -> u64 {
         }
         (Some("apps/v1"), "StatefulSet") => return pods(replicas, "updatedReplicas", "availableReplicas"),
         (Some("apps/v1"), "DaemonSet") => {
-            return pods(
-                count("desiredNumberScheduled").saturating_sub(down),
-                "updatedNumberScheduled",
-                "numberAvailable",
-            );
+            let desired = count("desiredNumberScheduled");
+            return pods(desired.saturating_sub(down).max(desired.min(1)), "updatedNumberScheduled", "numberAvailable");
         }
         (Some("batch/v1"), "Job") => condition("Complete") == Some(true),
         (Some("v1"), "Pod") => condition("Ready") == Some(true) || status["phase"] == "Succeeded",

@@ -36,7 +36,9 @@ pub fn standings(
 ) -> Result<BTreeMap<String, Standing>> {
     let mut applied = BTreeMap::new();
     for (name, wanted) in desired.add_ons.iter().filter(|_| !desired.lacks_secrets) {
-        let Some(ready) = history.ready_add_on(name).filter(|_| !history.add_ons.0[name].is_changing) else { continue };
+        let Some(ready) = history.ready_add_on(name).filter(|_| !history.add_ons.applied[name].is_changing) else {
+            continue;
+        };
         let version = if *ready == wanted.bundle.reference() {
             unpack(wanted)
         } else {
@@ -58,8 +60,10 @@ pub fn standings(
                     standing.edits.extend((!ends_by_itself).then(|| format!("{} was deleted", title(written))));
                     continue;
                 };
-                let edits =
-                    object.differences(live).into_iter().filter(|it| !history.add_ons.0[*name].altered.contains(it));
+                let edits = object
+                    .differences(live)
+                    .into_iter()
+                    .filter(|it| !history.add_ons.applied[*name].altered.contains(it));
                 standing.edits.extend(edits.map(|field| format!("{field} was edited")));
                 standing
                     .unready
@@ -84,6 +88,9 @@ pub fn edits(
         |(name, it): &(&String, &Rendered)| snapshot.history.ready_add_on(name) != Some(&it.bundle.reference());
     let changed = desired.add_ons.iter().filter(|_| !desired.lacks_secrets).filter(is_new);
     let changed: BTreeMap<_, _> = changed.map(|(name, it)| Ok((name, unpack(it)?))).collect::<Result<_>>()?;
+    if let Some(spec) = spec.filter(|_| !changed.is_empty()) {
+        check_shared(api, spec, desired)?;
+    }
     for (name, add_on) in &changed {
         let tried = api.retry(async |client| try_out(client, name, add_on).await)?;
         for (index, (written, tried)) in add_on.objects.iter().zip(tried).enumerate() {
@@ -110,6 +117,22 @@ pub fn edits(
         }
     }
     Ok(edits)
+}
+
+/// Only the API can tell that two add-ons with namespaces of their own have the same object outside any.
+fn check_shared(api: &Api, spec: &Spec, desired: &Desired) -> Result<()> {
+    let all: BTreeMap<_, _> =
+        desired.add_ons.iter().map(|(name, it)| Ok((name, unpack(it)?))).collect::<Result<_>>()?;
+    let (kinds, mut owners) = (api.retry(async |client| Kinds::of(client, all.values()).await)?, BTreeMap::new());
+    for (name, add_on) in &all {
+        for (index, object) in kinds.resolve(name, add_on).into_iter().enumerate() {
+            if let Some(other) = object.and_then(|object| owners.insert(object.id, name)) {
+                let message = format!("{} is also in the add-on `{other}`", title(&add_on.objects[index]));
+                Err(refusal(&location(spec, name, index), message, "keep one of the two"))?;
+            }
+        }
+    }
+    Ok(())
 }
 
 enum Tried {

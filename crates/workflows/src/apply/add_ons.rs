@@ -6,7 +6,7 @@ use anyhow::Result;
 use kube::api::DeleteParams;
 use kubeplumb_cluster::add_on_record::AppliedAddOn;
 use kubeplumb_cluster::{NodeInfo, ReleaseHistory, list_nodes};
-use kubeplumb_plan::add_ons::NEVER_DELETED;
+
 use kubeplumb_protocol::add_on::AddOn;
 use kubeplumb_protocol::{Secrets, TrialOutcome};
 
@@ -23,7 +23,7 @@ impl Running<'_> {
         let &Self { plan, api, progress, .. } = self;
         let history = api.snapshot()?.history;
         let mut record = history.add_ons.clone();
-        plan.add_ons.iter().for_each(|name| record.0.entry(name.clone()).or_default().is_changing = true);
+        plan.add_ons.iter().for_each(|name| record.applied.entry(name.clone()).or_default().is_changing = true);
         api.retry(async |client| record.write(client).await)?;
 
         let mut all: AddOns =
@@ -39,7 +39,9 @@ impl Running<'_> {
         }
 
         let mut earlier = AddOns::new();
-        for name in failures.keys() {
+        // One that was to go may have lost its objects to one that failed, as when it was renamed.
+        let stays = |name: &&String| !failures.is_empty() && !plan.desired.add_ons.contains_key(*name);
+        for name in failures.keys().chain(plan.add_ons.iter().filter(stays)) {
             progress(Event::Step(&format!("rolling the add-on {name} back")));
             all.remove(name);
             earlier.extend(
@@ -54,18 +56,16 @@ impl Running<'_> {
         let lasting = convergence.reach(&earlier)?;
         all.extend(earlier.clone());
 
-        // What was to replace a removed add-on may be what failed.
-        let ends = |name: &&String| failures.is_empty() || plan.desired.add_ons.contains_key(*name);
-        for name in plan.add_ons.iter().filter(ends) {
+        for name in &plan.add_ons {
             self.prune(name, &history, &all)?;
             let ready_in =
-                if failures.contains_key(name) { record.0[name].ready_in } else { Some(history.trust.sequence) };
+                if earlier.contains_key(name) { record.applied[name].ready_in } else { Some(history.trust.sequence) };
             let applied =
                 AppliedAddOn { ready_in, is_changing: lasting.contains_key(name), altered: convergence.altered(name) };
             if all.contains_key(name) {
-                record.0.insert(name.clone(), applied)
+                record.applied.insert(name.clone(), applied)
             } else {
-                record.0.remove(name)
+                record.applied.remove(name)
             };
         }
         api.retry(async |client| record.write(client).await)?;
@@ -74,15 +74,24 @@ impl Running<'_> {
             let outcome = match lasting.get(name) {
                 Some(cause) => format!("its earlier objects are back, but {cause}"),
                 None if earlier.contains_key(name) => "it was rolled back".into(),
-                None => "it was taken out again".into(),
+                None => "it was taken out again, but for what may hold data".into(),
             };
             format!("addons.{name}: {cause}; {outcome}")
         };
         Ok(failures.iter().map(problem).collect())
     }
 
+    /// So that `rollback` passes over a release whose add-ons failed.
+    pub fn note_outcome(&self, is_success: bool) -> Result<()> {
+        let history = self.api.snapshot()?.history;
+        let mut record = history.add_ons.clone();
+        record.failed.retain(|&release| release != history.trust.sequence && history.release(release).is_some());
+        record.failed.extend((!is_success).then_some(history.trust.sequence));
+        if record == history.add_ons { Ok(()) } else { self.api.retry(async |client| record.write(client).await) }
+    }
+
     /// An add-on can be ready and still break new pods, as a pod network or an admission policy can.
-    fn broken_trial(&self, witnesses: &[NodeInfo]) -> Result<Option<String>> {
+    pub(super) fn broken_trial(&self, witnesses: &[NodeInfo]) -> Result<Option<String>> {
         let nodes = workloads::await_trials(self.api, &self.api.challenge_with(witnesses, true)?)?;
         let mut tried = nodes.iter().filter(|node| witnesses.iter().any(|it| it.name == node.name));
         let Some(node) = tried.find(|node| node.trial().is_some_and(|it| !it.is_pass())) else { return Ok(None) };
@@ -103,8 +112,11 @@ impl Running<'_> {
             let kept = BTreeSet::from_iter(
                 staying.iter().flat_map(|(name, it)| kinds.resolve(name, it)).flatten().map(|it| it.id),
             );
-            let mut gone = Vec::from_iter(versions.iter().flat_map(|it| kinds.resolve(name, it)).flatten());
-            gone.retain(|it| !kept.contains(&it.id) && NEVER_DELETED.iter().all(|kind| it.body["kind"] != *kind));
+            let resolved = versions.iter().flat_map(|version| version.objects.iter().zip(kinds.resolve(name, version)));
+            let mut gone = Vec::from_iter(
+                resolved.filter(|(written, _)| self.plan.may_delete(name, written)).flat_map(|(_, it)| it),
+            );
+            gone.retain(|it| !kept.contains(&it.id));
             let mut live = live::list(client, gone.iter()).await?;
             for object in gone.iter().rev() {
                 let metadata = live.remove(&object.id).unwrap_or_default()["metadata"].take();
@@ -118,7 +130,7 @@ impl Running<'_> {
 }
 
 /// The first node of each group on which pods work.
-fn witnesses(nodes: Vec<NodeInfo>) -> Vec<NodeInfo> {
+pub(super) fn witnesses(nodes: Vec<NodeInfo>) -> Vec<NodeInfo> {
     let working = nodes.into_iter().rev().filter(|node| node.ready && node.trial().is_some_and(TrialOutcome::is_pass));
     BTreeMap::from_iter(working.map(|node| (node.group.clone(), node))).into_values().collect()
 }

@@ -191,7 +191,7 @@ fn rank(object: &Value) -> u8 {
     }
 }
 
-async fn pod_trouble(client: &Client, workload: &Value) -> Result<Option<String>> {
+pub(super) async fn pod_trouble(client: &Client, workload: &Value) -> Result<Option<String>> {
     let Some(labels) = workload["spec"]["selector"]["matchLabels"].as_object() else { return Ok(None) };
     let selector = Vec::from_iter(labels.iter().map(|(key, value)| format!("{key}={}", plain(value)))).join(",");
     let pods = Api::<Pod>::namespaced(client.clone(), &plain(&workload["metadata"]["namespace"]));

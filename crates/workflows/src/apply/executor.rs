@@ -218,8 +218,10 @@ impl<'a> Executor<'a> {
                 cloud::workers::wait(plan, spec?, cluster, api, progress)?;
                 self.started.extend(self.plan.machines_to(Action::Create).map(|machine| machine.name.clone()));
             }
-            Step::ApplyAddOns => {
-                self.problems = running.apply_add_ons()?;
+            Step::ApplyAddOns | Step::Amend => {
+                let problems = if *step == Step::Amend { running.amend() } else { running.apply_add_ons() }?;
+                running.note_outcome(problems.is_empty())?;
+                self.problems = problems;
                 return Ok(if self.problems.is_empty() { StepOutcome::Done } else { StepOutcome::Halted });
             }
             Step::PruneArtifacts => artifacts?.prune(&snapshot.history, cluster, progress)?,

@@ -2,6 +2,7 @@
 
 mod add_ons;
 mod agents;
+mod amend;
 mod context;
 mod converge;
 mod executor;

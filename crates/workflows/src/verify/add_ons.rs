@@ -1,16 +1,20 @@
-//! A row for each of the spec's add-ons.
+//! A row for each of the spec's add-ons, and for each of its settings for CoreDNS.
 
 use anyhow::Result;
 use kubeplumb_plan::Desired;
+use kubeplumb_plan::Snapshot;
 use kubeplumb_protocol::{Observation, Verdict};
 use kubeplumb_render::Rendered;
+use serde_json::{Value, json};
 
 use super::Row;
+use crate::add_ons::readiness::shortfall;
 use crate::add_ons::survey::{Standing, standings};
+use crate::amendments::{self, Part};
 use crate::api::Api;
 
 pub fn rows(desired: &Desired, api: &Api) -> Result<Vec<Row>> {
-    if desired.add_ons.is_empty() {
+    if desired.add_ons.is_empty() && desired.amendments.dns_settings().is_empty() {
         return Ok(Vec::new());
     }
     let (snapshot, declared) = (api.snapshot()?, "ready".into());
@@ -31,13 +35,37 @@ pub fn rows(desired: &Desired, api: &Api) -> Result<Vec<Row>> {
                 Observation { declared: declared.clone(), observed: observed.into(), verdict, evidence }
             }
         };
-        Row {
-            node: "(cluster)".into(),
-            group: String::new(),
-            setting: format!("addons.{name}"),
-            seen,
-            is_excused: false,
-        }
+        of_cluster(format!("addons.{name}"), seen)
     };
-    Ok(desired.add_ons.iter().map(row).collect())
+    Ok(desired.add_ons.iter().map(row).chain(dns_rows(desired, api, &snapshot)?).collect())
+}
+
+fn dns_rows(desired: &Desired, api: &Api, snapshot: &Snapshot) -> Result<Vec<Row>> {
+    let compared =
+        api.retry(async |client| amendments::compare(client, &desired.amendments, &snapshot.history).await)?;
+    let Some(dns) = compared.iter().find(|it| it.part == Part::CoreDns) else { return Ok(Vec::new()) };
+    let row = |(name, declared): (String, Value)| {
+        let (holds, observed, evidence) = match name.ends_with("dns.replicas") {
+            true => {
+                (declared == json!(dns.present.replicas), json!(dns.present.replicas), "reported by the Kubernetes API")
+            }
+            false if dns.present.text != dns.wanted.text => (false, "other servers".into(), "in the ConfigMap coredns"),
+            false => (true, declared.clone(), "loaded: in the Corefile that CoreDNS's pods run with"),
+        };
+        let seen = match holds && (dns.untried_since.is_some() || shortfall(&dns.workload, 0) > 0) {
+            true => Observation::unknown(&declared, "not all of CoreDNS's pods are ready with it"),
+            false => Observation {
+                declared,
+                observed,
+                verdict: if holds { Verdict::Holds } else { Verdict::Differs },
+                evidence: evidence.into(),
+            },
+        };
+        of_cluster(name, seen)
+    };
+    Ok(desired.amendments.dns_settings().into_iter().map(row).collect())
+}
+
+fn of_cluster(setting: String, seen: Observation) -> Row {
+    Row { node: super::CLUSTER.into(), group: String::new(), setting, seen, is_excused: false }
 }

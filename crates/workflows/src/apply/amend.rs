@@ -1,0 +1,95 @@
+//! Gives kube-proxy and CoreDNS the spec's settings, and their earlier ones back if pods do not work with those.
+
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::api::{Patch, PatchParams};
+use kubeplumb_cluster::list_nodes;
+use kubeplumb_protocol::sha256;
+use serde_json::{Value, json};
+
+use super::add_ons::witnesses;
+use super::converge::pod_trouble;
+use crate::Event;
+use crate::add_ons::readiness::shortfall;
+use crate::amendments::{self, Comparison, MANAGER, NAMESPACE, Part, Settings, UNTRIED};
+use crate::apply::context::Running;
+
+impl Running<'_> {
+    /// Returns what went wrong.
+    pub fn amend(&self) -> Result<Vec<String>> {
+        let &Self { plan, api, progress, .. } = self;
+        let (history, mut problems) = (api.snapshot()?.history, Vec::new());
+        let compared =
+            api.retry(async |client| amendments::compare(client, &plan.desired.amendments, &history).await)?;
+        for Comparison { part, present, wanted, untried_since, .. } in compared.into_iter().filter(Comparison::is_due) {
+            let witnesses = witnesses(api.retry(list_nodes)?);
+            let good = Settings { text: untried_since.unwrap_or(present.text), ..present };
+            let mut failure = self.roll(part, &wanted, &good.text)?;
+            if failure.is_none() {
+                failure = self.broken_trial(&witnesses)?;
+            }
+            progress(Event::NodeDone {
+                name: part.name(),
+                outcome: if failure.is_some() { "failed" } else { "ready" },
+            });
+            if let Some(cause) = failure {
+                let outcome = self
+                    .roll(part, &good, &good.text)?
+                    .map(|cause| format!("its earlier settings are back, but {cause}"));
+                problems.push(format!("{}: {cause}; {}", part.name(), outcome.unwrap_or("it was rolled back".into())));
+            }
+            self.patch_map(part, json!({"metadata": {"annotations": {UNTRIED: null}}}))?;
+        }
+        Ok(problems)
+    }
+
+    /// Returns why its pods did not all come up with those settings.
+    fn roll(&self, part: Part, Settings { text, replicas }: &Settings, good_text: &str) -> Result<Option<String>> {
+        let &Self { plan, api, progress, .. } = self;
+        self.patch_map(part, json!({"metadata": {"annotations": {UNTRIED: good_text}}, "data": {part.key(): text}}))?;
+        let nodes = api.retry(list_nodes)?;
+        let down = nodes.iter().filter(|node| node.is_down() && node.report.is_some()).count();
+        // Its pods restart even where they were started for this text before, and have read a hand edit since.
+        let stamp = sha256(format!("{text}{}", jiff::Timestamp::now()));
+        let mut spec = json!({"template": {"metadata": {"annotations": {"kubeplumb.io/restart": stamp}}}});
+        if part == Part::KubeProxy {
+            // It has no probe, so without this a pod that exits at once would let the next one go.
+            spec["minReadySeconds"] = 3.into();
+            spec["updateStrategy"] = json!({"rollingUpdate": {"maxUnavailable": plan.desired.strategy.max_unavailable.among(nodes.len()) + down}});
+        } else {
+            spec["replicas"] = json!(replicas);
+        }
+        let patch = Patch::Merge(json!({"spec": spec}));
+        api.retry(async |client| part.workloads(client).patch(part.name(), &terms(), &patch).await)?;
+
+        progress(Event::Node { name: part.name(), doing: "restarting its pods" });
+        let (mut least, mut advanced) = (u64::MAX, Instant::now());
+        loop {
+            let workload =
+                serde_json::to_value(api.retry(async |client| part.workloads(client).get(part.name()).await)?)?;
+            match shortfall(&workload, down as u64) {
+                0 => return Ok(None),
+                lacking if lacking < least => (least, advanced) = (lacking, Instant::now()),
+                _ if advanced.elapsed().as_secs() < plan.desired.strategy.timeout_seconds => {}
+                _ => {
+                    return Ok(api
+                        .retry(async |client| pod_trouble(client, &workload).await)?
+                        .or(Some("it is not ready".into())));
+                }
+            }
+            sleep(Duration::from_millis(400));
+        }
+    }
+
+    fn patch_map(&self, part: Part, patch: Value) -> Result<()> {
+        let (maps, patch) = (|client| kube::Api::<ConfigMap>::namespaced(client, NAMESPACE), Patch::Merge(patch));
+        self.api.retry(async |client| maps(client.clone()).patch(part.name(), &terms(), &patch).await).map(drop)
+    }
+}
+
+fn terms() -> PatchParams {
+    PatchParams { field_manager: Some(MANAGER.into()), ..PatchParams::default() }
+}
