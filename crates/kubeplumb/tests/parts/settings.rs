@@ -12,6 +12,7 @@ pub fn names_metrics_and_own_values_reach_a_running_cluster(cluster: &mut Cluste
     cluster.revert();
     cluster.change(modules).apply(&[]).exits(1).says("no_such_module is not loaded");
 
+    cluster.revert();
     let open = json!({"flags": {"bind-address": "0.0.0.0"}});
     cluster.change_for_good(json!({"controlPlane": {
         "certSANs": ["api.corp.example"],
@@ -46,6 +47,7 @@ pub fn encryption_is_turned_on_by_one_apply_and_its_key_stays_out_of_etcd(cluste
         .exits(0)
         .says("Secrets are plain in etcd");
 
+    let plain = cluster.release().to_string();
     cluster.change(json!({"controlPlane": {"encryptSecrets": true}})).apply(&[]).exits(0);
     assert!(stored(cluster).starts_with("k8s:enc:secretbox:v1:") && cluster.secret() == "written-while-plain");
     let key = cluster.sh(
@@ -56,7 +58,7 @@ pub fn encryption_is_turned_on_by_one_apply_and_its_key_stays_out_of_etcd(cluste
     cluster.try_sh(NODE, &format!("grep -rqF '{key}' /var/lib/etcd /var/lib/kubeplumb")).exits(1);
     cluster.revert().apply(&[]).exits(0).says("No changes");
     cluster.run(&["verify", "--all"]).exits(0).says("and 0 plain Secrets");
-    cluster.run(&["rollback", "--to", "1", "--yes"]).exits(2).says("changes only by `encryptSecrets`");
+    cluster.run(&["rollback", "--to", &plain, "--yes"]).exits(2).says("changes only by `encryptSecrets`");
 }
 
 pub fn kube_proxy_and_coredns_take_settings_and_lose_them_again(cluster: &mut Cluster) {
