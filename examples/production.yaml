@@ -60,6 +60,8 @@ addons:
     chart: https://kubernetes-sigs.github.io/metrics-server/metrics-server
     version: 3.13.0
     namespace: kube-system
-    values: {replicas: 2}
+    values:
+      replicas: 2
+      image: {repository: registry.example.com/kubernetes/metrics-server}
   local-storage:
     manifests: [addons/local-storage.yaml]

@@ -50,7 +50,10 @@ pub fn connect(servers: &[SocketAddr]) -> Option<TcpStream> {
         return open(only);
     }
     let (sender, answers) = mpsc::channel();
-    for (server, sender) in servers.iter().copied().zip(std::iter::repeat(sender)) {
+    // The one that is asked first has a head start.
+    let mut servers = servers.to_vec();
+    fastrand::shuffle(&mut servers);
+    for (server, sender) in servers.into_iter().zip(std::iter::repeat(sender)) {
         thread::Builder::new().spawn(move || sender.send((probe(server), server))).ok()?;
     }
     let mut others = Vec::new();

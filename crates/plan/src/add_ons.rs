@@ -13,6 +13,22 @@ use crate::{Change, Plan};
 /// Deleting one of these would delete data.
 const NEVER_DELETED: [&str; 4] = ["CustomResourceDefinition", "Namespace", "PersistentVolume", "PersistentVolumeClaim"];
 
+/// Kubernetes' own API groups, without `.k8s.io`. Others with that ending are custom.
+const BUILT_IN: [&str; 12] = [
+    "admissionregistration",
+    "apiregistration",
+    "certificates",
+    "coordination",
+    "discovery",
+    "flowcontrol.apiserver",
+    "networking",
+    "node",
+    "rbac.authorization",
+    "resource",
+    "scheduling",
+    "storage",
+];
+
 impl Plan {
     /// A rollback takes no `--allow-delete`, and so deletes nothing that would need it.
     pub(crate) fn add_add_ons(&mut self, is_rollback: bool) {
@@ -64,7 +80,9 @@ fn is_never_deleted(object: &Value) -> bool {
 /// An operator's custom resource may own volumes, and so may a StatefulSet.
 fn may_hold_data(object: &Value) -> bool {
     let group = object["apiVersion"].as_str().and_then(|it| it.split_once('/')).unwrap_or_default().0;
-    is_secret(object) || object["kind"] == "StatefulSet" || group.contains('.') && !group.ends_with(".k8s.io")
+    is_secret(object)
+        || object["kind"] == "StatefulSet"
+        || group.contains('.') && !BUILT_IN.iter().any(|name| group.strip_suffix(".k8s.io") == Some(name))
 }
 
 /// An add-on's namespace, and its objects by title.

@@ -69,8 +69,14 @@ impl Plan {
         add(has_groups && !joining.is_empty(), &[CreateMachines(joining.clone())]);
         add(!joining.is_empty(), &[Join(joining)]);
         add(has_groups && acts, &[UploadArtifacts { except: Vec::new() }, EnsureGroups, AwaitWorkers]);
+        // Add-ons may need the spec's DNS settings, unless one of them is the pod network that DNS needs.
+        let (amends, brings_network) = (
+            !self.observed.unamended.is_empty(),
+            self.desired.fixed.get("network.plugin").is_some_and(|it| it == "none"),
+        );
+        add(amends && !brings_network, &[Amend]);
         add(!self.add_ons.is_empty(), &[ApplyAddOns]);
-        add(!self.observed.unamended.is_empty(), &[Amend]);
+        add(amends && brings_network, &[Amend]);
         add(true, &self.removals(false, |machine| !self.is_lost(machine) && !self.is_in_the_way(machine)));
         add(has_groups && acts, &[EnsureGroups, PruneArtifacts]);
         add(is_unrecorded || !self.machines.is_empty() || has_groups && acts, &[ShareState]);

@@ -15,6 +15,7 @@ use kubeplumb_cluster::{NodeInfo, Overtaken, Proof, Report, access, cloud_add_on
 use kubeplumb_infra::{CloudAccount, Layout};
 use kubeplumb_plan::cloud::joining_trust;
 use kubeplumb_plan::{Action, Cloud, Desired, ENDPOINT, MachineChange, Machines, Observed, Plan, Snapshot};
+use kubeplumb_protocol::Verdict;
 use kubeplumb_protocol::random_hex;
 use kubeplumb_spec::{Group, Spec, end_of_life_warning};
 
@@ -207,7 +208,14 @@ pub(crate) fn running(
     }
     let compared =
         api.call(async |client| amendments::compare(client, &desired.amendments, &snapshot.history).await)?;
-    let unamended = compared.iter().filter(|it| it.is_due()).map(|it| (it.part.name(), it.is_edited)).collect();
+    // Its ConfigMap may be right, and newer than its pods.
+    let mut seen = proofs.values().flat_map(|proof| &proof.observations);
+    let is_stale = seen.any(|(name, it)| name.starts_with("network.kubeProxy.") && it.verdict == Verdict::Differs);
+    let unamended = compared
+        .iter()
+        .filter(|it| it.is_due() || is_stale && it.part == amendments::Part::KubeProxy)
+        .map(|it| (it.part.name(), it.is_edited))
+        .collect();
     let recorded = cluster.home.record()?.map(|record| record.fixed);
     Ok(Observed {
         snapshot,

@@ -4,9 +4,7 @@ use std::io::{Seek, Write};
 use std::process::Command;
 
 use anyhow::Result;
-use base64::prelude::{BASE64_STANDARD, Engine};
 use kubeplumb_plan::InvalidSpec;
-use kubeplumb_protocol::add_on::{AddOn as AddOnObjects, is_secret, title};
 use kubeplumb_protocol::{file_digest, sha256};
 use kubeplumb_spec::{AddOn, Chart};
 
@@ -69,50 +67,4 @@ pub fn render(
     let objects =
         objects.map_err(|InvalidSpec(errors)| failed(&errors[0].message, "see what `helm template` prints"))?;
     Ok(objects.into_iter().map(|object| object.value).collect())
-}
-
-/// Keeps the passwords and keys that the `earlier` version drew, since data may depend on them. They are the values
-/// in which two renderings differ.
-pub fn render_after(
-    earlier: Option<&AddOnObjects>,
-    render: impl Fn() -> Result<Vec<Value>>,
-    add_on: &AddOn,
-) -> Result<Vec<Value>> {
-    let mut objects = render()?;
-    let Some(earlier) = earlier else { return Ok(objects) };
-    let again = render()?;
-    for object in &mut objects {
-        let name = title(object);
-        let [again, earlier] = [&again, &earlier.objects].map(|all| all.iter().find(|it| title(it) == name));
-        if let Some((again, earlier)) = again.zip(earlier)
-            && !keep_drawn(is_secret(object), object, again, earlier)
-        {
-            let message = format!("the chart would draw a password anew, inside a longer value of {name}");
-            Err(refusal(
-                &add_on.at,
-                message,
-                "have the chart take it from a Secret of your own, with the present value",
-            ))?;
-        }
-    }
-    Ok(objects)
-}
-
-/// False for a value that is only partly drawn, since its other part may be meant to change.
-fn keep_drawn(is_drawable: bool, new: &mut Value, again: &Value, earlier: &Value) -> bool {
-    match new {
-        _ if new == again || earlier.is_null() => true,
-        Value::Object(fields) => fields.iter_mut().all(|(key, it)| {
-            keep_drawn(is_drawable && key != "metadata" || key == "caBundle", it, &again[key], &earlier[key])
-        }),
-        Value::Array(items) => {
-            items.iter_mut().enumerate().all(|(at, it)| keep_drawn(is_drawable, it, &again[at], &earlier[at]))
-        }
-        Value::String(encoded) if is_drawable => {
-            let text = BASE64_STANDARD.decode(&encoded).unwrap_or_default();
-            *new = earlier.clone();
-            text.starts_with(b"-----BEGIN") || !text.trim_ascii().iter().any(|byte| b" \n:@".contains(byte))
-        }
-        _ => true,
-    }
 }

@@ -1,6 +1,7 @@
 //! The spec's manifests and charts: from files to bundles, and what has become of their objects in the API.
 
 mod chart;
+mod drawn;
 pub mod live;
 mod manifests;
 pub mod readiness;
@@ -37,11 +38,12 @@ pub fn render(
                 let (ready, newest) = earlier_versions(name, cluster.filter(|_| !salt.is_empty()))?;
                 let objects = match [&ready, &newest].into_iter().flatten().find(|it| it.inputs == inputs) {
                     Some(same) => same.objects.clone(),
-                    None => chart::render_after(
-                        ready.as_ref().or(newest.as_ref()),
-                        || chart::render(name, chart, wanted, version),
-                        wanted,
-                    )?,
+                    None => {
+                        // A version that failed may have left data behind its own Secrets.
+                        let earlier =
+                            Vec::from_iter([&ready, &newest].into_iter().flatten().flat_map(|it| &it.objects));
+                        drawn::render_after(&earlier, || chart::render(name, chart, wanted, version), &wanted.at)?
+                    }
                 };
                 (objects.into_iter().map(|value| Sourced { value, at: wanted.at.clone() }).collect(), inputs)
             }
@@ -68,8 +70,11 @@ fn earlier_versions(name: &str, cluster: Option<(&Api, &ReleaseHistory)>) -> Res
     let Some((api, history)) = cluster else { return Ok((None, None)) };
     let (ready, newest) =
         (history.ready_add_on(name), history.releases.iter().find_map(|it| it.release.add_ons.get(name)));
-    let open = |reference| stored(api, history, reference).and_then(|it| survey::unpack(&it));
-    Ok((ready.map(open).transpose()?, newest.filter(|it| Some(*it) != ready).map(open).transpose()?))
+    let open = |reference: Option<&BundleRef>| match reference {
+        Some(reference) => find_stored(api, history, reference)?.as_ref().map(survey::unpack).transpose(),
+        None => Ok(None),
+    };
+    Ok((open(ready)?, open(newest.filter(|it| Some(*it) != ready))?))
 }
 
 /// Needs neither helm nor the network.
@@ -83,10 +88,15 @@ pub fn check_manifests(spec: &Spec) -> Result<(), InvalidSpec> {
 
 /// With its Secrets.
 pub fn stored(api: &Api, history: &ReleaseHistory, reference: &BundleRef) -> Result<Rendered> {
-    let bundle = history.bundle(reference)?;
+    find_stored(api, history, reference)?
+        .with_context(|| format!("the ConfigMap or the Secret {} is gone", reference.name()))
+}
+
+fn find_stored(api: &Api, history: &ReleaseHistory, reference: &BundleRef) -> Result<Option<Rendered>> {
+    let Ok(bundle) = history.bundle(reference) else { return Ok(None) };
     let secrets: Secrets = api.call(async |client| store::secrets(client, &bundle).await)?;
     let is_whole = bundle.files.values().all(|file| secrets.bytes(&file.content).is_some());
-    is_whole.then_some(Rendered { bundle, secrets }).with_context(|| format!("the Secret {} is gone", reference.name()))
+    Ok(is_whole.then_some(Rendered { bundle, secrets }))
 }
 
 /// Where the spec has that add-on's object.

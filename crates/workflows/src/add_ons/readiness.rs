@@ -1,10 +1,38 @@
 //! Whether an object does its work yet, by its status.
 
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use k8s_openapi::api::core::v1::Pod;
+use kube::api::ListParams;
+use kube::{Api, Client, ResourceExt};
+use kubeplumb_cluster::NodeInfo;
 use serde_json::Value;
 
-/// How many pods it still lacks, or 1 for another kind that is not ready. A DaemonSet is not owed those on the nodes
-/// that are `down`, as long as one runs.
-pub fn shortfall(object: &Value, down: u64) -> u64 {
+/// How many pods each owner has on nodes that are down, by its UID.
+#[derive(Default)]
+pub struct Stranded(BTreeMap<String, u64>);
+
+impl Stranded {
+    pub async fn read(client: &Client, nodes: &[NodeInfo]) -> Result<Self> {
+        let mut owners = BTreeMap::new();
+        for node in nodes.iter().filter(|node| node.is_down() && node.report.is_some()) {
+            let on_node = ListParams::default().fields(&format!("spec.nodeName={}", node.name));
+            let pods = Api::<Pod>::all(client.clone()).list_metadata(&on_node).await?;
+            pods.iter()
+                .flat_map(|pod| pod.owner_references())
+                .for_each(|it| *owners.entry(it.uid.clone()).or_default() += 1);
+        }
+        Ok(Self(owners))
+    }
+
+    pub fn of(&self, owner: &Value) -> u64 {
+        owner["metadata"]["uid"].as_str().and_then(|uid| self.0.get(uid).copied()).unwrap_or_default()
+    }
+}
+
+/// How many pods it still lacks, or 1 for another kind that is not ready. A DaemonSet is not owed its stranded pods.
+pub fn shortfall(object: &Value, stranded: &Stranded) -> u64 {
     let (spec, status) = (&object["spec"], &object["status"]);
     let count = |key: &str| status[key].as_u64().unwrap_or_default();
     let condition = |kind: &str| {
@@ -26,7 +54,7 @@ pub fn shortfall(object: &Value, down: u64) -> u64 {
         (Some("apps/v1"), "StatefulSet") => return pods(replicas, "updatedReplicas", "availableReplicas"),
         (Some("apps/v1"), "DaemonSet") => {
             let desired = count("desiredNumberScheduled");
-            return pods(desired.saturating_sub(down).max(desired.min(1)), "updatedNumberScheduled", "numberAvailable");
+            return pods(desired.saturating_sub(stranded.of(object)), "updatedNumberScheduled", "numberAvailable");
         }
         (Some("batch/v1"), "Job") => condition("Complete") == Some(true),
         (Some("v1"), "Pod") => condition("Ready") == Some(true) || status["phase"] == "Succeeded",
@@ -42,10 +70,9 @@ fn old_pods_and_old_statuses_prove_nothing() {
     use serde_json::json;
 
     let of = |kind: &str, status: Value, down| {
-        let mut object =
-            json!({"apiVersion": "apps/v1", "kind": kind, "metadata": {"generation": 2}, "status": status});
+        let mut object = json!({"apiVersion": "apps/v1", "kind": kind, "metadata": {"generation": 2, "uid": "own"}, "status": status});
         object["status"].as_object_mut().unwrap().entry("observedGeneration").or_insert(2.into());
-        shortfall(&object, down)
+        shortfall(&object, &Stranded([("own".into(), down), ("other".into(), 9)].into()))
     };
     assert_eq!(of("Deployment", json!({"replicas": 1, "updatedReplicas": 1, "availableReplicas": 1}), 0), 0);
     assert_eq!(of("Deployment", json!({"replicas": 2, "updatedReplicas": 1, "availableReplicas": 1}), 0), 1);

@@ -6,12 +6,14 @@ use anyhow::Result;
 use futures::{StreamExt, TryStreamExt, stream};
 use kube::{Client, ResourceExt};
 use kubeplumb_plan::{Desired, InvalidSpec, Snapshot};
+use kubeplumb_protocol::add_on::is_secret;
 use kubeplumb_protocol::add_on::{AddOn, title};
 use kubeplumb_protocol::plain;
 use kubeplumb_render::Rendered;
 use kubeplumb_spec::Spec;
 use serde_json::Value;
 
+use super::find_stored;
 use super::live::{self, AT_ONCE, Kinds, LABEL, Object};
 use super::{location, readiness, refusal, stored};
 use crate::api::Api;
@@ -46,8 +48,11 @@ pub fn standings(
         };
         applied.extend(version.ok().map(|version| (name, version)));
     }
-    let down = nodes.iter().filter(|node| !node.ready).count() as u64;
+    if applied.is_empty() {
+        return Ok(BTreeMap::new());
+    }
     api.retry(async |client| {
+        let down = &readiness::Stranded::read(client, nodes).await?;
         let kinds = Kinds::of(client, applied.values()).await?;
         let resolved = BTreeMap::from_iter(applied.iter().map(|(name, add_on)| (*name, kinds.resolve(name, add_on))));
         let live = live::list(client, resolved.values().flatten().flatten()).await?;
@@ -92,12 +97,15 @@ pub fn edits(
         check_shared(api, spec, desired)?;
     }
     for (name, add_on) in &changed {
-        let tried = api.retry(async |client| try_out(client, name, add_on).await)?;
+        let ready =
+            snapshot.history.ready_add_on(name).map(|it| find_stored(api, &snapshot.history, it)).transpose()?;
+        let may_redraw = add_on.inputs.is_some() && ready.flatten().is_none();
+        let tried = api.retry(async |client| try_out(client, name, add_on, may_redraw).await)?;
         for (index, (written, tried)) in add_on.objects.iter().zip(tried).enumerate() {
             let cause = match tried {
                 Tried::Fine => continue,
-                Tried::Foreign => {
-                    edits.entry((*name).clone()).or_default().push(format!("{} is not from kubeplumb", title(written)));
+                Tried::Replaces(why) => {
+                    edits.entry((*name).clone()).or_default().push(format!("{} {why}", title(written)));
                     continue;
                 }
                 Tried::Unknown if changed.values().flat_map(|it| &it.objects).any(|it| may_define(it, written)) => {
@@ -137,20 +145,26 @@ fn check_shared(api: &Api, spec: &Spec, desired: &Desired) -> Result<()> {
 
 enum Tried {
     Fine,
-    Foreign,
+    Replaces(&'static str),
     Unknown,
     Refused(String),
 }
 
-async fn try_out(client: &Client, name: &str, add_on: &AddOn) -> Result<Vec<Tried>> {
+async fn try_out(client: &Client, name: &str, add_on: &AddOn, may_redraw: bool) -> Result<Vec<Tried>> {
     let try_out = async |object: Option<Object>| {
         let Some(object) = object else { return Ok(Tried::Unknown) };
         if let Some(cause) = object.put(false, true).await.err().and_then(|error| object.refusal(&error)) {
             return Ok(Tried::Refused(cause));
         }
-        let is_foreign =
-            object.api.get_metadata_opt(object.name()).await?.is_some_and(|it| !it.labels().contains_key(LABEL));
-        anyhow::Ok(if is_foreign && object.body["kind"] != "Namespace" { Tried::Foreign } else { Tried::Fine })
+        anyhow::Ok(match object.api.get_opt(object.name()).await? {
+            Some(live) if !live.labels().contains_key(LABEL) && object.body["kind"] != "Namespace" => {
+                Tried::Replaces("is not from kubeplumb")
+            }
+            Some(live) if may_redraw && is_secret(&object.body) && live.data["data"] != object.body["data"] => {
+                Tried::Replaces("is drawn anew, since kubeplumb's copy of it is lost")
+            }
+            _ => Tried::Fine,
+        })
     };
     let objects = Kinds::of(client, [add_on].into_iter()).await?.resolve(name, add_on);
     stream::iter(objects).map(try_out).buffered(AT_ONCE).try_collect().await

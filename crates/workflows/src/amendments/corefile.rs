@@ -1,32 +1,42 @@
 //! Edits a Corefile's forwarders, and leaves all else in it as it is.
 
+use anyhow::{Result, ensure};
 use kubeplumb_protocol::Amendments;
 
 const RESOLVERS: &str = "/etc/resolv.conf";
 const ADDED: &str = " # added by kubeplumb";
 
 /// What only `earlier` releases have set is taken back.
-pub fn amend(text: &str, wanted: &Amendments, earlier: &[&Amendments]) -> String {
-    let (mut amended, mut zones) = (String::new(), wanted.dns_zones.clone());
+pub fn amend(text: &str, wanted: &Amendments, earlier: &[&Amendments]) -> Result<String> {
+    let (mut amended, mut zones, mut has_root) = (String::new(), wanted.dns_zones.clone(), false);
     for block in blocks(text) {
-        let header = block.lines().find(|line| line.contains('{') && !line.starts_with('#')).unwrap_or_default();
-        let zone = header.split([':', ' ', '{']).next().unwrap_or_default();
+        let header = block.lines().map(str::trim).find(|line| line.contains('{') && !line.starts_with('#'));
+        let zone =
+            header.unwrap_or_default().trim_start_matches("dns://").split([':', ' ', '{']).next().unwrap_or_default();
+        let was_made =
+            |it: &&Amendments| it.dns_zones.get(zone).is_some_and(|servers| block_for(zone, servers) == block);
         if zone == "." {
+            has_root = true;
             amended += &with_upstreams(block, wanted, earlier);
         } else if let Some(servers) = zones.remove(zone) {
             amended += &forwarding(block, &servers.join(" "));
-        } else if !earlier
-            .iter()
-            .any(|it| it.dns_zones.get(zone).is_some_and(|servers| forwarding(block, &servers.join(" ")) == block))
-        {
+        } else if !earlier.iter().any(was_made) {
             amended += block;
         }
     }
+    ensure!(
+        has_root || wanted.dns_upstreams.is_empty(),
+        "`network.dns.upstreams` needs a block for `.` in CoreDNS's Corefile"
+    );
     for (zone, servers) in zones {
-        let gap = if amended.ends_with('\n') { "" } else { "\n" };
-        amended += &format!("{gap}{zone}:53 {{\n    errors\n    forward . {}\n}}\n", servers.join(" "));
+        amended += if amended.ends_with('\n') { "" } else { "\n" };
+        amended += &block_for(&zone, &servers);
     }
-    amended
+    Ok(amended)
+}
+
+fn block_for(zone: &str, servers: &[String]) -> String {
+    format!("{zone}:53 {{\n    errors\n    forward . {}\n}}\n", servers.join(" "))
 }
 
 fn with_upstreams(block: &str, wanted: &Amendments, earlier: &[&Amendments]) -> String {
@@ -72,12 +82,17 @@ fn forwarders_come_and_go_and_the_rest_stays() {
         ..Amendments::default()
     };
     let kubeadms = ".:53 {\n    forward . /etc/resolv.conf {\n       max_concurrent 1000\n    }\n}\n# mine\nown:53 {\n    whoami\n}\n";
+    let amend = |text: &str, wanted, earlier: &[_]| amend(text, wanted, earlier).unwrap();
+    let none = &Amendments::default();
+    assert!(
+        amend(".:53 {\n}\ncorp.example {\n    cache\n    forward . 192.0.2.3\n}\n", none, &[&wanted]).contains("cache")
+    );
     for text in [kubeadms, ".:53 {\n    errors\n}\n"] {
         let amended = amend(text, &wanted, &[]);
         assert!(amended.contains("    forward . 192.0.2.1 192.0.2.2:54 ") && !amended.contains(RESOLVERS), "{amended}");
         assert!(amended.ends_with("}\ncorp.example:53 {\n    errors\n    forward . 192.0.2.3\n}\n"), "{amended}");
         assert_eq!(amend(&amended, &wanted, &[&wanted]), amended);
-        assert_eq!(amend(&amended, &Amendments::default(), &[]), amended);
-        assert_eq!(amend(&amended, &Amendments::default(), &[&wanted]), text);
+        assert_eq!(amend(&amended, none, &[]), amended);
+        assert_eq!(amend(&amended, none, &[&wanted]), text);
     }
 }

@@ -38,7 +38,7 @@ pub struct Comparison {
     pub present: Settings,
     pub wanted: Settings,
     pub untried_since: Option<String>,
-    /// A person has changed what the newest release had set.
+    /// A person wrote its text last, and some of that would be replaced.
     pub is_edited: bool,
 }
 
@@ -77,7 +77,7 @@ impl Part {
         let was_ours = earlier.iter().any(|it| it.dns_replicas.map(u64::from) == *replicas);
         let replicas =
             wanted.dns_replicas.map(u64::from).or(if was_ours { Some(KUBEADMS_REPLICAS) } else { *replicas });
-        Ok(Settings { text: corefile::amend(text, wanted, earlier), replicas })
+        Ok(Settings { text: corefile::amend(text, wanted, earlier)?, replicas })
     }
 }
 
@@ -111,9 +111,7 @@ pub async fn compare(client: &Client, amendments: &Amendments, history: &Release
             .iter()
             .filter(|it| it.fields_v1.iter().any(|it| it.0.to_string().contains(part.key())));
         let is_by_hand = writers.any(|it| ![Some(MANAGER), Some("kubeadm")].contains(&it.manager.as_deref()));
-        let published = earlier.first().map(|newest| part.amend(&present, newest, &[])).transpose()?;
-        let is_edited =
-            is_by_hand && published.is_some_and(|it| it.text != present.text) && wanted.text != present.text;
+        let is_edited = is_by_hand && present.text.lines().any(|line| !wanted.text.contains(line));
         let untried_since = map.annotations().get(UNTRIED).cloned();
         found.push(Comparison {
             part,

@@ -29,7 +29,8 @@ impl Running<'_> {
         let mut all: AddOns =
             plan.desired.add_ons.iter().map(|(name, it)| Ok((name.clone(), unpack(it)?))).collect::<Result<_>>()?;
         let wanted: AddOns = all.clone().into_iter().filter(|(name, _)| plan.add_ons.contains(name)).collect();
-        let witnesses = witnesses(api.call(list_nodes)?);
+        let is_resumed = history.add_ons.applied.values().any(|it| it.is_changing);
+        let witnesses = witnesses(api.call(list_nodes)?, is_resumed);
         let mut convergence = Convergence::new(*self);
         let mut failures = convergence.reach(&wanted)?;
         if failures.is_empty()
@@ -120,7 +121,9 @@ impl Running<'_> {
             let mut live = live::list(client, gone.iter()).await?;
             for object in gone.iter().rev() {
                 let metadata = live.remove(&object.id).unwrap_or_default()["metadata"].take();
-                if metadata["labels"][LABEL] == name && metadata["annotations"][TAKEN_OVER].is_null() {
+                let is_kept = !metadata["annotations"][TAKEN_OVER].is_null()
+                    || metadata["annotations"]["helm.sh/resource-policy"] == "keep";
+                if metadata["labels"][LABEL] == name && !is_kept {
                     object.api.delete_opt(object.name(), &DeleteParams::background()).await?;
                 }
             }
@@ -129,8 +132,11 @@ impl Running<'_> {
     }
 }
 
-/// The first node of each group on which pods work.
-pub(super) fn witnesses(nodes: Vec<NodeInfo>) -> Vec<NodeInfo> {
-    let working = nodes.into_iter().rev().filter(|node| node.ready && node.trial().is_some_and(TrialOutcome::is_pass));
+/// The first node of each group on which pods work. A change that is resumed may be why they do not.
+pub(super) fn witnesses(nodes: Vec<NodeInfo>, is_resumed: bool) -> Vec<NodeInfo> {
+    let working = nodes
+        .into_iter()
+        .rev()
+        .filter(|node| node.ready && (is_resumed || node.trial().is_some_and(TrialOutcome::is_pass)));
     BTreeMap::from_iter(working.map(|node| (node.group.clone(), node))).into_values().collect()
 }

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use super::add_ons::witnesses;
 use super::converge::pod_trouble;
 use crate::Event;
-use crate::add_ons::readiness::shortfall;
+use crate::add_ons::readiness::{Stranded, shortfall};
 use crate::amendments::{self, Comparison, MANAGER, NAMESPACE, Part, Settings, UNTRIED};
 use crate::apply::context::Running;
 
@@ -24,8 +24,10 @@ impl Running<'_> {
         let (history, mut problems) = (api.snapshot()?.history, Vec::new());
         let compared =
             api.retry(async |client| amendments::compare(client, &plan.desired.amendments, &history).await)?;
-        for Comparison { part, present, wanted, untried_since, .. } in compared.into_iter().filter(Comparison::is_due) {
-            let witnesses = witnesses(api.retry(list_nodes)?);
+        let is_due =
+            |it: &Comparison| it.is_due() || plan.observed.unamended.iter().any(|(name, _)| *name == it.part.name());
+        for Comparison { part, present, wanted, untried_since, .. } in compared.into_iter().filter(is_due) {
+            let witnesses = witnesses(api.retry(list_nodes)?, untried_since.is_some());
             let good = Settings { text: untried_since.unwrap_or(present.text), ..present };
             let mut failure = self.roll(part, &wanted, &good.text)?;
             if failure.is_none() {
@@ -65,12 +67,17 @@ impl Running<'_> {
         let patch = Patch::Merge(json!({"spec": spec}));
         api.retry(async |client| part.workloads(client).patch(part.name(), &terms(), &patch).await)?;
 
+        // No pod can start while the operator has yet to bring a pod network.
+        if part == Part::CoreDns && nodes.iter().all(|node| !node.ready) {
+            return Ok(None);
+        }
         progress(Event::Node { name: part.name(), doing: "restarting its pods" });
+        let stranded = api.retry(async |client| Stranded::read(client, &nodes).await)?;
         let (mut least, mut advanced) = (u64::MAX, Instant::now());
         loop {
             let workload =
                 serde_json::to_value(api.retry(async |client| part.workloads(client).get(part.name()).await)?)?;
-            match shortfall(&workload, down as u64) {
+            match shortfall(&workload, &stranded) {
                 0 => return Ok(None),
                 lacking if lacking < least => (least, advanced) = (lacking, Instant::now()),
                 _ if advanced.elapsed().as_secs() < plan.desired.strategy.timeout_seconds => {}

@@ -17,7 +17,7 @@ use serde_json::Value;
 
 use crate::Event;
 use crate::add_ons::live::{self, AT_ONCE, Id, Kinds, LABEL, Object, TAKEN_OVER};
-use crate::add_ons::readiness::shortfall;
+use crate::add_ons::readiness::{Stranded, shortfall};
 use crate::apply::context::Running;
 
 /// By name.
@@ -56,7 +56,7 @@ impl<'a> Convergence<'a> {
     pub fn reach(&mut self, add_ons: &AddOns) -> Result<BTreeMap<String, String>> {
         let Running { plan, api, progress, .. } = self.running;
         let timeout = Duration::from_secs(plan.desired.strategy.timeout_seconds);
-        let down = api.retry(list_nodes)?.iter().filter(|node| node.is_down() && node.report.is_some()).count() as u64;
+        let down = &api.retry(async |client| Stranded::read(client, &list_nodes(client).await?).await)?;
         let (mut sent, mut failures, mut open) = (BTreeSet::new(), BTreeMap::new(), add_ons.clone());
         let (mut least, mut advanced, mut troubled) = (u64::MAX, Instant::now(), None::<Instant>);
         add_ons.keys().for_each(|name| drop(self.altered.remove(name)));

@@ -52,7 +52,7 @@ fn dns_rows(desired: &Desired, api: &Api, snapshot: &Snapshot) -> Result<Vec<Row
             false if dns.present.text != dns.wanted.text => (false, "other servers".into(), "in the ConfigMap coredns"),
             false => (true, declared.clone(), "loaded: in the Corefile that CoreDNS's pods run with"),
         };
-        let seen = match holds && (dns.untried_since.is_some() || shortfall(&dns.workload, 0) > 0) {
+        let seen = match holds && (dns.untried_since.is_some() || shortfall(&dns.workload, &Default::default()) > 0) {
             true => Observation::unknown(&declared, "not all of CoreDNS's pods are ready with it"),
             false => Observation {
                 declared,
@@ -61,7 +61,7 @@ fn dns_rows(desired: &Desired, api: &Api, snapshot: &Snapshot) -> Result<Vec<Row
                 evidence: evidence.into(),
             },
         };
-        of_cluster(name, seen)
+        Row { is_excused: holds && snapshot.nodes.iter().all(|node| !node.ready), ..of_cluster(name, seen) }
     };
     Ok(desired.amendments.dns_settings().into_iter().map(row).collect())
 }
