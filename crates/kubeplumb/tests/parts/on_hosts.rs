@@ -42,7 +42,9 @@ pub fn the_production_example_comes_up_and_outlives_its_first_host() {
         "controlPlane": {"endpoint": null},
         "addons": {"metrics-server": {"chart": "chart", "version": null, "values": {"object": web("web", "a")}}},
     });
-    [here, version, own].into_iter().for_each(|patch| drop(cluster.change_for_good(patch)));
+    for patch in [here, version, own] {
+        cluster.change_for_good(patch);
+    }
     let registry =
         |settings: Value| json!({"nodeGroups": {"compute": {"containerd": {"registries": {PRIVATE: settings}}}}});
     cluster.apply(&[]).exits(0).never_says(PASSWORD);
