@@ -155,6 +155,10 @@ impl Host for LiveHost<'_> {
                 _ => Ok(()),
             })
         });
+        let stops_pods = !work.upgrades && work.restarts.iter().any(|reader| reader.unit().is_none());
+        if *reader == Reader::Kubelet && stops_pods && started.is_ok() {
+            await_volumes_of_pods(unit, asked, running);
+        }
         self.started = Instant::now();
         // containerd runs on when its CRI plugin rejects the configuration.
         match started {
@@ -253,6 +257,16 @@ pub fn trouble_with(live: &mut Live, component: Component) -> Option<String> {
 /// For one wait. The rest of the node's time is for its other readers, and for going back.
 pub fn time_limit(work: &Work) -> Duration {
     Duration::from_secs((work.timeout_seconds / 3).max(45))
+}
+
+/// A new kubelet that loses a pod's manifest before it has listed the pod's volumes waits two minutes for them.
+/// Without an API it lists them too, but does not say so.
+fn await_volumes_of_pods(unit: &str, since: SystemTime, kubelet: Running) {
+    let has_listed = || systemd::log_since(unit, since).contains("Finished populating initial desired state of world");
+    let at_latest = Instant::now() + Duration::from_secs(10);
+    while Instant::now() < at_latest && kubelet.is_alive() && !has_listed() {
+        sleep(POLL * 5);
+    }
 }
 
 /// Removing its cgroup is the last of the kubelet's work on a pod that has stopped.
