@@ -63,7 +63,11 @@ fn fifty_harmless_changes_on_a_busy_machine_all_stay(cluster: &mut Cluster) {
     std::thread::scope(|scope| {
         let _stop = Stop(&is_over);
         for _ in 0..std::thread::available_parallelism().unwrap().get() {
-            scope.spawn(|| while !is_over.load(Ordering::Relaxed) {});
+            scope.spawn(|| {
+                while !is_over.load(Ordering::Relaxed) {
+                    std::hint::spin_loop()
+                }
+            });
         }
         for n in 0..50 {
             let change = match n % 4 {

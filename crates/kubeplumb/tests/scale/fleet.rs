@@ -27,8 +27,8 @@ use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 
 use crate::host::MadeUp;
-use crate::server::{self, ADMIN, Process, Server};
-use crate::support::{Cluster, eventually};
+use crate::server::{self, ADMIN, Loopback, Process, Server};
+use crate::support::{Cluster, Run, eventually, example};
 
 const VERSION: &str = "1.34.0";
 
@@ -42,6 +42,8 @@ pub struct Fleet {
     runtime: Runtime,
     pub server: Server,
     pub cluster: Cluster,
+    /// Dropped last, because the cluster's `destroy` looks up the hosts' names.
+    loopback: Loopback,
 }
 
 impl Fleet {
@@ -51,6 +53,8 @@ impl Fleet {
         setrlimit(Resource::RLIMIT_NOFILE, most, most).unwrap();
         let names: Vec<String> = (1..nodes).map(|n| format!("compute-{n}")).collect();
         let names: Vec<&str> = ["control-plane-1"].into_iter().chain(names.iter().map(String::as_str)).collect();
+        Cluster::new(example()).run(&["fetch"]).exits(0);
+        let loopback = Loopback::enter();
         let cluster = Cluster::new(spec(&names));
         let server = Server::new(cluster.path("server"), &names);
         let runtime = Runtime::new().unwrap();
@@ -79,7 +83,8 @@ impl Fleet {
 
         let controller = start_controller(&cluster, &server, &hosts[0]);
         let feeds = Some(Runtime::new().unwrap());
-        let mut fleet = Self { nodes, feeds, agents: Vec::new(), controller, client, runtime, server, cluster };
+        let mut fleet =
+            Self { nodes, feeds, agents: Vec::new(), controller, client, runtime, server, cluster, loopback };
         hosts.into_iter().for_each(|host| fleet.start_agent(host));
         fleet.await_agents();
         eventually("the controller is done", || fleet.runtime.block_on(Rollout::read(&fleet.client)).unwrap().settled);
@@ -116,6 +121,16 @@ impl Fleet {
         ["nodes", "configmaps", "secrets", "events", "pods", "endpointslices"].map(of_kind).iter().sum()
     }
 
+    /// `requests`, once it stands still. Trial pods are still being removed when a command ends.
+    pub fn settled_requests(&self) -> u64 {
+        let mut requests = self.requests();
+        eventually("the requests end", || {
+            thread::sleep(Duration::from_secs(2));
+            std::mem::replace(&mut requests, self.requests()) == requests
+        });
+        requests
+    }
+
     pub fn command(&self, arguments: &[&str]) -> Command {
         let mut command = self.cluster.command(arguments);
         command.args(["--kubeconfig", ADMIN, "--signing-key", "key"]);
@@ -137,7 +152,7 @@ impl Drop for Fleet {
 /// The example's settings. The command line comes with --kubeconfig, so it never goes to the hosts.
 fn spec(names: &[&str]) -> Value {
     let hosts: Vec<String> = names.iter().map(|name| format!("{name}.invalid")).collect();
-    let mut spec = crate::support::example();
+    let mut spec = example();
     let patch = json!({
         "kubernetes": VERSION,
         "provider": {"local": null, "ssh": {"user": "root"}},

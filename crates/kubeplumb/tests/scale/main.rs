@@ -50,7 +50,7 @@ fn run(fleet: &Fleet, arguments: &[&str], for_each_node: u64) -> Ran {
     const BESIDES: u64 = 20;
     let before = fleet.requests();
     let ran = fleet.command(arguments).ran();
-    let requests = fleet.requests() - before;
+    let requests = fleet.settled_requests() - before;
     assert!(requests <= for_each_node * fleet.nodes as u64 + BESIDES, "{requests} requests:\n{}", ran.all());
     // Up to 20 slow nodes are named.
     assert!(ran.all().lines().count() < 60, "{}", ran.all());

@@ -1,4 +1,4 @@
-//! A real kube-apiserver and etcd. While they exist, the thread is in a network namespace with only loopback.
+//! A real kube-apiserver and etcd, and a network namespace for them.
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -9,7 +9,7 @@ use nix::sched::{CloneFlags, setns, unshare};
 use serde_json::json;
 
 use crate::support::hosts::{cache_root, ip};
-use crate::support::{Cluster, Run, eventually, example};
+use crate::support::{Run, eventually};
 
 pub const ADDRESS: &str = "127.0.0.1:6443";
 pub const ADMIN: &str = "admin";
@@ -31,22 +31,36 @@ impl Drop for Process {
     }
 }
 
+/// While it exists, the thread is in a network namespace with only loopback.
+pub struct Loopback {
+    outside: File,
+}
+
+impl Loopback {
+    pub fn enter() -> Self {
+        let outside = File::open("/proc/thread-self/ns/net").unwrap();
+        unshare(CloneFlags::CLONE_NEWNET).unwrap();
+        ip("link set lo up");
+        Self { outside }
+    }
+}
+
+impl Drop for Loopback {
+    fn drop(&mut self) {
+        setns(&self.outside, CloneFlags::CLONE_NEWNET).unwrap();
+    }
+}
+
 pub struct Server {
     folder: PathBuf,
     pub api: Option<Process>,
     #[allow(dead_code, reason = "only the benchmark looks at it")]
     pub etcd: Process,
-    outside: File,
 }
 
 impl Server {
     /// Each of `nodes` may log in as its kubelet would.
     pub fn new(folder: PathBuf, nodes: &[&str]) -> Self {
-        Cluster::new(example()).run(&["fetch"]).exits(0);
-        let outside = File::open("/proc/thread-self/ns/net").unwrap();
-        unshare(CloneFlags::CLONE_NEWNET).unwrap();
-        ip("link set lo up");
-
         fs::create_dir(&folder).unwrap();
         let users = nodes.iter().map(|node| format!("{node},system:node:{node},{node},system:nodes\n"));
         fs::write(folder.join("tokens"), format!("{ADMIN},{ADMIN},0,system:masters\n{}", String::from_iter(users)))
@@ -56,7 +70,7 @@ impl Server {
         let mut etcd = Command::new(cached("etcd-programs-", "", "etcd"));
         etcd.args(["--listen-client-urls=http://127.0.0.1:2379", "--advertise-client-urls=http://127.0.0.1:2379"]);
         let etcd = Process::start(etcd.current_dir(&folder), &folder.join("etcd.log"));
-        let mut server = Self { folder, api: None, etcd, outside };
+        let mut server = Self { folder, api: None, etcd };
         server.start();
         server
     }
@@ -109,12 +123,6 @@ impl Server {
         });
         fs::write(path, kubeconfig.to_string()).unwrap();
         path.display().to_string()
-    }
-}
-
-impl Drop for Server {
-    fn drop(&mut self) {
-        setns(&self.outside, CloneFlags::CLONE_NEWNET).unwrap();
     }
 }
 
