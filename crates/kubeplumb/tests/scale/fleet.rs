@@ -28,7 +28,7 @@ use tokio::runtime::Runtime;
 
 use crate::host::MadeUp;
 use crate::server::{self, ADMIN, Loopback, Process, Server};
-use crate::support::{Cluster, Run, eventually, example};
+use crate::support::{Cluster, eventually, example};
 
 const VERSION: &str = "1.34.0";
 
