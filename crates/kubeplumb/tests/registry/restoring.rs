@@ -1,7 +1,7 @@
 use serde_json::json;
 
 use crate::support::bare::BareHosts;
-use crate::support::eventually;
+use crate::support::{Run, eventually};
 
 const CONTROL_PLANE: [&str; 2] = ["cp1", "cp2"];
 
@@ -48,7 +48,13 @@ pub fn the_nodes_are_as_they_were(site: &mut BareHosts) {
     for order in [["cp2", "cp1"], CONTROL_PLANE] {
         site.cluster.kubectl(&["delete", "secret", "kept"]);
         site.cluster.change(json!({"controlPlane": {"hosts": order}}));
+        let raw = |path: &str| site.cluster.kubectl_command(&["get", "--raw", path]).ran();
+        let seen = raw("/api/v1/namespaces").exits(0).json()["metadata"]["resourceVersion"].take();
         site.cluster.run(&["restore", "saved.age", "--yes", "--allow-delete"]).exits(0);
+        // A kubelet or kube-proxy that watches on from there would otherwise miss changes, and never know.
+        let at_seen =
+            format!("/api/v1/namespaces?resourceVersionMatch=Exact&resourceVersion={}", seen.as_str().unwrap());
+        raw(&at_seen).exits(1).says("Expired");
         assert_eq!(site.cluster.secret(), "before");
         assert_eq!(site.hosts.etcd_members("cp1"), CONTROL_PLANE);
         // Kubernetes takes its own taints off a moment after a node is Ready.

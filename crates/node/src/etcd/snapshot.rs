@@ -5,7 +5,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::process::Command;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use kubeplumb_protocol::paths::{self, PKI, STATE};
 use kubeplumb_protocol::{Component, Identity, etcd_version};
 
@@ -49,15 +49,18 @@ pub fn restore_beside(snapshot: &Path, image: &str, live: &Live) -> Result<()> {
     discard_restored()?;
     fs_err::create_dir_all(DATA)?;
     let peer = format!("https://{address}:2380");
-    // Whoever saw a later revision must find that it is gone, and list again.
+    let snapshot = snapshot.display().to_string();
+    let status: serde_json::Value =
+        serde_json::from_str(&tools::run(&image, &[tool, "snapshot", "status", &snapshot, "--write-out=json"])?)?;
+    let revision = status["revision"].as_i64().context("the snapshot's status has no revision")?;
     let restored = tools::run(
         &image,
         &[
             tool,
             "snapshot",
             "restore",
-            &snapshot.display().to_string(),
-            "--bump-revision=1000000000",
+            &snapshot,
+            &format!("--bump-revision={}", bump(revision, jiff::Timestamp::now())),
             "--mark-compacted",
             &format!("--data-dir={RESTORED}"),
             &format!("--name={name}"),
@@ -65,7 +68,14 @@ pub fn restore_beside(snapshot: &Path, image: &str, live: &Live) -> Result<()> {
             &format!("--initial-advertise-peer-urls={peer}"),
         ],
     );
-    restored.inspect_err(|_| drop(discard_restored()))
+    restored.map(drop).inspect_err(|_| drop(discard_restored()))
+}
+
+/// A watcher lists again only if its revision is compacted, so the restored one must pass all that any has seen,
+/// also after an earlier restore. The clock's microseconds do, since etcd writes more slowly.
+fn bump(revision: i64, now: jiff::Timestamp) -> i64 {
+    const IF_THE_CLOCK_IS_BEHIND: i64 = 1_000_000_000;
+    Some(now.as_microsecond() - revision).filter(|ahead| *ahead > 0).unwrap_or(IF_THE_CLOCK_IS_BEHIND)
 }
 
 pub fn take_restored() -> Result<()> {
@@ -103,4 +113,22 @@ pub fn check_room_to_set_aside() -> Result<()> {
         free >> 20
     );
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_restore_passes_the_revisions_of_those_before() {
+        let restored = |revision, minute: i64| {
+            revision + bump(revision, jiff::Timestamp::from_second(1_800_000_000 + 60 * minute).unwrap())
+        };
+        let (old, writes) = (5_000, 1_000_000);
+        let first = restored(old, 0);
+        let second = restored(first + writes, 1);
+        assert!(second > first + 2 * writes);
+        assert!(restored(old, 2) > second + writes);
+        assert!(restored(second, -60) > second + writes);
+    }
 }

@@ -19,7 +19,7 @@ const SCRIPT: &str = r#"
     PATH=/usr/local/bin:$PATH chroot "$root" "$@"
 "#;
 
-pub fn run(image: &str, argv: &[&str]) -> Result<()> {
+pub fn run(image: &str, argv: &[&str]) -> Result<String> {
     // It is removed as an empty folder only, since the node's files are mounted below it.
     let root = tempfile::Builder::new().prefix("kubeplumb-etcd-").tempdir_in("/run")?.keep();
     let mut confined = Command::new("unshare");
@@ -27,5 +27,8 @@ pub fn run(image: &str, argv: &[&str]) -> Result<()> {
     confined.args(["--mount", "--propagation=slave"]).env("CONTAINERD_SUPPRESS_DEPRECATION_WARNINGS", "true");
     confined.args(["sh", "-ec", SCRIPT, "sh"]).arg(&root).args([image, &[STATE, PKI, DATA].join(" ")]);
     let ran = command::output(confined.args(argv)).with_context(|| format!("{} of {image}", argv[0]));
-    ran.and(fs_err::remove_dir(root).map_err(Into::into))
+    let removed = fs_err::remove_dir(root);
+    let printed = ran?;
+    removed?;
+    Ok(printed)
 }
