@@ -1,8 +1,11 @@
 //! The cluster's own record of itself and its machines, as a signer has signed it. Nodes do not act on it.
 
+use std::collections::BTreeMap;
+
 use anyhow::Result;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::Client;
+use kubeplumb_protocol::format::Document;
 use kubeplumb_protocol::{Signer, SigningKey};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -44,4 +47,18 @@ impl SignedState {
             .await
             .map(drop)
     }
+}
+
+/// With its secrets, for where only root can read it.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct StateCopy {
+    pub signed: SignedState,
+    pub salt: String,
+    pub facts: BTreeMap<String, String>,
+}
+
+impl Document for StateCopy {
+    const NAME: &'static str = "copy of the cluster state";
+    const FORMAT: u32 = 1;
 }

@@ -1,6 +1,5 @@
 //! A cluster's folder on the operator's machine. It holds private keys, and a copy of the cluster's state.
 
-use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::Write;
 use std::os::unix::fs::DirBuilderExt;
@@ -12,10 +11,10 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::{SignedDuration, Timestamp};
 use kubeplumb_cluster::Overtaken;
 use kubeplumb_plan::Plan;
+pub use kubeplumb_protocol::Record;
 use kubeplumb_protocol::format::Document;
 use kubeplumb_protocol::{SigningKey, Trust};
 use kubeplumb_spec::read_named_file;
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tempfile::NamedTempFile;
 
@@ -23,27 +22,6 @@ const RECORD: &str = "cluster.json";
 const SIGNING_KEY: &str = "signing-key";
 pub const ADMIN: &str = "admin.conf";
 pub const AUTHORITY: &str = "ca.crt";
-
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Record {
-    pub id: String,
-    /// Empty where a viewer has fetched the record.
-    pub salt: String,
-    pub fixed: BTreeMap<String, String>,
-    /// Whether the first node runs and the first release is out.
-    #[serde(rename = "founded")]
-    pub initialized: bool,
-    /// kubeplumb took it over, and did not make it.
-    pub adopted: bool,
-    pub detached: bool,
-}
-
-impl Document for Record {
-    const NAME: &'static str = "cluster record";
-    /// The fields are those of format 1. The number stops 0.2.0, which would publish over a release that it cannot read.
-    const FORMAT: u32 = 2;
-}
 
 pub struct Home {
     pub folder: PathBuf,

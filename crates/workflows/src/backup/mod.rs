@@ -1,19 +1,19 @@
 //! etcd and the cluster's keys, in one encrypted file.
 
-pub mod archive;
 pub(crate) mod origin;
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use jiff::Timestamp;
+pub use kubeplumb_backup::archive;
+use kubeplumb_backup::archive::Contents;
 use kubeplumb_cluster::store;
 use kubeplumb_infra::Streams;
 use kubeplumb_plan::Snapshot;
 use kubeplumb_protocol::request::{AppliedBundle, SnapshotEtcd};
 use kubeplumb_protocol::{Content, file_digest};
 
-use self::archive::Contents;
 use crate::{ClusterHandle, bootstrap};
 
 pub struct Taken {
@@ -40,14 +40,10 @@ pub fn take(cluster: &ClusterHandle, path: &Path, recipients: &[String]) -> Resu
     let snapshot = cluster.home.scratch_file()?;
     host.call_with(&SnapshotEtcd, Streams { download: Some(snapshot.as_file()), ..Streams::default() })?;
 
-    let signers: Vec<String> =
-        history.trust.signers.iter().map(ToString::to_string).filter(|key| archive::recipient(key).is_ok()).collect();
-    ensure!(
-        !signers.is_empty() || !recipients.is_empty(),
-        "age can encrypt to none of the signers' keys: add an ssh-ed25519 one to `signers`, or pass --recipient to `backup`"
-    );
+    let recipients = &archive::or_signers(recipients, &history.trust)?;
     let contents = Contents {
         name: cluster.name().into(),
+        node: None,
         time: Timestamp::now(),
         record: cluster.home.existing_record()?,
         trust: history.trust,
@@ -57,7 +53,6 @@ pub fn take(cluster: &ClusterHandle, path: &Path, recipients: &[String]) -> Resu
         state: cluster.state_copy()?,
         snapshot_digest: file_digest(snapshot.path())?,
     };
-    let recipients = if recipients.is_empty() { &signers } else { recipients };
     archive::write(path, &contents, snapshot.path(), recipients)?;
     Ok(Taken { release: contents.trust.sequence, only_key: cluster.home.is_only_generated_key(recipients) })
 }

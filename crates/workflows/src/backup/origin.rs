@@ -28,6 +28,10 @@ pub fn accept(contents: &Contents, spec: &Spec, cluster: &ClusterHandle) -> Resu
     );
 
     let Some(copy) = &contents.state else {
+        if contents.node.is_some() {
+            ensure!(known.is_some(), "it holds no signed state, so it restores only from the cluster's own home");
+            return Ok(None);
+        }
         if record.is_none() {
             ensure!(
                 !matches!(spec.provider, Provider::Cloud(_)),

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 use kubeplumb_clouds::Found;
 use kubeplumb_cluster::failure::is_outage;
-use kubeplumb_cluster::{SignedState, store};
+use kubeplumb_cluster::{SignedState, StateCopy, store};
 use kubeplumb_infra::{InfraState, in_parallel};
 use kubeplumb_plan::Snapshot;
 use kubeplumb_protocol::format::Document;
@@ -45,20 +45,6 @@ pub struct ClusterState {
 
 impl Document for ClusterState {
     const NAME: &'static str = "cluster state";
-    const FORMAT: u32 = 1;
-}
-
-/// With its secrets, for where only root can read it.
-#[derive(Clone, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct StateCopy {
-    pub signed: SignedState,
-    salt: String,
-    facts: BTreeMap<String, String>,
-}
-
-impl Document for StateCopy {
-    const NAME: &'static str = "copy of the cluster state";
     const FORMAT: u32 = 1;
 }
 

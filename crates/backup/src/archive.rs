@@ -7,13 +7,11 @@ use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use jiff::Timestamp;
+use kubeplumb_cluster::StateCopy;
 use kubeplumb_protocol::format::Document;
-use kubeplumb_protocol::{Bundle, SecretValue, Secrets, Trust, file_digest};
+use kubeplumb_protocol::{Bundle, Record, SecretValue, Secrets, Trust, file_digest};
 use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
-
-use crate::handle::state::StateCopy;
-use crate::home::Record;
 
 const CONTENTS: &str = "backup.json";
 const SNAPSHOT: &str = "etcd.db";
@@ -24,18 +22,21 @@ const MAX_CONTENTS_BYTES: u64 = 16 << 20;
 pub struct Contents {
     pub name: String,
     pub time: Timestamp,
-    pub(crate) record: Record,
+    /// The one that took it on the schedule.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub node: Option<String>,
+    pub record: Record,
     /// It names the release, which is in the snapshot with its history.
     pub trust: Trust,
     /// What the control plane ran.
-    pub(crate) bundle: Bundle,
-    pub(crate) secrets: Secrets,
+    pub bundle: Bundle,
+    pub secrets: Secrets,
     /// The authorities, the service-account keys and the encryption keys, by path.
-    pub(crate) files: BTreeMap<String, SecretValue>,
-    pub(crate) snapshot_digest: String,
-    /// A backup by kubeplumb 0.2.0 has none.
+    pub files: BTreeMap<String, SecretValue>,
+    pub snapshot_digest: String,
+    /// A backup by kubeplumb 0.2.0 has none, nor has a scheduled one of a `local` cluster.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) state: Option<StateCopy>,
+    pub state: Option<StateCopy>,
 }
 
 impl Document for Contents {
@@ -45,7 +46,7 @@ impl Document for Contents {
 }
 
 #[allow(deprecated, reason = "signers have SSH keys, and most age keys are not post-quantum")]
-pub fn recipient(text: &str) -> Result<Box<dyn age::Recipient>> {
+fn recipient(text: &str) -> Result<Box<dyn age::Recipient>> {
     match (
         text.parse::<age::pq::Recipient>(),
         text.parse::<age::x25519::Recipient>(),
@@ -54,8 +55,20 @@ pub fn recipient(text: &str) -> Result<Box<dyn age::Recipient>> {
         (Ok(key), ..) => Ok(Box::new(key)),
         (_, Ok(key), _) => Ok(Box::new(key)),
         (.., Ok(key)) => Ok(Box::new(key)),
-        _ => bail!("age cannot encrypt to `{text}`: give an age, ssh-ed25519 or ssh-rsa public key with --recipient"),
+        _ => bail!("age cannot encrypt to `{text}`: give an age, ssh-ed25519 or ssh-rsa public key"),
     }
+}
+
+/// With no `recipients`, those of the signers that age can encrypt to.
+pub fn or_signers(recipients: &[String], trust: &Trust) -> Result<Vec<String>> {
+    let signers = trust.signers.iter().map(ToString::to_string).filter(|key| recipient(key).is_ok());
+    let keys = if recipients.is_empty() { signers.collect() } else { recipients.to_vec() };
+    ensure!(
+        !keys.is_empty(),
+        "age can encrypt to none of the signers' keys: add an ssh-ed25519 one to `signers`, or name other keys with \
+         `backups.recipients` or `backup --recipient`"
+    );
+    Ok(keys)
 }
 
 pub fn write(path: &Path, contents: &Contents, snapshot: &Path, recipients: &[String]) -> Result<()> {
