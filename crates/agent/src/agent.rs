@@ -4,11 +4,12 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use anyhow::Result;
+use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Node;
 use kubeplumb_cluster::{Annotation, Challenge, Order, Proof, Report, State, Turn, is_ready, jitter};
 use kubeplumb_node::live::NodeFeed;
 use kubeplumb_protocol::encryption::Encryption;
-use kubeplumb_protocol::{Bundle, ReleaseFormat, Verdict, version};
+use kubeplumb_protocol::{Bundle, EtcdHealth, ReleaseFormat, Verdict, version};
 use tokio::runtime::Handle;
 
 use super::goal::Goal;
@@ -113,16 +114,25 @@ impl<H: Host> Agent<H> {
             kubeplumb: version::own().into(),
             drift: survey.drift.clone(),
             encryption: Encryption::of(bundle),
+            boot_id: self.host.boot_id(),
+            reboots: self.goal.iter().flat_map(|goal| &goal.owed).any(|owed| owed.intent.reboot.is_some()),
             ..std::mem::take(&mut self.report)
         };
         if survey.is_on_probation {
             self.report.state = State::Applying;
         }
-        self.host.describe(&mut self.report)
+        self.host.describe(&mut self.report)?;
+        self.report.defragment_due = self.report.defragment_due
+            && (self.report.etcd.as_ref().is_some_and(EtcdHealth::is_nearly_full)
+                || self.goal.as_ref().is_some_and(|goal| goal.maintenance.is_open(Timestamp::now())));
+        Ok(())
     }
 
     fn consider(&mut self, order: Order, survey: &Survey) -> Result<()> {
-        if self.goal.as_ref().is_none_or(|goal| goal.release < order.release)
+        let is_stale = |goal: &Goal| {
+            goal.release < order.release || goal.is_reboot_due != self.host.is_reboot_due(&goal.maintenance)
+        };
+        if self.goal.as_ref().is_none_or(is_stale)
             && let Err(refusal) = self.fetch()?
         {
             (self.report.release, self.report.state) = (order.release, State::Refused(refusal));
@@ -146,14 +156,15 @@ impl<H: Host> Agent<H> {
 
     /// Returns whether it used the turn. Either way it does not take it up again.
     fn take(&mut self, turn: Turn, node: &Node) -> Result<bool> {
-        let is_renewal = turn.release == Turn::RENEWAL && self.report.renewal_due && !self.report.held;
+        let is_due = self.report.renewal_due || self.report.defragment_due;
+        let is_upkeep = turn.release == Turn::UPKEEP && is_due && !self.report.held;
         let mut goal = None;
         if turn.release == self.report.release && matches!(self.report.state, State::Waiting { .. }) {
             // The order may be old, and the release superseded.
             let _ = self.fetch()?;
             goal = self.goal.take().filter(|goal| goal.release == turn.release);
         }
-        if !is_renewal && goal.is_none() {
+        if !is_upkeep && goal.is_none() {
             self.report.ended_turn = turn.number;
             return Ok(false);
         }

@@ -1,4 +1,4 @@
-//! Keeps the controller running, and its metrics and artifacts served.
+//! Keeps the controller running, its metrics and artifacts served, and backups taken.
 
 use std::convert::Infallible;
 use std::io::ErrorKind;
@@ -9,9 +9,9 @@ use anyhow::{Context, Result};
 use kubeplumb_cluster::controller::{self, Home, Metrics};
 use kubeplumb_node::disk::Tree;
 use kubeplumb_node::live::api_config;
-use kubeplumb_node::{artifact_server, kubeadm, state};
-use kubeplumb_protocol::Identity;
+use kubeplumb_node::{artifact_server, etcd, kubeadm, state};
 use kubeplumb_protocol::paths::ADMIN_KUBECONFIG;
+use kubeplumb_protocol::{EtcdHealth, Identity};
 use tokio::time::sleep;
 
 use crate::runtime::{log_once, runtime};
@@ -33,6 +33,8 @@ pub fn run() -> Result<Infallible> {
     let metrics = Metrics::default();
     let runtime = runtime()?;
     runtime.spawn(serve(metrics.clone()));
+    let (node, handle, seen) = (identity.clone(), runtime.handle().clone(), metrics.clone());
+    std::thread::spawn(move || crate::backups::run(node, handle, seen));
     runtime.block_on(async {
         let mut last_error = String::new();
         loop {
@@ -70,7 +72,7 @@ async fn serve(metrics: Metrics) {
                 }
             };
             tokio::select! {
-                Err(error) = metrics.serve(address) => Err(error.context(format!("cannot serve metrics on {address}"))),
+                Err(error) = metrics.serve(address, etcd_health) => Err(error.context(format!("cannot serve metrics on {address}"))),
                 () = moved => Ok(()),
             }
         };
@@ -79,6 +81,10 @@ async fn serve(metrics: Metrics) {
             sleep(LOOK_EVERY).await;
         }
     }
+}
+
+async fn etcd_health() -> Option<EtcdHealth> {
+    Some(etcd::examine().await.ok()?.health)
 }
 
 fn metrics_address() -> Result<SocketAddr> {

@@ -21,7 +21,15 @@ pub async fn goal(client: &Client, host: &mut impl Host) -> Result<Result<Goal, 
     let (identity, applied) = (host.identity(), host.applied());
 
     let kubeplumb = agent.filter(|it| version::is_newer(&it.version, version::own()));
-    let mut goal = Goal { release: sequence, format: signed.format(), offered: BTreeSet::new(), kubeplumb, owed: None };
+    let mut goal = Goal {
+        release: sequence,
+        format: signed.format(),
+        offered: BTreeSet::new(),
+        kubeplumb,
+        maintenance: Default::default(),
+        is_reboot_due: false,
+        owed: None,
+    };
     if goal.kubeplumb.is_some() {
         return Ok(Ok(goal));
     }
@@ -29,6 +37,8 @@ pub async fn goal(client: &Client, host: &mut impl Host) -> Result<Result<Goal, 
         Ok(release) => release,
         Err(unreadable) => return Ok(Err(unreadable.to_string())),
     };
+    goal.maintenance = release.upkeep.maintenance.clone();
+    goal.is_reboot_due = host.is_reboot_due(&goal.maintenance);
     goal.offered.extend(release.programs.values().flat_map(|program| program.digests.clone()));
     // While the API was down, `apply` delivered the bundle of a release that it has yet to publish.
     if applied.release > release.sequence {
@@ -37,9 +47,14 @@ pub async fn goal(client: &Client, host: &mut impl Host) -> Result<Result<Goal, 
     // A group that has left the spec keeps what it has until its machines go.
     let Some(reference) = release.groups.get(&identity.group) else { return Ok(Ok(goal)) };
     let repair = release.repairs.get(&identity.name).filter(|_| applied.release != release.sequence);
-    let repair = repair.cloned().unwrap_or_default();
+    let mut repair = repair.cloned().unwrap_or_default();
+    repair.reboot.take_if(|boot| host.boot_id().as_ref() != Some(boot));
+    // A reboot that the machine asks for gets a turn of its own, so that it cannot be what fails a release.
     if *reference == applied.bundle.reference() && repair == Repair::default() && !applied.owes_etcd {
-        return Ok(Ok(goal));
+        repair.reboot = host.boot_id().filter(|_| goal.is_reboot_due);
+        if repair.reboot.is_none() {
+            return Ok(Ok(goal));
+        }
     }
     let bundle = match store::bundle(client, reference).await? {
         Ok(bundle) => bundle,

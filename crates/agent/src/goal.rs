@@ -6,6 +6,7 @@ use kubeplumb_cluster::State;
 use kubeplumb_node::change::Intent;
 use kubeplumb_node::state::Applied;
 use kubeplumb_node::{programs, proof};
+use kubeplumb_protocol::upkeep::Maintenance;
 use kubeplumb_protocol::{Bundle, Drift, Gates, Program, ReleaseFormat, Repair, Secrets};
 
 pub struct Goal {
@@ -15,6 +16,9 @@ pub struct Goal {
     pub offered: BTreeSet<String>,
     /// A newer kubeplumb comes first, since this one may not understand the release or its bundles.
     pub kubeplumb: Option<Program>,
+    pub maintenance: Maintenance,
+    /// Whether the machine asked for a reboot, within the window, when the release was read.
+    pub is_reboot_due: bool,
     /// `None` where the node has nothing to do.
     pub owed: Option<Owed>,
 }

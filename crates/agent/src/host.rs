@@ -7,6 +7,7 @@ use anyhow::Result;
 use kubeplumb_cluster::{Challenge, Report, State, Turn};
 use kubeplumb_node::change::Failure;
 use kubeplumb_node::state::Applied;
+use kubeplumb_protocol::upkeep::Maintenance;
 use kubeplumb_protocol::{Drift, Envelope, Identity, Observation, Signed};
 
 use super::Goal;
@@ -40,8 +41,17 @@ pub trait Host {
     fn accept(&mut self, signed: &Signed) -> Result<Result<Envelope, String>>;
     /// Whether the goal could be reached now.
     fn state(&self, goal: &Goal, survey: &Survey) -> State;
-    /// With no goal it renews its certificates. Returns whether the turn is over.
+    /// With no goal it renews its certificates, or else defragments etcd. Returns whether the turn is over.
     fn take(&mut self, turn: Turn, goal: Option<Goal>) -> Result<bool>;
+
+    fn boot_id(&self) -> Option<String> {
+        None
+    }
+
+    /// Whether the machine asks for a reboot that the release allows now.
+    fn is_reboot_due(&self, _terms: &Maintenance) -> bool {
+        false
+    }
 
     /// What goes on in each round, even while the API is away.
     fn maintain(&mut self) -> Result<()> {

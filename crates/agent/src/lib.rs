@@ -1,6 +1,7 @@
 //! What kubeplumb does on a node: the agent, the controller, a cloud worker's join, and the command line's requests.
 
 mod agent;
+mod backups;
 mod bootstrap;
 mod certificates;
 mod controller;

@@ -1,11 +1,16 @@
 //! Tells the failures of a request that may pass from those that last.
 
 use kube::core::Status;
+use kubeplumb_protocol::NO_SPACE;
 
 /// The API's answer to a request that it did not carry out.
 #[derive(Debug, thiserror::Error)]
-#[error("the API refused a request: {}", .0.message)]
+#[error("the API refused a request: {}", if is_full(.0) { NO_SPACE } else { .0.message.as_str() })]
 pub struct Refusal(pub Box<Status>);
+
+fn is_full(status: &Status) -> bool {
+    status.message.contains("mvcc: database space exceeded")
+}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Failure {
@@ -38,6 +43,7 @@ impl Failure {
         let kind = status.details.as_ref().map_or("", |details| &details.kind);
         let mut causes = status.details.iter().flat_map(|details| &details.causes);
         match status.code {
+            _ if is_full(status) => Self::Lasting,
             408 | 500.. => Self::Outage,
             409 | 429 => Self::Passing(status.code),
             // A kubelet may have yet to register its Node, or kubeadm to make its ConfigMaps.

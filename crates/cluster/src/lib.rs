@@ -30,7 +30,7 @@ pub mod trial;
 mod view;
 
 pub use history::{NeedsNewer, Overtaken, ReleaseHistory, SignedRelease, last_good};
-pub use messages::{Annotation, ApiServers, Challenge, Order, Proof, Report, State, Turn};
+pub use messages::{Annotation, ApiServers, Backup, BackupReport, Challenge, Order, Proof, Report, State, Turn};
 pub use node_info::{NodeInfo, is_ready, list_nodes};
 pub use signed_state::{SignedState, StateCopy};
 pub use view::View;

@@ -12,7 +12,7 @@ use crate::ApiServers;
 use crate::messages::trial::TrialRequest;
 use crate::names::{BUNDLE_LABEL, CONTROL_PLANE, CORDONED, GROUP_LABEL, LEAVING};
 use crate::slim::SlimNode;
-use crate::{Annotation, Order, Report, State};
+use crate::{Annotation, BackupReport, Order, Report, State};
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct NodeInfo {
@@ -26,6 +26,8 @@ pub struct NodeInfo {
     /// It has a report, in a later format.
     pub is_too_new: bool,
     pub trial_request: Option<TrialRequest>,
+    /// Only a control-plane node's counts.
+    pub backups: Option<BackupReport>,
     pub address: Option<String>,
     pub labels: BTreeMap<String, String>,
     pub taints: Vec<Taint>,
@@ -41,9 +43,11 @@ impl NodeInfo {
         let mut addresses = node.status.iter().flat_map(|status| status.addresses.iter().flatten());
         let spec = node.spec.clone().unwrap_or_default();
         let report = Report::on(node);
+        let group = node.labels().get(GROUP_LABEL)?.clone();
         Some(Self {
             name: node.name_any(),
-            group: node.labels().get(GROUP_LABEL)?.clone(),
+            backups: (group == CONTROL_PLANE).then(|| BackupReport::on(node)).flatten(),
+            group,
             ready: is_ready(node),
             order: Order::on(node),
             api_servers: ApiServers::on(node),
@@ -87,8 +91,18 @@ impl NodeInfo {
         self.labels.get(BUNDLE_LABEL) == self.report.as_ref().map(|report| &report.bundle)
     }
 
-    pub fn wants_renewal(&self) -> bool {
-        !self.is_down() && self.report.as_ref().is_some_and(|report| report.renewal_due && !report.held)
+    /// Certificates are renewed even while rollouts are paused.
+    pub fn wants_upkeep(&self, is_paused: bool) -> bool {
+        let is_due = |report: &Report| !report.held && (report.renewal_due || report.defragment_due && !is_paused);
+        !self.is_down() && self.report.as_ref().is_some_and(is_due)
+    }
+
+    pub fn boot(&self) -> Option<&str> {
+        self.report.as_ref()?.boot_id.as_deref()
+    }
+
+    pub fn waits_to_reboot(&self) -> bool {
+        self.report.as_ref().is_some_and(|report| report.reboots)
     }
 
     /// What it says of that release. It may instead have been offered one that is not the cluster's.

@@ -34,6 +34,11 @@ impl SignedState {
         Signer::behind(&self.signature, PURPOSE, &self.text)
     }
 
+    /// It is for the caller to say whose signature counts.
+    pub async fn read(client: &Client) -> kube::Result<Option<Self>> {
+        Ok(store::config_maps(client).get_opt(STATE).await?.as_ref().and_then(Self::in_map))
+    }
+
     pub(crate) fn in_map(map: &ConfigMap) -> Option<Self> {
         Some(Self { text: store::entry(map, TEXT_KEY)?.into(), signature: store::entry(map, SIGNATURE_KEY)?.into() })
     }

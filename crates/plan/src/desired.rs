@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use kubeplumb_protocol::Amendments;
+use kubeplumb_protocol::upkeep::Upkeep;
 use kubeplumb_protocol::{BundleRef, Gates, Program, RolloutStrategy, Signer};
 use kubeplumb_render::Rendered;
 use kubeplumb_syntax::Diagnostic;
@@ -31,6 +32,10 @@ pub struct Desired {
     pub strategy: RolloutStrategy,
     pub gates: Gates,
     pub amendments: Amendments,
+    /// The planner fills it in.
+    pub upkeep: Upkeep,
+    /// By node, the ID of the boot to leave.
+    pub reboots: BTreeMap<String, String>,
     /// For the release, in place of the last one's.
     pub programs: BTreeMap<String, Program>,
     /// `None` keeps the present ones.

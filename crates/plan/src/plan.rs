@@ -18,6 +18,9 @@ pub struct Plan {
     pub changes: Vec<Change>,
     pub machines: Vec<MachineChange>,
     pub repairs: Vec<NodeRepair>,
+    /// The nodes that it drains and reboots.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub reboots: Vec<String>,
     /// The add-ons that it applies or removes.
     #[serde(rename = "addons")]
     pub add_ons: BTreeSet<String>,

@@ -41,6 +41,7 @@ impl Plan {
             groups: references(&self.desired.groups),
             add_ons: references(&self.desired.add_ons),
             amendments: self.desired.amendments.clone(),
+            upkeep: self.desired.upkeep.clone(),
             strategy: self.desired.strategy,
             gates: self.desired.gates.clone(),
             repairs: self.repairs.iter().map(|planned| (planned.node.clone(), planned.repair.clone())).collect(),

@@ -67,7 +67,7 @@ impl Plan {
             (release.groups == references(&desired.groups) || is_partial && changes.is_empty())
                 && (release.strategy, &release.gates) == (desired.strategy, &desired.gates)
                 && (release.add_ons == references(&desired.add_ons) || desired.lacks_secrets && self.add_ons.is_empty())
-                && release.amendments == desired.amendments
+                && (&release.amendments, &release.upkeep) == (&desired.amendments, &desired.upkeep)
                 && release.format >= release_format(snapshot)
                 && *self.signers() == history.trust.signers
         });

@@ -64,13 +64,16 @@ pub enum DriftKind {
     Stale,
 }
 
-/// What a release lets one node do about its drift.
+/// What a release lets one node do once: mend its drift, or reboot.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Repair {
     /// The subjects of the hand edits to undo.
     pub overwrite: BTreeSet<String>,
     pub restart: BTreeSet<Reader>,
+    /// The ID of the boot to leave. A node that has left it already does not reboot again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reboot: Option<String>,
 }
 
 impl Repair {

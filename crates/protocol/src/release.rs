@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::Amendments;
 use crate::format::Document;
+use crate::upkeep::Upkeep;
 use crate::{Bundle, BundleRef, Gates, Repair};
 use anyhow::Result;
 use jiff::Timestamp;
@@ -33,6 +34,8 @@ pub struct Release {
     pub add_ons: BTreeMap<String, BundleRef>,
     #[serde(default, skip_serializing_if = "Amendments::is_empty")]
     pub amendments: Amendments,
+    #[serde(default, skip_serializing_if = "Upkeep::is_empty")]
+    pub upkeep: Upkeep,
     /// By name. Only a node that is behind one of these needs it.
     pub programs: BTreeMap<String, Program>,
     /// By node.

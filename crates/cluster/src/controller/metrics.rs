@@ -1,4 +1,4 @@
-//! Rollouts and drift in Prometheus' text format.
+//! Rollouts, drift, backups and etcd in Prometheus' text format.
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
@@ -10,12 +10,15 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::{Response, StatusCode};
 use hyper_util::rt::TokioIo;
-use kubeplumb_protocol::DriftKind;
+use kubeplumb_protocol::{DriftKind, EtcdHealth};
 use tokio::net::TcpListener;
 use tokio::sync::watch;
+use tokio::time::timeout;
 
-use crate::NodeInfo;
 use crate::rollout::Rollout;
+use crate::{Backup, BackupReport, NodeInfo};
+
+const ETCD_ANSWER: Duration = Duration::from_millis(1500);
 
 /// What the leader saw last. Another controller has nothing.
 #[derive(Clone, Default)]
@@ -30,26 +33,54 @@ impl Metrics {
         self.0.send_replace(None);
     }
 
-    pub async fn serve(&self, address: SocketAddr) -> Result<Infallible> {
+    pub fn is_leader(&self) -> bool {
+        self.0.borrow().is_some()
+    }
+
+    /// Each controller asks its own node's `etcd`, since none leads while that is full.
+    pub async fn serve<Asking>(&self, address: SocketAddr, etcd: fn() -> Asking) -> Result<Infallible>
+    where
+        Asking: Future<Output = Option<EtcdHealth>>,
+    {
         let listener = TcpListener::bind(address).await?;
         loop {
             let (connection, metrics) = (TokioIo::new(listener.accept().await?.0), self.clone());
-            let answer = service_fn(move |request| std::future::ready(metrics.answer(request.uri().path())));
+            let answer = service_fn(move |request| {
+                let metrics = metrics.clone();
+                async move { metrics.answer(request.uri().path(), timeout(ETCD_ANSWER, etcd()).await.ok().flatten()) }
+            });
             let exchange = http1::Builder::new().keep_alive(false).serve_connection(connection, answer);
             // One at a time, so that no number of clients can use up the controller's files or memory.
-            let _ = tokio::time::timeout(Duration::from_secs(2), exchange).await;
+            let _ = timeout(ETCD_ANSWER * 2, exchange).await;
         }
     }
 
-    fn answer(&self, path: &str) -> hyper::http::Result<Response<String>> {
+    fn answer(&self, path: &str, etcd: Option<EtcdHealth>) -> hyper::http::Result<Response<String>> {
         if path != "/metrics" {
             return Response::builder().status(StatusCode::NOT_FOUND).body("see /metrics\n".into());
         }
         let seen = self.0.borrow();
         let leader = single("controller_leader", "Whether this controller leads.", seen.is_some());
-        let page = leader + seen.as_deref().unwrap_or_default();
+        let page = leader + &describe_etcd(etcd) + seen.as_deref().unwrap_or_default();
         Response::builder().header("content-type", "text/plain; version=0.0.4").body(page)
     }
+}
+
+fn describe_etcd(health: Option<EtcdHealth>) -> String {
+    let up = single("etcd_up", "Whether this node's member of etcd answers.", health.is_some());
+    let Some(EtcdHealth { size_bytes, in_use_bytes, quota_bytes, alarms, lost_members, .. }) = health else {
+        return up;
+    };
+    let alarm = |name| (format!("{{alarm=\"{name}\"}}"), alarms.contains(name).into());
+    [
+        up,
+        single("etcd_size_bytes", "The size of its database, which counts against the quota.", size_bytes),
+        single("etcd_in_use_bytes", "What would be left of that if it were defragmented.", in_use_bytes),
+        single("etcd_quota_bytes", "The size at which it takes no more writes.", quota_bytes),
+        gauge("etcd_alarm", "Whether the alarm is raised.", ["NOSPACE", "CORRUPT"].map(alarm).into()),
+        single("etcd_lost_members", "The other members that do not answer this node.", lost_members.len() as u64),
+    ]
+    .concat()
 }
 
 /// A group's name is the value of a Kubernetes label, so it needs no escaping.
@@ -70,6 +101,10 @@ fn describe(rollout: &Rollout, nodes: &BTreeMap<String, NodeInfo>) -> String {
     };
     let expiry = nodes.values().filter_map(|node| node.report.as_ref()?.certificates_expire).min();
     let expiry = expiry.map(|time| (String::new(), time.as_second().into()));
+    let newest = |of: fn(&BackupReport) -> Option<&Backup>| {
+        let newest = nodes.values().filter_map(|node| of(node.backups.as_ref()?)).max();
+        Vec::from_iter(newest.map(|backup| (String::new(), backup.time.as_second().into())))
+    };
     [
         single("release", "The release that is rolled out.", rollout.release),
         single("release_last_good", "The newest release that went round with no failure.", rollout.last_good),
@@ -82,6 +117,8 @@ fn describe(rollout: &Rollout, nodes: &BTreeMap<String, NodeInfo>) -> String {
         gauge("nodes", "Nodes in each state.", by_group("state", states)),
         gauge("drifted_nodes", "Nodes with drift of each kind.", by_group("kind", drifted)),
         gauge("certificate_expiry_time_seconds", "When the control plane's first expires.", Vec::from_iter(expiry)),
+        gauge("backup_time_seconds", "When a node last took a backup.", newest(|it| it.last.as_ref())),
+        gauge("backup_uploaded_time_seconds", "When the bucket's newest was taken.", newest(|it| it.uploaded.as_ref())),
     ]
     .concat()
 }

@@ -263,7 +263,7 @@ impl Controller {
     /// A Node stays Ready for most of a minute after it dies, so each API server is asked. Its /readyz covers its etcd.
     async fn serving(&self, release: &Release, view: &View) -> BTreeSet<String> {
         let control_plane = || view.nodes.values().filter(|node| node.is_control_plane());
-        if !control_plane().any(|node| node.waits_for(release.sequence) || node.wants_renewal()) {
+        if !control_plane().any(|node| node.waits_for(release.sequence) || node.wants_upkeep(false)) {
             return BTreeSet::new();
         }
         let ask = async |node: &NodeInfo| {

@@ -1,5 +1,6 @@
 //! What the controller, the command line and an agent tell each other, in annotations on its Node.
 
+mod backups;
 pub mod trial;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -11,10 +12,11 @@ use kube::api::{Patch, PatchParams};
 use kube::{Api, Client, ResourceExt};
 use kubeplumb_protocol::encryption::Encryption;
 use kubeplumb_protocol::format::{Document, FormatError};
-use kubeplumb_protocol::{Drift, Observation, Trial, Trust};
+use kubeplumb_protocol::{Drift, EtcdHealth, Observation, Trial, Trust};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+pub use self::backups::{Backup, BackupReport};
 use self::trial::{TrialAnswer, TrialRequest};
 use crate::slim::SlimNode;
 
@@ -60,6 +62,7 @@ macro_rules! annotation {
 
 annotation!(Order, "order");
 annotation!(ApiServers, "api-servers");
+annotation!(BackupReport, "backups");
 annotation!(Challenge, "challenge");
 annotation!(Proof, "proof");
 annotation!(TrialRequest, "trial-request");
@@ -96,8 +99,8 @@ pub struct Turn {
 }
 
 impl Turn {
-    /// In place of a release: the turn is for renewing certificates.
-    pub const RENEWAL: u64 = 0;
+    /// In place of a release: the turn is for renewing certificates, or else for defragmenting etcd.
+    pub const UPKEEP: u64 = 0;
 }
 
 /// Agents of two versions report side by side during kubeplumb's own upgrade.
@@ -141,6 +144,16 @@ pub struct Report {
     pub awaits: Option<String>,
     #[serde(skip_serializing_if = "Encryption::is_empty")]
     pub encryption: Encryption,
+    #[serde(rename = "bootID", skip_serializing_if = "Option::is_none")]
+    pub boot_id: Option<String>,
+    /// The turn that it waits for is a reboot.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub reboots: bool,
+    /// Of a control-plane node's own member, while that answers.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub etcd: Option<EtcdHealth>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub defragment_due: bool,
 }
 
 impl Document for Report {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use kubeplumb_protocol::{BundleRef, Gates, RolloutStrategy, TrialOutcome};
 
-use super::slots::{control_plane_runs, control_plane_size, grant, grant_renewal, is_waiting};
+use super::slots::{control_plane_runs, control_plane_size, grant, grant_upkeep, is_waiting};
 use super::{Halt, Rollout, Slot, Step};
 use crate::store::KEPT_RELEASES;
 use crate::{NodeInfo, State, jitter};
@@ -66,7 +66,7 @@ pub fn decide(previous: &Rollout, world: &World) -> Rollout {
             None => next.moved = world.now,
         }
     }
-    grant_renewal(&mut next, world);
+    grant_upkeep(&mut next, world);
     if let Some(node) = world.nodes.values().find(|node| is_waiting(node, world))
         && let Some(missing) = world.gates.workloads.iter().find(|name| !world.available.contains_key(*name))
     {
@@ -74,8 +74,12 @@ pub fn decide(previous: &Rollout, world: &World) -> Rollout {
         next.halt.get_or_insert(Halt { node: node.name.clone(), reason });
     }
     if let Some(halt) = &next.halt {
-        next.failed.insert(world.release);
-        next.last_good = next.good_before;
+        next.halted_at_reboot |= previous.slots.get(&halt.node).is_some_and(|slot| slot.reboots)
+            || world.nodes.get(&halt.node).is_some_and(NodeInfo::waits_to_reboot);
+        if !next.halted_at_reboot {
+            next.failed.insert(world.release);
+            next.last_good = next.good_before;
+        }
         next.settled = next
             .slots
             .iter()
@@ -148,6 +152,8 @@ fn follow(slot: Slot, node: &NodeInfo, next: &mut Rollout, world: &World) -> Opt
             }
             None => Some(slot),
         },
+        // Nothing undoes a reboot, so a node that has failed after one stays cordoned.
+        Step::Turn(_) if slot.reboots && !superseded && matches!(state, Some(State::Failed(_))) => Some(slot),
         Step::Turn(number) if node.ended_turn() >= *number => {
             if node.is_control_plane() && control_plane_size(world) < 3 {
                 next.outage = Some(world.now);
@@ -156,6 +162,13 @@ fn follow(slot: Slot, node: &NodeInfo, next: &mut Rollout, world: &World) -> Opt
                 note_first_node(node, next);
             }
             None
+        }
+        // A release that comes while the node is away must not let the next one go.
+        Step::Turn(_)
+            if slot.reboots && is_overdue(&slot, world) && next.began - slot.since <= seconds.cast_signed() =>
+        {
+            halt(next, format!("it was not back from its reboot, and proved, within {seconds} s"));
+            Some(slot)
         }
         // An older release's overdue slot is freed, so that it cannot block this one.
         Step::Turn(_) if superseded && is_overdue(&slot, world) => None,

@@ -54,6 +54,9 @@ pub struct Rollout {
     pub paused_by: Option<String>,
     /// Only a newer release lifts it.
     pub halt: Option<Halt>,
+    /// The halt is at a node's reboot, and says nothing of the release's settings.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub halted_at_reboot: bool,
     /// Nothing is under way, and no more will be until a skipped node returns.
     pub settled: bool,
     /// The version that kube-proxy, CoreDNS and kubeadm's own objects have been brought to.
@@ -79,6 +82,8 @@ pub struct Slot {
     /// Another node of the group had come through when it began.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub follows: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub reboots: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub soak_seconds: Option<u64>,
     /// The available pods of each checked workload when it began.

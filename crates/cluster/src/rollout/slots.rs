@@ -15,18 +15,29 @@ const MOST_SLOTS: usize = 500;
 const RECONNECT_SECONDS: i64 = 60;
 const NO_QUORUM: &str = "too few control-plane nodes are healthy to restart another";
 
-/// A halted or paused rollout must not let certificates expire.
-pub(super) fn grant_renewal(next: &mut Rollout, world: &World) {
-    let is_due =
-        |node: &&NodeInfo| node.is_control_plane() && node.wants_renewal() && !next.slots.contains_key(&node.name);
+/// A halted or paused rollout must not let certificates expire, nor a halted one let etcd fill up.
+pub(super) fn grant_upkeep(next: &mut Rollout, world: &World) {
+    let is_paused = next.paused_by.is_some();
+    let is_due = |node: &&NodeInfo| {
+        node.is_control_plane() && node.wants_upkeep(is_paused) && !next.slots.contains_key(&node.name)
+    };
     let due: Vec<&NodeInfo> = world.nodes.values().filter(is_due).collect();
     match due.iter().find(|node| keeps_quorum(node, world)) {
         Some(node) if next.slots.values().all(|slot| next.halt.is_some() && is_overdue(slot, world)) => {
             let step = Step::Turn(node.ended_turn() + 1);
-            let (release, since, available) = (Turn::RENEWAL, world.now, BTreeMap::new());
+            let (release, since, available) = (Turn::UPKEEP, world.now, BTreeMap::new());
             next.slots.insert(
                 node.name.clone(),
-                Slot { release, since, cordon: false, step, follows: true, soak_seconds: None, available },
+                Slot {
+                    release,
+                    since,
+                    cordon: false,
+                    step,
+                    follows: true,
+                    reboots: false,
+                    soak_seconds: None,
+                    available,
+                },
             );
         }
         None if !due.is_empty() => next.quorum_warning = Some(NO_QUORUM.into()),
@@ -140,6 +151,7 @@ fn give_slot(node: &NodeInfo, next: &mut Rollout, world: &World) {
         cordon,
         step,
         follows,
+        reboots: node.waits_to_reboot(),
         soak_seconds,
         available: world.available.clone(),
     };

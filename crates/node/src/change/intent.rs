@@ -23,6 +23,8 @@ pub struct Intent {
     pub renews: bool,
     /// The API server's certificate is to have other names.
     pub reissues: bool,
+    /// The ID of the boot to leave.
+    pub reboot: Option<String>,
     /// The settings that must hold for the change to stay.
     pub prove: BTreeSet<String>,
 }
@@ -33,6 +35,7 @@ impl Intent {
     pub fn between(applied: &Applied, new: &Bundle, repair: &Repair) -> Self {
         let old = &applied.bundle;
         let mut intent = Self { restarts: repair.restart.clone(), ..Self::default() };
+        (intent.reboot, intent.drain) = (repair.reboot.clone(), repair.reboot.is_some());
         for change in change::between(old, new).into_iter().filter(|change| change.setting != Bundle::ETCD_TAG) {
             intent.restarts.extend(change.restarts);
             intent.reissues |= old.is_control_plane() && change.setting.starts_with(Bundle::SERVED_NAMES);
@@ -81,7 +84,11 @@ impl Intent {
             .settings
             .iter()
             .filter(|(_, setting)| !setting.probe.is_set_by_controller())
-            .filter(|(name, setting)| intent.prove.contains(*name) || !setting.readers.is_disjoint(&intent.restarts))
+            .filter(|(name, setting)| {
+                intent.reboot.is_some()
+                    || intent.prove.contains(*name)
+                    || !setting.readers.is_disjoint(&intent.restarts)
+            })
             .filter(|(_, setting)| !intent.defers_etcd || !setting.readers.iter().eq([&ETCD]))
             .map(|(name, _)| name.clone())
             .collect();
@@ -90,7 +97,7 @@ impl Intent {
 
     /// Any file can be one that pods depend on.
     pub fn touches_pods(&self) -> bool {
-        !(self.files.is_empty() && self.sysctls.is_empty() && self.restarts.is_empty())
+        !(self.files.is_empty() && self.sysctls.is_empty() && self.restarts.is_empty() && self.reboot.is_none())
     }
 
     pub fn static_pods(&self) -> impl Iterator<Item = Component> {
@@ -100,10 +107,11 @@ impl Intent {
         })
     }
 
-    /// The hand edits that it would undo without consent.
+    /// The hand edits that it would undo without consent. A reboot would undo some, and load the others.
     pub fn would_lose<'a>(&self, drift: &'a [Drift], repair: &Repair) -> Vec<&'a Drift> {
         let touches = |subject: &str| {
-            self.files.contains(subject)
+            self.reboot.is_some()
+                || self.files.contains(subject)
                 || subject.strip_prefix("sysctls.").is_some_and(|name| self.sysctls.contains(name))
         };
         let edits = drift.iter().filter(|item| item.kind == DriftKind::Edited);

@@ -56,6 +56,9 @@ pub struct Work {
     /// It is the first of its group to take the release, so it is watched for longer.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_first: bool,
+    /// The ID of the boot to leave, before all else.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reboot: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -203,6 +206,7 @@ impl Plan {
                 upgrades,
                 raises_etcd,
                 renews,
+                reboot: intent.reboot.clone(),
                 timeout_seconds,
                 ..Work::default()
             },

@@ -29,6 +29,17 @@ pub trait Host {
     fn await_leader_elected(&mut self, _work: &Work) -> Result<()> {
         Ok(())
     }
+    fn is_in_boot(&mut self, _id: &str) -> bool {
+        false
+    }
+    /// Does not return if it works.
+    fn reboot(&mut self, _work: &Work) -> Result<()> {
+        anyhow::bail!("this machine cannot reboot")
+    }
+    /// Returns once all that starts with the machine has.
+    fn await_boot(&mut self, _work: &Work) -> Result<()> {
+        Ok(())
+    }
     /// The trial pod, and the spec's soak and checks.
     fn pass_gates(&mut self, _work: &Work) -> Result<()> {
         Ok(())
@@ -148,6 +159,7 @@ impl Transaction<'_> {
         if self.journal.phase == Phase::Back {
             let cause = reason.unwrap_or_else(|| journal::reason(self.disk));
             let outcome = match self.go_back(host)?.as_slice() {
+                [] if self.record.work.reboot.is_some() => "the node stays cordoned".to_owned(),
                 [] => "the node was rolled back".to_owned(),
                 troubles => format!("the old files are back, but {}", troubles.join("; ")),
             };
@@ -183,6 +195,14 @@ impl Transaction<'_> {
 
     fn go_forward(&mut self, host: &mut dyn Host) -> Result<()> {
         let work = &self.record.work;
+        if let Some(boot) = &work.reboot {
+            if host.is_in_boot(boot) {
+                // The reboot must count as the first interruption, also after a crash.
+                self.journal.enter(Phase::Forward)?;
+                host.reboot(work)?;
+            }
+            host.await_boot(work)?;
+        }
         self.turn_files(Side::New, &work.restarts)?;
         for (name, change) in &work.sysctls {
             host.set_sysctl(name, &change.new)?;

@@ -67,7 +67,7 @@ pub async fn advance_to_snapshot() -> Result<()> {
     Ok(())
 }
 
-async fn status(server: &str) -> Result<Value> {
+pub(super) async fn status(server: &str) -> Result<Value> {
     call(&client(server).await?, "maintenance/status", &json!({})).await
 }
 
@@ -88,7 +88,11 @@ pub(super) async fn client(server: &str) -> Result<Client> {
 }
 
 pub(super) async fn call(client: &Client, method: &str, body: &Value) -> Result<Value> {
+    call_within(Duration::from_secs(15), client, method, body).await
+}
+
+pub(super) async fn call_within(time_limit: Duration, client: &Client, method: &str, body: &Value) -> Result<Value> {
     let request = http::Request::post(format!("/v3/{method}")).body(body.to_string().into_bytes())?;
-    let reply = tokio::time::timeout(Duration::from_secs(15), client.request(request)).await;
+    let reply = tokio::time::timeout(time_limit, client.request(request)).await;
     reply.context("etcd did not answer")?.with_context(|| format!("etcd refused {method}"))
 }

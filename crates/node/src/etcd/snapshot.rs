@@ -23,19 +23,38 @@ const FIRST_3_6_WITH_ETCDUTL: &str = "3.6.5-0";
 pub fn snapshot(to: &mut dyn Write) -> Result<()> {
     let folder = tempfile::Builder::new().prefix("snapshot-").tempdir_in(STATE)?;
     let file = format!("{}/etcd.db", folder.path().display());
-    let image = image_in(&fs_err::read_to_string(paths::manifest(Component::Etcd))?)?;
-    let (authority, client) = (format!("--cacert={PKI}/etcd/ca.crt"), format!("{PKI}/etcd/healthcheck-client"));
-    let (certificate, key) = (format!("--cert={client}.crt"), format!("--key={client}.key"));
-    tools::run(
-        &image,
-        &["etcdctl", "--endpoints=https://127.0.0.1:2379", &authority, &certificate, &key, "snapshot", "save", &file],
-    )?;
+    save_snapshot(&file)?;
     std::io::copy(&mut fs_err::File::open(file)?, to)?;
     Ok(to.flush()?)
 }
 
+fn own_image() -> Result<String> {
+    image_in(&fs_err::read_to_string(paths::manifest(Component::Etcd))?)
+}
+
+pub fn save_snapshot(file: &str) -> Result<()> {
+    let (authority, client) = (format!("--cacert={PKI}/etcd/ca.crt"), format!("{PKI}/etcd/healthcheck-client"));
+    let (certificate, key) = (format!("--cert={client}.crt"), format!("--key={client}.key"));
+    tools::run(
+        &own_image()?,
+        &["etcdctl", "--endpoints=https://127.0.0.1:2379", &authority, &certificate, &key, "snapshot", "save", file],
+    )
+    .map(drop)
+}
+
 /// Makes data in which this node is the only member. A running etcd is not disturbed.
 pub fn restore_beside(snapshot: &Path, image: &str, live: &Live) -> Result<()> {
+    discard_restored()?;
+    fs_err::create_dir_all(DATA)?;
+    restore(&snapshot.display().to_string(), RESTORED, image, live)
+}
+
+/// Does to the snapshot what `restore` would, in a folder that the caller throws away.
+pub fn try_restore(snapshot: &str, folder: &str, live: &Live) -> Result<()> {
+    restore(snapshot, folder, &own_image()?, live)
+}
+
+fn restore(snapshot: &str, folder: &str, image: &str, live: &Live) -> Result<()> {
     let Identity { name, address, .. } = &live.identity;
     let (image, tool) = match etcd_version(image) {
         _ if tools::run(image, &["etcdutl", "version"]).is_ok() => (image.to_owned(), "etcdutl"),
@@ -46,12 +65,9 @@ pub fn restore_beside(snapshot: &Path, image: &str, live: &Live) -> Result<()> {
         _ => (image.to_owned(), "etcdutl"),
     };
     images::fetch([&image], live)?;
-    discard_restored()?;
-    fs_err::create_dir_all(DATA)?;
     let peer = format!("https://{address}:2380");
-    let snapshot = snapshot.display().to_string();
     let status: serde_json::Value =
-        serde_json::from_str(&tools::run(&image, &[tool, "snapshot", "status", &snapshot, "--write-out=json"])?)?;
+        serde_json::from_str(&tools::run(&image, &[tool, "snapshot", "status", snapshot, "--write-out=json"])?)?;
     let revision = status["revision"].as_i64().context("the snapshot's status has no revision")?;
     let restored = tools::run(
         &image,
@@ -59,16 +75,16 @@ pub fn restore_beside(snapshot: &Path, image: &str, live: &Live) -> Result<()> {
             tool,
             "snapshot",
             "restore",
-            &snapshot,
+            snapshot,
             &format!("--bump-revision={}", bump(revision, jiff::Timestamp::now())),
             "--mark-compacted",
-            &format!("--data-dir={RESTORED}"),
+            &format!("--data-dir={folder}"),
             &format!("--name={name}"),
             &format!("--initial-cluster={name}={peer}"),
             &format!("--initial-advertise-peer-urls={peer}"),
         ],
     );
-    restored.map(drop).inspect_err(|_| drop(discard_restored()))
+    restored.map(drop).inspect_err(|_| drop(remove_tree(folder)))
 }
 
 /// A watcher lists again only if its revision is compacted, so the restored one must pass all that any has seen,

@@ -14,7 +14,7 @@ const SCRIPT: &str = r#"
     ctr --namespace=k8s.io images mount --rw "$image" "$root" >/dev/null
     trap 'umount --recursive "$root"; ctr --namespace=k8s.io images unmount --rm "$root" >/dev/null' EXIT
     for folder in $folders; do
-        [ ! -d "$folder" ] || { mkdir -p "$root$folder"; mount --bind "$folder" "$root$folder"; }
+        [ ! -d "$folder" ] || { mkdir -p "$root$folder"; mount --rbind "$folder" "$root$folder"; }
     done
     PATH=/usr/local/bin:$PATH chroot "$root" "$@"
 "#;

@@ -75,6 +75,11 @@ fn journal(arguments: &[&str]) -> Result<String> {
     command::output(Command::new("journalctl").args(["--quiet", "--no-pager"]).args(arguments))
 }
 
+/// systemd-nspawn gives each boot of a container its own.
+pub fn boot_id() -> Result<String> {
+    Ok(fs_err::read_to_string("/proc/sys/kernel/random/boot_id")?.trim().to_owned())
+}
+
 pub fn in_container() -> bool {
     command::output(Command::new("systemd-detect-virt").args(["--quiet", "--container"])).is_ok()
 }

@@ -1,5 +1,6 @@
 //! Carries out a transaction's restarts on the real node, and judges them.
 
+mod reboot;
 mod verdict;
 
 use std::collections::BTreeMap;
@@ -238,6 +239,18 @@ impl Host for LiveHost<'_> {
 
     fn pass_gates(&mut self, work: &Work) -> Result<()> {
         self.gatekeeper.take().map_or(Ok(()), |gatekeeper| gatekeeper.admit(self, work))
+    }
+
+    fn is_in_boot(&mut self, id: &str) -> bool {
+        systemd::boot_id().is_ok_and(|now| now == id)
+    }
+
+    fn reboot(&mut self, work: &Work) -> Result<()> {
+        self.ask_for_reboot(work)
+    }
+
+    fn await_boot(&mut self, work: &Work) -> Result<()> {
+        self.await_all_readers(work)
     }
 
     fn prove(&mut self, work: &Work) -> Result<()> {

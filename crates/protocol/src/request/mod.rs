@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::bootstrap::{BootstrapData, Prepare, Role, Takeover, shared_paths};
 use crate::cloud::Platform;
-use crate::{Bundle, Drift, Identity, Repair, Secrets, Trust, paths};
+use crate::{Bundle, Drift, EtcdHealth, Identity, Repair, Secrets, Trust, paths};
 
 pub trait Request: Serialize {
     const NAME: &'static str;
@@ -67,6 +67,10 @@ requests! {
     KeepState => (),
     SetApiServers => (),
     RemoveEtcdMember => (),
+    ExamineEtcd => EtcdHealth,
+    CompactEtcd => (),
+    DefragmentEtcd => EtcdHealth,
+    DisarmEtcd => (),
     Diagnose => Diagnosis,
     Deliver => (),
     Renew => (),
@@ -244,3 +248,18 @@ pub struct IssueKubeletClient(pub String);
 pub struct InstallKubeletClient {
     pub kubeconfig: String,
 }
+
+#[derive(Serialize, Deserialize)]
+pub struct ExamineEtcd;
+
+/// Drops every old revision, on all members.
+#[derive(Serialize, Deserialize)]
+pub struct CompactEtcd;
+
+/// This machine's member alone.
+#[derive(Serialize, Deserialize)]
+pub struct DefragmentEtcd;
+
+/// Clears every member's alarm that it has reached its quota.
+#[derive(Serialize, Deserialize)]
+pub struct DisarmEtcd;

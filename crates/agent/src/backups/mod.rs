@@ -1,0 +1,178 @@
+//! Each control-plane node backs up its own member of etcd. The one whose controller leads also uploads.
+
+mod take;
+
+use std::convert::Infallible;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use jiff::Timestamp;
+use kubeplumb_backup::{Bucket, Series};
+use kubeplumb_cluster::controller::Metrics;
+use kubeplumb_cluster::{Annotation, Backup, BackupReport, store};
+use kubeplumb_node::change;
+use kubeplumb_node::disk::Tree;
+use kubeplumb_node::state::{self, Applied};
+use kubeplumb_protocol::paths::ADMIN_KUBECONFIG;
+use kubeplumb_protocol::upkeep::{BUCKET_KEY, Backups, Destination, FOLDER};
+use kubeplumb_protocol::{Identity, Release, Signed, Trust};
+use tokio::runtime::Handle;
+
+use crate::reporter::Reporter;
+use crate::runtime::log_once;
+
+const ROUND: Duration = Duration::from_secs(2);
+/// A node that has just joined has enough to do.
+const FIRST_AFTER: Duration = Duration::from_secs(20);
+
+struct Keeper {
+    identity: Identity,
+    api: Reporter,
+    metrics: Metrics,
+    started: Instant,
+    head: Option<(Signed, Release, Trust)>,
+    report: BackupReport,
+    /// `None` until the Node is known to have it, or to have none.
+    posted: Option<Option<BackupReport>>,
+    failed: Option<Instant>,
+    bucket_failed: Option<Instant>,
+    /// The backup that was last offered to the bucket.
+    offered: Option<String>,
+}
+
+pub fn run(identity: Identity, runtime: Handle, metrics: Metrics) -> Infallible {
+    let (head, report, posted, failed, bucket_failed, offered) = Default::default();
+    let (api, started, mut last_error) = (Reporter::new(runtime, ADMIN_KUBECONFIG), Instant::now(), String::new());
+    let mut keeper = Keeper { identity, api, metrics, started, head, report, posted, failed, bucket_failed, offered };
+    loop {
+        if let Err(error) = keeper.round() {
+            log_once(&mut last_error, &error);
+        }
+        std::thread::sleep(ROUND);
+    }
+}
+
+impl Keeper {
+    fn round(&mut self) -> Result<()> {
+        let (release, trust) = self.newest_release()?;
+        let Some(schedule) = &release.upkeep.backups else { return self.post(None) };
+        // Its keys and files may be half changed.
+        if change::is_open(&Tree::node()) {
+            return Ok(());
+        }
+        let series = Series::new(&release.name, &release.cluster);
+        let retry_after = schedule.every().unsigned_abs().min(Duration::from_mins(5)) / 3;
+        let may_retry = |failed: Option<Instant>| failed.is_none_or(|when| when.elapsed() > retry_after);
+
+        let is_due = match newest(&series, &own_files()) {
+            Some((time, _)) => Timestamp::now().duration_since(time).abs() >= schedule.every(),
+            None => self.started.elapsed() > FIRST_AFTER,
+        };
+        if is_due && may_retry(self.failed) {
+            let taken = take::take(&self.identity, (&release, &trust), schedule, &mut self.api)
+                .and_then(|name| prune(&series, &name, schedule));
+            (self.failed, self.report.failure) = outcome(taken, "no backup was taken");
+        }
+        let last = newest(&series, &own_files());
+        self.report.last =
+            last.as_ref().map(|(time, name)| Backup { time: *time, location: format!("{FOLDER}/{name}") });
+
+        let terms = (schedule.settings(), state::load::<Applied>(&Tree::node())?.bundle.reference().name());
+        let is_new = (&terms.0, &terms.1) != (&self.report.settings, &self.report.bundle);
+        if is_new {
+            (self.report.settings, self.report.bundle) = terms;
+            (self.report.bucket_failure, self.bucket_failed, self.offered) = (None, None, None);
+            let stays = |it: &Backup| schedule.to.as_ref().is_some_and(|to| it.location.starts_with(&to.url));
+            self.report.uploaded.take_if(|it| !stays(it));
+        }
+        let owed = last.filter(|(_, name)| self.metrics.is_leader() && self.offered.as_ref() != Some(name));
+        if let Some(to) = &schedule.to
+            && (is_new || self.bucket_failed.is_some() || owed.is_some())
+            && may_retry(self.bucket_failed)
+        {
+            let sent = self.use_bucket(to, &series, owed.map(|(_, name)| name), schedule);
+            (self.bucket_failed, self.report.bucket_failure) = outcome(sent, "the bucket does not work");
+        }
+        self.post(Some(self.report.clone()))
+    }
+
+    fn newest_release(&mut self) -> Result<(Release, Trust)> {
+        let signed = self.api.call(store::head)?.context("no release has been published")?;
+        if let Some((_, release, trust)) = self.head.as_ref().filter(|(known, ..)| *known == signed) {
+            return Ok((release.clone(), trust.clone()));
+        }
+        let opened = state::load::<Trust>(&Tree::node())?.accept(&signed).map_err(anyhow::Error::from);
+        match opened.and_then(|(_, trust)| Ok((signed.open()?, trust))) {
+            Ok((release, trust)) => {
+                self.head = Some((signed, release.clone(), trust.clone()));
+                Ok((release, trust))
+            }
+            // Whoever can spoil the ConfigMap must not stop the backups.
+            Err(refusal) => self.head.clone().map(|(_, release, trust)| (release, trust)).ok_or(refusal),
+        }
+    }
+
+    /// With nothing to upload it rehearses, so that a wrong key shows at once on every node that may come to lead.
+    fn use_bucket(
+        &mut self,
+        to: &Destination,
+        series: &Series,
+        name: Option<String>,
+        schedule: &Backups,
+    ) -> Result<()> {
+        let bucket = Bucket::new(to, &fs_err::read(BUCKET_KEY)?)?;
+        let mut stored = bucket.list(series.prefix())?;
+        match name.as_ref().filter(|name| !stored.contains(name)) {
+            Some(name) => {
+                bucket.upload(name, &Path::new(FOLDER).join(name))?;
+                stored.push(name.clone());
+            }
+            None => bucket.rehearse(&format!("{}trial-by-{}", series.prefix(), self.identity.name))?,
+        }
+        self.report.uploaded =
+            newest(series, &stored).map(|(time, name)| Backup { time, location: bucket.url_of(&name) });
+        if let Some(name) = name {
+            series
+                .surplus(&stored, &name, schedule.keep as usize)
+                .into_iter()
+                .try_for_each(|old| bucket.delete(old))?;
+            self.offered = Some(name);
+        }
+        Ok(())
+    }
+
+    fn post(&mut self, report: Option<BackupReport>) -> Result<()> {
+        if self.posted.as_ref() != Some(&report) {
+            let node = &self.identity.name;
+            match &report {
+                Some(report) => self.api.call(async |client| report.post(client, node).await)?,
+                None => self.api.call(async |client| BackupReport::remove(client, node).await)?,
+            }
+            self.posted = Some(report);
+        }
+        Ok(())
+    }
+}
+
+fn own_files() -> Vec<String> {
+    let files = fs_err::read_dir(FOLDER).into_iter().flatten().flatten();
+    files.filter_map(|file| file.file_name().into_string().ok()).collect()
+}
+
+/// One from the future was taken while the clock was wrong, and says nothing of when the next is due.
+fn newest(series: &Series, names: &[String]) -> Option<(Timestamp, String)> {
+    let soon = Timestamp::now() + Duration::from_mins(1);
+    names.iter().filter_map(|name| Some((series.time_of(name).filter(|time| *time < soon)?, name.clone()))).max()
+}
+
+fn prune(series: &Series, fresh: &str, schedule: &Backups) -> Result<()> {
+    let files = own_files();
+    let mut surplus = series.surplus(&files, fresh, schedule.keep as usize).into_iter();
+    Ok(surplus.try_for_each(|name| fs_err::remove_file(Path::new(FOLDER).join(name)))?)
+}
+
+fn outcome(result: Result<()>, what: &str) -> (Option<Instant>, Option<String>) {
+    let cause = result.err().map(|error| format!("{error:#}")).inspect(|cause| tracing::error!("{what}: {cause}"));
+    (cause.is_some().then(Instant::now), cause)
+}
