@@ -142,11 +142,12 @@ impl Host for ThisNode {
     fn maintain(&mut self) -> Result<()> {
         // Also for a change that was rolled back.
         let quota = quota::maintain(self.applied.bundle.empty_dir_quota());
+        let block = kubeplumb_node::metadata_block::maintain(&self.applied.bundle);
         if !replacement::is_open(&self.disk) {
             self.certificates.check(&self.applied.bundle, &mut self.live);
         }
         let servers = self.live.feed.borrow().as_ref().and_then(ApiServers::on);
-        quota.and(servers.map_or(Ok(()), |servers| balancer::follow(&servers.addresses)))
+        quota.and(block).and(servers.map_or(Ok(()), |servers| balancer::follow(&servers.addresses)))
     }
 
     fn tidy(&self, goal: &Goal) {

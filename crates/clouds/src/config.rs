@@ -23,16 +23,23 @@ pub struct ConfigKey {
     /// `None` until the cloud has told it.
     pub value: Option<String>,
     pub is_secret: bool,
+    /// `cloudConfig` may give it another value.
+    pub is_default: bool,
 }
 
 impl ConfigKey {
     pub fn known(section: &str, key: &str, value: impl ToString) -> Self {
-        Self { section: section.into(), key: key.into(), value: Some(value.to_string()), is_secret: false }
+        let value = Some(value.to_string());
+        Self { section: section.into(), key: key.into(), value, is_secret: false, is_default: false }
     }
 
     /// Its value is what `found` has under the same key.
     pub fn from(found: &Found, section: &str, key: &str) -> Self {
         Self { value: found.0.get(key).cloned(), ..Self::known(section, key, "") }
+    }
+
+    pub fn by_default(self) -> Self {
+        Self { is_default: true, ..self }
     }
 
     pub fn secret(self) -> Self {

@@ -76,23 +76,12 @@ fn namespace_rules(cloud: &Cloud) -> Value {
 }
 
 fn pod(spec: &Spec, cloud: &Cloud, secret: &str) -> Value {
-    let minor = spec.kubernetes.minor;
-    let (image, command) = match cloud.kind {
-        CloudKind::OpenStack(_) => {
-            (format!("provider-os/openstack-{CONTROLLER}:v1.{minor}.0"), Some(format!("/bin/openstack-{CONTROLLER}")))
-        }
-        // Not every minor's first version was published as an image.
-        CloudKind::Aws(_) => (format!("provider-aws/{CONTROLLER}:v1.{minor}.{}", u32::from(minor == 36)), None),
-        CloudKind::Gce(_) => {
-            let tag = match minor {
-                33 => "v33.1.1".into(),
-                36 => "v36.0.7".into(),
-                _ => format!("v{minor}.0.0"),
-            };
-            (format!("cloud-provider-gcp/{CONTROLLER}:{tag}"), Some(format!("/{CONTROLLER}")))
-        }
+    let command = match cloud.kind {
+        CloudKind::OpenStack(_) => Some(format!("/bin/openstack-{CONTROLLER}")),
+        CloudKind::Aws(_) => None,
+        CloudKind::Gce(_) => Some(format!("/{CONTROLLER}")),
     };
-    let image = in_registry(spec, &image);
+    let image = in_registry(spec, &crate::images::controller(&cloud.kind, spec.kubernetes.minor));
     let arguments: Vec<String> = flags(spec).iter().map(|(name, value)| format!("--{name}={value}")).collect();
     let mut container = json!({
         "name": CONTROLLER,

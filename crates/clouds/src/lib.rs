@@ -9,15 +9,18 @@ mod fields;
 pub mod gce;
 mod groups;
 pub mod http;
+mod images;
 pub mod lookup;
 mod names;
 pub mod openstack;
+mod volumes;
 
 pub use config::{ConfigKey, Found};
 pub use controller::flags as controller_flags;
 pub use driver::*;
 use kubeplumb_spec::{Cloud, CloudKind, Spec};
 pub use names::{control_plane_name, name_prefix};
+pub use volumes::{HAS_VOLUME_DRIVER, volume_driver};
 
 /// `owner` marks this cluster's resources, and `known` is what has been found so far. It does no I/O.
 pub fn driver(spec: &Spec, cloud: &Cloud, owner: &str, known: &Found) -> Box<dyn Driver> {
@@ -29,9 +32,7 @@ pub fn driver(spec: &Spec, cloud: &Cloud, owner: &str, known: &Found) -> Box<dyn
 }
 
 /// In the order in which they can be made. The Secret gets its content from whoever makes it.
-pub fn add_ons(spec: &Spec, secret: &str) -> Vec<serde_json::Value> {
+pub fn add_ons(spec: &Spec, found: &Found, secret: &str) -> Vec<serde_json::Value> {
     let Some(cloud) = spec.provider.cloud() else { return Vec::new() };
-    let has_cinder = matches!(&cloud.kind, CloudKind::OpenStack(openstack) if openstack.cinder);
-    let volumes = if has_cinder { openstack::cinder_objects(spec, secret) } else { Vec::new() };
-    [controller::objects(spec, cloud, secret), volumes].concat()
+    [controller::objects(spec, cloud, secret), volumes::objects(spec, found, secret)].concat()
 }

@@ -22,8 +22,12 @@ pub fn prepare(disk: &dyn Disk, interrupted: Option<&Transaction>) -> Result<boo
         programs::relabel()?;
         systemd::systemctl(&["daemon-reload"])?;
     }
+    let bundle = state::load::<Applied>(disk)?.bundle;
+    if let Err(error) = crate::metadata_block::impose(&bundle) {
+        tracing::warn!("{error:#}");
+    }
     // systemd-sysctl does not run in a container, and may have read the other side's file.
-    for (name, value) in &state::load::<Applied>(disk)?.bundle.sysctls {
+    for (name, value) in &bundle.sysctls {
         if let Err(error) = sysctl::write(name, value) {
             tracing::warn!("{error:#}");
         }

@@ -17,6 +17,7 @@ pub mod kubeadm;
 pub mod live;
 pub mod live_host;
 pub mod login;
+pub mod metadata_block;
 mod prerequisites;
 pub mod programs;
 pub mod proof;

@@ -93,6 +93,8 @@ pub enum Probe {
         effect: String,
     },
     ProviderId(Platform),
+    /// Whether pods may reach the cloud's metadata service.
+    PodMetadata,
     CloudController(ControllerProbe),
     /// A container in `kube-system` that every node runs.
     AddOn {

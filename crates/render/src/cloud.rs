@@ -15,6 +15,7 @@ pub struct CloudFacts<'a> {
     /// Each section and key of it that is no secret, with its values.
     pub keys: Vec<((String, String), Vec<String>)>,
     pub controller_flags: Vec<(&'static str, String)>,
+    pub volume_driver: Option<&'static str>,
     /// The objects to run, given the name of the config's Secret.
     pub add_ons: &'a dyn Fn(&str) -> Vec<Value>,
 }
@@ -35,9 +36,9 @@ pub fn render(draft: &mut Draft, spec: &Spec, facts: &Facts) {
     let Some((cloud, derived)) = spec.provider.cloud().zip(facts.cloud.as_ref()) else { return };
     let probe = Probe::ProviderId(platform(cloud));
     draft.declare("kubelet.providerID", "the machine's own", probe).readers = [Reader::Kubelet].into();
-    if matches!(&cloud.kind, CloudKind::OpenStack(openstack) if openstack.cinder) {
-        let probe = Probe::AddOn { container: "cinder-csi-node".into() };
-        draft.declare(format!("{}.volumeDriver", cloud.key), "cinder", probe);
+    if let Some(driver) = derived.volume_driver {
+        let probe = Probe::AddOn { container: format!("{driver}-csi-node") };
+        draft.declare(format!("{}.volumeDriver", cloud.key), driver, probe);
     }
     if draft.bundle.group == CONTROL_PLANE_GROUP {
         controller(draft, spec, derived, facts.salt);

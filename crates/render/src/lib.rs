@@ -82,7 +82,7 @@ pub fn render(spec: &Spec, facts: &Facts) -> Result<BTreeMap<String, Rendered>, 
         }
         named_files::follow_for_units(&mut draft);
         let rendered = draft.finish();
-        found.extend(check_size(&rendered, group, spec).or_else(|| check_proof_size(&rendered.bundle, group)));
+        found.extend(check_size(&rendered, group, spec).or_else(|| check_proof_size(&rendered.bundle, group, spec)));
         // An error under `defaults` turns up in every group.
         found.retain(|error| errors.iter().all(|seen| seen.at != error.at));
         errors.extend(found);
@@ -92,21 +92,18 @@ pub fn render(spec: &Spec, facts: &Facts) -> Result<BTreeMap<String, Rendered>, 
 }
 
 /// A node's proof lists every setting in one annotation, and Kubernetes allows an object 256 KiB of those.
-fn check_proof_size(bundle: &Bundle, group: &Group) -> Option<Diagnostic> {
+fn check_proof_size(bundle: &Bundle, group: &Group, spec: &Spec) -> Option<Diagnostic> {
     const MAX_BYTES: usize = 200 << 10;
     const EVIDENCE_BYTES: usize = 160;
     let size = |name: &str| name.len() + 2 * bundle.settings[name].declared.to_string().len() + EVIDENCE_BYTES;
     if bundle.settings.keys().map(|name| size(name)).sum::<usize>() <= MAX_BYTES {
         return None;
     }
-    let (_, largest) = group
-        .origins
-        .iter()
-        .filter(|(name, _)| bundle.settings.contains_key(*name))
-        .max_by_key(|(name, _)| size(name))?;
+    let place = |name: &String| group.origins.get(name).map(|origin| &origin.at).or(spec.declared.get(name));
+    let largest = bundle.settings.keys().filter(|name| place(name).is_some()).max_by_key(|name| size(name));
     Some(Diagnostic::error(
         "bundle-too-large",
-        largest.at.clone(),
+        largest.and_then(place).map_or_else(|| Location::line("", 1), Clone::clone),
         format!("the settings of group `{}` are past the size limit of a node's proof (200 KiB)", group.name),
         "use fewer settings, and put long values in `files`",
     ))

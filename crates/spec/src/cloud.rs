@@ -12,6 +12,12 @@ pub struct Cloud {
     pub node_cidr: Ipv4Net,
     /// Who may reach ssh and the API from outside.
     pub allow_from: Vec<Ipv4Net>,
+    /// Otherwise `allow_from` is anyone, which only a cluster that exists may keep.
+    pub states_allow_from: bool,
+    /// Whether pods may reach the metadata service.
+    pub pod_metadata: bool,
+    /// Whether to run the cloud's CSI driver, if the spec says.
+    pub has_volume_driver: Option<bool>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -31,7 +37,6 @@ pub struct OpenStack {
     pub network: Option<String>,
     pub subnet: Option<String>,
     pub dns_nameservers: Vec<String>,
-    pub cinder: bool,
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -40,6 +45,8 @@ pub struct Aws {
     pub keypair: Option<String>,
     pub vpc: Option<String>,
     pub subnets: Vec<String>,
+    /// In a VPC that kubeplumb makes, if the spec says.
+    pub has_private_workers: Option<bool>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]

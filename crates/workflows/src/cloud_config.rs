@@ -1,12 +1,14 @@
 //! The cloud config: what the driver derives, with the spec's `cloudConfig` added, as doctor's rules accept it.
 
 use anyhow::Result;
-use kubeplumb_clouds::{ConfigKey, Found};
+use kubeplumb_clouds::{ConfigKey, Found, HAS_VOLUME_DRIVER};
+use kubeplumb_cluster::ReleaseHistory;
 use kubeplumb_plan::InvalidSpec;
-use kubeplumb_spec::{Cloud, CloudSetting, Spec};
+use kubeplumb_spec::{CONTROL_PLANE_GROUP, Cloud, CloudKind, CloudSetting, Provider, Spec};
 use kubeplumb_syntax::{Diagnostic, Location, Severity, gcfg};
 
 const OPEN: &str = "(made by apply)";
+const LONGEST_SHOWN: usize = 1024;
 /// Any of these beside the cluster's own credential would beat or spoil it.
 const OPENSTACK_LOGIN: [&str; 9] =
     ["user", "tenant-", "domain-", "trust", "application-credential-", "use-clouds", "cloud", "auth-", "token"];
@@ -14,7 +16,7 @@ const OPENSTACK_LOGIN: [&str; 9] =
 pub struct Config {
     pub text: String,
     pub masked: String,
-    /// Each section and key that is no secret, with its values.
+    /// Each section and key that is short and no secret, with its values.
     pub keys: Vec<((String, String), Vec<String>)>,
     /// It names something that `apply` has yet to make.
     pub is_open: bool,
@@ -26,7 +28,8 @@ type Line<'a> = (ConfigKey, Option<&'a Location>);
 impl Config {
     pub fn new(spec: &Spec, found: &Found) -> Result<Option<Self>, InvalidSpec> {
         let Some(cloud) = spec.provider.cloud() else { return Ok(None) };
-        let derived = kubeplumb_clouds::driver(spec, cloud, "", found).config(found);
+        let mut derived = kubeplumb_clouds::driver(spec, cloud, "", found).config(found);
+        derived.retain(|own| !own.is_default || spec.cloud_config.iter().all(|it| !is_of(own, &it.section, &it.key)));
         let mut lines: Vec<Line> = derived.iter().map(|entry| (entry.clone(), None)).collect();
         let mut errors = Vec::new();
         for setting in &spec.cloud_config {
@@ -57,13 +60,28 @@ impl Config {
         if !errors.is_empty() {
             return Err(InvalidSpec(errors));
         }
-        let public = lines.chunk_by(|(a, _), (b, _)| is_of(a, &b.section, &b.key)).filter(|key| !key[0].0.is_secret);
+        let public = lines.chunk_by(|(a, _), (b, _)| is_of(a, &b.section, &b.key)).filter(|key| is_shown(key));
         let key = |lines: &[Line]| {
             let values = lines.iter().map(|(entry, _)| entry.value.as_deref().unwrap_or(OPEN).to_owned());
             ((lines[0].0.section.clone(), lines[0].0.key.clone()), values.collect())
         };
         Ok(Some(Self { keys: public.map(key).collect(), masked: write(&lines, true).0, text, is_open }))
     }
+}
+
+/// What is known of the cloud to a viewer, who cannot read what has been found.
+pub fn as_published(spec: &Spec, history: &ReleaseHistory) -> Found {
+    let Provider::Cloud(cloud @ Cloud { kind: CloudKind::Aws(_) | CloudKind::Gce(_), .. }) = &spec.provider else {
+        return Found::default();
+    };
+    let bundle = history.newest().and_then(|release| history.bundle(release.groups.get(CONTROL_PLANE_GROUP)?).ok());
+    let has = bundle.is_some_and(|bundle| bundle.settings.contains_key(&format!("{}.volumeDriver", cloud.key)));
+    Found([(HAS_VOLUME_DRIVER.into(), has.to_string())].into())
+}
+
+/// A secret or a bundle of certificates is proved only by the whole file's digest.
+fn is_shown(key: &[Line]) -> bool {
+    key.iter().all(|(entry, _)| !entry.is_secret && entry.value.as_ref().is_none_or(|it| it.len() <= LONGEST_SHOWN))
 }
 
 /// A section's name is the same in any case, and a subsection's is not.
@@ -115,4 +133,34 @@ fn write<'a>(lines: &[Line<'a>], masks: bool) -> (String, Vec<Option<&'a Locatio
         }
     }
     written.into_iter().map(|(line, at)| (line + "\n", at)).unzip()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn config(added: &str, found: &[(&str, &str)]) -> Config {
+        let text = format!(
+            "{{apiVersion: kubeplumb/v1, kind: Cluster, name: c, kubernetes: '1.34', provider: {{openstack: {{}}}}, \
+             defaults: {{machine: {{type: t, image: i}}}}, cloudConfig: {{LoadBalancer: {{{added}}}}}}}"
+        );
+        let spec = kubeplumb_spec::parse("", &text, ".".as_ref()).spec.unwrap();
+        let found = Found(found.iter().map(|&(key, value)| (key.into(), value.into())).collect());
+        Config::new(&spec, &found).unwrap().unwrap()
+    }
+
+    #[test]
+    fn a_bundle_of_certificates_is_in_the_file_and_not_in_the_proof() {
+        let config = config("", &[("cafilecontents", &"A".repeat(220 << 10))]);
+        assert!(config.text.len() > 220 << 10 && format!("{:?}", config.keys).len() < 1024);
+    }
+
+    #[test]
+    fn services_get_a_monitor_unless_the_spec_says_otherwise() {
+        for (added, value) in [("", "true"), ("Create-Monitor: false", "false")] {
+            let text = config(added, &[("enabled", "true")]).text.to_lowercase();
+            let lines = Vec::from_iter(text.lines().filter(|line| line.starts_with("create-monitor")));
+            assert_eq!(lines, [format!("create-monitor = {value}")]);
+        }
+    }
 }

@@ -41,9 +41,9 @@ pub(crate) fn render(spec: &Spec, version: &str, endpoint: &str, Private { salt,
         let digest = file_digest(&archive.value)?;
         images.extend(names.into_iter().map(|name| (name, digest.clone())));
     }
-    let (config, of_cloud) = (Config::new(spec, found)?, |secret: &str| kubeplumb_clouds::add_ons(spec, secret));
+    let (config, of_cloud) = (Config::new(spec, found)?, |secret: &str| kubeplumb_clouds::add_ons(spec, found, secret));
     let awaits_cloud = config.as_ref().is_some_and(|config| config.is_open);
-    let cloud = config.map(|config| cloud_facts(spec, config.text, config.keys, &of_cloud));
+    let cloud = config.map(|config| cloud_facts(spec, found, config.text, config.keys, &of_cloud));
     let offline = offline_facts(spec, version, endpoint);
     let facts = Facts {
         images,
@@ -97,6 +97,7 @@ pub(crate) fn for_cluster(spec: &Spec, cluster: &ClusterHandle, api: &Api, snaps
             (newest.fixed.clone(), salt.unwrap_or_default(), found)
         }
     };
+    let found = if salt.is_empty() { crate::cloud_config::as_published(spec, &snapshot.history) } else { found };
     let published = snapshot.history.newest().map(|release| release.kubernetes());
     let known = newest_running(&snapshot.nodes).into_iter().chain(published);
     let (version, sooner) = (cluster.version(spec, known)?, until_kubelets_serve(spec, snapshot));
@@ -186,8 +187,9 @@ pub fn render_offline(spec: &Spec, cluster: Option<&ClusterHandle>) -> Result<BT
         cluster.and_then(|cluster| cluster.home.record().ok()?).map(|record| record.fixed).unwrap_or_default();
     let version = present.get(VERSION).filter(|runs| runs.starts_with(&format!("{asked}."))).unwrap_or(&asked);
     let found = cluster.and_then(|cluster| cluster.cloud_facts().ok()).unwrap_or_default();
-    let add_ons = |secret: &str| kubeplumb_clouds::add_ons(spec, secret);
-    let cloud = Config::new(spec, &found)?.map(|config| cloud_facts(spec, config.masked, config.keys, &add_ons));
+    let add_ons = |secret: &str| kubeplumb_clouds::add_ons(spec, &found, secret);
+    let cloud =
+        Config::new(spec, &found)?.map(|config| cloud_facts(spec, &found, config.masked, config.keys, &add_ons));
     let facts = Facts { cloud, ..offline_facts(spec, version, &endpoint(spec, &present)) };
     crate::add_ons::check_manifests(spec)?;
     let rendered = kubeplumb_render::render(spec, &facts).map_err(InvalidSpec)?;
@@ -196,11 +198,13 @@ pub fn render_offline(spec: &Spec, cluster: Option<&ClusterHandle>) -> Result<BT
 
 fn cloud_facts<'a>(
     spec: &Spec,
+    found: &Found,
     config: String,
     keys: Vec<((String, String), Vec<String>)>,
     add_ons: &'a dyn Fn(&str) -> Vec<serde_json::Value>,
 ) -> CloudFacts<'a> {
-    CloudFacts { config, keys, controller_flags: kubeplumb_clouds::controller_flags(spec), add_ons }
+    let volume_driver = kubeplumb_clouds::volume_driver(spec, found);
+    CloudFacts { config, keys, controller_flags: kubeplumb_clouds::controller_flags(spec), volume_driver, add_ons }
 }
 
 /// A cluster keeps the endpoint that it was given for want of one in the spec.

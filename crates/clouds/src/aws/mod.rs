@@ -113,6 +113,7 @@ impl Driver for Amazon {
     fn complete(&self) -> Result<Found> {
         let mut found = self.known.clone();
         if self.makes_machines() {
+            found = crate::volumes::remembered(&self.spec, found);
             found.0.insert(ACCOUNT.into(), self.account()?.into());
         }
         Ok(found)

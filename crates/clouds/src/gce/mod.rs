@@ -25,6 +25,8 @@ use crate::{Comparison, ConfigKey, Driver, Found, InfraSpec, InfraStatus, Instan
 
 /// Every zone that the cluster has had. Machines stay in one that has left the spec.
 const ZONES: &str = "zones";
+/// On the disks that the volume driver makes, with the cluster's name.
+pub(crate) const DISK_LABEL: &str = "kubeplumb-cluster";
 /// It is given twice, and all metadata must be under 512 KB.
 const MOST_USER_DATA: usize = 250_000;
 
@@ -102,6 +104,7 @@ impl Driver for Google {
     fn complete(&self) -> Result<Found> {
         let mut found = self.known.clone();
         if self.makes_machines() {
+            found = crate::volumes::remembered(&self.spec, found);
             self.api()?;
             found.0.insert(ZONES.into(), Vec::from_iter(self.zones(&self.known)).join(","));
         }

@@ -75,6 +75,10 @@ impl Google {
             }
             causes.keep(self.check_image(group).with_context(of_group));
         }
+        let (minor, own_image) = (self.spec.kubernetes.minor, &self.spec.cloud_controller_image);
+        if own_image.is_none() && !crate::images::gce_has_controller(minor, std::env::consts::ARCH) {
+            causes.add(format!("GCE's controller for 1.{minor} has only an amd64 image; raise `kubernetes` to 1.34"));
+        }
         let site = self.section.network.as_ref().map_or_else(|| self.assumed_site(), |name| self.existing(name));
         let site = causes.keep(site);
         causes.finish()?;

@@ -1,7 +1,6 @@
 //! OpenStack: one Heat stack for each cluster.
 
 mod change;
-mod cinder;
 mod compare;
 mod controller;
 mod credentials;
@@ -22,7 +21,6 @@ use anyhow::{Result, ensure};
 use kubeplumb_spec::{Cloud, CloudKind, OpenStack, Provider, Spec};
 use serde_json::Value;
 
-pub(crate) use cinder::cinder_objects;
 use credentials::Credentials;
 use session::Session;
 

@@ -90,7 +90,11 @@ impl Cluster {
 
     pub fn check_volume_driver(&self, session: &Session) -> Result<()> {
         let key = self.key("volumeDriver");
-        ensure!(!self.section.cinder || session.has(Cinder), "`{key}`: {} has no Cinder; remove it", session.region);
+        ensure!(
+            self.cloud.has_volume_driver != Some(true) || session.has(Cinder),
+            "`{key}`: {} has no Cinder; remove it",
+            session.region
+        );
         Ok(())
     }
 

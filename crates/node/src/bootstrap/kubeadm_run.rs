@@ -48,8 +48,7 @@ fn configure(data: &BootstrapData, role: &Role, disk: &Tree) -> Result<(&'static
     let restores = matches!(role, Role::Init { restores: true, .. });
     let ignored = ignored.chain((restores || !disk.exists(etcd::MEMBER)).then_some("DirAvailable--var-lib-etcd"));
     registration["ignorePreflightErrors"] = ignored.chain(["DirAvailable--etc-kubernetes-manifests"]).collect();
-    let time_limit = format!("{}s", data.timeout_seconds.max(240));
-    let timeouts = json!({"controlPlaneComponentHealthCheck": time_limit, "kubeletHealthCheck": time_limit});
+    let timeouts = timeouts(data.timeout_seconds, matches!(role, Role::Init { .. }));
     let patches = data.bundle.text(ETCD_PATCH).map(|_| json!({"directory": PATCHES}));
     match role {
         Role::Init { documents, .. } => {
@@ -88,6 +87,16 @@ fn configure(data: &BootstrapData, role: &Role, disk: &Tree) -> Result<(&'static
             Ok(("join", join.to_string()))
         }
     }
+}
+
+fn timeouts(seconds: u64, is_first: bool) -> Value {
+    let time_limit = format!("{}s", seconds.max(240));
+    let mut timeouts = json!({"controlPlaneComponentHealthCheck": time_limit, "kubeletHealthCheck": time_limit});
+    if is_first {
+        // kubeadm's first call through the endpoint also waits for a load balancer to find the API server.
+        timeouts["kubernetesAPICall"] = time_limit.into();
+    }
+    timeouts
 }
 
 pub fn kubeconfig(endpoint: &str, ca_base64: &str, user: &Value) -> Value {
@@ -180,4 +189,9 @@ fn an_api_servers_exits_count_only_once_its_etcd_votes() {
         [false, false, false, true]
     );
     assert!(Exits::default().is_loop(Component::ApiServer, 2, false));
+}
+
+#[test]
+fn the_first_node_waits_for_its_endpoint_as_long_as_for_its_own_server() {
+    assert_eq!([60, 600].map(|seconds| timeouts(seconds, true)["kubernetesAPICall"].take()), ["240s", "600s"]);
 }

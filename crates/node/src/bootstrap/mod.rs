@@ -74,6 +74,8 @@ pub fn join(data: &BootstrapData, role: &Role, live: &mut Live, lock: &File, pro
     }
     crate::prerequisites::encryption_key::provide(&Default::default(), &data.bundle, &disk)?;
     put_bundle_in_place(data, live, &disk, progress)?;
+    // A DaemonSet's pod may start before the agent does.
+    crate::metadata_block::impose(&data.bundle)?;
 
     disk.write(BEGUN, &DiskFile::private([]))?;
     if let Role::Init { restores: true, .. } = role {

@@ -31,6 +31,7 @@ pub fn reset() -> Result<()> {
     [encryption::READING, encryption::WRITING].into_iter().try_for_each(|path| disk.remove(path))?;
     remove_unit(crate::balancer::UNIT)?;
     quota::maintain(None)?;
+    crate::metadata_block::maintain(&Default::default())?;
     restore(&applied, &disk)?;
 
     let installed = installed()?;

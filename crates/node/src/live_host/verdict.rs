@@ -28,6 +28,7 @@ impl LiveHost<'_> {
             Some(bytes) if work.prove.iter().any(is_quota) => quota::impose(bytes)?,
             unchanged_or_gone => quota::maintain(unchanged_or_gone)?,
         }
+        crate::metadata_block::maintain(&applied.bundle)?;
         let what = "the change was not proved";
         self.wait(work, what, |host| host.all_is_well(&applied, work))?;
         if work.before.had_api && !(self.restarted.is_empty() && work.sysctls.is_empty()) {

@@ -29,6 +29,11 @@ pub fn provider_id(live: &mut Live) -> Result<Seen> {
     Ok(Seen::exactly(&own.into(), on_node, format!("enforced: on the Node, and in the kubelet's /configz (pid {pid})")))
 }
 
+pub fn pod_metadata(declared: &Value) -> Result<Seen> {
+    let evidence = "enforced: the kernel's FORWARD chain in the mangle table".into();
+    Ok(Seen::exactly(declared, !crate::metadata_block::is_in_kernel()?, evidence))
+}
+
 pub fn add_on(live: &Live, declared: &Value, container: &str) -> Result<Seen> {
     let (running, _) = settled(live, container)?;
     let evidence = format!("reported by containerd's CRI: {container} runs (pid {})", running.pid);

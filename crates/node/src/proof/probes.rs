@@ -102,6 +102,7 @@ fn look(live: &mut Live, applied: &Applied, setting: &Setting) -> Result<Seen> {
             Seen { observed: format!("until {expiry}").into(), holds, evidence }
         }
         Probe::ProviderId(_) => cloud::provider_id(live)?,
+        Probe::PodMetadata => cloud::pod_metadata(declared)?,
         Probe::CloudController(probe) => cloud::controller(live, applied, declared, probe)?,
         Probe::AddOn { container } => cloud::add_on(live, declared, container)?,
         Probe::Label { key } => {

@@ -53,6 +53,7 @@ fn try_render(spec: &Spec) -> Result<BTreeMap<String, Rendered>, Vec<Diagnostic>
                 .map(|it| ((it.section.clone(), it.key.clone()), it.values.clone()))
                 .collect(),
             controller_flags: Vec::new(),
+            volume_driver: None,
             add_ons: &|_| Vec::new(),
         }),
         salt: "salt",

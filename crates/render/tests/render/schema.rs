@@ -24,7 +24,8 @@ const NOT_SETTINGS: [(&str, &str); 15] = [
     ("rollout", "is part of the release"),
     ("signers", "is part of the release"),
 ];
-const DERIVED_FOR_A_CLOUD: [&str; 3] = ["cloudConfig", "kubelet.providerID", "kubeletFlags.cloud-provider"];
+const DERIVED_FOR_A_CLOUD: [&str; 4] =
+    ["cloudConfig", "provider.ssh.cloud.gce.podMetadata", "kubelet.providerID", "kubeletFlags.cloud-provider"];
 
 /// `verify` reads these back from the cloud's API, or they say where the cluster is.
 const OF_THE_CLOUD: [&str; 9] = [

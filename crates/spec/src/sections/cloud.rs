@@ -36,10 +36,12 @@ pub fn shapes(providers: Record) -> Record {
             .described(
                 "allowFrom",
                 Shape::one_or_list(Shape::Text(&SOURCE)),
-                "Who may reach ssh and the API from outside. Anyone by default.",
+                "Who may reach ssh and the API from outside. A new cluster must say.",
             )
+            .described("podMetadata", Shape::Bool, "Lets pods reach the metadata service. Off by default.")
     };
     let keypair = "A key pair of the cloud's, for the image's own user. kubeplumb needs none.";
+    let volumes = "The cloud's CSI driver, with a default StorageClass.";
     let openstack = common("a key of `openstack`")
         .described("cloud", name(), "An entry of clouds.yaml, in place of OS_CLOUD.")
         .described("region", name(), "In place of the credentials' own.")
@@ -48,18 +50,21 @@ pub fn shapes(providers: Record) -> Record {
         .described("network", name(), "An existing network. One is made by default.")
         .described("subnet", name(), "An existing subnet. The network's only one by default.")
         .described("dnsNameservers", Shape::one_or_list(Shape::Text(&ADDRESS)), "For a subnet that is made.")
-        .described("volumeDriver", Shape::Choice(&["cinder"]), "Deploys Cinder CSI, with a default StorageClass.");
+        .described("volumeDriver", Shape::Choice(&["cinder", "none"]), volumes);
     let aws = common("a key of `aws`")
         .required("region", Shape::Text(&AWS_REGION), "Where the cluster is.")
         .described("keypair", name(), keypair)
         .described("vpc", name(), "An existing VPC, by ID or Name tag. One is made by default.")
-        .described("subnets", Shape::one_or_list(name()), "Existing subnets, one for each zone, by ID or Name tag.");
+        .described("subnets", Shape::one_or_list(name()), "Existing subnets, one for each zone, by ID or Name tag.")
+        .described("workerSubnets", Shape::Choice(&["private", "public"]), "In a VPC that is made. Private when new.")
+        .described("volumeDriver", Shape::Choice(&["ebs", "none"]), volumes);
     let gce = common("a key of `gce`")
         .required("project", Shape::Text(&PROJECT), "Where the cluster is.")
         .described("network", Shape::Text(&GCE_NAME), "An existing network. One is made by default.")
         .described("subnetwork", Shape::Text(&GCE_NAME), "An existing subnetwork, in the zones' region.")
         .described("networkProject", Shape::Text(&PROJECT), "The host project of a Shared VPC.")
-        .described("nodeTags", Shape::one_or_list(Shape::Text(&GCE_NAME)), "With `ssh`: the hosts' network tags.");
+        .described("nodeTags", Shape::one_or_list(Shape::Text(&GCE_NAME)), "With `ssh`: the hosts' network tags.")
+        .described("volumeDriver", Shape::Choice(&["pd", "none"]), volumes);
     providers
         .described("openstack", openstack, "Machines from OpenStack, through Heat.")
         .described("aws", aws, "Machines from AWS, through CloudFormation.")
@@ -81,13 +86,13 @@ pub fn read(parent: &Item, path: &str, findings: &mut Findings) -> Option<Cloud>
             network: text("network"),
             subnet: text("subnet"),
             dns_nameservers: texts("dnsNameservers"),
-            cinder: item.get("volumeDriver").is_some(),
         }),
         "aws" => CloudKind::Aws(Aws {
             region: text("region").unwrap_or_default(),
             keypair: text("keypair"),
             vpc: text("vpc"),
             subnets: texts("subnets"),
+            has_private_workers: item.text_of("workerSubnets").map(|kind| kind == "private"),
         }),
         _ => CloudKind::Gce(Gce {
             project: text("project").unwrap_or_default(),
@@ -104,6 +109,9 @@ pub fn read(parent: &Item, path: &str, findings: &mut Findings) -> Option<Cloud>
         key,
         node_cidr: item.text_of("nodeCIDR").unwrap_or(NODE_DEFAULT).parse().ok()?,
         allow_from: allow_from.into_iter().flat_map(str::parse).collect(),
+        states_allow_from: item.get("allowFrom").is_some(),
+        pod_metadata: item.bool_of("podMetadata").unwrap_or(false),
+        has_volume_driver: item.text_of("volumeDriver").map(|driver| driver != "none"),
     })
 }
 
@@ -114,13 +122,19 @@ pub fn uses_a_network(section: &Item) -> bool {
 
 fn check(item: &Item, path: &str, has_own_hosts: bool, findings: &mut Findings) {
     let uses_a_network = uses_a_network(item);
+    if !has_own_hosts && item.get("allowFrom").is_none() {
+        let message = format!("`{path}.allowFrom` is not set, so anyone may reach ssh and the API");
+        findings.note("open-to-all", &item.at, message, "list the ranges that you work from; a new cluster must");
+    }
     for (key, found) in item.entries() {
         let (cause, help) = match key {
-            "keypair" | "nodeCIDR" | "allowFrom" | "dnsNameservers" | "vpc" | "subnets" if has_own_hosts => {
+            "keypair" | "nodeCIDR" | "allowFrom" | "dnsNameservers" | "vpc" | "subnets" | "workerSubnets"
+                if has_own_hosts =>
+            {
                 ("has no effect on machines that already exist", "remove it")
             }
             "nodeTags" if !has_own_hosts => ("is for machines that already exist", "remove it: new ones get their own"),
-            "nodeCIDR" if uses_a_network => ("has no effect on an existing network", "remove it"),
+            "nodeCIDR" | "workerSubnets" if uses_a_network => ("has no effect on an existing network", "remove it"),
             "subnetwork" | "networkProject" if item.get("network").is_none() => {
                 ("needs `network`", "name the network too")
             }

@@ -10,7 +10,7 @@ provider:
   aws:
     region: us-east-1
     # subnets: [subnet-0123456789abcdef0] # existing ones; by default a VPC is made
-    # allowFrom: [198.51.100.0/24] # who may reach ssh and the API; by default anyone
+    allowFrom: [203.0.113.0/24] # who may reach ssh and the API: put your own range here
 
 # Every group gets these, the control plane too.
 defaults:

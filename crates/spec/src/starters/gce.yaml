@@ -10,7 +10,7 @@ provider:
   gce:
     project: example-project
     # network: default # an existing one; by default one is made
-    # allowFrom: [198.51.100.0/24] # who may reach ssh and the API; by default anyone
+    allowFrom: [203.0.113.0/24] # who may reach ssh and the API: put your own range here
 
 # Every group gets these, the control plane too.
 defaults:

@@ -12,7 +12,7 @@ provider:
     # network: main # an existing one; by default one is made
     # subnet: main
     # volumeDriver: cinder
-    # allowFrom: [198.51.100.0/24] # who may reach ssh and the API; by default anyone
+    allowFrom: [203.0.113.0/24] # who may reach ssh and the API: put your own range here
 
 # Every group gets these, the control plane too.
 defaults:

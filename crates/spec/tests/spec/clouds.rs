@@ -10,7 +10,7 @@ fn on(provider: &str, zone: &str, rest: &str) -> String {
 }
 
 fn on_aws(rest: &str) -> String {
-    on("aws: {region: us-east-1}", "us-east-1a", rest)
+    on("aws: {region: us-east-1, allowFrom: 192.0.2.0/24}", "us-east-1a", rest)
 }
 
 #[test]
@@ -20,6 +20,14 @@ fn every_starter_checks_clean_and_names_its_provider() {
         assert!(checked.findings.is_empty(), "{}", printed(&checked));
         assert_eq!(checked.spec.unwrap().provider.name(), provider);
     }
+}
+
+#[test]
+fn a_cloud_that_does_not_say_who_may_reach_it_gets_a_note() {
+    let text = on("aws: {region: us-east-1}", "us-east-1a", "apiVersion: kubeplumb/v1, kind: Cluster, name: c");
+    let checked = parse(&format!("kubernetes: '1.36'\n{text}"));
+    assert!(printed(&checked).contains("`provider.aws.allowFrom` is not set"), "{}", printed(&checked));
+    assert!(!checked.spec.unwrap().provider.cloud().unwrap().states_allow_from);
 }
 
 #[test]
