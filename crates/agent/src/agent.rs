@@ -114,6 +114,7 @@ impl<H: Host> Agent<H> {
             kubeplumb: version::own().into(),
             drift: survey.drift.clone(),
             encryption: Encryption::of(bundle),
+            safeguards: bundle.safeguards(),
             boot_id: self.host.boot_id(),
             reboots: self.goal.iter().flat_map(|goal| &goal.owed).any(|owed| owed.intent.reboot.is_some()),
             ..std::mem::take(&mut self.report)

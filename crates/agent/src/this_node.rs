@@ -83,6 +83,9 @@ impl Host for ThisNode {
             (survey.quota_obstacle, survey.data_volume) = (quota::obstacle(), data_volume::mounted());
         }
         (survey.observations, survey.drift) = proof::survey(&mut self.live, &self.applied);
+        if let Err(error) = kubeplumb_node::network_policy::maintain(&self.applied.bundle, &self.live.cri) {
+            tracing::warn!("cannot remove the rules of `network.policy`: {error:#}");
+        }
         self.trials.follow(&mut self.live, &survey.drift, challenge);
         self.follow_replacement(&mut survey).map(|()| survey)
     }

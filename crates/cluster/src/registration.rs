@@ -19,6 +19,7 @@ const REJOINING: &str = "KubeplumbRejoining";
 
 /// What a Node must have from the start, beside its group's labels and taints.
 pub struct Reservation {
+    /// In a dual-stack cluster, two with a comma between them.
     pub pod_cidr: Option<String>,
     pub provider_id: Option<String>,
     /// For a machine that joins by itself: the digest of its key.
@@ -37,7 +38,9 @@ pub async fn reserve(client: &Client, name: &str, reservation: Reservation, bund
     let uninitialized =
         provider_id.as_ref().map(|_| Taint { value: Some("true".into()), ..taint(UNINITIALIZED_TAINT) });
     let taints = Some(labels_and_taints::taints(bundle).chain([taint(UNPROVED_TAINT)]).chain(uninitialized).collect());
-    let spec = Some(NodeSpec { pod_cidr, provider_id, taints, ..NodeSpec::default() });
+    let pod_cidrs = pod_cidr.map(|ranges| Vec::from_iter(ranges.split(',').map(String::from)));
+    let pod_cidr = pod_cidrs.as_ref().map(|ranges| ranges[0].clone());
+    let spec = Some(NodeSpec { pod_cidr, pod_cidrs, provider_id, taints, ..NodeSpec::default() });
     store::made(Api::all(client.clone()).create(&PostParams::default(), &Node { metadata, spec, status: None }).await)
 }
 
@@ -91,7 +94,7 @@ pub async fn clear_name(client: &Client, name: &str, reservation: &Reservation) 
     let spec = node.spec.clone().unwrap_or_default();
     let fits = |wanted: &Option<String>, found| wanted.is_none() || *wanted == found;
     let waits = conditions.any(|condition| condition.reason.as_deref() == Some(REJOINING))
-        && fits(&reservation.pod_cidr, spec.pod_cidr)
+        && fits(&reservation.pod_cidr, spec.pod_cidrs.map(|ranges| ranges.join(",")))
         && fits(&reservation.provider_id, spec.provider_id);
     if waits { Ok(()) } else { forget(client, name).await }
 }

@@ -18,7 +18,10 @@ pub fn objects(spec: &Spec, endpoint: &str) -> Vec<Value> {
     const RBAC: &str = "rbac.authorization.k8s.io";
     let namespaced = |name: &str| json!({"name": name, "namespace": NAMESPACE});
     let rule = |resource: &str, verbs: &[&str]| json!({"apiGroups": [""], "resources": [resource], "verbs": verbs});
-    let network = json!({"Network": spec.network.pod_cidr, "Backend": {"Type": "vxlan"}});
+    let mut network = json!({"Network": spec.network.pod_cidr, "Backend": {"Type": "vxlan"}});
+    if let Some(ipv6) = spec.network.ipv6 {
+        (network["EnableIPv6"], network["IPv6Network"]) = (true.into(), json!(ipv6.pods));
+    }
     let chain = json!({"name": "cbr0", "cniVersion": "0.3.1", "plugins": [
         {"type": "flannel", "delegate": {"isDefaultGateway": true, "hairpinMode": true}},
         {"type": "portmap", "capabilities": {"portMappings": true}},
@@ -99,13 +102,15 @@ fn variables(spec: &Spec, endpoint: &str) -> Vec<Value> {
     ];
     let mut variables =
         fields.map(|(name, field)| json!({"name": name, "valueFrom": {"fieldRef": {"fieldPath": field}}})).to_vec();
-    // Without kube-proxy, the API's Service address leads nowhere until pods have a network.
-    if !spec.network.kube_proxy {
-        let (host, port) = endpoint.split_once(':').unwrap_or((endpoint, "6443"));
-        let api = [("KUBERNETES_SERVICE_HOST", host), ("KUBERNETES_SERVICE_PORT", port)];
-        variables.extend(api.map(|(name, value)| json!({"name": name, "value": value})));
-    }
+    variables.extend(api_variables(spec, endpoint));
     variables
+}
+
+/// Without kube-proxy, the API's Service address leads nowhere until pods have a network.
+pub fn api_variables(spec: &Spec, endpoint: &str) -> impl Iterator<Item = Value> {
+    let (host, port) = endpoint.split_once(':').unwrap_or((endpoint, "6443"));
+    let api = [("KUBERNETES_SERVICE_HOST", host), ("KUBERNETES_SERVICE_PORT", port)];
+    api.into_iter().filter(|_| !spec.network.kube_proxy).map(|(name, value)| json!({"name": name, "value": value}))
 }
 
 #[cfg(test)]

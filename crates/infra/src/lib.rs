@@ -2,7 +2,7 @@
 
 mod account;
 mod cloud;
-mod flannel;
+pub mod flannel;
 mod host;
 mod infra;
 mod inventory;

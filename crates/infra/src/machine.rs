@@ -1,6 +1,5 @@
 use std::net::Ipv4Addr;
 
-use ipnet::Ipv4Net;
 use kubeplumb_protocol::Identity;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -9,7 +8,8 @@ pub struct Machine {
     pub group: String,
     pub address: Ipv4Addr,
     /// Where the provider routes a range to the machine, its Node must have the same one.
-    pub pod_cidr: Option<Ipv4Net>,
+    /// In a dual-stack cluster, two with a comma between them.
+    pub pod_cidr: Option<String>,
     /// False only for a machine that the provider can start.
     pub running: bool,
 }

@@ -18,6 +18,7 @@ pub mod live;
 pub mod live_host;
 pub mod login;
 pub mod metadata_block;
+pub mod network_policy;
 mod prerequisites;
 pub mod programs;
 pub mod proof;

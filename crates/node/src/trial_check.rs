@@ -22,6 +22,10 @@ pub enum TrialCheck {
         peers: Vec<SocketAddr>,
         peers_refuse: bool,
     },
+    /// Passes only if the connection is refused.
+    Refused {
+        address: SocketAddr,
+    },
     Get {
         url: String,
     },
@@ -52,6 +56,10 @@ impl TrialCheck {
                 }
                 failure
             }
+            Self::Refused { address } => match TcpStream::connect_timeout(address, TIMEOUT) {
+                Err(error) if error.kind() == ErrorKind::ConnectionRefused => Ok(()),
+                _ => bail!("the connection to {address} was not refused"),
+            },
             Self::Get { url } => {
                 let url: http::Uri = url.parse()?;
                 let host = url.host().context("it has no host")?;

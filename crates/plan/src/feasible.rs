@@ -2,7 +2,8 @@
 
 use anyhow::{Result, ensure};
 use kubeplumb_cluster::Proof;
-use kubeplumb_protocol::Probe;
+use kubeplumb_protocol::change::differing;
+use kubeplumb_protocol::{Bundle, Probe};
 
 use crate::{ENDPOINT, Observed, Plan};
 
@@ -18,6 +19,14 @@ impl Plan {
                     Some(format!("{}: {name} {}", node.name, lack(&setting.probe, &setting.declared, proof)?))
                 });
                 problems.extend(lacking);
+            }
+            let runs = node.report.as_ref().and_then(|report| snapshot.history.bundle_named(&report.bundle).ok());
+            if let Some((runs, group)) = runs.zip(self.desired.groups.get(&node.group)) {
+                let moved = differing(&runs.settings, &group.bundle.settings)
+                    .filter(|(name, ..)| name.starts_with(Bundle::DATA_FOLDERS) && self.keeps(&node.name));
+                problems.extend(moved.map(|(name, ..)| {
+                    format!("{}: {name} is set up only as a machine joins: put its pods on a new one", node.name)
+                }));
             }
         }
         let endpoint = self.desired.fixed.get(ENDPOINT).and_then(|endpoint| endpoint.split(':').next());

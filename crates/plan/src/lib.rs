@@ -16,6 +16,7 @@ mod observed;
 mod plan;
 mod planner;
 mod release;
+mod safeguards;
 mod settings;
 mod step;
 mod steps;

@@ -35,6 +35,7 @@ pub fn plan(spec: Option<&Spec>, desired: Desired, observed: Observed) -> Result
         if spec.encrypt_secrets.is_none() && Encryption::of(&plan.desired.groups[CONTROL_PLANE].bundle).is_empty() {
             plan.warnings.push("Secrets are plain in etcd; `controlPlane.encryptSecrets: true` encrypts them".into());
         }
+        plan.warn_of_safeguards(spec);
         plan.add_upgrades(spec)?;
         plan.add_etcd_upgrades(spec)?;
         plan.add_cloud(spec);

@@ -35,6 +35,8 @@ impl Bundle {
     pub const ETCD_TAG: &str = "images.etcdTag";
     /// How the names of those settings start.
     pub const SERVED_NAMES: &str = "certSANs.";
+    pub const DATA_FOLDERS: &str = "machine.dataFolders.";
+    pub const VIRTUAL_IP: &str = "virtualIP";
 
     /// A stored bundle must encode to the bytes that were signed, so a later field is left out while it is empty.
     pub fn reference(&self) -> BundleRef {
@@ -65,6 +67,24 @@ impl Bundle {
             Probe::CertificateValidity { seconds } => Some(seconds),
             _ => None,
         })
+    }
+
+    pub fn virtual_ip(&self) -> Option<&str> {
+        self.settings.get(Self::VIRTUAL_IP)?.declared.as_str()
+    }
+
+    /// Those of the settings that are on by default in a new cluster, and that it has on.
+    pub fn safeguards(&self) -> BTreeSet<String> {
+        let is_on = |name: &&str| self.settings.get(*name).is_some_and(|setting| setting.declared == true);
+        ["kubelet.serverTLSBootstrap", crate::network_policy::SETTING]
+            .into_iter()
+            .filter(is_on)
+            .map(String::from)
+            .collect()
+    }
+
+    pub fn is_dual_stack(&self) -> bool {
+        self.settings.values().any(|setting| matches!(setting.probe, Probe::Ipv6Pods | Probe::Ipv6Address))
     }
 
     /// The cloud that its nodes are on.

@@ -28,6 +28,9 @@ pub struct Trial {
     pub outcome: TrialOutcome,
     /// The step that failed and its cause, or what was reached.
     pub detail: String,
+    /// `None` unless the enforcer of NetworkPolicy runs on the node.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub forbidden: Option<crate::network_policy::Forbidden>,
 }
 
 /// The further a trial got, the greater.
@@ -46,7 +49,7 @@ pub enum TrialOutcome {
 
 impl TrialOutcome {
     pub fn because(self, detail: impl Into<String>) -> Trial {
-        Trial { outcome: self, detail: detail.into() }
+        Trial { outcome: self, detail: detail.into(), forbidden: None }
     }
 
     pub fn is_pass(self) -> bool {

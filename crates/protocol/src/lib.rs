@@ -17,6 +17,7 @@ mod gates;
 mod identity;
 pub mod image_archive;
 mod join_config;
+pub mod network_policy;
 mod observation;
 pub mod paths;
 mod reader;
@@ -29,6 +30,7 @@ mod signing;
 mod trust;
 pub mod upkeep;
 pub mod version;
+pub mod virtual_ip;
 
 pub use amendments::Amendments;
 pub use bundle::{Bundle, BundleRef, Content, File, Taint, base64_text};

@@ -71,6 +71,15 @@ pub enum Probe {
         bytes: u64,
     },
     DataVolume,
+    /// The folder that is mounted at that program's usual one.
+    DataFolder {
+        program: String,
+    },
+    VirtualIp,
+    /// The Node's IPv6 range for pods.
+    Ipv6Pods,
+    /// The Node's own, where Nodes get no range.
+    Ipv6Address,
     /// Of every Secret in etcd.
     EncryptedSecrets,
     KernelModule {
@@ -112,6 +121,7 @@ impl Probe {
                 | Self::CloudController(_)
                 | Self::AddOn { .. }
                 | Self::KubeProxyField { .. }
+                | Self::Ipv6Pods
         )
     }
 }

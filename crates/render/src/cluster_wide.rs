@@ -2,7 +2,7 @@
 
 use kubeplumb_protocol::containerd::{CRI, get};
 use kubeplumb_protocol::paths::{CONTAINERD_CONFIG, CONTAINERD_UNIT};
-use kubeplumb_protocol::{Bundle, Component, Disruption, Probe, Reader};
+use kubeplumb_protocol::{Bundle, Component, Disruption, Probe, Reader, network_policy};
 use kubeplumb_spec::{CONTROL_PLANE_GROUP, Proxy, Spec};
 
 use crate::Facts;
@@ -19,6 +19,16 @@ pub fn render(draft: &mut Draft, spec: &Spec, facts: &Facts) {
     }
     for (path, value) in leaves(&spec.network.kube_proxy_fields) {
         draft.declare(format!("network.kubeProxy.{}", path.join(".")), value.clone(), Probe::KubeProxyField { path });
+    }
+    if spec.network.policy == Some(true) {
+        draft.declare(network_policy::SETTING, true, Probe::AddOn { container: network_policy::CONTAINER.into() });
+    }
+    if let Some(ipv6) = spec.network.ipv6 {
+        let allocation = spec.components[&Component::ControllerManager].flags.get("allocate-node-cidrs");
+        match allocation.is_some_and(|values| values == &["false"]) {
+            true => draft.declare("network.dualStack", true, Probe::Ipv6Address),
+            false => draft.declare("network.podCIDR.ipv6", ipv6.pods.to_string(), Probe::Ipv6Pods),
+        };
     }
     if spec.declared.contains_key("network.dns.domain") {
         let probe = Probe::KubeletField { path: vec!["clusterDomain".into()], omits_zero: false };
@@ -46,7 +56,7 @@ fn proxy(draft: &mut Draft, proxy: &Proxy, spec: &Spec, facts: &Facts) {
     let mut direct = proxy.no_proxy.clone();
     direct.extend(["localhost", "127.0.0.1", ".svc", &format!(".{}", spec.network.dns_domain)].map(String::from));
     direct.extend(facts.node_network.clone());
-    direct.extend([spec.network.pod_cidr, spec.network.service_cidr].map(|range| range.to_string()));
+    direct.extend(spec.network.ranges().iter().map(ToString::to_string));
 
     let mut unit = String::from("[Service]\n");
     for (key, variable, value) in [

@@ -11,15 +11,14 @@ use crate::draft::{Draft, flag_value};
 use crate::escape::{container_text, yaml};
 use crate::{Facts, mounts};
 
-const NODE_MASK: &str = "node-cidr-mask-size";
-
 pub type DefaultFlags = &'static [(&'static str, &'static str)];
 
 pub fn render(draft: &mut Draft, spec: &Spec, facts: &Facts) {
     let mut components = spec.components.clone();
+    let node_mask = if spec.network.ipv6.is_some() { "node-cidr-mask-size-ipv4" } else { "node-cidr-mask-size" };
     if spec.declared.contains_key("network.nodeMask") {
         let manager = components.entry(Component::ControllerManager).or_default();
-        manager.flags.insert(NODE_MASK.into(), vec![spec.network.node_mask.to_string()]);
+        manager.flags.insert(node_mask.into(), vec![spec.network.node_mask.to_string()]);
     }
     let mut section = |component| component_section(draft, component, &components[&component], facts);
     let mut configuration = json!({
@@ -30,8 +29,8 @@ pub fn render(draft: &mut Draft, spec: &Spec, facts: &Facts) {
         "controlPlaneEndpoint": facts.endpoint,
         "imageRepository": facts.image_repository,
         "networking": {
-            "podSubnet": spec.network.pod_cidr.to_string(),
-            "serviceSubnet": spec.network.service_cidr.to_string(),
+            "podSubnet": spec.network.pod_ranges(),
+            "serviceSubnet": spec.network.service_ranges(),
         },
         "proxy": {"disabled": !spec.network.kube_proxy},
         "etcd": {"local": section(Component::Etcd)},
@@ -39,7 +38,7 @@ pub fn render(draft: &mut Draft, spec: &Spec, facts: &Facts) {
         "controllerManager": section(Component::ControllerManager),
         "scheduler": section(Component::Scheduler),
     });
-    if let Some(setting) = draft.bundle.settings.remove(&format!("controllerManager.flags.{NODE_MASK}")) {
+    if let Some(setting) = draft.bundle.settings.remove(&format!("controllerManager.flags.{node_mask}")) {
         draft.bundle.settings.insert("network.nodeMask".into(), setting);
     }
     if spec.network.dns_domain != Network::DNS_DOMAIN {
@@ -73,12 +72,12 @@ pub fn render(draft: &mut Draft, spec: &Spec, facts: &Facts) {
         draft.declare(Bundle::ETCD_TAG, tag.as_str(), probe).file = Some(paths::manifest(Component::Etcd));
     }
     for (setting, range, component, flag) in [
-        ("network.podCIDR", spec.network.pod_cidr, Component::ControllerManager, "cluster-cidr"),
-        ("network.serviceCIDR", spec.network.service_cidr, Component::ApiServer, "service-cluster-ip-range"),
+        ("network.podCIDR", spec.network.pod_ranges(), Component::ControllerManager, "cluster-cidr"),
+        ("network.serviceCIDR", spec.network.service_ranges(), Component::ApiServer, "service-cluster-ip-range"),
     ] {
         if spec.declared.contains_key(setting) {
             let probe = Probe::Flag { reader: Reader::StaticPod(component), name: flag.into() };
-            draft.declare(setting, range.to_string(), probe).file = Some(paths::manifest(component));
+            draft.declare(setting, range, probe).file = Some(paths::manifest(component));
         }
     }
 }

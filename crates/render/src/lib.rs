@@ -7,6 +7,7 @@ mod cloud;
 mod cluster_wide;
 mod containerd;
 mod control_plane;
+mod data_folders;
 mod draft;
 mod escape;
 mod files;
@@ -19,6 +20,7 @@ mod quota;
 mod registries;
 mod sysctls;
 mod version;
+mod virtual_ip;
 
 use std::collections::BTreeMap;
 
@@ -73,12 +75,14 @@ pub fn render(spec: &Spec, facts: &Facts) -> Result<BTreeMap<String, Rendered>, 
         containerd::render(&mut draft, group, facts);
         found.extend(registries::render(&mut draft, group, facts));
         kernel_modules::render(&mut draft, group);
-        sysctls::render(&mut draft, group);
+        sysctls::render(&mut draft, group, spec);
+        data_folders::render(&mut draft, group);
         quota::render(&mut draft, group);
         node_object::render(&mut draft, group);
         cluster_wide::render(&mut draft, spec, facts);
         if group.name == CONTROL_PLANE_GROUP {
             control_plane::render(&mut draft, spec, facts);
+            virtual_ip::render(&mut draft, spec);
         }
         named_files::follow_for_units(&mut draft);
         let rendered = draft.finish();

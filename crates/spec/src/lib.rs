@@ -31,6 +31,7 @@ pub use named_file::read_named_file;
 pub use placeholder::PLACEHOLDER;
 pub use recognise::looks_like_spec;
 pub use resolved::*;
+pub use sections::control_plane::verify_kubelets;
 pub use sections::hosts::is_node_name;
 pub use sections::kubelet::allowed as own_kubelet_values;
 pub use ssh_address::SshAddress;

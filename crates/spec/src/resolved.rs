@@ -6,7 +6,7 @@ use std::net::Ipv4Addr;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use ipnet::Ipv4Net;
+use ipnet::{IpNet, Ipv4Net, Ipv6Net};
 use kubeplumb_catalog::Component;
 use kubeplumb_syntax::{Location, Sourced};
 use serde_json::{Map, Value};
@@ -45,6 +45,8 @@ pub struct Spec {
     pub is_hardened: bool,
     /// `host:port`, where the nodes reach the API.
     pub endpoint: Option<String>,
+    /// One healthy control-plane host holds it. It is among `cert_sans` too.
+    pub virtual_ip: Option<Ipv4Addr>,
     pub cert_sans: Vec<String>,
     /// `None` is on for a new cluster, and leaves an existing one as it is.
     pub encrypt_secrets: Option<bool>,
@@ -131,7 +133,11 @@ pub struct Host {
 pub struct Network {
     pub pod_cidr: Ipv4Net,
     pub service_cidr: Ipv4Net,
+    /// With them, the cluster is dual-stack.
+    pub ipv6: Option<Ipv6Ranges>,
     pub plugin: Plugin,
+    /// `None` is on for a new cluster, and leaves an existing one as it is.
+    pub policy: Option<bool>,
     pub kube_proxy: bool,
     pub node_mask: u8,
     pub dns_domain: String,
@@ -145,6 +151,31 @@ pub struct Network {
 impl Network {
     pub const NODE_MASK: u8 = 24;
     pub const DNS_DOMAIN: &str = "cluster.local";
+
+    /// Of both families, as Kubernetes' flags take them.
+    pub fn pod_ranges(&self) -> String {
+        self.ipv6.map_or(self.pod_cidr.to_string(), |ipv6| format!("{},{}", self.pod_cidr, ipv6.pods))
+    }
+
+    pub fn service_ranges(&self) -> String {
+        self.ipv6.map_or(self.service_cidr.to_string(), |ipv6| format!("{},{}", self.service_cidr, ipv6.services))
+    }
+
+    /// Of pods and Services, in both families.
+    pub fn ranges(&self) -> Vec<IpNet> {
+        let ipv6 = self.ipv6.into_iter().flat_map(|it| [it.pods, it.services]).map(IpNet::V6);
+        [self.pod_cidr, self.service_cidr].map(IpNet::V4).into_iter().chain(ipv6).collect()
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Ipv6Ranges {
+    pub pods: Ipv6Net,
+    pub services: Ipv6Net,
+}
+
+impl Ipv6Ranges {
+    pub const NODE_MASK: u8 = 64;
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -242,6 +273,8 @@ pub struct Group {
     pub order: Order,
     /// The device that holds a new host's /var/lib/kubelet.
     pub data_volume: Option<String>,
+    /// By program: the folder that a new machine mounts at /var/lib/PROGRAM.
+    pub data_folders: BTreeMap<String, String>,
     pub empty_dir_quota: Option<Quota>,
     /// KubeletConfiguration fields, each of the JSON type that the kubelet reads.
     pub kubelet: Map<String, Value>,

@@ -122,7 +122,7 @@ pub fn reserve(machine: &Machine, host: &Host, bundle: &Bundle, has_joined: bool
         |platform: &Platform| host.call(&Identify { platform: platform.clone(), name: machine.name.clone() });
     let provider_id = bundle.platform().map(identify).transpose()?;
     api.retry(async |client| {
-        let pod_cidr = machine.pod_cidr.map(|range| range.to_string());
+        let pod_cidr = machine.pod_cidr.clone();
         let reservation = Reservation { pod_cidr, provider_id: provider_id.clone(), claimant: None };
         // kubeadm does not join under the name of a Node that an unfinished run left Ready.
         if !has_joined {

@@ -20,9 +20,9 @@ use kubeplumb_spec::{FileSource, KUBELET_CA_FLAG, MaxUnavailable, Plugin, Provid
 use kubeplumb_syntax::{Diagnostic, Location};
 
 use crate::ClusterHandle;
-use crate::add_ons;
 use crate::api::Api;
 use crate::cloud_config::Config;
+use crate::{add_ons, network_policy, safeguards};
 
 /// What bundles are made from, beside the spec and what is fixed.
 #[derive(Clone, Copy)]
@@ -58,6 +58,7 @@ pub(crate) fn render(spec: &Spec, version: &str, endpoint: &str, Private { salt,
     };
     Ok(Desired {
         groups: kubeplumb_render::render(spec, &facts).map_err(InvalidSpec)?,
+        add_ons: network_policy::add_on(spec, endpoint, salt)?,
         fixed: fixed(spec, version, endpoint),
         strategy: RolloutStrategy { max_unavailable, timeout_seconds: spec.rollout.timeout.as_secs() },
         gates: Gates {
@@ -98,6 +99,7 @@ pub(crate) fn for_cluster(spec: &Spec, cluster: &ClusterHandle, api: &Api, snaps
         }
     };
     let found = if salt.is_empty() { crate::cloud_config::as_published(spec, &snapshot.history) } else { found };
+    let spec = &safeguards::as_running(spec, snapshot);
     let published = snapshot.history.newest().map(|release| release.kubernetes());
     let known = newest_running(&snapshot.nodes).into_iter().chain(published);
     let (version, sooner) = (cluster.version(spec, known)?, until_kubelets_serve(spec, snapshot));
@@ -113,7 +115,7 @@ pub(crate) fn for_cluster(spec: &Spec, cluster: &ClusterHandle, api: &Api, snaps
     );
     let has_strays = snapshot.reports().flat_map(|report| &report.drift).any(|it| it.subject == encryption::SETTING);
     desired.rewrites_secrets = stage.rewrites || has_strays;
-    desired.add_ons = add_ons::render(spec, &version, &salt, Some((api, &snapshot.history)))?;
+    desired.add_ons.extend(add_ons::render(spec, &version, &salt, Some((api, &snapshot.history)))?);
     Ok(desired)
 }
 
@@ -274,8 +276,8 @@ fn fixed(spec: &Spec, version: &str, endpoint: &str) -> BTreeMap<String, String>
         (VERSION, version.to_owned()),
         (PROVIDER, provider),
         (ENDPOINT, endpoint.into()),
-        ("network.podCIDR", spec.network.pod_cidr.to_string()),
-        ("network.serviceCIDR", spec.network.service_cidr.to_string()),
+        ("network.podCIDR", spec.network.pod_ranges()),
+        ("network.serviceCIDR", spec.network.service_ranges()),
         ("network.plugin", plugin.into()),
         ("network.kubeProxy", spec.network.kube_proxy.to_string()),
         ("network.nodeMask", spec.network.node_mask.to_string()),

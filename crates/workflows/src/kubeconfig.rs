@@ -4,7 +4,10 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use base64::prelude::{BASE64_STANDARD, Engine};
+use kube::config::Cluster;
+use kubeplumb_cluster::names::CONTROL_PLANE;
 use kubeplumb_cluster::operators;
+use kubeplumb_protocol::endpoint::API_PORT;
 use rcgen::{CertificateParams, DistinguishedName, DnType, KeyPair};
 use serde_json::{Value, json};
 
@@ -23,8 +26,18 @@ pub fn issue(cluster: &ClusterHandle, role: Role, validity: Duration) -> Result<
     let own = cluster.kubeconfig()?;
     let context = own.contexts.iter().find(|it| Some(&it.name) == own.current_context.as_ref());
     let name = context.and_then(|it| it.context.as_ref()).map(|it| it.cluster.clone()).unwrap_or_default();
-    let entry = own.clusters.iter().find(|it| it.name == name).cloned().context("the kubeconfig names no cluster")?;
+    let mut entry =
+        own.clusters.iter().find(|it| it.name == name).cloned().context("the kubeconfig names no cluster")?;
     let (api, operator) = (Api::new(own)?, author()?);
+
+    // A loopback address is a tunnel's, for an operator who reaches the hosts' network only through that.
+    if let Some(Cluster { server: Some(server), .. }) = &mut entry.cluster
+        && !cluster.has_kubeconfig()
+        && !server.starts_with("https://127.0.0.1:")
+        && let Some(address) = virtual_ip(&api)?
+    {
+        *server = format!("https://{address}:{API_PORT}");
+    }
 
     let mut request = CertificateParams::default();
     request.distinguished_name = DistinguishedName::new();
@@ -55,4 +68,11 @@ pub fn issue(cluster: &ClusterHandle, role: Role, validity: Duration) -> Result<
         "contexts": [{"name": context, "context": {"cluster": name, "user": user}}],
         "current-context": context,
     }))
+}
+
+/// That of the last release which every node took.
+fn virtual_ip(api: &Api) -> Result<Option<String>> {
+    let history = api.snapshot()?.history;
+    let reference = history.release(history.rollout.last_good).and_then(|it| it.groups.get(CONTROL_PLANE));
+    Ok(reference.and_then(|it| Some(history.bundle(it).ok()?.virtual_ip()?.into())))
 }

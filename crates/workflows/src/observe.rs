@@ -151,7 +151,7 @@ pub(crate) fn new_cluster(
             (desired, record)
         }
     };
-    desired.add_ons = add_ons::render(spec, desired.version(), &record.salt, None)?;
+    desired.add_ons.extend(add_ons::render(spec, desired.version(), &record.salt, None)?);
     let mut observed = Observed { is_new: true, machines: machines(cluster, &[])?, ..Observed::default() };
     if let Some(account) = cluster.cloud() {
         account.driver()?.check()?;

@@ -61,7 +61,10 @@ impl<'a> Restoration<'a> {
             bail!("{worker} runs Kubernetes {runs}, and no API server may be older: set `kubernetes` to that");
         }
         let desired = desired::at_version(
-            &desired::with_encryption(spec, &Encryption::of(&contents.bundle)),
+            &desired::with_encryption(
+                &crate::safeguards::as_in(spec, &contents.bundle),
+                &Encryption::of(&contents.bundle),
+            ),
             &version,
             record.fixed,
             Private { salt: &record.salt, found: &cluster.cloud_facts()? },

@@ -11,12 +11,14 @@ use kubeplumb_cluster::trial::Awaited;
 use kubeplumb_cluster::{NodeInfo, Proof, challenge};
 use kubeplumb_plan::Desired;
 use kubeplumb_protocol::compare::equivalent;
+use kubeplumb_protocol::network_policy::SETTING as POLICY;
+use kubeplumb_protocol::virtual_ip::HELD_HERE;
 use kubeplumb_protocol::{Bundle, Drift, Observation, Verdict};
 use kubeplumb_spec::{Group, Spec};
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::{ClusterHandle, desired, workloads};
+use crate::{ClusterHandle, desired, network_policy, workloads};
 
 /// Stands for the node in a row about the cloud or its add-ons.
 pub const NO_NODE: &str = "(cloud)";
@@ -99,21 +101,38 @@ impl Verification {
         for (group, rendered) in &desired.groups {
             for node in nodes.iter().filter(|node| node.group == *group) {
                 let proof = proofs.get(&node.name);
+                let is_excused = proof.and(node.trial()).is_some_and(|outcome| awaited.explains(outcome));
+                let first = verification.settings.len();
                 verification.add(&node.name, &rendered.bundle, &|setting, declared| judge(setting, declared, proof));
+                for row in verification.settings[first..].iter_mut().filter(|row| row.setting == POLICY) {
+                    (row.seen, row.is_excused) = (network_policy::observation(node, &row.seen), is_excused);
+                }
                 verification.settings.extend(workloads::observation(node, proof.is_some()).map(|seen| Row {
                     node: node.name.clone(),
                     group: group.clone(),
                     setting: workloads::SETTING.into(),
                     seen,
-                    is_excused: proof.and(node.trial()).is_some_and(|outcome| awaited.explains(outcome)),
+                    is_excused,
                 }));
             }
         }
+        verification.check_one_holder();
         let present: BTreeSet<&String> = nodes.iter().map(|node| &node.name).collect();
         for (node, proof) in proofs.iter().filter(|(node, _)| present.contains(node)) {
             verification.drift.extend(proof.drift.iter().cloned().map(|drift| NodeDrift { node: node.clone(), drift }));
         }
         verification
+    }
+
+    /// Hosts that cannot hear each other each take the virtual address, and none can tell.
+    fn check_one_holder(&mut self) {
+        let holds = |row: &&mut Row| row.setting == Bundle::VIRTUAL_IP && row.seen.observed == HELD_HERE;
+        let holders = Vec::from_iter(self.settings.iter_mut().filter(holds));
+        let names = Vec::from_iter(holders.iter().map(|row| row.node.clone()));
+        for row in holders.into_iter().filter(|_| names.len() > 1) {
+            row.seen.verdict = Verdict::Differs;
+            row.seen.evidence = format!("{} each hold it: let VRRP (IP protocol 112) pass", names.join(" and "));
+        }
     }
 
     pub(crate) fn add_absent(&mut self, desired: &Desired, absent: Vec<(String, String)>) {

@@ -2,6 +2,7 @@
 
 mod gates;
 mod pod;
+mod policy;
 mod run;
 
 pub use run::check_in_pod;
@@ -13,7 +14,9 @@ use std::time::{Duration, Instant};
 use k8s_openapi::api::core::v1::Node;
 use kubeplumb_cluster::{Annotation, Challenge, Order, Report, is_ready, jitter};
 use kubeplumb_node::live::{Live, sysctl};
+use kubeplumb_node::network_policy::running_enforcer;
 use kubeplumb_node::trial_check::Resolver;
+use kubeplumb_protocol::network_policy::Forbidden;
 use kubeplumb_protocol::{Drift, Reader, Trial, TrialOutcome};
 use tokio::sync::watch::Sender;
 
@@ -42,6 +45,8 @@ struct Signs {
     forwarding: Option<String>,
     /// The newest container's ID, and whether it runs.
     kube_proxy: Option<(String, bool)>,
+    /// The ID of the container that enforces NetworkPolicy.
+    enforcer: Option<String>,
     drift: Vec<Drift>,
 }
 
@@ -109,7 +114,8 @@ impl Trials {
         }
         let nodes = Order::on(&node).unwrap_or_default().nodes;
         let spread = jitter::spread(nodes);
-        let is_asked = challenge.is_some_and(|it| it.trial || !self.has_passed() && self.is_current);
+        let is_in_doubt = || !self.has_passed() || self.owes_a_denial(live);
+        let is_asked = challenge.is_some_and(|it| it.trial || self.is_current && is_in_doubt());
         // A node on which something restarts again and again must still come to a verdict, so a trial is let end.
         if self.running.is_some() && !is_asked {
             return;
@@ -183,6 +189,11 @@ impl Trials {
         self.signs = None;
     }
 
+    fn owes_a_denial(&self, live: &Live) -> bool {
+        matches!(self.last.as_ref().and_then(|trial| trial.forbidden), None | Some(Forbidden::Allowed))
+            && running_enforcer(&live.cri).is_ok_and(|found| found.is_some())
+    }
+
     fn has_passed(&self) -> bool {
         self.last.as_ref().is_some_and(|trial| trial.outcome.is_pass())
     }
@@ -229,6 +240,7 @@ impl Signs {
             has_network: live.cri.status().is_ok_and(|status| status.network_ready),
             forwarding: sysctl::read("net.ipv4.ip_forward").ok(),
             kube_proxy: kube_proxy.first().map(|container| (container.id.clone(), container.is_running())),
+            enforcer: running_enforcer(&live.cri).ok().flatten().map(|container| container.id),
             drift: drift.to_vec(),
         }
     }

@@ -30,7 +30,7 @@ pub struct Prober {
     pub cri: Cri,
     pub image: String,
     /// For a node that is full, where no new pod shows what the kubelet gives it.
-    resolver: Resolver,
+    pub resolver: Resolver,
     pub lead: Option<Lead>,
     /// containerd mounts each container's root below it.
     tasks: PathBuf,

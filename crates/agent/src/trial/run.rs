@@ -69,10 +69,11 @@ fn attempt(prober: &Prober, limits: Limits) -> (Trial, bool) {
     }
     let reached =
         format!("resolved and reached {service}{}", if peers.is_empty() { "" } else { ", and a pod on another node" });
-    match pod.is_borrowed() {
-        true => (Full.because(format!("the node runs its `maxPods`, so the network of one of those {reached}")), true),
-        false => (Passed.because(format!("a new pod {reached}")), true),
-    }
+    let trial = match pod.is_borrowed() {
+        true => Full.because(format!("the node runs its `maxPods`, so the network of one of those {reached}")),
+        false => Passed.because(format!("a new pod {reached}")),
+    };
+    (Trial { forbidden: super::policy::try_forbidden(prober, &pod), ..trial }, true)
 }
 
 /// Its old rules keep old Services working long after it has stopped.

@@ -18,7 +18,7 @@ use kube::api::{ListParams, Patch, PatchParams};
 use kube::runtime::WatchStreamExt;
 use kube::runtime::watcher::{self, Event, watcher};
 use kube::{Api, Client, ResourceExt};
-use kubeplumb_protocol::sha256;
+use kubeplumb_protocol::{Bundle, sha256};
 use serde_json::json;
 use tokio::time::timeout;
 use x509_parser::extensions::{GeneralName, ParsedExtension};
@@ -27,7 +27,7 @@ use x509_parser::prelude::{FromDer, X509CertificationRequest};
 
 use super::Home;
 use crate::ReleaseHistory;
-use crate::names::{ADDRESSES_LABEL, GROUP_LABEL};
+use crate::names::{ADDRESSES_LABEL, CONTROL_PLANE, GROUP_LABEL};
 use crate::slim::SlimNode;
 
 const SIGNER: &str = "spec.signerName=kubernetes.io/kubelet-serving";
@@ -64,12 +64,17 @@ fn is_open(request: &Request) -> bool {
 
 async fn answer(client: &Client, home: Home, open: &mut BTreeMap<String, Request>) -> Result<()> {
     let history = ReleaseHistory::read(client, &(home.trust)()?).await?;
-    let fixed = &history.newest().context("the cluster has no genuine release")?.fixed;
+    let release = history.newest().context("the cluster has no genuine release")?;
+    let control_plane = release.groups.get(CONTROL_PLANE).and_then(|it| history.bundle(it).ok());
+    let settings = control_plane.context("the control plane's bundle is missing")?.settings;
+    let served = Vec::from_iter(settings.keys().filter_map(|name| name.strip_prefix(Bundle::SERVED_NAMES)));
+    let mut fixed = release.fixed.clone();
+    fixed.insert("controlPlane.certSANs".into(), served.join(","));
     // From the API server's cache, which spares etcd.
     let nodes = Api::<SlimNode>::all(client.clone()).list(&ListParams::default().match_any()).await?;
     let nodes: Vec<Node> = nodes.into_iter().map(|it| it.0).collect();
     for (name, request) in open.clone() {
-        let (node, digest) = match vet(&request, &nodes, fixed, home.is_on_a_cloud) {
+        let (node, digest) = match vet(&request, &nodes, &fixed, home.is_on_a_cloud) {
             Ok(passed) => passed,
             Err(refusal) => {
                 tracing::warn!("the serving certificate {name} is not approved: {refusal}");
@@ -111,8 +116,8 @@ fn vet(
     let of_api =
         setting("controlPlane.certSANs").split(['[', ']', ',', ' ']).chain(setting("controlPlane.endpoint").split(':'));
     let of_api: Vec<&str> = of_api.chain(["kubernetes", "localhost"]).collect();
-    let services = setting("network.serviceCIDR").parse::<IpNet>().ok();
-    let is_control_plane = node.labels()[GROUP_LABEL] == crate::names::CONTROL_PLANE;
+    let services = Vec::from_iter(setting("network.serviceCIDR").split(',').flat_map(str::parse::<IpNet>));
+    let is_control_plane = node.labels()[GROUP_LABEL] == CONTROL_PLANE;
     for wanted in names_in(&request.spec.request.0, user)? {
         let address = wanted.parse::<IpAddr>().ok();
         // A cloud adds a public address, and names that it makes from the machine's name or address.
@@ -123,7 +128,7 @@ fn vet(
             wanted == name || internal.contains(&*wanted) || on_a_cloud && is_derived && !wanted.contains(".svc");
         ensure!(is_own && addresses(node).any(|(_, it)| it == wanted), "{wanted} is no address of {name}");
         let is_the_apis = of_api.contains(&&*wanted) && !is_control_plane
-            || address.is_some_and(|it| it.is_loopback() || services.is_some_and(|range| range.contains(&it)));
+            || address.is_some_and(|it| it.is_loopback() || services.iter().any(|range| range.contains(&it)));
         ensure!(!is_the_apis, "{wanted} may stand for the API server or a Service");
         if let Some(other) = nodes.iter().find(|it| it.name_any() != name && addresses(it).any(|(_, it)| it == wanted))
         {

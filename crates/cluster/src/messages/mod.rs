@@ -144,6 +144,9 @@ pub struct Report {
     pub awaits: Option<String>,
     #[serde(skip_serializing_if = "Encryption::is_empty")]
     pub encryption: Encryption,
+    /// As `Bundle::safeguards`. They outlast a history that is lost.
+    #[serde(skip_serializing_if = "std::collections::BTreeSet::is_empty")]
+    pub safeguards: std::collections::BTreeSet<String>,
     #[serde(rename = "bootID", skip_serializing_if = "Option::is_none")]
     pub boot_id: Option<String>,
     /// The turn that it waits for is a reboot.

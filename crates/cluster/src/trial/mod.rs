@@ -11,7 +11,8 @@ use kubeplumb_protocol::TrialOutcome;
 use crate::health::Parts;
 
 pub use crate::messages::trial::{Lead, Stage, Surroundings, TrialAnswer, TrialRequest};
-pub(crate) use manifests::{LABEL, priority_class};
+pub use manifests::LABEL;
+pub(crate) use manifests::priority_class;
 
 /// What the operator is to bring, and has yet to: a pod network, or a stand-in for kube-proxy.
 #[derive(Debug, Clone, Copy, Default)]

@@ -10,6 +10,7 @@ use nix::sched::{CloneFlags, unshare};
 
 use super::cache::seed;
 use super::cgroups::{self, Cgroups};
+use super::layout::{HUB, ipv6_beside};
 use super::network::{BRIDGE, ip};
 use super::state::{Cluster, Member, State};
 use super::{disk, node_files};
@@ -30,6 +31,11 @@ pub fn boot(state: &State, name: &str) -> Result<()> {
     // The last boot's link may still be there.
     ip(&format!("link delete vb-{machine}")).ok();
     ip(&format!("route replace {} via {} dev {BRIDGE}", cluster.pod_range(member)?, member.address()))?;
+    if let Some(range) = cluster.ipv6_pod_range(member) {
+        fs_err::write("/proc/sys/net/ipv6/conf/all/forwarding", "1")?;
+        ip(&format!("address replace {}/64 dev {BRIDGE} nodad", ipv6_beside(HUB)))?;
+        ip(&format!("route replace {range} via {} dev {BRIDGE}", ipv6_beside(member.address())))?;
+    }
 
     unshare(CloneFlags::CLONE_NEWNS).context("cannot make a mount namespace")?;
     attach("none", "/", None, MsFlags::MS_REC | MsFlags::MS_PRIVATE, None)?;

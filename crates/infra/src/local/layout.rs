@@ -1,6 +1,6 @@
 //! What is the same in every local cluster, and what kubeadm and containerd must be told about it.
 
-use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, SocketAddrV4};
 
 use kubeplumb_protocol::endpoint::API_PORT;
 use serde_json::{Value, json};
@@ -24,6 +24,11 @@ pub const IGNORED_PREFLIGHT_ERRORS: &[&str] = &["Swap", "NumCPU", "Mem"];
 pub const CONTROLLER_MANAGER_FLAGS: &[(&str, &str)] = &[("kube-api-burst", "200"), ("leader-elect-retry-period", "1s")];
 
 pub(super) const HUB: Ipv4Addr = Ipv4Addr::new(10, 77, 0, 1);
+
+/// What the hub or a machine has beside that address in a dual-stack cluster, in a /64.
+pub(super) fn ipv6_beside(address: Ipv4Addr) -> Ipv6Addr {
+    Ipv6Addr::new(0xfd77, 0, 0, 0, 0, 0, 0, address.octets()[3].into())
+}
 
 /// `version` is in full, such as `1.34.3`.
 pub fn pause_image(version: &str) -> String {

@@ -74,7 +74,7 @@ impl Local {
             name: member.name.clone(),
             group: member.group.clone(),
             address: member.address(),
-            pod_cidr: Some(cluster.pod_range(member)?),
+            pod_cidr: Some(cluster.pod_ranges(member)?.join(",")),
             running: Container::new(&self.state, &member.name).supervisor().pid()?.is_some(),
         })
     }

@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::Result;
 use serde_json::json;
 
-use super::layout::{HUB, containerd_config};
+use super::layout::{HUB, containerd_config, ipv6_beside};
 use super::state::{Cluster, Member};
 use crate::run;
 
@@ -51,7 +51,7 @@ pub fn write(layer: &Path, machine_folder: &Path, cluster: &Cluster, member: &Me
     file("/etc/containerd/config.toml", &toml::to_string(&containerd_config(&member.version))?)?;
     fs_err::create_dir_all(layer.join("etc/kubernetes/manifests"))?;
 
-    let variables = [
+    let mut variables = vec![
         ("ADDRESS", address.to_string()),
         ("LINK_ADDRESS", format!("02:00:00:00:01:{slot:02x}")),
         ("HUB", HUB.to_string()),
@@ -60,7 +60,16 @@ pub fn write(layer: &Path, machine_folder: &Path, cluster: &Cluster, member: &Me
         ("PROGRAM_FOLDER", PROGRAM_FOLDER.to_owned()),
         ("REACH", reach(settings.egress).to_owned()),
     ];
-    file("/etc/default/node-prep", &variables.map(|(name, value)| format!("{name}={value}\n")).concat())?;
+    if let Some((pods, services)) = settings.ipv6 {
+        variables.extend([
+            ("ADDRESS_6", ipv6_beside(address).to_string()),
+            ("HUB_6", ipv6_beside(HUB).to_string()),
+            ("POD_CIDR_6", pods.to_string()),
+            ("SERVICE_CIDR_6", services.to_string()),
+        ]);
+    }
+    let lines = variables.iter().map(|(name, value)| format!("{name}={value}\n"));
+    file("/etc/default/node-prep", &String::from_iter(lines))?;
     for (path, script) in
         [("/usr/local/sbin/node-prep", include_str!("node/node-prep")), (REFRESH, include_str!("node/node-refresh"))]
     {
@@ -86,11 +95,13 @@ pub fn write(layer: &Path, machine_folder: &Path, cluster: &Cluster, member: &Me
 
     if settings.built_in_network {
         // Routed links, because Services on a bridge need br_netfilter, which changes the host's firewall.
+        let ranges = cluster.pod_ranges(member)?;
+        let routes = ["0.0.0.0/0", "::/0"].map(|all| json!({"dst": all}));
         let ipam = json!({
             "type": "host-local",
             "dataDir": "/run/cni-addresses",
-            "subnet": cluster.pod_range(member)?,
-            "routes": [{"dst": "0.0.0.0/0"}],
+            "ranges": Vec::from_iter(ranges.iter().map(|range| json!([{"subnet": range}]))),
+            "routes": routes[..ranges.len()],
         });
         let plugins =
             json!([{"type": "ptp", "ipam": ipam}, {"type": "portmap", "capabilities": {"portMappings": true}}]);

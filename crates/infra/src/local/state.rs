@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use ipnet::Ipv4Net;
-use kubeplumb_spec::{Plugin, Spec};
+use ipnet::{Ipv4Net, Ipv6Net};
+use kubeplumb_spec::{Ipv6Ranges, Plugin, Spec};
 use serde::{Deserialize, Serialize};
 
 use super::cache::Layers;
@@ -35,6 +35,9 @@ pub struct Settings {
     pub layers: Layers,
     pub pod_cidr: Ipv4Net,
     pub service_cidr: Ipv4Net,
+    /// Of pods and of Services.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ipv6: Option<(Ipv6Net, Ipv6Net)>,
     pub built_in_network: bool,
     pub egress: bool,
 }
@@ -57,6 +60,7 @@ impl Settings {
             layers,
             pod_cidr: spec.network.pod_cidr,
             service_cidr: spec.network.service_cidr,
+            ipv6: spec.network.ipv6.map(|it| (it.pods, it.services)),
             built_in_network: spec.network.plugin == Plugin::BuiltIn,
             egress: wants_egress(spec),
         }
@@ -90,6 +94,15 @@ impl Cluster {
     pub fn pod_range(&self, member: &Member) -> Result<Ipv4Net> {
         let range = self.settings.pod_cidr.subnets(POD_PREFIX)?.nth(member.slot.into());
         range.with_context(|| format!("network.podCIDR has no /{POD_PREFIX} for {}", member.name))
+    }
+
+    pub fn ipv6_pod_range(&self, member: &Member) -> Option<Ipv6Net> {
+        self.settings.ipv6?.0.subnets(Ipv6Ranges::NODE_MASK).ok()?.nth(member.slot.into())
+    }
+
+    pub fn pod_ranges(&self, member: &Member) -> Result<Vec<String>> {
+        let ipv6 = self.ipv6_pod_range(member).map(|range| range.to_string());
+        Ok([self.pod_range(member)?.to_string()].into_iter().chain(ipv6).collect())
     }
 
     pub fn add(&mut self, name: &str, group: &str) -> Result<Member> {
@@ -220,6 +233,7 @@ mod tests {
             layers: serde_json::from_value(layers).unwrap(),
             pod_cidr: pod_cidr.parse().unwrap(),
             service_cidr: "10.96.0.0/16".parse().unwrap(),
+            ipv6: None,
             built_in_network: true,
             egress: false,
         };

@@ -30,6 +30,7 @@ pub fn preparation(spec: &Spec, group: &Group) -> Prepare {
         proxy_variables: proxy.filter_map(|(name, value)| Some((name.into(), value?))).collect(),
         data_volume: group.data_volume.clone(),
         data_gib: group.order.data_gib,
+        data_folders: group.data_folders.clone(),
         flannel: spec.network.plugin == Plugin::Flannel,
     }
 }

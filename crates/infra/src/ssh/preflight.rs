@@ -2,6 +2,9 @@
 
 mod firewall;
 
+use std::net::Ipv4Addr;
+
+use ipnet::Ipv4Net;
 use kubeplumb_catalog::support::{Support, containerd_support};
 use kubeplumb_protocol::bare_version;
 use kubeplumb_protocol::containerd::{self, Layers};
@@ -34,7 +37,7 @@ pub struct Candidate<'a> {
 
 impl Candidate<'_> {
     pub fn problems(&self) -> Vec<String> {
-        let firewall = firewall::problems(self.survey, &[self.spec.network.pod_cidr, self.spec.network.service_cidr]);
+        let firewall = firewall::problems(self.survey, &self.spec.network.ranges());
         let found =
             [self.system(), self.kubelet_needs(), self.identity(), firewall, self.volumes()].into_iter().flatten();
         found.chain(if self.is_ours { Vec::new() } else { self.leftovers() }).flatten().collect()
@@ -102,11 +105,19 @@ impl Candidate<'_> {
             let address = address.as_ref().ok().filter(|address| range.contains(*address))?;
             Some(format!("its address, {address}, is inside `network.{key}` ({range}): choose another range"))
         });
+        let is_near = |virtual_ip: &Ipv4Addr| {
+            survey.all("network").iter().flat_map(|it| it.parse::<Ipv4Net>()).any(|range| range.contains(virtual_ip))
+        };
         vec![
             (!is_node_name(name) || name.split('.').next() == Some("localhost"))
                 .then(|| format!("its host name, `{name}`, cannot name a node: change it, or give the host a `name`")),
             address.as_ref().err().map(ToString::to_string),
             overlap,
+            spec.virtual_ip.filter(|it| self.is_control_plane() && !is_near(it)).map(|it| {
+                format!("the `virtualIP`, {it}, is in none of its networks ({})", survey.all("network").join(", "))
+            }),
+            (spec.network.ipv6.is_some() && !survey.has("ipv6"))
+                .then(|| "the cluster is dual-stack, and it has no IPv6 address: give it one".into()),
             (survey.one("lacks") == "endpoint")
                 .then(|| "it cannot resolve `controlPlane.endpoint`: add the name to DNS or /etc/hosts".into()),
         ]

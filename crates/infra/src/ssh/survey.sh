@@ -27,6 +27,8 @@ addresses() {
   ip -o -4 address show scope global "$@" | sed 's/.* inet \([0-9.]*\).*/\1/'
 }
 addresses | say address
+ip -4 route show scope link | sed 's/ .*//' | say network
+! ip -6 address show scope global | grep -q inet6 || echo "has ipv6"
 link=$(ip -4 route show default | sed -n '1s/.* dev \([^ ]*\).*/\1/p')
 [ -z "$link" ] || addresses dev "$link" | say default-address
 [ -z "$1" ] || getent hosts "$1" >/dev/null || echo "lacks endpoint"

@@ -32,6 +32,12 @@ pub fn run(data: &BootstrapData, role: &Role, live: &Live, lock: &File, progress
 
 fn configure(data: &BootstrapData, role: &Role, disk: &Tree) -> Result<(&'static str, String)> {
     let mut registration = kubeadm::registration(&data.identity);
+    if data.bundle.is_dual_stack() {
+        let address = data.identity.address;
+        let both = format!("{address},{}", crate::live::addresses::ipv6_beside(address)?);
+        let flags = registration["kubeletExtraArgs"].as_array_mut().into_iter().flatten();
+        flags.filter(|flag| flag["name"] == "node-ip").for_each(|flag| flag["value"] = both.as_str().into());
+    }
     // The bundle may hold static pods of its own.
     let ignored = data.ignored_preflight_errors.iter().map(String::as_str);
     // A container can neither see all of its kernel, nor size its connection table.

@@ -1,5 +1,6 @@
 //! Makes an existing machine fit to be a node, and gives it back. What is right already is left alone.
 
+pub(crate) mod data_folders;
 mod packages;
 mod reset;
 mod volume;
@@ -17,6 +18,7 @@ use crate::live::systemd::{in_container, systemctl};
 use crate::live::{command, sysctl};
 use crate::state::{installed, note_installed};
 
+pub(crate) use self::packages::install_programs;
 pub use self::reset::reset;
 
 const UNITS: &str = "/etc/systemd/system";
@@ -40,6 +42,7 @@ pub fn prepare(needs: &Prepare, progress: &dyn Fn(&str)) -> Result<()> {
     if let Some(device) = needs.data_gib.map(volume::of_size).transpose()?.or(needs.data_volume.clone()) {
         volume::set_up(&device, progress)?;
     }
+    data_folders::set_up(&needs.data_folders)?;
     if Path::new("/sys/fs/selinux/enforce").exists() && has_program("restorecon") {
         let paths = installed()?.into_iter().chain([PROGRAM, KUBELET_ROOT, CNI].map(String::from));
         command::output(Command::new("restorecon").arg("-iR").args(paths))?;

@@ -5,6 +5,7 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+use kubeplumb_protocol::Bundle;
 use kubeplumb_protocol::request::Prepare;
 
 use super::{CNI, PACKAGED_CNI, has_program};
@@ -22,23 +23,37 @@ pub fn install_missing(needs: &Prepare, in_container: bool, progress: &dyn Fn(&s
     if wanted.is_empty() {
         return Ok(());
     }
-    let names = wanted.join(", ");
-    progress(&format!("installing {names}"));
-    let manager = |arguments: &[&str]| {
-        let mut manager = Command::new(if is_debian { "apt-get" } else { "dnf" });
-        manager.args(arguments).envs(needs.proxy_variables.clone());
-        command::output(manager.env("DEBIAN_FRONTEND", "noninteractive").env("LC_ALL", "C"))
-    };
-    let (installed, advice) = if is_debian {
-        (with_apt(&manager, &wanted, LOCK_WAIT), String::new())
-    } else {
-        let advice = wanted.iter().map(|package| dnf_advice(package)).collect();
-        (manager(&[&["install", "--assumeyes"], &wanted[..]].concat()), advice)
-    };
-    installed.with_context(|| format!("cannot install {names} (install by hand, or set `proxy`{advice})"))?;
+    progress(&format!("installing {}", wanted.join(", ")));
+    install(&wanted, &needs.proxy_variables)?;
     let left = missing(needs, in_container, is_debian);
     ensure!(left.is_empty(), "the programs of {} are missing although it is installed", left.join(", "));
     Ok(())
+}
+
+/// For a setting that needs these programs, each of which has a package of its name.
+pub fn install_programs(programs: &[&str], bundle: &Bundle) -> Result<()> {
+    let wanted = Vec::from_iter(programs.iter().copied().filter(|program| !has_program(program)));
+    let variable = |(name, key): (&str, &str)| {
+        Some((name.into(), bundle.settings.get(&format!("proxy.{key}"))?.declared.as_str()?.into()))
+    };
+    let proxy = [("http_proxy", "http"), ("https_proxy", "https"), ("no_proxy", "noProxy")];
+    if wanted.is_empty() { Ok(()) } else { install(&wanted, &Vec::from_iter(proxy.into_iter().filter_map(variable))) }
+}
+
+fn install(wanted: &[&str], proxy_variables: &[(String, String)]) -> Result<()> {
+    let (names, is_debian) = (wanted.join(", "), has_program("apt-get"));
+    let manager = |arguments: &[&str]| {
+        let mut manager = Command::new(if is_debian { "apt-get" } else { "dnf" });
+        manager.args(arguments).envs(proxy_variables.to_vec());
+        command::output(manager.env("DEBIAN_FRONTEND", "noninteractive").env("LC_ALL", "C"))
+    };
+    let (installed, advice) = if is_debian {
+        (with_apt(&manager, wanted, LOCK_WAIT), String::new())
+    } else {
+        let advice = wanted.iter().map(|package| dnf_advice(package)).collect();
+        (manager(&[&["install", "--assumeyes"], wanted].concat()), advice)
+    };
+    installed.with_context(|| format!("cannot install {names} (install by hand, or set `proxy`{advice})")).map(drop)
 }
 
 fn with_apt(apt: &dyn Fn(&[&str]) -> Result<String>, packages: &[&str], lock_wait: Duration) -> Result<String> {

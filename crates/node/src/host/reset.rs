@@ -4,7 +4,7 @@ use anyhow::Result;
 use kubeplumb_protocol::encryption;
 use kubeplumb_protocol::paths::{self, JOINED, PROGRAM, STATE};
 
-use super::{FLANNEL_FILES, UNITS, installed, run, volume};
+use super::{FLANNEL_FILES, UNITS, data_folders, installed, run};
 use crate::bootstrap::{self, BEGUN, KUBEADM_LOG};
 use crate::disk::{Disk, Tree, remove_tree};
 use crate::live::sysctl;
@@ -30,15 +30,17 @@ pub fn reset() -> Result<()> {
     etcd::discard_restored()?;
     [encryption::READING, encryption::WRITING].into_iter().try_for_each(|path| disk.remove(path))?;
     remove_unit(crate::balancer::UNIT)?;
+    remove_unit(kubeplumb_protocol::virtual_ip::UNIT)?;
     quota::maintain(None)?;
+    crate::network_policy::remove_rules()?;
     crate::metadata_block::maintain(&Default::default())?;
     restore(&applied, &disk)?;
 
     let installed = installed()?;
-    for unit in [volume::UNIT, "kubelet.service"] {
-        if installed.contains(&format!("{UNITS}/{unit}")) {
-            remove_unit(unit)?;
-        }
+    // The data volume's unit has the name of the kubelet's.
+    data_folders::remove(&installed)?;
+    if installed.contains(&format!("{UNITS}/kubelet.service")) {
+        remove_unit("kubelet.service")?;
     }
     if installed.iter().any(|path| path == FLANNEL_FILES[0]) {
         // They would keep the old pod range.

@@ -1,5 +1,6 @@
 //! The running node: its processes, and what they say of themselves.
 
+pub(crate) mod addresses;
 mod baseline;
 pub mod command;
 pub mod cri;
@@ -14,6 +15,7 @@ mod masking;
 mod process;
 pub mod sysctl;
 pub mod systemd;
+pub(crate) mod virtual_ip;
 
 use std::collections::BTreeMap;
 

@@ -3,6 +3,7 @@
 pub mod encryption_key;
 pub mod kernel_modules;
 mod registries;
+mod virtual_ip;
 
 use anyhow::Result;
 use kubeplumb_protocol::{Bundle, Secrets};
@@ -12,6 +13,8 @@ use crate::disk::Disk;
 pub fn meet(old: &Bundle, new: &Bundle, secrets: &Secrets, disk: &dyn Disk) -> Result<()> {
     registries::check(old, new, secrets)?;
     kernel_modules::load(new)?;
+    crate::network_policy::check_kernel(old, new)?;
+    virtual_ip::prepare(old, new)?;
     // A machine that is joining gets its key with the other ones.
     if old.is_control_plane() { encryption_key::provide(old, new, disk) } else { Ok(()) }
 }

@@ -5,6 +5,7 @@ mod containerd;
 mod containerd_drift;
 mod drift;
 mod kube_proxy;
+mod network;
 mod probes;
 mod quota;
 mod secrets;

@@ -22,6 +22,9 @@ pub struct Prepare {
     pub data_volume: Option<String>,
     /// On a cloud, the data volume is the one blank disk of this size.
     pub data_gib: Option<u64>,
+    /// By program.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub data_folders: BTreeMap<String, String>,
     pub flannel: bool,
 }
 

@@ -151,7 +151,8 @@ fn every_leaf_yields_a_setting_and_every_origin_has_one() {
         // It has the schema of a group, which is walked under `nodeGroups`.
         // What only the cloud holds has rules across keys, and its own tests.
         let is_the_clouds = |leaf: &String| OF_THE_CLOUD.iter().any(|key| is_within(leaf, key));
-        if document.get("defaults").is_some() || leaves.iter().any(is_the_clouds) {
+        let is_etcd_on_workers = document.get("nodeGroups").is_some() && leaves == ["machine.dataFolders.etcd"];
+        if document.get("defaults").is_some() || is_etcd_on_workers || leaves.iter().any(is_the_clouds) {
             continue;
         }
         give_a_provider(&mut document, &leaves);
@@ -188,6 +189,7 @@ fn give_a_provider(document: &mut Value, leaves: &[String]) {
         "machine",
         "emptyDirQuota",
         "endpoint",
+        "virtualIP",
         "images.repository",
         "images.etcdTag",
         "network.nodeMask",

@@ -4,7 +4,7 @@ use std::net::Ipv4Addr;
 
 use ipnet::Ipv4Net;
 
-use super::network::{NODE_DEFAULT, NODE_RANGE, is_range};
+use super::ranges::{NODE_DEFAULT, NODE_RANGE, is_range};
 use crate::findings::{Findings, Problem};
 use crate::formats::{Format, is_dns_label, made_of};
 use crate::shape::{Record, Shape};

@@ -75,7 +75,8 @@ pub fn read(document: &Node, folder: &Path, findings: &mut Findings) -> Option<S
     let endpoint = control_plane::endpoint(&merged[0].1, &mut groups[0].origins);
     let certificate_validity = control_plane::certificate_validity(&merged[0].1, &mut groups[0].origins);
     let encrypt_secrets = control_plane::encrypt_secrets(&merged[0].1, &mut groups[0].origins, findings);
-    let (cert_sans, mut components) = control_plane::read(&merged[0].1, &mut groups[0].origins, findings);
+    let (mut cert_sans, mut components) = control_plane::read(&merged[0].1, &mut groups[0].origins, findings);
+    let virtual_ip = super::virtual_ip::read(&merged[0].1, &mut groups[0].origins, &mut cert_sans);
     control_plane::verify_kubelets(&mut components, &mut groups);
 
     images::check_etcd(&outside, target, findings);
@@ -83,6 +84,8 @@ pub fn read(document: &Node, folder: &Path, findings: &mut Findings) -> Option<S
     let archive = |item: &Item| Some(Sourced { value: folder.join(item.text()?), at: item.at.clone() });
     let nodes = groups.iter().map(Group::most).sum();
     let network = network::read(&outside, &provider, nodes, findings);
+    network::check_allocation(&merged[0].1, &network, findings);
+    virtual_ip.into_iter().for_each(|address| super::virtual_ip::check(address, &groups, &network, findings));
     let signers = outside.get("signers").map(|item| signers::read(item, findings));
     let proxy = outside.get("proxy").and_then(|item| proxy::read(item, findings));
     let mut declared = BTreeMap::new();
@@ -104,6 +107,7 @@ pub fn read(document: &Node, folder: &Path, findings: &mut Findings) -> Option<S
         signers,
         is_hardened: outside.text_of("hardening").is_some(),
         endpoint,
+        virtual_ip,
         cert_sans,
         encrypt_secrets,
         certificate_validity,

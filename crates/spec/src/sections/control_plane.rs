@@ -34,6 +34,7 @@ pub fn shape(group: Record, target: Target) -> Record {
         .described("certSANs", Shape::one_or_list(Shape::Text(&SERVED_NAME)), "More names for the API's certificate.")
         .described("certificateValidity", Shape::Text(&VALIDITY), "How long certificates last. A year by default.")
         .described("encryptSecrets", Shape::Bool, "Whether Secrets are encrypted in etcd. On for a new cluster.")
+        .described("virtualIP", Shape::Text(&super::virtual_ip::ADDRESS), "An address that one healthy host holds.")
         .described("endpoint", Shape::Text(&ENDPOINT), "Where the nodes reach the API: a load balancer or a DNS name.");
     Component::CONTROL_PLANE.into_iter().fold(group, |group, component| {
         let settings = Record::new(&format!("a key of `{}`", component.key()))
@@ -92,7 +93,7 @@ pub fn verify_kubelets(components: &mut BTreeMap<Component, ComponentSettings>, 
         && let Some(api_server) = components.get_mut(&Component::ApiServer)
     {
         api_server.flags.insert(KUBELET_CA_FLAG.into(), vec!["/etc/kubernetes/pki/ca.crt".into()]);
-        let origin = groups[0].origins[SERVING_CERTIFICATES].clone();
-        groups[0].origins.insert(format!("apiServer.flags.{KUBELET_CA_FLAG}"), origin);
+        let origin = groups[0].origins.get(SERVING_CERTIFICATES).cloned();
+        groups[0].origins.extend(origin.map(|origin| (format!("apiServer.flags.{KUBELET_CA_FLAG}"), origin)));
     }
 }

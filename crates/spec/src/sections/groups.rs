@@ -127,6 +127,7 @@ fn read_one(name: &str, item: &Item, sources: &mut files::Sources, findings: &mu
         order,
         hosts: hosts::read(item),
         data_volume: machine::data_volume(item, &mut origins),
+        data_folders: super::data_folders::read(name, item, &mut origins, findings),
         empty_dir_quota: quota::read(item, &mut origins),
         kubelet: kubelet::read(item, &mut origins, findings),
         kubelet_flags: flags::read(

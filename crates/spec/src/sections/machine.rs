@@ -30,7 +30,8 @@ pub fn shape(group: Record) -> Record {
         .described("type", Shape::Text(&RESOURCE), "A cloud's flavor, instance type or machine type.")
         .described("image", Shape::Text(&RESOURCE), "A cloud's image, with systemd and curl.")
         .described("rootVolume", Shape::Text(&DISK), "The size of a cloud machine's own disk.")
-        .described("dataVolume", Shape::Text(&DATA_VOLUME), "An empty disk, to hold /var/lib/kubelet with quotas.");
+        .described("dataVolume", Shape::Text(&DATA_VOLUME), "An empty disk, to hold /var/lib/kubelet with quotas.")
+        .described("dataFolders", super::data_folders::shape(), "Other places for the programs' data.");
     let size = || Shape::Integer { min: 0, max: MAX_NODES.into() };
     let autoscale = Record::new("a key of `autoscale`")
         .described("min", size(), "The fewest machines. 0 by default.")

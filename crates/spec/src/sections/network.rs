@@ -1,10 +1,10 @@
 use std::net::{IpAddr, SocketAddr};
-use std::ops::RangeInclusive;
 
 use ipnet::Ipv4Net;
 
 use super::kube_proxy;
 use super::provider::foreign;
+use super::ranges::{self, POD_DEFAULT, POD_RANGE, SERVICE_DEFAULT, SERVICE_RANGE, overlap};
 use crate::findings::{Findings, Problem};
 use crate::formats::{Format, is_dns_name};
 use crate::shape::{Record, Shape};
@@ -12,23 +12,7 @@ use crate::target::Target;
 use crate::tree::Item;
 use crate::{Network, Plugin, Provider};
 
-const POD_DEFAULT: &str = "10.244.0.0/16";
-const SERVICE_DEFAULT: &str = "10.96.0.0/16";
-pub const NODE_DEFAULT: &str = "10.0.0.0/16";
-
 const LOCAL_NODES: &str = "10.77.0.0/24";
-const RESERVED: [(&str, &str); 4] = [
-    ("0.0.0.0/8", "reserved addresses"),
-    ("127.0.0.0/8", "loopback"),
-    ("169.254.0.0/16", "link-local addresses"),
-    ("224.0.0.0/3", "multicast and reserved addresses"),
-];
-
-// The bounds on their sizes are kubeadm's.
-const POD_RANGE: Format = Format::new("an IPv4 range", POD_DEFAULT, is_range).vetted(|text| vet(text, 8..=24));
-const SERVICE_RANGE: Format = Format::new("an IPv4 range", SERVICE_DEFAULT, is_range).vetted(|text| vet(text, 12..=28));
-pub const NODE_RANGE: Format = Format::new("an IPv4 range", NODE_DEFAULT, is_range).vetted(|text| vet(text, 16..=24));
-
 const DOMAIN: Format = Format::new("a lower-case DNS name", Network::DNS_DOMAIN, is_dns_name);
 
 const ZONE: Format = Format::new("a lower-case DNS name", "corp.example", is_dns_name);
@@ -45,14 +29,15 @@ pub fn shape(target: Target) -> Record {
         .described("zones", Shape::map(&ZONE, servers()), "Domains with servers of their own.");
     let kube_proxy = Shape::Either(vec![Shape::Bool, kube_proxy::shape(target).into()]);
     Record::new("a key of `network`")
-        .described("podCIDR", Shape::Text(&POD_RANGE), "Pods' addresses.")
-        .described("serviceCIDR", Shape::Text(&SERVICE_RANGE), "Services' addresses.")
+        .described("podCIDR", Shape::one_or_list(Shape::Text(&POD_RANGE)), "Pods' addresses: IPv4, or IPv4 and IPv6.")
+        .described("serviceCIDR", Shape::one_or_list(Shape::Text(&SERVICE_RANGE)), "Services' addresses, likewise.")
         .described(
             "plugin",
             Shape::Choice(&["none", "builtin", "flannel"]),
             "By default `builtin` for `local`, and `flannel` elsewhere. With `none` you bring your own.",
         )
         .described("nodeMask", Shape::Integer { min: 16, max: 28 }, "The size of each node's pod range. 24 by default.")
+        .described("policy", Shape::Bool, "Whether NetworkPolicy is enforced. On for a new cluster with a `plugin`.")
         .key("dns", dns)
         .described("kubeProxy", kube_proxy, "Whether kube-proxy runs, or KubeProxyConfiguration fields.")
 }
@@ -62,11 +47,14 @@ pub fn read(spec: &Item, provider: &Provider, nodes: u32, findings: &mut Finding
     let network = spec.get("network");
     let written = |key| network.and_then(|network| network.get(key));
     let (pods, services) = (written("podCIDR"), written("serviceCIDR"));
-    let range = |item: Option<&Item>, default| known_range(item.and_then(Item::text).unwrap_or(default));
-    let (pod_cidr, service_cidr) = (range(pods, POD_DEFAULT), range(services, SERVICE_DEFAULT));
+    let read = ["podCIDR", "serviceCIDR"].map(|key| ranges::read(spec, key, findings));
+    let are_sound = pods.is_some() == read[0].is_some() && services.is_some() == read[1].is_some();
+    let (pod_cidr, ipv6_pods) = read[0].unwrap_or((known_range(POD_DEFAULT), None));
+    let (service_cidr, ipv6_services) = read[1].unwrap_or((known_range(SERVICE_DEFAULT), None));
+    let ipv6 = are_sound.then(|| ranges::pair(spec, (ipv6_pods, ipv6_services), (provider, nodes), findings)).flatten();
 
     if let Some(item) = services.or(pods)
-        && ![pods, services].into_iter().flatten().any(Item::is_invalid)
+        && are_sound
         && overlap(pod_cidr, service_cidr)
     {
         let message = format!("`network.podCIDR` ({pod_cidr}) and `network.serviceCIDR` ({service_cidr}) overlap");
@@ -137,7 +125,9 @@ pub fn read(spec: &Item, provider: &Provider, nodes: u32, findings: &mut Finding
     Network {
         pod_cidr,
         service_cidr,
+        ipv6,
         plugin,
+        policy: network.and_then(|network| network.bool_of("policy")),
         kube_proxy,
         node_mask,
         dns_domain,
@@ -152,34 +142,16 @@ pub fn read(spec: &Item, provider: &Provider, nodes: u32, findings: &mut Finding
     }
 }
 
-pub fn is_range(text: &str) -> bool {
-    // Go refuses leading zeros, which some programs read as octal.
-    text.parse::<Ipv4Net>().is_ok_and(|range| range.to_string() == text)
+/// Only a pod network of the operator's own can do without the Nodes' ranges.
+pub fn check_allocation(control_plane: &Item, network: &Network, findings: &mut Findings) {
+    let flag = control_plane.find(&["controllerManager", "flags", "allocate-node-cidrs"]);
+    if let Some(flag) = flag.filter(|flag| flag.plain() == "false" && network.plugin != Plugin::None) {
+        let problem =
+            Problem::new("conflict", "leaves pods without addresses", "remove it, or set `network.plugin: none`");
+        findings.refuse("allocate-node-cidrs: false", &flag.at, problem);
+    }
 }
 
 fn known_range(text: &str) -> Ipv4Net {
     text.parse().expect("it is a constant, or its format was checked")
-}
-
-fn overlap(a: Ipv4Net, b: Ipv4Net) -> bool {
-    a.contains(&b) || b.contains(&a)
-}
-
-fn vet(text: &str, prefixes: RangeInclusive<u8>) -> Option<Problem> {
-    if text.contains(':') {
-        return Some(Problem::unsupported("use one IPv4 range: IPv6 and dual stack are what is not supported"));
-    }
-    let range: Ipv4Net = text.parse().ok()?;
-    if range != range.trunc() {
-        return Some(Problem::invalid(
-            "does not start at its first address",
-            format!("did you mean `{}`?", range.trunc()),
-        ));
-    }
-    if !prefixes.contains(&range.prefix_len()) {
-        let help = format!("use a range from /{} to /{}", prefixes.start(), prefixes.end());
-        return Some(Problem::invalid(format!("cannot be a /{}", range.prefix_len()), help));
-    }
-    let (reserved, what) = RESERVED.iter().find(|(reserved, _)| overlap(range, known_range(reserved)))?;
-    Some(Problem::new("conflict", format!("overlaps {reserved}, {what}"), "choose another range"))
 }

@@ -34,9 +34,8 @@ pub fn allowed(component: Component, flag: &str) -> &'static [&'static str] {
         (Component::ApiServer, "bind-address") => &["0.0.0.0"],
         (Component::ApiServer, "secure-port") => &["6443"],
         (Component::ApiServer, "client-ca-file") => &["/etc/kubernetes/pki/ca.crt"],
-        (_, "enable-bootstrap-token-auth" | "allocate-node-cidrs" | "client-cert-auth" | "peer-client-cert-auth") => {
-            &["true"]
-        }
+        (_, "allocate-node-cidrs") => &["true", "false"],
+        (_, "enable-bootstrap-token-auth" | "client-cert-auth" | "peer-client-cert-auth") => &["true"],
         _ => &[],
     }
 }
@@ -47,7 +46,8 @@ fn kubelet_flag(flag: &str) -> Option<&'static str> {
         "rotate-server-certificates" => "set `kubelet.serverTLSBootstrap` instead",
         "node-labels" => "use the group's `labels`, which also reach nodes that already run",
         "kubeconfig" | "bootstrap-kubeconfig" | "node-ip" | "hostname-override" | "cert-dir" => IDENTITY,
-        "root-dir" | "pod-infra-container-image" => LAYOUT,
+        "root-dir" => "set `machine.dataFolders.kubelet` instead",
+        "pod-infra-container-image" => LAYOUT,
         _ => return None,
     })
 }
@@ -77,7 +77,8 @@ fn control_plane_flag(flag: &str) -> Option<&'static str> {
 
 fn etcd_flag(flag: &str) -> Option<&'static str> {
     Some(match flag.strip_prefix("peer-").unwrap_or(flag) {
-        "data-dir" | "wal-dir" => "remove it: etcd would no longer find the cluster's data",
+        "data-dir" => "set `machine.dataFolders.etcd` instead",
+        "wal-dir" => "remove it: etcd would no longer find the cluster's data",
         "crl-file" | "client-crl-file" => "remove it: kubeadm cannot mount the file in etcd's pod",
         "config-file" => "remove it: etcd would ignore every other flag",
         "name" | "force-new-cluster" | "proxy" | "auto-tls" | "client-cert-auth" => IDENTITY,

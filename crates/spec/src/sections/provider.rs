@@ -30,6 +30,7 @@ const NOT_LOCAL: Foreign = &[
 ];
 const NOT_IN_LOCAL_GROUPS: Foreign = &[
     (&["endpoint"], "remove it: a local cluster's API is on a loopback port"),
+    (&["virtualIP"], "remove it: a local cluster's API is on a loopback port"),
     (&["hosts"], "give the group a `count`, or use `provider: ssh`"),
     (&["machine"], "remove it: local nodes are containers on this machine"),
     (&["autoscale"], "give the group a `count`"),
@@ -52,6 +53,7 @@ const ONLY_WITH_A_CLOUD: Foreign = &[(&["cloudConfig"], NO_CLOUD), (&["images", 
 const IN_GROUPS_ONLY_WITH_A_CLOUD: Foreign = &[(&["zones"], "remove it: only a cloud has zones")];
 const NOT_IN_CLOUD_GROUPS: Foreign = &[
     (&["hosts"], "give the group a `count`; for machines that exist, use `provider.ssh.cloud`"),
+    (&["virtualIP"], "remove it: the cloud's load balancer gives the API one address"),
     (&["endpoint"], "remove it: the cloud makes one. For a DNS name of your own, add it to `certSANs`"),
 ];
 const SET_FOR_A_CLOUD: &str = "remove it: kubeplumb sets it for the cloud's controller";

@@ -101,7 +101,10 @@ fn find_stored(api: &Api, history: &ReleaseHistory, reference: &BundleRef) -> Re
 
 /// Where the spec has that add-on's object.
 fn location(spec: &Spec, name: &str, index: usize) -> Location {
-    let wanted = &spec.add_ons[name];
+    let Some(wanted) = spec.add_ons.get(name) else {
+        // It is kubeplumb's own, and has the name of its setting.
+        return spec.declared.get(name).unwrap_or(&spec.declared["name"]).clone();
+    };
     let AddOnSource::Manifests(paths) = &wanted.source else { return wanted.at.clone() };
     manifests::read(paths).ok().and_then(|objects| Some(objects.get(index)?.at.clone())).unwrap_or(wanted.at.clone())
 }

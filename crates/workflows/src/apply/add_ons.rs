@@ -8,7 +8,7 @@ use kubeplumb_cluster::add_on_record::AppliedAddOn;
 use kubeplumb_cluster::{NodeInfo, ReleaseHistory, list_nodes};
 
 use kubeplumb_protocol::add_on::AddOn;
-use kubeplumb_protocol::{Secrets, TrialOutcome};
+use kubeplumb_protocol::{Secrets, TrialOutcome, network_policy};
 
 use super::converge::{AddOns, Convergence};
 use crate::add_ons::live::{self, Kinds, LABEL, TAKEN_OVER};
@@ -77,7 +77,9 @@ impl Running<'_> {
                 None if earlier.contains_key(name) => "it was rolled back".into(),
                 None => "it was taken out again, but for what may hold data".into(),
             };
-            format!("addons.{name}: {cause}; {outcome}")
+            let advice =
+                if name == network_policy::SETTING { ". Mend that, or set `network.policy: false`" } else { "" };
+            format!("addons.{name}: {cause}; {outcome}{advice}")
         };
         Ok(failures.iter().map(problem).collect())
     }

@@ -78,6 +78,7 @@ impl<'a> Rescue<'a> {
         let version = cluster.version(spec, diagnoses.iter().filter_map(|(_, it)| it.bundle.version()))?;
         let private = Private { salt: &record.salt, found: &cluster.cloud_facts()? };
         let staged = desired::with_encryption(spec, &Encryption::of(&diagnoses[0].1.bundle));
+        let staged = crate::safeguards::as_in(&staged, &diagnoses[0].1.bundle);
         let desired = desired::at_version(&staged, &version, record.fixed.clone(), private)?;
         let wanted = &desired.groups[CONTROL_PLANE];
         let signer = cluster.home.signing_key()?.context("a release must be signed: pass --signing-key")?.signer();

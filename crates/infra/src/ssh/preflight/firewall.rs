@@ -1,11 +1,11 @@
 //! A host's own firewall judges the packets of pods too, so open ports are not enough.
 
-use ipnet::Ipv4Net;
+use ipnet::IpNet;
 
 use crate::ssh::survey::Survey;
 
 /// One for each running firewall that does not trust all of `ranges`.
-pub fn problems(survey: &Survey, ranges: &[Ipv4Net]) -> Vec<Option<String>> {
+pub fn problems(survey: &Survey, ranges: &[IpNet]) -> Vec<Option<String>> {
     let problem = |(name, commands): (&str, Vec<String>)| {
         (!commands.is_empty()).then(|| {
             format!(
@@ -18,7 +18,7 @@ pub fn problems(survey: &Survey, ranges: &[Ipv4Net]) -> Vec<Option<String>> {
 }
 
 /// The commands that are still to be run.
-fn firewalld(survey: &Survey, ranges: &[Ipv4Net]) -> Vec<String> {
+fn firewalld(survey: &Survey, ranges: &[IpNet]) -> Vec<String> {
     let lines = survey.all("firewalld");
     let (mut zone, mut accepts, mut trusted) = ("", false, Vec::new());
     for line in lines {
@@ -40,7 +40,7 @@ fn firewalld(survey: &Survey, ranges: &[Ipv4Net]) -> Vec<String> {
     commands
 }
 
-fn ufw(survey: &Survey, ranges: &[Ipv4Net]) -> Vec<String> {
+fn ufw(survey: &Survey, ranges: &[IpNet]) -> Vec<String> {
     let lines = survey.all("ufw");
     let defaults = lines.iter().find(|line| line.starts_with("Default:")).map_or("", String::as_str);
     let mut commands = Vec::new();
@@ -69,6 +69,6 @@ fn allowed_by_ufw<'a>(line: &'a str, direction: &str) -> Option<&'a str> {
     }
 }
 
-fn covers(allowed: &[&str], range: &Ipv4Net) -> bool {
-    allowed.iter().any(|text| *text == "Anywhere" || text.parse::<Ipv4Net>().is_ok_and(|wide| wide.contains(range)))
+fn covers(allowed: &[&str], range: &IpNet) -> bool {
+    allowed.iter().any(|text| *text == "Anywhere" || text.parse::<IpNet>().is_ok_and(|wide| wide.contains(range)))
 }

@@ -1,0 +1,37 @@
+//! Has the trial pod try the one connection that its NetworkPolicy forbids, which is to the API.
+
+use std::net::{SocketAddr, TcpStream};
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use kubeplumb_node::network_policy::running_enforcer;
+use kubeplumb_node::trial_check::TrialCheck;
+use kubeplumb_protocol::network_policy::Forbidden;
+
+use super::pod::{Prober, TrialPod};
+
+/// The enforcer learns of a pod only once the kubelet has reported its address.
+const LEARNING: Duration = Duration::from_secs(15);
+const TIMEOUT: Duration = Duration::from_secs(1);
+
+/// `None` without an enforcer, or where the node itself does not reach the API's Service.
+pub fn try_forbidden(prober: &Prober, pod: &TrialPod) -> Option<Forbidden> {
+    running_enforcer(&prober.cri).ok()??;
+    if pod.is_borrowed() {
+        return Some(Forbidden::Untried);
+    }
+    let (began, mut outcome) = (Instant::now(), None);
+    while began.elapsed() < LEARNING && outcome != Some(Forbidden::Denied) && !prober.is_cancelled() {
+        sleep(Duration::from_millis(200));
+        outcome = attempt(prober, pod);
+    }
+    outcome
+}
+
+fn attempt(prober: &Prober, pod: &TrialPod) -> Option<Forbidden> {
+    let address = SocketAddr::new(prober.resolver.resolve("kubernetes.default", TIMEOUT).ok()?, 443);
+    let is_refused = pod.run(&TrialCheck::Refused { address }).ok()?.is_ok();
+    // An API server that is down refuses everyone.
+    TcpStream::connect_timeout(&address, TIMEOUT).ok()?;
+    Some(if is_refused { Forbidden::Denied } else { Forbidden::Allowed })
+}
