@@ -5,6 +5,7 @@ mod backups;
 mod bootstrap;
 mod certificates;
 mod controller;
+mod etcd_watch;
 pub mod feed;
 mod fetch;
 mod goal;

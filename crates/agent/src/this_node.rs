@@ -1,29 +1,35 @@
-//! The real machine as the agent's host. A turn replaces kubeplumb, applies a bundle, or renews certificates.
+//! The real machine as the agent's host. A turn replaces kubeplumb, applies a bundle, reboots, or looks after the control plane.
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use jiff::Timestamp;
 use kubeplumb_cluster::{Annotation, ApiServers};
 use kubeplumb_cluster::{Challenge, Report, State, Turn};
 use kubeplumb_node::balancer;
 use kubeplumb_node::change::{self, Failure, Plan, Target};
 use kubeplumb_node::disk::Tree;
-use kubeplumb_node::live::{Live, data_volume};
+use kubeplumb_node::live::{Live, data_volume, systemd};
 use kubeplumb_node::live_host::LiveHost;
 use kubeplumb_node::replacement::{self, Replacement};
 use kubeplumb_node::state::{self, Applied};
 use kubeplumb_node::{boot, bootstrap, etcd, images, login, programs, proof, quota};
 use kubeplumb_protocol::paths::KUBELET_KUBECONFIG;
+use kubeplumb_protocol::upkeep::Maintenance;
 use kubeplumb_protocol::{Envelope, Identity, Program, Signed, TrialOutcome, Trust, version};
 
 use super::certificates::Upkeep;
+use super::etcd_watch::EtcdWatch;
 use super::goal::{Goal, Owed};
 use super::trial::Trials;
 use super::{Agent, Host, Survey, feed};
 use crate::runtime::runtime;
+
+/// Debian's and Ubuntu's packages make it. A boot empties /run.
+const REBOOT_REQUIRED: &str = "/run/reboot-required";
 
 struct ThisNode {
     disk: Tree,
@@ -31,6 +37,7 @@ struct ThisNode {
     applied: Applied,
     failure: Option<Failure>,
     certificates: Upkeep,
+    etcd: EtcdWatch,
     trials: Trials,
 }
 
@@ -54,8 +61,9 @@ pub fn run_agent() -> Result<Infallible> {
         trials.note_turn(None, false);
     }
     drop(lock);
-    let (applied, failure) = (state::load(&disk)?, change::last_failure(&disk)?);
-    let host = ThisNode { disk, live, applied, failure, certificates: Upkeep::default(), trials };
+    let (applied, failure): (Applied, _) = (state::load(&disk)?, change::last_failure(&disk)?);
+    let etcd = if applied.bundle.is_control_plane() { EtcdWatch::start(&live) } else { EtcdWatch::default() };
+    let host = ThisNode { disk, live, applied, failure, certificates: Upkeep::default(), etcd, trials };
     Agent::new(host, runtime.handle().clone(), KUBELET_KUBECONFIG).run(feed.subscribe())
 }
 
@@ -94,6 +102,7 @@ impl Host for ThisNode {
         report.certificates_expire = self.certificates.first_expiry();
         report.renewal_due = self.certificates.is_due();
         report.renewal_failure = self.certificates.failure();
+        self.etcd.describe(report);
         self.trials.describe(report);
         report.trust = state::load(&self.disk)?;
         if !replacement::is_open(&self.disk)
@@ -125,7 +134,8 @@ impl Host for ThisNode {
 
     fn take(&mut self, turn: Turn, goal: Option<Goal>) -> Result<bool> {
         match goal {
-            None => self.certificates.renew(&self.applied.bundle, &mut self.live),
+            None if self.certificates.is_due() => self.certificates.renew(&self.applied.bundle, &mut self.live),
+            None => self.etcd.defragment(&self.live),
             Some(Goal { release, kubeplumb: Some(program), .. }) => {
                 tracing::info!("replacing kubeplumb with {}", program.version);
                 match verified(&program)
@@ -140,6 +150,17 @@ impl Host for ThisNode {
         }
         self.live.forget();
         Ok(true)
+    }
+
+    fn boot_id(&self) -> Option<String> {
+        systemd::boot_id().ok()
+    }
+
+    fn is_reboot_due(&self, terms: &Maintenance) -> bool {
+        terms.reboot_when_required
+            && Path::new(REBOOT_REQUIRED).exists()
+            && !state::is_held(&self.disk)
+            && terms.is_open(Timestamp::now())
     }
 
     fn maintain(&mut self) -> Result<()> {

@@ -57,6 +57,10 @@ pub enum Command {
     Restore(commands::restore::Args),
     /// Renew the certificates now, even if they have expired
     Renew(commands::Consent),
+    /// Drain, reboot and prove nodes, at the rollout's pace
+    Reboot(commands::reboot::Args),
+    /// Win back etcd's free space now, also when it has reached its quota
+    Defragment(commands::Consent),
     /// Fill the cache with the spec's binaries and images
     Fetch,
     /// Print a spec made from a kubeadm cluster, or from another installer's files
@@ -103,6 +107,8 @@ impl Command {
             Self::Backup(args) => commands::backup::run(&args, context),
             Self::Restore(args) => commands::restore::run(&args, context),
             Self::Renew(consent) => commands::renew::run(&consent, context),
+            Self::Reboot(args) => commands::reboot::run(&args, context),
+            Self::Defragment(consent) => commands::defragment::run(&consent, context),
             Self::Fetch => commands::fetch::run(context),
             Self::Import(source) => commands::import::run(&source, context),
             Self::Detach(consent) => commands::detach::run(&consent, context),

@@ -21,6 +21,7 @@ mod settings;
 mod step;
 mod steps;
 mod upgrade;
+mod upkeep;
 pub mod version;
 
 pub use changes::Change;

@@ -22,7 +22,9 @@ pub fn plan(spec: Option<&Spec>, desired: Desired, observed: Observed) -> Result
         ..Plan::default()
     };
     plan.add_add_ons(spec.is_none());
+    plan.add_upkeep(spec);
     plan.add_settings();
+    plan.add_reboots();
     if let Some(spec) = spec {
         if plan.has_hosts && plan.observed.machines.is_none() {
             plan.warnings.push("hosts are only counted, until an `apply` from the home that made the cluster".into());

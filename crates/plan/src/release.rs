@@ -44,7 +44,7 @@ impl Plan {
             upkeep: self.desired.upkeep.clone(),
             strategy: self.desired.strategy,
             gates: self.desired.gates.clone(),
-            repairs: self.repairs.iter().map(|planned| (planned.node.clone(), planned.repair.clone())).collect(),
+            repairs: self.repairs_and_reboots(),
             programs,
             signer_changes,
             earlier: Vec::new(),

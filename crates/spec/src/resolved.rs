@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use ipnet::{IpNet, Ipv4Net, Ipv6Net};
 use kubeplumb_catalog::Component;
+use kubeplumb_protocol::upkeep::{Backups, Maintenance};
 use kubeplumb_syntax::{Location, Sourced};
 use serde_json::{Map, Value};
 
@@ -39,6 +40,9 @@ pub struct Spec {
     pub binaries: Binaries,
     pub rollout: Rollout,
     pub add_ons: BTreeMap<String, AddOn>,
+    /// `None` leaves them on or off as the cluster has them, and `Some(None)` is off.
+    pub backups: Option<Option<Backups>>,
+    pub maintenance: Maintenance,
     /// OpenSSH public keys; `None` keeps the cluster's present signers.
     pub signers: Option<Vec<String>>,
     /// `hardening: cis`, whose settings are among the groups' already.

@@ -19,7 +19,7 @@ use kubeplumb_spec::{Spec, read_named_file};
 use tempfile::NamedTempFile;
 
 use crate::backup::archive::{self, Contents};
-use crate::backup::origin;
+use crate::backup::{download, origin};
 use crate::bootstrap::{self, Bootstrap};
 use crate::desired::{self, Private};
 use crate::handle::DETACHED;
@@ -48,7 +48,13 @@ impl<'a> Restoration<'a> {
         let identity =
             identity.map_or_else(|| key.to_openssh(), |path| Ok(String::from_utf8(read_named_file(path, 1)?)?))?;
         let snapshot = cluster.home.scratch_file()?;
-        let contents = archive::read(path, identity.trim_start_matches('\u{feff}'), &snapshot)?;
+        let url = path.to_str().filter(|text| download::is_url(text));
+        let copy = url.map(|url| download::fetch(url, spec, cluster)).transpose()?;
+        let contents = archive::read(
+            copy.as_ref().map_or(path, NamedTempFile::path),
+            identity.trim_start_matches('\u{feff}'),
+            &snapshot,
+        )?;
         let warning =
             origin::accept(&contents, spec, cluster).with_context(|| format!("cannot restore {}", path.display()))?;
         let record = cluster.home.existing_record()?;

@@ -1,5 +1,7 @@
 //! What the controller and the agents last said. `verify` asks afresh.
 
+mod upkeep;
+
 use std::collections::BTreeSet;
 
 use anyhow::{Context, Result};
@@ -12,6 +14,7 @@ use kubeplumb_plan::Snapshot;
 use kubeplumb_spec::Spec;
 use serde::Serialize;
 
+pub use self::upkeep::Upkeep;
 use crate::{ClusterHandle, verify};
 
 #[derive(Debug, Serialize)]
@@ -27,6 +30,8 @@ pub struct Status {
     pub faults: Vec<String>,
     /// The first to expire of the control plane's.
     pub certificates_expire: Option<Timestamp>,
+    #[serde(flatten)]
+    pub upkeep: Upkeep,
     pub groups: Vec<Group>,
 }
 
@@ -82,14 +87,15 @@ impl Status {
 
 /// Without a spec it cannot tell that a node is missing.
 pub fn run(spec: Option<&Spec>, cluster: &ClusterHandle) -> Result<Status> {
-    let (api, Snapshot { nodes, history }) = cluster.open()?;
+    let (api, snapshot) = cluster.open()?;
+    let Snapshot { nodes, history } = &snapshot;
     let release = history.newest().context("the cluster has no genuine release; `kubeplumb apply` publishes one")?;
     let rollout = Some(history.rollout.clone()).filter(|rollout| rollout.release == release.sequence);
     let rollout = rollout.unwrap_or_else(|| Rollout { release: release.sequence, ..Rollout::default() });
-    let mut absent = spec.map(|spec| verify::too_few(spec, &nodes)).unwrap_or_default();
+    let mut absent = spec.map(|spec| verify::too_few(spec, nodes)).unwrap_or_default();
     if let Some(spec) = spec.filter(|_| !absent.is_empty()) {
         // Only the hosts or the cloud know the names, and either may be out of reach.
-        absent = verify::absent(spec, cluster, &nodes).ok().filter(|named| !named.is_empty()).unwrap_or(absent);
+        absent = verify::absent(spec, cluster, nodes).ok().filter(|named| !named.is_empty()).unwrap_or(absent);
     }
 
     let mut refused = BTreeSet::from_iter(history.refusal.iter().chain(&history.rollout.refusal).cloned());
@@ -119,12 +125,17 @@ pub fn run(spec: Option<&Spec>, cluster: &ClusterHandle) -> Result<Status> {
         Rollout { settled: true, .. } => "finished",
         _ => "rolling",
     };
+    let mut faults = api.call(async |client| health::faults(client, Parts::of(&release.fixed), nodes).await)?;
+    let mut upkeep = Upkeep::default();
+    upkeep.add_backups(&snapshot, Timestamp::now(), &mut faults);
+    upkeep.add_etcd(nodes, cluster, &mut faults);
     Ok(Status {
         name: release.name.clone(),
         kubernetes: release.kubernetes().into(),
         release: release.sequence,
         refused: refused.into_iter().collect(),
-        faults: api.call(async |client| health::faults(client, Parts::of(&release.fixed), &nodes).await)?,
+        faults,
+        upkeep,
         certificates_expire: nodes.iter().filter_map(|member| member.report.as_ref()?.certificates_expire).min(),
         groups,
         rollout: RolloutStatus {

@@ -2,6 +2,7 @@
 
 pub(crate) mod add_ons;
 pub(crate) mod cloud;
+pub(crate) mod upkeep;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -63,6 +64,7 @@ pub fn run(spec: &Spec, cluster: &ClusterHandle) -> Result<Verification> {
     let mut verification = Verification::new(&desired, &nodes, &proofs, Awaited::default());
     verification.add_absent(&desired, absent(spec, cluster, &nodes)?);
     verification.faults = api.retry(async |client| health::faults(client, Parts::of(&desired.fixed), &nodes).await)?;
+    verification.settings.extend(upkeep::backups(spec, &nodes));
     verification.settings.extend(add_ons::rows(&desired, &api)?);
     verification.settings.extend(cloud::add_ons(&desired, &api)?);
     verification.settings.extend(cloud::machines(spec, cluster)?);

@@ -11,7 +11,7 @@ use crate::output::progress::Display;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// What `backup` wrote
+    /// A backup, or its s3:// or gs:// URL; the URL of a folder stands for the newest there
     #[arg(value_name = "FILE")]
     archive: PathBuf,
     /// The age or SSH private key that opens it [default: the signing key]

@@ -21,6 +21,10 @@ fn describe(status: &Status) -> String {
     let mut lines =
         vec![format!("Cluster {name}, Kubernetes {kubernetes}, release {release}: rollout {}", rollout.state)];
     lines.extend(status.certificates_expire.map(|time| format!("Certificates expire {}", time.strftime("%F %R UTC"))));
+    let last_backup = status.upkeep.last_backup.iter();
+    lines.extend(last_backup.map(|it| format!("Last backup {}: {}", it.time.strftime("%F %R UTC"), it.location)));
+    let largest = status.upkeep.etcd.values().max_by_key(|member| member.size_bytes);
+    lines.extend(largest.map(|it| format!("etcd takes {} of its {} MiB", it.size_bytes >> 20, it.quota_bytes >> 20)));
     lines.push(format!(
         "\n{}",
         table(["GROUP", "NODE", "READY", "STATE", "BUNDLE"], status.groups.iter().flat_map(rows))
@@ -33,6 +37,7 @@ fn describe(status: &Status) -> String {
     rollout.warning.iter().for_each(|warning| note("waiting", warning.clone()));
     rollout.paused_by.iter().for_each(|by| note("paused", format!("by {by}; `kubeplumb continue` goes on")));
     status.faults.iter().for_each(|fault| note("fault", fault.clone()));
+    status.upkeep.warnings.iter().for_each(|warning| note("warning", warning.clone()));
     status.refused.iter().for_each(|reason| note("refused", reason.clone()));
     let mut remarks: BTreeMap<&str, Vec<String>> = BTreeMap::new();
     for node in status.groups.iter().flat_map(|group| &group.nodes) {

@@ -30,6 +30,10 @@ pub fn describe(plan: &Plan) -> String {
             lines.push(format!("  {} {}", style("restarts").yellow(), repair.restarts.join(", ")));
         }
     }
+    if let [first, others @ ..] = &plan.reboots[..] {
+        let names = if others.len() < 10 { plan.reboots.join(", ") } else { alike::nodes(first, others.len()) };
+        lines.push(format!("{} {names}", style("drains and reboots in turn").yellow()));
+    }
     if !plan.reinstalls.is_empty() {
         lines.push(style("kubeplumb's own objects").bold().to_string());
     }
@@ -58,7 +62,7 @@ pub fn describe(plan: &Plan) -> String {
             )
         }
         Plan { publishes: true, .. } => format!("This publishes release {}.\n", plan.release + 1),
-        _ if plan.is_empty() && plan.changes.is_empty() => {
+        _ if plan.is_empty() && plan.changes.is_empty() && plan.reboots.is_empty() => {
             format!("No changes to release {}.\n", plan.release)
         }
         _ => format!("The cluster stays at release {}.\n", plan.release),

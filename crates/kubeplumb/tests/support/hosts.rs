@@ -124,6 +124,10 @@ impl Hosts {
 
     pub fn boot(&self, name: &str) {
         self.local.create(name, if name.starts_with("cp") { "control-plane" } else { "other" }).unwrap();
+        self.start(name);
+    }
+
+    pub fn start(&self, name: &str) {
         self.local.start(name, &|_| ()).unwrap();
     }
 
@@ -196,7 +200,12 @@ impl Hosts {
 
     /// As root, at the host's console: it needs neither ssh nor kubeplumb.
     pub fn command(&self, name: &str, argv: &[&str]) -> Command {
-        self.local.connect(name).and_then(|host| host.command(argv)).unwrap()
+        self.try_command(name, argv).unwrap_or_else(|| panic!("{name} is off"))
+    }
+
+    /// `None` while the host is off.
+    pub fn try_command(&self, name: &str, argv: &[&str]) -> Option<Command> {
+        self.local.connect(name).and_then(|host| host.command(argv)).ok()
     }
 
     pub fn try_sh(&self, name: &str, script: &str) -> Ran {

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::{check, spec, try_render};
 
-const NOT_SETTINGS: [(&str, &str); 15] = [
+const NOT_SETTINGS: [(&str, &str); 17] = [
     ("network.dns.replicas", "is read from the API"),
     ("network.dns.upstreams", "is read from the API"),
     ("network.dns.zones", "is read from the API"),
@@ -21,6 +21,8 @@ const NOT_SETTINGS: [(&str, &str); 15] = [
     ("provider", "decides how machines are made"),
     ("binaries", "decides how machines are made"),
     ("network.plugin", "decides how machines are made"),
+    ("backups", "is part of the release, and the controllers report it"),
+    ("maintenance", "is part of the release"),
     ("rollout", "is part of the release"),
     ("signers", "is part of the release"),
 ];
@@ -156,6 +158,11 @@ fn every_leaf_yields_a_setting_and_every_origin_has_one() {
             continue;
         }
         give_a_provider(&mut document, &leaves);
+        if let Some(backups) = document.get_mut("backups").and_then(Value::as_object_mut) {
+            let bucket =
+                [("to", json!("s3://vault")), ("accessKeyID", json!("A")), ("secretAccessKey", json!({"env": "KEY"}))];
+            bucket.into_iter().for_each(|(key, value)| _ = backups.entry(key).or_insert(value));
+        }
         // The schema has the names of every managed version.
         let mut dropped = leaves.clone();
         for minor in 33..=*Catalog::minors().end() {

@@ -8,7 +8,7 @@ use kubeplumb_syntax::{Location, Sourced};
 
 use super::{
     add_ons, binaries, cloud_config, control_plane, groups, hosts, images, machine, network, provider, proxy, rollout,
-    signers, taints,
+    signers, taints, upkeep,
 };
 use crate::findings::{Findings, Problem};
 use crate::formats::{Format, NAME};
@@ -41,6 +41,16 @@ pub fn shape(target: Target) -> Shape {
         .described("binaries", binaries::shape(), "Where the Kubernetes binaries come from.")
         .described("rollout", rollout::shape(), "How fast a change spreads, and what it must pass.")
         .described("addons", add_ons::shape(), "Manifests and Helm charts, by name.")
+        .described(
+            "backups",
+            upkeep::backups_shape(),
+            "Scheduled backups. A new cluster takes them unless this is false.",
+        )
+        .described(
+            "maintenance",
+            upkeep::maintenance_shape(),
+            "What the cluster may do to its nodes unasked, and when.",
+        )
         .described("signers", signers::shape(), "The OpenSSH public keys that may publish releases.")
         .described("hardening", Shape::Choice(&["cis"]), "The CIS Kubernetes Benchmark's settings, as defaults.")
         .described("defaults", group.clone().defined_as("group"), "Settings for every group and the control plane.")
@@ -88,6 +98,7 @@ pub fn read(document: &Node, folder: &Path, findings: &mut Findings) -> Option<S
     virtual_ip.into_iter().for_each(|address| super::virtual_ip::check(address, &groups, &network, findings));
     let signers = outside.get("signers").map(|item| signers::read(item, findings));
     let proxy = outside.get("proxy").and_then(|item| proxy::read(item, findings));
+    let backups = upkeep::backups(&outside, folder, &mut groups[0], findings);
     let mut declared = BTreeMap::new();
     declare(&outside, "", &mut declared);
     Some(Spec {
@@ -104,6 +115,8 @@ pub fn read(document: &Node, folder: &Path, findings: &mut Findings) -> Option<S
         binaries: binaries::read(outside.get("binaries"), folder),
         rollout: rollout::read(outside.get("rollout"), findings),
         add_ons: add_ons::read(&outside, folder, findings),
+        backups,
+        maintenance: upkeep::maintenance(&outside, findings),
         signers,
         is_hardened: outside.text_of("hardening").is_some(),
         endpoint,

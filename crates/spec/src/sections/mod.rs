@@ -32,5 +32,6 @@ mod rollout;
 mod signers;
 mod sysctls;
 mod taints;
+mod upkeep;
 mod virtual_ip;
 mod volumes;

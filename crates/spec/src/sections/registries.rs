@@ -67,7 +67,7 @@ pub fn read(
 }
 
 /// Go finds no certificate behind a byte order mark.
-fn has_certificate(source: Option<FileSource>) -> Result<Option<FileSource>, Problem> {
+pub fn has_certificate(source: Option<FileSource>) -> Result<Option<FileSource>, Problem> {
     let Some(FileSource::Bytes(bytes)) = &source else { return Ok(source) };
     let text = String::from_utf8_lossy(bytes).trim_start_matches('\u{feff}').replace("\r\n", "\n");
     match text.contains("-----BEGIN CERTIFICATE-----") {

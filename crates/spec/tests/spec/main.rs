@@ -7,6 +7,7 @@ mod owned;
 mod refused;
 mod secrets;
 mod ssh;
+mod upkeep;
 
 use std::path::Path;
 

@@ -64,6 +64,8 @@ pub fn for_proof(
         let awaited = Awaited::in_cluster(&plan.desired.fixed, rollout.best_trial_with(nodes.iter()));
         let awaited = Awaited { network: awaited.network && !brings_network, ..awaited };
         let mut verification = Verification::new(&plan.desired, &nodes, &proofs, awaited);
+        verification.settings.extend(spec.iter().flat_map(|spec| verify::upkeep::backups(spec, &nodes)));
+        verification.settings.extend(verify::upkeep::reboots(&plan.desired.reboots, &nodes));
         verification.add_absent(&plan.desired, spec.map(|spec| verify::too_few(spec, &nodes)).unwrap_or_default());
         let trouble = |node: &NodeInfo| trouble(node, rollout, has_network);
         let failing = verification.failing_nodes();

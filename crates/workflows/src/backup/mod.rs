@@ -1,5 +1,6 @@
 //! etcd and the cluster's keys, in one encrypted file.
 
+pub(crate) mod download;
 pub(crate) mod origin;
 
 use std::path::{Path, PathBuf};
