@@ -17,6 +17,7 @@ use kubeplumb_node::{artifact_server, bootstrap, host, image_archives, instance,
 use kubeplumb_protocol::cloud::Platform;
 use kubeplumb_protocol::image_archive::imported_names;
 use kubeplumb_protocol::request::{BootstrapData, LoadImages, Role, Staged};
+use kubeplumb_protocol::runtime::Runtime;
 use kubeplumb_protocol::{Bundle, Identity, JoinConfig, Program, Release, Secrets, Trust, file_digest};
 use rcgen::{CertificateParams, DistinguishedName, DnType, KeyPair};
 use serde_json::{Value, json};
@@ -118,13 +119,15 @@ async fn settings(config: &JoinConfig, client: &Client) -> Result<(Release, Trus
 
 fn stage_programs(servers: &[SocketAddr], release: &Release, bundle: &Bundle) -> Result<Staged> {
     let mut staged = Staged::new();
-    for name in Program::KUBERNETES {
-        let signed = release.programs.get(name).filter(|program| Some(&*program.version) == bundle.version());
+    let kubernetes = Program::KUBERNETES.map(|name| (name.to_owned(), bundle.version()));
+    let runtime = Runtime::of(bundle).into_iter().flat_map(|it| it.programs().map(|name| (name, Some(it.containerd))));
+    for (name, version) in kubernetes.into_iter().chain(runtime) {
+        let signed = release.programs.get(&name).filter(|program| Some(&*program.version) == version);
         let digest = signed.and_then(|program| program.digests.first());
         let digest = digest.with_context(|| format!("release {} names no {name}; apply again", release.sequence))?;
         if file_digest(format!("/usr/bin/{name}").as_ref()).ok().as_ref() != Some(digest) {
             artifact_server::fetch(servers, digest)?;
-            staged.insert(name.into(), digest.clone());
+            staged.insert(name, digest.clone());
         }
     }
     Ok(staged)

@@ -11,6 +11,7 @@ use kubeplumb_node::{
 };
 use kubeplumb_protocol::paths::{ARTIFACTS, OWNER, STATE, STATE_COPY};
 use kubeplumb_protocol::request::{Reply, *};
+use kubeplumb_protocol::rotation::NEW_KEYS;
 use kubeplumb_protocol::version;
 use serde::Serialize;
 
@@ -69,6 +70,8 @@ pub fn serve(at_least: &str) -> Result<()> {
         Any::DisarmEtcd(it) => answer(it, |_| runtime()?.block_on(etcd::disarm_quota_alarms())),
         Any::Diagnose(it) => answer(it, |_| rescue::diagnose()),
         Any::Deliver(it) => locked(it, rescue::deliver),
+        Any::KeepNewKeys(it) => answer(it, |KeepNewKeys(keys)| Ok(disk.replace(NEW_KEYS, &DiskFile::private(keys.0))?)),
+        Any::InstallPrograms(it) => locked(it, |InstallPrograms(staged)| programs::install(&staged)),
         Any::Renew(it) => locked(it, |_| certificates::renew()),
         Any::IsKubeletLockedOut(it) => answer(it, |_| Ok(renewal::kubelet_is_locked_out(&disk))),
         Any::IssueKubeletClient(it) => answer(it, |IssueKubeletClient(node)| certificates::issue(&node)),

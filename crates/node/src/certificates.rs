@@ -8,6 +8,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::Timestamp;
 use kubeplumb_protocol::Bundle;
 use kubeplumb_protocol::paths::PKI;
+use kubeplumb_protocol::rotation::BRIDGE;
 use serde_json::Value;
 use x509_parser::pem::Pem;
 
@@ -100,6 +101,33 @@ pub fn kubelet_client(kubeconfig: &str) -> Result<DiskFile> {
     ))
 }
 
+/// The kubelet rotates only a link, so that is what `KUBELET_CLIENT` stays.
+pub(crate) fn kubelet_client_files(pair: DiskFile) -> [(String, DiskFile); 2] {
+    let file = KUBELET_CLIENT.replace("current", "kubeplumb");
+    [(file.clone(), pair), (KUBELET_CLIENT.into(), DiskFile::Link(file.into()))]
+}
+
+/// Puts the bridge from an earlier CA after the API server's certificate, which kubeadm has just written alone.
+pub(crate) fn add_bridge(disk: &dyn Disk) -> Result<()> {
+    let path = certificate_path("apiserver");
+    if let (Some(DiskFile::File { bytes: bridge, .. }), Some(DiskFile::File { bytes, mode, owner })) =
+        (disk.read(BRIDGE)?, disk.read(&path)?)
+        && Pem::iter_from_buffer(&bytes).count() == 1
+    {
+        disk.replace(&path, &DiskFile::File { bytes: [bytes, bridge].concat(), mode, owner })?;
+    }
+    Ok(())
+}
+
+/// By name, which is enough to tell the authorities of a rotation apart. `certificate` is DER.
+pub(crate) fn is_issued_by(certificate: &[u8], authority: &str) -> bool {
+    let authority = first_certificate(authority.as_bytes()).unwrap_or_default();
+    match [certificate, &authority].map(x509_parser::parse_x509_certificate) {
+        [Ok((_, certificate)), Ok((_, authority))] => certificate.issuer().as_raw() == authority.subject().as_raw(),
+        _ => false,
+    }
+}
+
 /// Fails unless the API server and etcd serve the very certificates that are on disk.
 pub fn served_expiry(live: &Live) -> Result<Timestamp> {
     let served = |port: u16, name: &str| {
@@ -116,7 +144,7 @@ fn credential(kubeconfig: &Value, key: &str) -> Result<Vec<u8>> {
     Ok(BASE64_STANDARD.decode(data)?)
 }
 
-fn first_certificate(pem: &[u8]) -> Result<Vec<u8>> {
+pub(crate) fn first_certificate(pem: &[u8]) -> Result<Vec<u8>> {
     let found = Pem::iter_from_buffer(pem).map_while(Result::ok).find(|block| block.label == "CERTIFICATE");
     Ok(found.ok_or_else(|| anyhow!("there is no certificate in it"))?.contents)
 }

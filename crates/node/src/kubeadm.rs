@@ -20,6 +20,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::time::timeout;
 
+use crate::certificates;
 use crate::disk::{Disk, DiskFile, Tree};
 use crate::live::{api_client, command};
 
@@ -61,7 +62,7 @@ pub fn init_configuration(identity: &Identity) -> Value {
 /// Says what kubeadm would write. None of it changes the node's files.
 pub struct Kubeadm<'a> {
     program: &'a Path,
-    identity: &'a Identity,
+    pub identity: &'a Identity,
 }
 
 impl<'a> Kubeadm<'a> {
@@ -91,7 +92,20 @@ impl<'a> Kubeadm<'a> {
     }
 
     pub fn renewed_certificates(&self, bundle: &Bundle) -> Result<BTreeMap<String, DiskFile>> {
+        self.certificates_with(&BTreeMap::new(), bundle)
+    }
+
+    /// New certificates and keys, from the authorities as they will be once these files are written.
+    pub fn certificates_with(
+        &self,
+        files: &BTreeMap<String, DiskFile>,
+        bundle: &Bundle,
+    ) -> Result<BTreeMap<String, DiskFile>> {
         let folder = scratch()?;
+        if !files.is_empty() {
+            self.rehearse(&folder, &["version", "--output=short"], &[])?;
+            files.iter().try_for_each(|(path, file)| Tree(folder.path().into()).replace(path, file))?;
+        }
         let arguments = ["certs", "renew", "all", &self.config_flag(&folder, bundle)?];
         let renewed = self.rehearse(&folder, &arguments, &["/etc/kubernetes", PKI, &format!("{PKI}/etcd")])?;
         // It passes over those whose authority's key is missing, and succeeds.
@@ -130,7 +144,7 @@ impl<'a> Kubeadm<'a> {
         }
         let annotation = json!({"kubeadm.alpha.kubernetes.io/cri-socket": format!("unix://{CONTAINERD_SOCKET}")});
         let patch = Patch::Merge(json!({"metadata": {"annotations": annotation}}));
-        tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
+        block_on(async {
             let nodes = Api::<Node>::all(api_client(KUBELET_KUBECONFIG).await?);
             let patched =
                 timeout(Duration::from_secs(30), nodes.patch(&self.identity.name, &Default::default(), &patch)).await;
@@ -185,6 +199,7 @@ impl<'a> Kubeadm<'a> {
         command::output(&mut rehearsal).with_context(|| format!("kubeadm {} {}", arguments[0], arguments[1]))?;
 
         let after = Tree(copies.path().into());
+        certificates::add_bridge(&after)?;
         let mut changed = BTreeMap::new();
         for folder in wanted {
             for file in fs_err::read_dir(after.locate(folder))?.flatten().filter(|entry| entry.path().is_file()) {
@@ -220,8 +235,17 @@ fn own_files() -> impl Iterator<Item = String> {
     const PAIRS: &str = "ca sa front-proxy-ca front-proxy-client apiserver apiserver-kubelet-client \
         apiserver-etcd-client etcd/ca etcd/server etcd/peer etcd/healthcheck-client";
     let pairs = PAIRS.split(' ').flat_map(|name| ["crt", "key", "pub"].map(|kind| format!("{PKI}/{name}.{kind}")));
+    pairs.chain(kubeconfigs())
+}
+
+pub(crate) fn kubeconfigs() -> impl Iterator<Item = String> {
     let users = ["admin", "super-admin", "kubelet", "controller-manager", "scheduler"];
-    pairs.chain(users.map(|user| format!("/etc/kubernetes/{user}.conf")))
+    users.into_iter().map(|user| format!("/etc/kubernetes/{user}.conf"))
+}
+
+/// For a request that is made while a change is planned.
+pub(crate) fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(work)
 }
 
 /// In memory, since it may hold keys.

@@ -26,5 +26,6 @@ pub mod quota;
 pub mod rehearsal;
 pub mod renewal;
 pub mod replacement;
+mod rotation;
 pub mod state;
 pub mod trial_check;

@@ -42,6 +42,13 @@ pub fn install(programs: &Staged) -> Result<()> {
     let disk = Tree::node();
     // kubeadm goes last, since its version is taken for that of all three.
     for (name, digest) in programs.iter().rev() {
+        if name.contains('/') {
+            let path = format!("{}/{name}", kubeplumb_protocol::runtime::FOLDERS);
+            note_installed(&path)?;
+            disk.replace(&path, &DiskFile::Program(staged_path(digest)))?;
+            fs_err::remove_file(staged_path(digest))?;
+            continue;
+        }
         let usual = format!("/usr/bin/{name}");
         let mut paths = if name == Release::AGENT { vec![PROGRAM.into()] } else { places(name, &disk) };
         if name != Release::AGENT && !disk.exists(&usual) {

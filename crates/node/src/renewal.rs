@@ -8,7 +8,7 @@ use nix::unistd::Pid;
 
 use crate::certificates::{self, Expiry, KUBELET_CLIENT};
 use crate::change::Plan;
-use crate::disk::{Disk, DiskFile, Tree};
+use crate::disk::{Disk, Tree};
 use crate::kubeadm::Kubeadm;
 use crate::live::{Live, systemd};
 
@@ -37,10 +37,9 @@ pub fn kubelet_is_locked_out(disk: &dyn Disk) -> bool {
 }
 
 pub fn install_kubelet_client(kubeconfig: &str) -> Result<()> {
-    // The kubelet rotates only a link.
-    let file = KUBELET_CLIENT.replace("current", "kubeplumb");
-    Tree::node().replace(&file, &certificates::kubelet_client(kubeconfig)?)?;
-    Tree::node().replace(KUBELET_CLIENT, &DiskFile::Link(file.into()))?;
+    for (path, file) in certificates::kubelet_client_files(certificates::kubelet_client(kubeconfig)?) {
+        Tree::node().replace(&path, &file)?;
+    }
     restart_kubelet()
 }
 

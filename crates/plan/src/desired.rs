@@ -46,6 +46,8 @@ pub struct Desired {
     pub later: Vec<&'static str>,
     /// The release declares of every Secret what holds only once it is written again.
     pub rewrites_secrets: bool,
+    /// For a rotation's first stage: the file whose digest the bundles have.
+    pub new_keys: Option<kubeplumb_protocol::SecretValue>,
     /// For a viewer, who has neither the salt nor the secret files: those hold stand-ins.
     pub lacks_secrets: bool,
 }

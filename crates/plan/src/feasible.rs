@@ -36,6 +36,7 @@ impl Plan {
                     .push(format!("{} cannot leave: it is the cluster's endpoint, which cannot change", machine.name));
             }
         }
+        problems.extend(self.rotation_obstacle());
         ensure!(problems.is_empty(), "nothing was changed:\n  {}", problems.join("\n  "));
         Ok(())
     }

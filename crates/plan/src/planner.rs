@@ -38,6 +38,10 @@ pub fn plan(spec: Option<&Spec>, desired: Desired, observed: Observed) -> Result
             plan.warnings.push("Secrets are plain in etcd; `controlPlane.encryptSecrets: true` encrypts them".into());
         }
         plan.warn_of_safeguards(spec);
+        if let Some(rotation) = plan.desired.rotation() {
+            plan.warnings.push(format!("a rotation is under way; `kubeplumb rotate {}` finishes it", rotation.keys));
+        }
+        plan.check_runtimes(spec)?;
         plan.add_upgrades(spec)?;
         plan.add_etcd_upgrades(spec)?;
         plan.add_cloud(spec);

@@ -29,10 +29,13 @@ pub enum Step {
     ReplaceAgents(Vec<String>),
     /// By a release of their own, which it awaits.
     UpgradeAgents(Vec<String>),
+    /// containerd and runc, into a folder that nothing uses yet.
+    BringRuntime(Vec<String>),
     RehearseUpgrade(Vec<String>),
     Backup,
     /// So that etcd holds each as the API servers now write it.
     RewriteSecrets,
+    Rotate(RotationStep),
     Publish(u64),
     /// Takes the API's roles from former signers. The command's own kubeconfig may be one's, so that goes last.
     UnbindSigners {
@@ -63,6 +66,20 @@ pub enum Step {
     Verify,
 }
 
+/// What comes between a rotation's releases.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum RotationStep {
+    /// To the control plane's disks, outside the API.
+    SendKeys,
+    /// Puts what the nodes now trust in the signed state and in `cluster-info`.
+    ShareAuthority,
+    /// Those that Secrets hold, which no kubelet replaces.
+    ReissueTokens,
+    AwaitTokenReload,
+    RevokeJoinTokens,
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum StepOutcome {
     Done,
@@ -88,10 +105,11 @@ impl Step {
             EnsureInfra | CreateMachines(_) | EnsureGroups | ShareCloudFacts => "waiting for the cloud",
             Init => "setting up the first node",
             PlanAgain => "waiting for the first reports",
-            LoadImages(_) | UploadArtifacts { .. } | PruneArtifacts => "copying programs and images",
+            LoadImages(_) | BringRuntime(_) | UploadArtifacts { .. } | PruneArtifacts => "copying programs and images",
             ReplaceAgents(_) | UpgradeAgents(_) => "replacing kubeplumb on the nodes",
             SendApiServers(_) => "trying the nodes that are down",
             RewriteSecrets => "rewriting the Secrets",
+            Rotate(_) => "preparing the next stage",
             ApplyAddOns | Amend => "waiting for the add-ons",
             RehearseUpgrade(_) | Backup => "preparing the upgrade",
             AwaitRollout(_) => "waiting for the rollout",

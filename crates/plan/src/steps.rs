@@ -48,6 +48,8 @@ impl Plan {
 
         add(!self.agents.direct.is_empty(), &[ReplaceAgents(self.agents.direct.clone())]);
         add(!self.agents.by_release.is_empty(), &[UpgradeAgents(self.agents.by_release.clone())]);
+        let behind = self.nodes_for_a_new_runtime();
+        add(has_machines && !behind.is_empty(), &[BringRuntime(behind)]);
         if self.publishes_spec() {
             let Upgrades { kubernetes, etcd } = &self.upgrades;
             add(!self.upgrades.is_empty(), &[RehearseUpgrade([&kubernetes[..], etcd].concat())]);
@@ -57,6 +59,7 @@ impl Plan {
             add(!self.upgrades.is_empty() && is_unbegun, &[Backup]);
             // User data pins the old kubeplumb, which could not read a new format.
             add(has_groups && history.newest().is_some_and(|it| it.format < ReleaseFormat::default()), &[EnsureGroups]);
+            add(true, &self.rotation_steps());
             add(self.desired.rewrites_secrets, &[RewriteSecrets]);
             add(true, &[Publish(self.last_release())]);
         }

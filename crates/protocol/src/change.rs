@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
+use crate::runtime::{self, Runtime};
 use crate::{Bundle, Component, Disruption, Reader, Setting};
 
 #[derive(Debug, Clone, PartialEq)]
@@ -34,9 +35,14 @@ pub fn between(old: &Bundle, new: &Bundle) -> Vec<Change> {
                 to: to.map_or(Value::Null, |setting| setting.declared.clone()),
                 restarts: match name.starts_with(Bundle::SERVED_NAMES) {
                     true => [Reader::StaticPod(Component::ApiServer)].into(),
+                    // Its last stage has done all that there was to do.
+                    false if to.is_none() && name == crate::rotation::SETTING => BTreeSet::new(),
                     false => present.readers.clone(),
                 },
-                disruption: present.disruption.clone(),
+                disruption: match name == runtime::CONTAINERD && Runtime::is_patch(old, new) {
+                    true => Disruption::None,
+                    false => present.disruption.clone(),
+                },
             })
         })
         .collect();

@@ -24,6 +24,8 @@ mod reader;
 mod record;
 mod release;
 pub mod request;
+pub mod rotation;
+pub mod runtime;
 mod secrets;
 mod setting;
 mod signing;

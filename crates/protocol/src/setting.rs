@@ -82,6 +82,7 @@ pub enum Probe {
     Ipv6Address,
     /// Of every Secret in etcd.
     EncryptedSecrets,
+    Rotation(Box<crate::rotation::Rotation>),
     KernelModule {
         name: String,
     },
@@ -91,6 +92,8 @@ pub enum Probe {
     },
     /// Of the kubelet and the control plane's programs.
     Version,
+    ContainerdVersion,
+    RuncVersion,
     CertificateValidity {
         seconds: u64,
     },

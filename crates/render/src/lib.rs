@@ -18,6 +18,7 @@ mod named_files;
 mod node_object;
 mod quota;
 mod registries;
+mod runtime;
 mod sysctls;
 mod version;
 mod virtual_ip;
@@ -78,6 +79,7 @@ pub fn render(spec: &Spec, facts: &Facts) -> Result<BTreeMap<String, Rendered>, 
         sysctls::render(&mut draft, group, spec);
         data_folders::render(&mut draft, group);
         quota::render(&mut draft, group);
+        runtime::render(&mut draft, group);
         node_object::render(&mut draft, group);
         cluster_wide::render(&mut draft, spec, facts);
         if group.name == CONTROL_PLANE_GROUP {

@@ -7,7 +7,7 @@ use kubeplumb_spec::Group;
 use crate::draft::Draft;
 
 const UNIT: &str = "/etc/systemd/system/containerd.service.d/21-kubeplumb-quota.conf";
-const SYSTEMD_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+pub const SYSTEMD_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 pub fn render(draft: &mut Draft, group: &Group) {
     if let Some(device) = &group.data_volume {

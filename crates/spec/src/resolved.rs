@@ -321,6 +321,9 @@ pub struct Origin {
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Containerd {
+    /// In full. Without it, nodes run their host's own containerd and runc.
+    pub version: Option<String>,
+    pub runc_version: Option<String>,
     /// Registry host to the mirrors' URLs, in the order in which they are tried.
     pub mirrors: BTreeMap<String, Vec<String>>,
     /// By host.

@@ -11,6 +11,7 @@ use kubeplumb_plan::MachineChange;
 use kubeplumb_protocol::cloud::Platform;
 use kubeplumb_protocol::request::SetApiServers;
 use kubeplumb_protocol::request::{BootstrapData, Identify, Role, Settle, Settled, Staged, Store, shared_paths};
+use kubeplumb_protocol::rotation::BRIDGE;
 use kubeplumb_protocol::{Bundle, SecretValue, Trust};
 use kubeplumb_render::Rendered;
 use kubeplumb_spec::{Provider, Spec};
@@ -47,6 +48,8 @@ impl Bootstrap<'_> {
         role: Option<Role>,
     ) -> Result<()> {
         let (name, Rendered { bundle, secrets }) = (&machine.name, rendered.clone());
+        let host = self.cluster.infra.connect(name)?;
+        crate::runtime::bring(&host, &bundle, self.spec, &self.cluster.cache, self.progress)?;
         let mut api_servers = self.cluster.api_servers()?;
         if matches!(role, Some(Role::Init { .. })) {
             // A host that is being replaced may still serve the data from before a restore.
@@ -66,7 +69,7 @@ impl Bootstrap<'_> {
             role,
         };
         let say = |doing: &str| (self.progress)(Event::Node { name, doing });
-        self.cluster.infra.connect(name)?.call_with(&data, Streams { progress: Some(&say), ..Streams::default() })?;
+        host.call_with(&data, Streams { progress: Some(&say), ..Streams::default() })?;
         data.role.iter().for_each(|_| say("joined"));
         Ok(())
     }
@@ -101,7 +104,8 @@ pub fn start(name: &str, spec: &Spec, infra: &dyn Infra, progress: Progress) -> 
     infra.start(name, &|doing| progress(Event::Node { name, doing }))?;
     let host = infra.connect(name)?;
     if !matches!(spec.provider, Provider::Local { .. })
-        && let Some(warning) = containerd_warning(spec, &host)?
+        && let Some(machine) = infra.machines()?.iter().find(|machine| machine.name == name)
+        && let Some(warning) = containerd_warning(spec, &host, &machine.group)?
     {
         progress(Event::Step(&format!("warning: {warning}")));
     }
@@ -113,7 +117,12 @@ pub fn load_images(host: &Host, spec: &Spec) -> Result<()> {
 }
 
 pub fn shared_files(host: &Host, bundle: &Bundle) -> Result<BTreeMap<String, SecretValue>> {
-    shared_paths(bundle).into_iter().map(|path| Ok((path.clone(), SecretValue(host.read_file(&path)?)))).collect()
+    let bridge = host.output(&["test", "-e", BRIDGE]).is_ok().then(|| BRIDGE.to_owned());
+    shared_paths(bundle)
+        .into_iter()
+        .chain(bridge)
+        .map(|path| Ok((path.clone(), SecretValue(host.read_file(&path)?))))
+        .collect()
 }
 
 /// Makes the machine's Node, in its group and with its range of pod addresses.

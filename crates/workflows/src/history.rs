@@ -10,6 +10,7 @@ use kubeplumb_plan::version::newest_running;
 use kubeplumb_plan::{Desired, etcd};
 use kubeplumb_protocol::change::differing;
 use kubeplumb_protocol::encryption::Encryption;
+use kubeplumb_protocol::rotation::Rotation;
 use kubeplumb_protocol::{Bundle, BundleRef, Release};
 use kubeplumb_render::Rendered;
 use serde::Serialize;
@@ -50,6 +51,15 @@ pub fn plan_rollback(cluster: &ClusterHandle, to: Option<u64>) -> Result<(u64, P
     let history = &snapshot.history;
     let newest = history.newest().context("the cluster has no genuine release")?;
 
+    let rotation_in = |release: &Release| {
+        let bundle = history.bundle(release.groups.get(CONTROL_PLANE)?).ok()?;
+        Some(Rotation::of(&bundle)?.keys)
+    };
+    if let Some(keys) = rotation_in(newest) {
+        anyhow::bail!(
+            "a rotation is under way: finish it with `kubeplumb rotate {keys}`, or change the spec and apply"
+        );
+    }
     // The newest release's version may be that of an upgrade which reached no node.
     let version = newest_running(&snapshot.nodes).unwrap_or(newest.kubernetes());
     let mut of_version = history.releases.iter().map(|entry| &entry.release).filter(|it| it.kubernetes() == version);
@@ -64,6 +74,7 @@ pub fn plan_rollback(cluster: &ClusterHandle, to: Option<u64>) -> Result<(u64, P
 
     let is_candidate = |release: &&Release| {
         !history.has_failed(release.sequence)
+            && rotation_in(release).is_none()
             && changes_anything(release, newest, version, |reference| history.bundle(reference).ok())
     };
     let target = match to {
@@ -74,6 +85,11 @@ pub fn plan_rollback(cluster: &ClusterHandle, to: Option<u64>) -> Result<(u64, P
             .context("no earlier release has other settings and did not fail"),
     }?;
 
+    anyhow::ensure!(
+        rotation_in(target).is_none(),
+        "release {} is a stage of a rotation: name the one before or after",
+        target.sequence
+    );
     let mut groups = BTreeMap::new();
     for (group, reference) in &present.groups {
         let bundle = history.bundle(target.groups.get(group).unwrap_or(reference))?;

@@ -146,7 +146,8 @@ impl Home {
             let encoded = self.stored_kubeconfig().ok()?["clusters"][0]["cluster"]["certificate-authority-data"].take();
             String::from_utf8(BASE64_STANDARD.decode(encoded.as_str()?).ok()?).ok()
         };
-        in_kubeconfig().or_else(|| fs_err::read_to_string(self.path(AUTHORITY)).ok())
+        // The file follows the signed state, and the kubeconfig may be from the middle of a rotation.
+        fs_err::read_to_string(self.path(AUTHORITY)).ok().or_else(in_kubeconfig)
     }
 }
 

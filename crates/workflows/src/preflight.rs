@@ -29,7 +29,11 @@ pub fn check_upgrades(plan: &Plan, spec: &Spec, infra: &dyn Infra) -> Result<Vec
 }
 
 /// Fails for a node whose containerd cannot run the spec's version at all.
-pub fn containerd_warning(spec: &Spec, host: &Host) -> Result<Option<String>> {
+pub fn containerd_warning(spec: &Spec, host: &Host, group: &str) -> Result<Option<String>> {
+    // The planner judges a version that the spec gives.
+    if spec.groups.iter().any(|it| it.name == group && it.containerd.version.is_some()) {
+        return Ok(None);
+    }
     let (node, printed) = (&host.name, String::from_utf8(host.output(&["containerd", "--version"])?)?);
     match containerd_support(spec.kubernetes.minor, printed.split_whitespace().nth(2).unwrap_or_default()) {
         Support::Refused(cause) => bail!("{node}: {cause}"),
@@ -51,7 +55,7 @@ fn check_host(spec: &Spec, host: &Host, NodeInfo { name, group, .. }: &NodeInfo)
         "Kubernetes 1.{minor} needs cgroup v2, which {name} lacks, so nothing was changed: \
          boot it with that, or set `kubelet.failCgroupV1: false`"
     );
-    containerd_warning(spec, host)
+    containerd_warning(spec, host, group)
 }
 
 /// Of doctor's JSON.

@@ -14,6 +14,7 @@ use kubeplumb_node::etcd;
 use kubeplumb_node::state::{self, Applied};
 use kubeplumb_protocol::paths::OWNER;
 use kubeplumb_protocol::request::shared_paths;
+use kubeplumb_protocol::rotation::BRIDGE;
 use kubeplumb_protocol::upkeep::{Backups, FOLDER};
 use kubeplumb_protocol::{Identity, Record, Release, SecretValue, Trust, file_digest};
 
@@ -60,7 +61,11 @@ pub fn take(
             detached: false,
         },
         trust: trust.clone(),
-        files: shared_paths(&bundle).into_iter().map(read).collect::<Result<_>>()?,
+        files: shared_paths(&bundle)
+            .into_iter()
+            .chain(Path::new(BRIDGE).exists().then(|| BRIDGE.into()))
+            .map(read)
+            .collect::<Result<_>>()?,
         bundle,
         secrets,
         snapshot_digest: String::new(),

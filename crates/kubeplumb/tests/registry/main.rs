@@ -1,6 +1,7 @@
 //! Bare hosts that pull every image from a registry, with containerd 2, 1.7 and 1.6. They need root and ssh.
 
 mod restoring;
+mod runtime;
 #[path = "../support/mod.rs"]
 mod support;
 mod upgrading;
@@ -68,7 +69,7 @@ fn main() -> ExitCode {
                 restoring::nothing_is_wiped_while_something_could_fail,
                 restoring::the_nodes_are_as_they_were,
             ],
-            &[],
+            named![runtime::containerd_is_brought_upgraded_and_rolled_back],
         )
     })
 }

@@ -10,6 +10,7 @@ use anyhow::{Context, Result};
 use kubeplumb_protocol::encryption;
 use kubeplumb_protocol::paths::{self, JOINED, PKI, STATE};
 use kubeplumb_protocol::request::{BootstrapData, Role, shared_paths};
+use kubeplumb_protocol::rotation::BRIDGE;
 use kubeplumb_protocol::{Component, Reader, Repair, SecretValue};
 
 use crate::change::{Intent, Plan, Target};
@@ -68,7 +69,7 @@ pub fn write_ahead(data: &BootstrapData, live: &mut Live, progress: &dyn Fn(&str
 pub fn join(data: &BootstrapData, role: &Role, live: &mut Live, lock: &File, progress: &dyn Fn(&str)) -> Result<()> {
     let disk = Tree::node();
     // An earlier attempt may have left another cluster's key.
-    [encryption::READING, encryption::WRITING].into_iter().try_for_each(|path| disk.remove(path))?;
+    [encryption::READING, encryption::WRITING, BRIDGE].into_iter().try_for_each(|path| disk.remove(path))?;
     for (path, SecretValue(bytes)) in role.files() {
         disk.replace(path, &DiskFile::private(bytes.clone()))?;
     }
@@ -82,6 +83,7 @@ pub fn join(data: &BootstrapData, role: &Role, live: &mut Live, lock: &File, pro
         etcd::take_restored()?;
     }
     kubeadm_run::run(data, role, live, lock, progress)?;
+    crate::certificates::add_bridge(&disk)?;
 
     let mut applied: Applied = state::load(&disk)?;
     for path in data.bundle.static_pods.keys().map(|&pod| paths::manifest(pod)) {

@@ -15,7 +15,7 @@ use crate::disk::{Disk, DiskFile};
 use crate::kubeadm::{self, Kubeadm};
 use crate::live::{Baseline, sysctl};
 use crate::state::{self, Applied};
-use crate::{etcd, prerequisites, programs};
+use crate::{etcd, prerequisites, programs, rotation};
 
 pub struct Target<'a> {
     pub release: u64,
@@ -108,6 +108,8 @@ impl Plan {
             let bytes = bytes.with_context(|| format!("the secret for {path} is missing, or is not the signed one"))?;
             wanted.insert(path.clone(), DiskFile::file(bytes, file.mode));
         }
+        let takes_stage = intent.prove.contains(kubeplumb_protocol::rotation::SETTING);
+        let rotated = rotation::writes(&old.bundle, target.bundle, takes_stage, disk, &kubeadm)?;
         let mut raises_etcd = false;
         for component in intent.static_pods() {
             let manifest = kubeadm.manifest(component, target.bundle)?;
@@ -115,7 +117,9 @@ impl Plan {
                 raises_etcd = etcd::raises_minor(disk, &manifest)?;
             }
             kubeadm::check_mounted_files(&manifest, |path| {
-                wanted.contains_key(path) || disk.locate(path).is_file() && !intent.files.contains(path)
+                wanted.contains_key(path)
+                    || rotated.contains_key(path)
+                    || disk.locate(path).is_file() && !intent.files.contains(path)
             })?;
             wanted.insert(paths::manifest(component), DiskFile::private(manifest));
         }
@@ -185,6 +189,7 @@ impl Plan {
         }
         writes.extend(unmanaged.into_iter().map(|(path, entry)| (path, Some(entry))));
 
+        writes.extend(rotated);
         writes.insert(state::path_of::<Applied>(), Some(DiskFile::private(next.encode())));
         let Intent { mut restarts, state_files, prove, watch_pressure, upgrades, renews, .. } = intent.clone();
         if upgrades && target.bundle.is_control_plane() {

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use futures::future::try_join_all;
-use kube::config::KubeConfigOptions;
+use kube::config::{AuthInfo, KubeConfigOptions};
 use kube::{Client, Config};
 use kubeplumb_protocol::etcd_version;
 use kubeplumb_protocol::paths::PKI;
@@ -67,11 +67,24 @@ pub async fn advance_to_snapshot() -> Result<()> {
     Ok(())
 }
 
+/// Whether this node's member lets that client in. It must be answering its own.
+pub async fn accepts(user: AuthInfo) -> Result<bool> {
+    let mut config = config(OWN).await?;
+    config.auth_info = user;
+    let client = Client::try_from(config)?;
+    let is_accepted = call(&client, "maintenance/status", &json!({})).await.is_ok();
+    status(OWN).await.map(|_| is_accepted)
+}
+
 pub(super) async fn status(server: &str) -> Result<Value> {
     call(&client(server).await?, "maintenance/status", &json!({})).await
 }
 
 pub(super) async fn client(server: &str) -> Result<Client> {
+    Ok(config(server).await?.try_into()?)
+}
+
+async fn config(server: &str) -> Result<Config> {
     let file = |name| format!("{PKI}/etcd/{name}");
     let cluster = json!({"server": server, "certificate-authority": file("ca.crt")});
     let user =
@@ -84,7 +97,7 @@ pub(super) async fn client(server: &str) -> Result<Client> {
     }))?;
     let mut config = Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await?;
     (config.proxy_url, config.default_retry) = (None, false);
-    Ok(config.try_into()?)
+    Ok(config)
 }
 
 pub(super) async fn call(client: &Client, method: &str, body: &Value) -> Result<Value> {

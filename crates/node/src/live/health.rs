@@ -102,13 +102,17 @@ pub fn api_takes_writes(live: &Live, own_server: bool) -> Result<()> {
     })
 }
 
-/// The token file of a pod on this node, which its API server accepts.
-pub fn accepted_token(live: &Live) -> Option<PathBuf> {
-    let pods = fs_err::read_dir(format!("{}/pods", paths::KUBELET_ROOT)).ok()?.flatten();
+/// Those with which this node's pods reach the API.
+pub fn token_files() -> impl Iterator<Item = PathBuf> {
+    let pods = fs_err::read_dir(format!("{}/pods", paths::KUBELET_ROOT)).into_iter().flatten().flatten();
     let volumes = pods.flat_map(|pod| fs_err::read_dir(pod.path().join("volumes/kubernetes.io~projected"))).flatten();
     let tokens = volumes.flatten().map(|volume| volume.path().join("token"));
-    let of_api = tokens.filter(|token| token.to_string_lossy().contains("/kube-api-access-") && token.exists());
-    of_api.take(5).find(|token| api_takes_token(live, token).is_ok())
+    tokens.filter(|token| token.to_string_lossy().contains("/kube-api-access-") && token.exists())
+}
+
+/// The token file of a pod on this node, which its API server accepts.
+pub fn accepted_token(live: &Live) -> Option<PathBuf> {
+    token_files().take(5).find(|token| api_takes_token(live, token).is_ok())
 }
 
 /// A new issuer or audience locks out every running pod, and no new one. A token that has gone with its pod passes.

@@ -21,6 +21,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
 use k8s_openapi::api::core::v1::Node;
+use kubeplumb_protocol::runtime::printed_version;
 use kubeplumb_protocol::{Identity, Reader, bare_version, containerd};
 use serde_json::Value;
 use tokio::runtime::Handle;
@@ -141,7 +142,8 @@ impl Live {
         if self.versions.get(reader).is_none_or(|(asked, _)| *asked != program) {
             let line =
                 command::output(std::process::Command::new(format!("/proc/{}/exe", running.pid)).arg("--version"))?;
-            self.versions.insert(reader.clone(), (program, bare_version(&line).to_owned()));
+            let version = if *reader == Reader::Containerd { printed_version(&line) } else { bare_version(&line) };
+            self.versions.insert(reader.clone(), (program, version.to_owned()));
         }
         Ok(self.versions[reader].1.clone())
     }
@@ -153,8 +155,9 @@ impl Live {
 
     /// The file as containerd's own parser takes it, which leaves out keys that it does not know.
     pub fn containerd_config(&mut self) -> Result<&Value> {
-        self.ask(Reader::Containerd, "dump", |_, _| {
-            Ok(toml::from_str(&command::output(std::process::Command::new("containerd").args(["config", "dump"]))?)?)
+        self.ask(Reader::Containerd, "dump", |_, running| {
+            let program = format!("/proc/{}/exe", running.pid);
+            Ok(toml::from_str(&command::output(std::process::Command::new(program).args(["config", "dump"]))?)?)
         })
     }
 

@@ -8,6 +8,7 @@ mod kube_proxy;
 mod network;
 mod probes;
 mod quota;
+mod runtime;
 mod secrets;
 pub mod shadow;
 

@@ -78,6 +78,10 @@ fn look(live: &mut Live, applied: &Applied, setting: &Setting) -> Result<Seen> {
             Seen::exactly(declared, image.rsplit(':').next(), format!("reported by containerd's CRI: {image}"))
         }
         Probe::EmptyDirQuota { bytes } => super::quota::limit(live, declared, *bytes)?,
+        Probe::Rotation(rotation) => match crate::rotation::proof::stage(live, &applied.bundle, rotation)? {
+            Ok(evidence) => Seen::exactly(declared, declared.clone(), evidence),
+            Err(evidence) => Seen::exactly(declared, "another stage", evidence),
+        },
         Probe::EncryptedSecrets => super::secrets::stored_as(live, *declared == true)?,
         Probe::KernelModule { name } => {
             let observed = crate::prerequisites::kernel_modules::is_loaded(name).then(|| declared.clone());
@@ -102,6 +106,8 @@ fn look(live: &mut Live, applied: &Applied, setting: &Setting) -> Result<Seen> {
             Seen::exactly(declared, runs, "reported by containerd's CRI".into())
         }
         Probe::KubeProxyField { path } => super::kube_proxy::field(live, declared, path)?,
+        Probe::ContainerdVersion => super::runtime::containerd(live, declared)?,
+        Probe::RuncVersion => super::runtime::runc(live, declared)?,
         Probe::Version => version(live, declared, applied.bundle.is_control_plane())?,
         Probe::CertificateValidity { seconds } => {
             let expiry = certificates::served_expiry(live)?;

@@ -12,7 +12,7 @@ pub fn stored_as(live: &mut Live, is_encrypted: bool) -> Result<Seen> {
     if let Some((.., evidence)) = live.secrets_proof.clone().filter(|it| (it.0, it.1) == (pid, is_encrypted)) {
         return Ok(Seen { observed: is_encrypted.into(), holds: true, evidence });
     }
-    let SecretCount { encrypted, plain } = live.block_on(count_secrets())?;
+    let SecretCount { encrypted, plain, .. } = live.block_on(count_secrets())?;
     ensure!(encrypted + plain > 0, "etcd holds no Secret yet");
     let holds = if is_encrypted { plain == 0 } else { encrypted == 0 };
     let evidence = format!("enforced: read from etcd, which held {encrypted} encrypted and {plain} plain Secrets");

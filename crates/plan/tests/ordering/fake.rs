@@ -21,6 +21,18 @@ static KEY: LazyLock<SigningKey> = LazyLock::new(|| SigningKey::generate().unwra
 pub struct Goal(Spec, Desired);
 
 impl Goal {
+    pub fn at_stage(&self, rotation: Option<&kubeplumb_protocol::rotation::Rotation>) -> Self {
+        Self(self.0.clone(), self.1.clone().at_stage(rotation))
+    }
+
+    /// As a new cluster is by default.
+    pub fn encrypted(mut self) -> Self {
+        let settings = &mut self.1.groups.get_mut(CONTROL_PLANE).unwrap().bundle.settings;
+        let setting = kubeplumb_protocol::Setting { declared: true.into(), ..settings[VERSION].clone() };
+        settings.insert(kubeplumb_protocol::encryption::SETTING.into(), setting);
+        self
+    }
+
     pub fn new(version: &str, rest: &str) -> Self {
         let text = format!("{{apiVersion: kubeplumb/v1, kind: Cluster, name: c, kubernetes: {version}, {rest}}}");
         let checked = kubeplumb_spec::parse("", &text, ".".as_ref());
@@ -121,7 +133,7 @@ impl Fake {
         status
     }
 
-    fn snapshot(&self) -> Snapshot {
+    pub fn snapshot(&self) -> Snapshot {
         let archived = self.releases.iter().enumerate().map(|(age, it)| store::release_map(&age.to_string(), it));
         let head = self.releases.last().map(|signed| store::release_map(HEAD, signed));
         let maps = archived.chain(head).chain(self.bundles.clone()).chain([self.rollout.to_map()]);

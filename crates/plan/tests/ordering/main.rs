@@ -1,6 +1,7 @@
 //! The order of a plan's steps, and that an `apply` which is cut short after any of them finishes when run again.
 
 mod fake;
+mod rotation;
 
 use fake::{Fake, Goal};
 use kubeplumb_plan::Step;

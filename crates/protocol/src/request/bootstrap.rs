@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::Staged;
 use crate::paths::PKI;
+use crate::rotation::Rotation;
 use crate::{Bundle, Identity, SecretValue, Secrets, Trust};
 
 const SHARED_PKI: [&str; 8] =
@@ -76,5 +77,6 @@ pub struct Takeover {
 pub fn shared_paths(bundle: &Bundle) -> Vec<String> {
     let encryption = bundle.settings.get(Bundle::ENCRYPTION).and_then(|setting| setting.declared.as_str());
     let encryption = encryption.filter(|path| !bundle.files.contains_key(*path)).map(String::from);
-    SHARED_PKI.iter().map(|name| format!("{PKI}/{name}")).chain(encryption).collect()
+    let rotation = Rotation::of(bundle).into_iter().flat_map(Rotation::paths).map(String::from);
+    SHARED_PKI.iter().map(|name| format!("{PKI}/{name}")).chain(encryption).chain(rotation).collect()
 }

@@ -77,6 +77,8 @@ requests! {
     IsKubeletLockedOut => bool,
     IssueKubeletClient => String,
     InstallKubeletClient => (),
+    InstallPrograms => (),
+    KeepNewKeys => (),
 }
 
 /// Waits for a bootstrap that is still running, and undoes one that was cut short.
@@ -263,3 +265,11 @@ pub struct DefragmentEtcd;
 /// Clears every member's alarm that it has reached its quota.
 #[derive(Serialize, Deserialize)]
 pub struct DisarmEtcd;
+
+/// For a control-plane node. Nothing uses them until a signed release names their digest.
+#[derive(Serialize, Deserialize)]
+pub struct KeepNewKeys(pub crate::SecretValue);
+
+/// Staged programs of a containerd, which go to a folder of their own.
+#[derive(Serialize, Deserialize)]
+pub struct InstallPrograms(pub Staged);

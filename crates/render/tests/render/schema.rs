@@ -106,6 +106,8 @@ fn complete(key: &str, map: &mut Value) {
         "username" => map["password"] = json!({"env": "PASSWORD"}),
         "password" => map["username"] = "puller".into(),
         "ca" => map[key] = "tests/render/ca.crt".into(),
+        "version" if map[key] == "2.1.5" => {}
+        "runcVersion" => map["version"] = "2.1.5".into(),
         "version" | "values" | "namespace" => map["chart"] = "chart".into(),
         "ipvs" | "nftables" => map["mode"] = key.into(),
         "noProxy" => map["http"] = "http://proxy".into(),

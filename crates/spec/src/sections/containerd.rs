@@ -16,6 +16,8 @@ const REGISTRY: Format = Format::new("a registry's host, with no scheme or path"
 });
 
 const RUNTIME: Format = Format::new("a name of lower-case letters, digits and inner dashes", "gvisor", is_dns_label);
+const VERSION: Format = Format::new("a version of three numbers", "2.1.5", is_version);
+const RUNC_VERSION: Format = Format::new("a version of three numbers", "1.3.4", is_version);
 const PLUGIN_ID: Format =
     Format::new("a plugin's full name", "io.containerd.gc.v1.scheduler", |id| id.split('.').count() >= 4);
 const PLUGIN: Format = PLUGIN_ID.vetted(|id| {
@@ -28,8 +30,19 @@ const DISABLED_PLUGIN: Format = PLUGIN_ID.vetted(|id| {
     id.split('.').any(|part| part == "cri").then(problem)
 });
 
+fn is_version(text: &str) -> bool {
+    let is_number = |part: &str| part.parse::<u32>().is_ok_and(|number| number.to_string() == part);
+    text.split('.').count() == 3 && text.split('.').all(is_number)
+}
+
 pub fn shape() -> Record {
     Record::new("a key of `containerd`")
+        .described(
+            "version",
+            Shape::Text(&VERSION),
+            "The containerd that kubeplumb brings, in place of the host's own.",
+        )
+        .described("runcVersion", Shape::Text(&RUNC_VERSION), "The runc that comes with it.")
         .described(
             "mirrors",
             Shape::map(&REGISTRY, Shape::one_or_list(Shape::Text(&URL))),
@@ -129,7 +142,19 @@ pub fn read(group: &Item, origins: &mut Origins, findings: &mut Findings) -> Con
     let config = containerd.get("config");
     let leaves = config.into_iter().flat_map(|config| config.leaves("containerd.config"));
     origins.extend(leaves.map(|(name, leaf)| (name, leaf.origin())));
+    let mut read_version = |key: &str| {
+        let item = containerd.get(key)?;
+        origins.insert(format!("containerd.{key}"), item.origin());
+        item.text().map(str::to_owned)
+    };
+    let (version, runc_version) = (read_version("version"), read_version("runcVersion"));
+    if let Some(runc) = containerd.get("runcVersion").filter(|_| version.is_none()) {
+        let problem = Problem::new("missing-key", "comes only with a containerd", "set `containerd.version` too");
+        findings.refuse("containerd.runcVersion", &runc.at, problem);
+    }
     Containerd {
+        version,
+        runc_version,
         mirrors,
         runtimes,
         registries: BTreeMap::new(),

@@ -188,8 +188,16 @@ impl<'a> Executor<'a> {
                 self.plan.desired.programs.extend(programs);
                 self.started.extend(self.plan.upgrades.kubernetes.iter().cloned());
             }
+            Step::BringRuntime(names) => {
+                let (spec, nodes) = (spec?, snapshot.nodes.iter().filter(|node| names.contains(&node.name)));
+                on_reachable(nodes, progress, |node| {
+                    let (host, bundle) = (cluster.infra.connect(&node.name)?, &plan.desired.groups[&node.group].bundle);
+                    crate::runtime::bring(&host, bundle, spec, &cluster.cache, progress)
+                })?;
+            }
             Step::Backup => running.back_up()?,
             Step::RewriteSecrets => super::secrets::rewrite(api)?,
+            Step::Rotate(step) => running.rotate(*step)?,
             Step::Publish(release) => {
                 progress(Event::Step(&format!("publishing release {release}")));
                 let now = self.relocked_at.as_ref().unwrap_or(snapshot);

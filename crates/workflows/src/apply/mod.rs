@@ -11,6 +11,7 @@ pub(crate) mod init;
 mod join;
 mod remove;
 mod rescue;
+mod rotate;
 mod secrets;
 mod upgrade;
 mod wait;
@@ -49,7 +50,7 @@ impl<'a> Approved<'a> {
         let needs_programs = !plan.machines.is_empty() || !plan.upgrades.is_empty();
         if is_remote {
             let loads_images = plan.changes.iter().any(|c| c.setting.starts_with("images.") && !c.to.is_null());
-            if needs_programs || spec.is_some() && loads_images {
+            if needs_programs || spec.is_some() && (loads_images || !plan.nodes_for_a_new_runtime().is_empty()) {
                 cluster.must_be_here()?;
             }
         } else if let Some(spec) = spec {

@@ -5,6 +5,7 @@
 use anyhow::{Context, Result, ensure};
 use kubeplumb_protocol::format::Document;
 use kubeplumb_protocol::paths::PKI;
+use kubeplumb_protocol::rotation::pem_blocks;
 use kubeplumb_spec::{Provider, Spec};
 use rcgen::KeyPair;
 use x509_parser::pem::parse_x509_pem;
@@ -18,10 +19,15 @@ pub fn accept(contents: &Contents, spec: &Spec, cluster: &ClusterHandle) -> Resu
     let file = |name: &str| str::from_utf8(&contents.files.get(&format!("{PKI}/{name}"))?.0).ok();
     let (authority, record) = (file("ca.crt"), cluster.home.record()?);
     let known = record.as_ref().and_then(|_| cluster.home.authority());
-    let is_ours = record.as_ref().is_none_or(|record| record.id == contents.record.id)
-        && contents.name == spec.name
-        && known.as_ref().is_none_or(|known| authority == Some(known));
+    // In the middle of a rotation there are two, and the first is the one that signs.
+    let signing = authority.and_then(|text| pem_blocks(text).into_iter().next());
+    let is_among = |trusted: &String| signing.as_ref().is_some_and(|signing| pem_blocks(trusted).contains(signing));
+    let is_ours = record.as_ref().is_none_or(|record| record.id == contents.record.id) && contents.name == spec.name;
     ensure!(is_ours, "it is a backup of another cluster, named `{}`", contents.name);
+    ensure!(
+        known.as_ref().is_none_or(is_among),
+        "its CA is not the cluster's: it is forged, or from before `rotate ca`, and would let the old keys back in"
+    );
     ensure!(
         authority.zip(file("ca.key")).and_then(is_pair) == Some(true),
         "it lacks the key of its own CA, so it is forged"
@@ -50,7 +56,7 @@ pub fn accept(contents: &Contents, spec: &Spec, cluster: &ClusterHandle) -> Resu
         );
         let state = ClusterState::decode(&copy.signed.text)?;
         ensure!(
-            state.authority.as_deref() == authority && state.id == contents.record.id,
+            state.authority.as_ref().is_some_and(is_among) && state.id == contents.record.id,
             "its CA is not the signed one"
         );
     }

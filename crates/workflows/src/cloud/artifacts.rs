@@ -7,6 +7,7 @@ use anyhow::Result;
 use kubeplumb_cluster::ReleaseHistory;
 use kubeplumb_infra::{Artifact, Cache, Host, Unreachable, each_in_parallel, node_binary};
 use kubeplumb_protocol::request::{PruneArtifacts, Store};
+use kubeplumb_protocol::runtime::Runtime;
 use kubeplumb_protocol::{BundleRef, Program};
 use kubeplumb_spec::Spec;
 
@@ -26,6 +27,16 @@ impl Artifacts {
             let file = Artifact::at(folder.join(name))?;
             programs.insert(name.into(), Program { version: version.into(), digests: [file.digest.clone()].into() });
             files.push(file);
+        }
+        for containerd in spec.groups[1..].iter().map(|group| &group.containerd) {
+            let Some(version) = containerd.version.as_deref() else { continue };
+            let runtime = Runtime { containerd: version, runc: containerd.runc_version.as_deref() };
+            for (name, file) in crate::runtime::files(runtime, spec, cache, progress)? {
+                let program = Program { version: version.into(), digests: [file.digest.clone()].into() };
+                if programs.insert(name, program).is_none() {
+                    files.push(file);
+                }
+            }
         }
         for archive in &spec.image_archives {
             files.push(Artifact::at(&archive.value)?);

@@ -1,14 +1,12 @@
 //! Has the cloud make its part of a cluster.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use anyhow::{Context, Result};
 use kubeplumb_plan::{ENDPOINT, Plan};
 use kubeplumb_protocol::SecretValue;
 use kubeplumb_protocol::paths::PKI;
 use kubeplumb_spec::Spec;
-use rcgen::{BasicConstraints, CertificateParams, DnType, IsCa, KeyPair, KeyUsagePurpose, PKCS_RSA_SHA256};
 
 use crate::cloud::user_data;
 use crate::home::{AUTHORITY, Home, Record, first_trust};
@@ -46,16 +44,8 @@ pub fn first_machines(
     account.build(&user_data::infra_spec(spec, &cluster.home, account, &endpoint, trust, &cloud.tokens)?, &say)
 }
 
-/// As kubeadm would make it.
 fn make_authority(home: &Home) -> Result<()> {
-    let key = KeyPair::generate_for(&PKCS_RSA_SHA256)?;
-    let mut authority = CertificateParams::new(["kubernetes".to_owned()])?;
-    authority.distinguished_name.push(DnType::CommonName, "kubernetes");
-    authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-    authority.key_usages =
-        vec![KeyUsagePurpose::DigitalSignature, KeyUsagePurpose::KeyEncipherment, KeyUsagePurpose::KeyCertSign];
-    let (now, hour) = (std::time::SystemTime::now(), Duration::from_secs(3600));
-    (authority.not_before, authority.not_after) = ((now - hour).into(), (now + hour * 24 * 3650).into());
+    let (authority, key) = crate::authority::new("kubernetes")?;
     home.save(AUTHORITY_KEY, key.serialize_pem().as_bytes())?;
     home.save(AUTHORITY, authority.self_signed(&key)?.pem().as_bytes())
 }

@@ -14,6 +14,7 @@ use anyhow::{Result, anyhow, bail, ensure};
 use jiff::SignedDuration;
 use kube::config::{Cluster, Kubeconfig};
 use kubeplumb_clouds::Found;
+use kubeplumb_cluster::failure::is_outage;
 use kubeplumb_cluster::names::CONTROL_PLANE;
 use kubeplumb_cluster::{NodeInfo, list_nodes};
 use kubeplumb_infra::{Cache, CloudAccount, Host, Infra, Machine};
@@ -159,6 +160,13 @@ impl ClusterHandle {
         }
     }
 
+    /// Takes the control plane's, whatever this home has. Returns whether that is another.
+    pub(crate) fn fetch_admin_kubeconfig(&self) -> Result<bool> {
+        let theirs = self.control_plane()?.iter().flat_map(|host| host.read_file(ADMIN_KUBECONFIG)).next();
+        let theirs = theirs.filter(|bytes| fs_err::read(self.home.path(ADMIN)).ok().as_ref() != Some(bytes));
+        theirs.map_or(Ok(false), |bytes| self.home.save(ADMIN, &bytes).map(|()| true))
+    }
+
     pub(crate) fn connect(&self) -> Result<Api> {
         let mut kubeconfig = self.kubeconfig()?;
         // A command must outlast the one server that a kubeconfig can name.
@@ -176,8 +184,15 @@ impl ClusterHandle {
     pub(crate) fn open(&self) -> Result<(Api, Snapshot)> {
         self.locate()?;
         ensure!(self.home.record()?.is_none_or(|record| !record.detached), DETACHED);
-        let api = self.connect()?;
-        let snapshot = api.snapshot()?;
+        let mut api = self.connect()?;
+        let snapshot = match api.snapshot() {
+            // Another operator may have rotated the CA.
+            Err(error) if !is_outage(&error) && !self.has_kubeconfig() && self.fetch_admin_kubeconfig()? => {
+                api = self.connect()?;
+                api.snapshot()?
+            }
+            read => read?,
+        };
         if let Some((meant, found)) = self.name.as_ref().zip(snapshot.history.newest()) {
             ensure!(
                 *meant == found.name,

@@ -7,6 +7,7 @@ mod images;
 mod kubernetes;
 mod oci;
 mod release;
+mod runtime;
 pub mod seed;
 
 use std::fs::File;
@@ -14,6 +15,7 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use kubeplumb_protocol::runtime::Runtime;
 use kubeplumb_spec::{Provider, Spec};
 use serde::{Deserialize, Serialize};
 
@@ -80,6 +82,13 @@ impl Cache {
 
     /// Fills the cache with all that new machines need.
     pub fn fetch(&self, spec: &Spec, version: &str, progress: Progress) -> Result<()> {
+        for containerd in spec.groups.iter().map(|group| &group.containerd) {
+            let runtime = containerd
+                .version
+                .as_deref()
+                .map(|it| Runtime { containerd: it, runc: containerd.runc_version.as_deref() });
+            runtime.map(|runtime| self.runtime(spec, runtime, progress)).transpose()?;
+        }
         match spec.provider {
             Provider::Local { .. } => self.fill(spec, version, progress).map(drop),
             _ => self.programs(spec, version, progress).map(drop),

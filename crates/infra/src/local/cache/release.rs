@@ -16,7 +16,10 @@ pub const KUBERNETES: &str = "https://dl.k8s.io";
 pub const COREDNS: &str = "https://github.com/coredns/coredns/releases/download";
 pub const ETCD: &str = "https://github.com/etcd-io/etcd/releases/download";
 
-const MAX_TEXT_BYTES: u64 = 4096;
+pub const CONTAINERD: &str = "https://github.com/containerd/containerd/releases/download";
+pub const RUNC: &str = "https://github.com/opencontainers/runc/releases/download";
+const ARCHITECTURE: &str = if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" };
+const MAX_TEXT_BYTES: u64 = 16 << 10;
 const MAX_PROGRAM_BYTES: u64 = 1 << 30;
 
 pub fn newest_kubernetes(site: &str, minor: u32) -> Result<String> {
@@ -24,8 +27,7 @@ pub fn newest_kubernetes(site: &str, minor: u32) -> Result<String> {
 }
 
 pub fn kubernetes(site: &str, version: &str, program: &str, folder: &Path) -> Result<()> {
-    let architecture = if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" };
-    download(&format!("{site}/release/v{version}/bin/linux/{architecture}/{program}"), &folder.join(program))
+    download(&format!("{site}/release/v{version}/bin/linux/{ARCHITECTURE}/{program}"), &folder.join(program))
 }
 
 pub fn coredns(site: &str, version: &str, folder: &Path) -> Result<()> {
@@ -47,6 +49,26 @@ pub fn etcd(site: &str, version: &str, folder: &Path) -> Result<()> {
     }
     fs_err::remove_dir_all(folder.join(name))?;
     Ok(fs_err::remove_file(archive)?)
+}
+
+/// The static build, which runs on any distribution's libraries.
+pub fn containerd(site: &str, version: &str, folder: &Path) -> Result<()> {
+    let url = format!("{site}/v{version}/containerd-static-{version}-linux-{ARCHITECTURE}.tar.gz");
+    let (sums, archive) = (format!("{url}.sha256sum"), folder.join("containerd.tgz"));
+    download_checked(&url, &archive, (&sums, &text(&sums)?))?;
+    tar::Archive::new(GzDecoder::new(fs_err::File::open(&archive)?)).unpack(folder)?;
+    for program in ["containerd", "containerd-shim-runc-v2"] {
+        fs_err::rename(folder.join("bin").join(program), folder.join(program))?;
+    }
+    fs_err::remove_dir_all(folder.join("bin"))?;
+    Ok(fs_err::remove_file(archive)?)
+}
+
+pub fn runc(site: &str, version: &str, folder: &Path) -> Result<()> {
+    let (file, sums) = (format!("runc.{ARCHITECTURE}"), format!("{site}/v{version}/runc.sha256sum"));
+    let listing = text(&sums)?;
+    let line = listing.lines().find(|line| line.trim_end().ends_with(&file)).unwrap_or_default();
+    download_checked(&format!("{site}/v{version}/{file}"), &folder.join("runc"), (&sums, line))
 }
 
 fn download(url: &str, path: &Path) -> Result<()> {
@@ -165,6 +187,31 @@ mod tests {
         let site = serve_with_digest("/v1.12.1/coredns_1.12.1_linux_amd64.tgz", &archive, sha256(&archive));
         coredns(&site, "1.12.1", folder.path()).unwrap();
         assert_eq!(fs_err::read(folder.path().join("coredns")).unwrap(), b"coredns");
+    }
+
+    #[test]
+    fn containerd_and_runc_are_checked_against_their_makers_sums() {
+        let archive = tar_gz(&["bin/containerd", "bin/containerd-shim-runc-v2", "bin/ctr"].map(String::from));
+        let fetch = |of_archive: String, of_runc: String| {
+            let path = format!("/v2.1.5/containerd-static-2.1.5-linux-{ARCHITECTURE}.tar.gz");
+            let sums = format!(
+                "-----BEGIN PGP SIGNED MESSAGE-----\n\n{}  runc.s390x\n{of_runc}  runc.{ARCHITECTURE}\n",
+                sha256("")
+            );
+            let site = serve([
+                (format!("{path}.sha256sum"), format!("{of_archive}  containerd.tar.gz\n").into()),
+                (path, archive.clone()),
+                ("/v1.3.4/runc.sha256sum".into(), sums.into()),
+                (format!("/v1.3.4/runc.{ARCHITECTURE}"), "runc".into()),
+            ]);
+            let folder = tempfile::tempdir()?;
+            containerd(&site, "2.1.5", folder.path()).and_then(|()| runc(&site, "1.3.4", folder.path()))?;
+            anyhow::Ok(["containerd", "runc"].map(|name| fs_err::read_to_string(folder.path().join(name)).unwrap()))
+        };
+        assert_eq!(fetch(sha256(&archive), sha256("runc")).unwrap(), ["bin/containerd", "runc"]);
+        for refused in [fetch(sha256(""), sha256("runc")), fetch(sha256(&archive), sha256(""))] {
+            assert!(refused.unwrap_err().to_string().contains("fails its checksum"));
+        }
     }
 
     #[test]
