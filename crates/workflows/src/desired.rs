@@ -184,6 +184,7 @@ fn until_kubelets_serve(spec: &Spec, Snapshot { nodes, history }: &Snapshot) -> 
 /// Reads no secret and asks no provider.
 pub fn render_offline(spec: &Spec, cluster: Option<&ClusterHandle>) -> Result<BTreeMap<String, Rendered>, InvalidSpec> {
     let spec = &with_encryption(spec, &encryption_stage(spec, &[]).encryption);
+    let spec = &safeguards::for_new_cluster(spec);
     let asked = spec.kubernetes.to_string();
     let present =
         cluster.and_then(|cluster| cluster.home.record().ok()?).map(|record| record.fixed).unwrap_or_default();
