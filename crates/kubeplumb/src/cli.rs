@@ -61,6 +61,8 @@ pub enum Command {
     Reboot(commands::reboot::Args),
     /// Win back etcd's free space now, also when it has reached its quota
     Defragment(commands::Consent),
+    /// Replace the encryption key, the service-account key or the certificate authorities
+    Rotate(commands::rotate::Args),
     /// Fill the cache with the spec's binaries and images
     Fetch,
     /// Print a spec made from a kubeadm cluster, or from another installer's files
@@ -109,6 +111,7 @@ impl Command {
             Self::Renew(consent) => commands::renew::run(&consent, context),
             Self::Reboot(args) => commands::reboot::run(&args, context),
             Self::Defragment(consent) => commands::defragment::run(&consent, context),
+            Self::Rotate(args) => commands::rotate::run(&args, context),
             Self::Fetch => commands::fetch::run(context),
             Self::Import(source) => commands::import::run(&source, context),
             Self::Detach(consent) => commands::detach::run(&consent, context),

@@ -13,6 +13,7 @@ use kubeplumb_plan::{Desired, ENDPOINT, InvalidSpec, PROVIDER, Snapshot, VERSION
 use kubeplumb_protocol::Amendments;
 use kubeplumb_protocol::encryption::{self, Encryption};
 use kubeplumb_protocol::image_archive::archive_images;
+use kubeplumb_protocol::rotation::{Rotation, SIGNING_CERTIFICATE, SIGNING_FLAG};
 use kubeplumb_protocol::{Budget, Component, Gates, RolloutStrategy, file_digest};
 use kubeplumb_render::{CloudFacts, Facts, Rendered};
 use kubeplumb_spec::Network;
@@ -81,6 +82,17 @@ pub(crate) fn render(spec: &Spec, version: &str, endpoint: &str, Private { salt,
 
 /// For a cluster that runs: it keeps its salt, and all that was fixed when it was made.
 pub(crate) fn for_cluster(spec: &Spec, cluster: &ClusterHandle, api: &Api, snapshot: &Snapshot) -> Result<Desired> {
+    at_stage(kubeplumb_plan::rotation::present(snapshot).as_ref(), spec, cluster, api, snapshot)
+}
+
+/// The same, at another stage of a rotation than the signed one.
+pub(crate) fn at_stage(
+    rotation: Option<&Rotation>,
+    spec: &Spec,
+    cluster: &ClusterHandle,
+    api: &Api,
+    snapshot: &Snapshot,
+) -> Result<Desired> {
     let (fixed, salt, found) = match cluster.home.record()? {
         Some(record) if cluster.has_kubeconfig() && matches!(api.call(store::salt), Ok(None)) => {
             (record.fixed, String::new(), Found::default())
@@ -105,8 +117,8 @@ pub(crate) fn for_cluster(spec: &Spec, cluster: &ClusterHandle, api: &Api, snaps
     let (version, sooner) = (cluster.version(spec, known)?, until_kubelets_serve(spec, snapshot));
     let control_plane = snapshot.nodes.iter().filter(|node| node.is_control_plane()).flat_map(|node| &node.report);
     let stage = encryption_stage(spec, &Vec::from_iter(control_plane.map(|report| report.encryption.clone())));
-    let staged = with_encryption(sooner.as_ref().unwrap_or(spec), &stage.encryption);
-    let mut desired = at_version(&staged, &version, fixed, Private { salt: &salt, found: &found })?;
+    let staged = with_rotation(with_encryption(sooner.as_ref().unwrap_or(spec), &stage.encryption), rotation);
+    let mut desired = at_version(&staged, &version, fixed, Private { salt: &salt, found: &found })?.at_stage(rotation);
     desired.later.extend(
         sooner.map(|_| "once every kubelet has its certificate, a second release has the API server verify them"),
     );
@@ -134,6 +146,27 @@ pub(crate) fn with_encryption(spec: &Spec, wanted: &Encryption) -> Spec {
         api_server.flags.entry(encryption::FLAG.into()).or_insert(vec![file]);
     }
     spec
+}
+
+fn with_rotation(mut spec: Spec, rotation: Option<&Rotation>) -> Spec {
+    if rotation.is_some_and(Rotation::has_two_authorities) {
+        let manager = spec.components.entry(Component::ControllerManager).or_default();
+        manager.flags.insert(SIGNING_FLAG.into(), vec![SIGNING_CERTIFICATE.into()]);
+    }
+    spec
+}
+
+/// Where there is no API to ask: a control-plane node's bundle says which keys and safeguards are in use.
+pub(crate) fn like_bundle(
+    bundle: &kubeplumb_protocol::Bundle,
+    spec: &Spec,
+    version: &str,
+    present: BTreeMap<String, String>,
+    private: Private,
+) -> Result<Desired> {
+    let staged =
+        with_rotation(with_encryption(&safeguards::as_in(spec, bundle), &Encryption::of(bundle)), Rotation::of(bundle));
+    Ok(at_version(&staged, version, present, private)?.at_stage(Rotation::of(bundle)))
 }
 
 pub(crate) fn at_version(

@@ -23,6 +23,10 @@ pub enum Role {
 
 /// The private key is made here, and only the result holds it.
 pub fn issue(cluster: &ClusterHandle, role: Role, validity: Duration) -> Result<Value> {
+    if !cluster.has_kubeconfig() {
+        // It has to name the CA that the cluster has now.
+        cluster.must_be_here().and_then(|()| cluster.fetch_admin_kubeconfig())?;
+    }
     let own = cluster.kubeconfig()?;
     let context = own.contexts.iter().find(|it| Some(&it.name) == own.current_context.as_ref());
     let name = context.and_then(|it| it.context.as_ref()).map(|it| it.cluster.clone()).unwrap_or_default();

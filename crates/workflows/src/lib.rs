@@ -30,6 +30,7 @@ pub mod reboot;
 pub mod renew;
 pub mod restart;
 pub mod restore;
+pub mod rotation;
 mod runtime;
 mod safeguards;
 pub mod saved_plan;

@@ -17,6 +17,7 @@ use kubeplumb_plan::cloud::joining_trust;
 use kubeplumb_plan::{Action, Cloud, Desired, ENDPOINT, MachineChange, Machines, Observed, Plan, Snapshot};
 use kubeplumb_protocol::Verdict;
 use kubeplumb_protocol::random_hex;
+use kubeplumb_protocol::rotation::{Keys, Rotation};
 use kubeplumb_spec::{Group, Spec, end_of_life_warning};
 
 use crate::add_ons;
@@ -47,12 +48,17 @@ pub(crate) enum Evidence {
 }
 
 pub fn propose(spec: &Spec, cluster: &ClusterHandle) -> Result<Proposal> {
-    propose_with(spec, cluster, Evidence::Challenge)
+    propose_with(spec, cluster, Evidence::Challenge, None)
+}
+
+/// The spec at that stage of a rotation, or at its end.
+pub(crate) fn propose_stage(spec: &Spec, cluster: &ClusterHandle, stage: Option<Rotation>) -> Result<Proposal> {
+    propose_with(spec, cluster, Evidence::Challenge, Some(stage))
 }
 
 /// Writes nothing to the cluster or its machines. It warns of hosts that `apply` would refuse.
 pub fn preview(spec: &Spec, cluster: &ClusterHandle) -> Result<Plan> {
-    let mut plan = propose_with(spec, cluster, Evidence::Reports)?.plan;
+    let mut plan = propose_with(spec, cluster, Evidence::Reports, None)?.plan;
     if plan.to_join().next().is_some() && !plan.desired.lacks_secrets && plan.observed.machines.is_some() {
         let refusal = cluster.infra.check_new(plan.desired.version(), &plan.names_to_join()).err();
         plan.warnings.extend(refusal.map(|refusal| format!("{refusal:#}")));
@@ -65,7 +71,13 @@ pub fn machine_changes(spec: &Spec, cluster: &ClusterHandle) -> Result<Vec<Machi
     Ok(kubeplumb_plan::machines::plan(spec, machines(cluster, &[])?.as_ref(), &[]))
 }
 
-fn propose_with(spec: &Spec, cluster: &ClusterHandle, evidence: Evidence) -> Result<Proposal> {
+/// Without a `stage`, it keeps the signed one.
+fn propose_with(
+    spec: &Spec,
+    cluster: &ClusterHandle,
+    evidence: Evidence,
+    stage: Option<Option<Rotation>>,
+) -> Result<Proposal> {
     let is_remote = cluster.is_remote()?;
     // Another operator may have finished what this home saw begun.
     if cluster.home.record()?.is_some_and(|record| !record.initialized) {
@@ -84,7 +96,8 @@ fn propose_with(spec: &Spec, cluster: &ClusterHandle, evidence: Evidence) -> Res
     if cluster.home.record()?.is_some_and(|record| !record.salt.is_empty()) {
         refresh()?;
     }
-    let desired = desired::for_cluster(spec, cluster, &api, &snapshot)?;
+    let signed = kubeplumb_plan::rotation::present(&snapshot);
+    let desired = desired::at_stage(stage.as_ref().unwrap_or(&signed).as_ref(), spec, cluster, &api, &snapshot)?;
     let mut machines = machines(cluster, &snapshot.nodes)?;
     let mut leaving = kubeplumb_plan::machines::plan(spec, machines.as_ref(), &snapshot.nodes);
     leaving.retain(|machine| machine.action == Action::Delete);
@@ -103,6 +116,10 @@ fn propose_with(spec: &Spec, cluster: &ClusterHandle, evidence: Evidence) -> Res
     if let Some(account) = cluster.cloud().filter(|_| may_ask) {
         account.driver()?.check()?;
         let mut present = api.call(join_token::read)?;
+        // The old CA's holder could read them until now.
+        if stage == Some(None) && signed.is_some_and(|rotation| rotation.keys == Keys::Ca) {
+            present.clear();
+        }
         let token = |it: &Group| Ok((it.name.clone(), present.remove(&it.name).map_or_else(Token::random, Ok)?));
         let tokens = spec.groups[1..].iter().map(token).collect::<Result<_>>()?;
         let trust = joining_trust(&desired, &observed.snapshot);

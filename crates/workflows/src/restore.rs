@@ -10,7 +10,6 @@ use kubeplumb_cluster::{NodeInfo, join_token, list_nodes, registration};
 use kubeplumb_infra::{Artifact, Host, Layout, Machine, in_parallel};
 use kubeplumb_plan::first_settings::first_settings;
 use kubeplumb_plan::{Action, Desired, MachineChange, VERSION};
-use kubeplumb_protocol::encryption::Encryption;
 use kubeplumb_protocol::paths::ADMIN_KUBECONFIG;
 use kubeplumb_protocol::request::{RehearseRestore, Role, Staged, Store, Wipe};
 use kubeplumb_protocol::{Trust, bare_version, version};
@@ -66,11 +65,9 @@ impl<'a> Restoration<'a> {
         if let Some((worker, runs)) = kubelets.iter().find(|(_, runs)| version::is_newer(runs, &version)) {
             bail!("{worker} runs Kubernetes {runs}, and no API server may be older: set `kubernetes` to that");
         }
-        let desired = desired::at_version(
-            &desired::with_encryption(
-                &crate::safeguards::as_in(spec, &contents.bundle),
-                &Encryption::of(&contents.bundle),
-            ),
+        let desired = desired::like_bundle(
+            &contents.bundle,
+            spec,
             &version,
             record.fixed,
             Private { salt: &record.salt, found: &cluster.cloud_facts()? },

@@ -26,6 +26,7 @@ pub mod render;
 pub mod renew;
 pub mod restore;
 pub mod rollback;
+pub mod rotate;
 pub mod schema;
 pub mod status;
 pub mod stop;

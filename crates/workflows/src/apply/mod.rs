@@ -18,6 +18,7 @@ mod wait;
 
 pub use executor::Outcome;
 pub use rescue::Rescue;
+pub(crate) use rotate::TOKEN_SECRETS;
 
 use std::collections::BTreeSet;
 

@@ -5,7 +5,6 @@ use kubeplumb_cluster::failure::is_outage;
 use kubeplumb_cluster::names::CONTROL_PLANE;
 use kubeplumb_infra::{Host, each_in_parallel, in_parallel};
 use kubeplumb_protocol::Repair;
-use kubeplumb_protocol::encryption::Encryption;
 use kubeplumb_protocol::request::{Deliver, Diagnose, Diagnosis};
 use kubeplumb_spec::Spec;
 
@@ -77,9 +76,7 @@ impl<'a> Rescue<'a> {
         }
         let version = cluster.version(spec, diagnoses.iter().filter_map(|(_, it)| it.bundle.version()))?;
         let private = Private { salt: &record.salt, found: &cluster.cloud_facts()? };
-        let staged = desired::with_encryption(spec, &Encryption::of(&diagnoses[0].1.bundle));
-        let staged = crate::safeguards::as_in(&staged, &diagnoses[0].1.bundle);
-        let desired = desired::at_version(&staged, &version, record.fixed.clone(), private)?;
+        let desired = desired::like_bundle(&diagnoses[0].1.bundle, spec, &version, record.fixed.clone(), private)?;
         let wanted = &desired.groups[CONTROL_PLANE];
         let signer = cluster.home.signing_key()?.context("a release must be signed: pass --signing-key")?.signer();
         let newest = diagnoses.iter().map(|(_, diagnosis)| diagnosis.trust.sequence).max().unwrap_or_default();
