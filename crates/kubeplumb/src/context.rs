@@ -27,6 +27,9 @@ pub struct Context {
     /// The OpenSSH private key that signs releases [default: the one made with the cluster]
     #[arg(long, global = true, value_name = "FILE")]
     signing_key: Option<PathBuf>,
+    /// On a terminal, also print the middle of a very long error
+    #[arg(short, long, global = true)]
+    verbose: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]

@@ -30,7 +30,9 @@ fn run<Cli: FromArgMatches>(
     #[cfg(target_env = "gnu")]
     use_built_in_name_services();
 
-    match command(Cli::from_arg_matches(&program.get_matches()).unwrap_or_else(|error| error.exit())) {
+    let arguments = program.get_matches();
+    output::set_verbose(arguments.get_flag("verbose"));
+    match command(Cli::from_arg_matches(&arguments).unwrap_or_else(|error| error.exit())) {
         Ok(commands::Exit::Well) => ExitCode::SUCCESS,
         Ok(commands::Exit::Wrong) => ExitCode::from(1),
         Err(error) => {

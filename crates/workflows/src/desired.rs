@@ -1,7 +1,6 @@
 //! Renders a spec for the planner, with the files, secrets and facts that it names.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::os::unix::ffi::OsStringExt;
 
 use anyhow::{Context, Result};
 use kubeplumb_clouds::Found;
@@ -50,7 +49,7 @@ pub(crate) fn render(spec: &Spec, version: &str, endpoint: &str, Private { salt,
         images,
         cloud,
         salt,
-        read_secret: if salt.is_empty() { offline.read_secret } else { &read_secret },
+        read_secret: if salt.is_empty() { offline.read_secret } else { &FileSource::read },
         ..offline
     };
     let max_unavailable = match spec.rollout.max_unavailable {
@@ -267,16 +266,6 @@ fn offline_facts<'a>(spec: &Spec, version: &str, endpoint: &str) -> Facts<'a> {
         cloud: None,
         salt: "",
         read_secret: &|_| Ok(b"(secret)\n".into()),
-    }
-}
-
-fn read_secret(source: &FileSource) -> Result<Vec<u8>, String> {
-    match source {
-        FileSource::Bytes(bytes) => Ok(bytes.clone()),
-        FileSource::SecretFile(path) => kubeplumb_spec::read_named_file(path, 1).map_err(|error| error.to_string()),
-        FileSource::SecretEnv(name) => {
-            std::env::var_os(name).map(OsStringExt::into_vec).ok_or_else(|| format!("the variable {name} is not set"))
-        }
     }
 }
 

@@ -155,7 +155,11 @@ pub(crate) fn new_cluster(
     let has_key = !is_adopted || spec.encrypt_secrets.is_some();
     let encryption = if has_key { desired::encryption_stage(spec, &[]).encryption } else { Default::default() };
     let spec = &desired::with_encryption(spec, &encryption);
-    let spec = &if is_adopted { spec.clone() } else { crate::safeguards::for_new_cluster(spec) };
+    let spec = &if is_adopted {
+        Spec { backups: Some(spec.backups.clone().flatten()), ..spec.clone() }
+    } else {
+        crate::safeguards::for_new_cluster(spec)
+    };
     let found = &cluster.cloud_facts()?;
     let (mut desired, record) = match begun {
         Some(record) => (desired::keeping(spec, &record.fixed, Private { salt: &record.salt, found })?, record),

@@ -20,6 +20,19 @@ pub fn wrap(text: &str, width: usize) -> String {
     Vec::from_iter(text.split('\n').map(wrap)).join("\n")
 }
 
+/// A line of an error begins with what failed, and ends with the cause and the next step. Between are quoted details.
+pub fn abridge(text: &str) -> String {
+    const KEPT: usize = 300;
+    let abridge = |line: &str| match line.len() > 3 * KEPT {
+        true => {
+            let (head, tail) = (line.floor_char_boundary(KEPT), line.floor_char_boundary(line.len() - KEPT));
+            format!("{} [... --verbose shows the rest ...] {}", &line[..head], &line[tail..])
+        }
+        false => line.into(),
+    };
+    Vec::from_iter(text.split('\n').map(abridge)).join("\n")
+}
+
 pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
     table_within(width_of(&Term::stdout()), header, rows)
 }
@@ -62,6 +75,13 @@ mod tests {
         assert_eq!(table(usize::MAX), format!("NODE       EVIDENCE\ncompute-1  {evidence}\n"));
         assert!(table(40).lines().all(|line| line.len() <= 40), "{}", table(40));
         assert!(table(40).split_whitespace().eq(table(usize::MAX).split_whitespace()));
+    }
+
+    #[test]
+    fn a_very_long_error_keeps_its_start_and_its_advice() {
+        let short = abridge(&format!("halted at w1: {}; mend the spec\n  w2: it is held", "é[+]ping ok ".repeat(400)));
+        assert!(short.starts_with("halted at w1: ") && short.ends_with("; mend the spec\n  w2: it is held"));
+        assert!(short.len() < 700 && short.contains("--verbose"));
     }
 
     #[test]

@@ -7,11 +7,19 @@ pub mod plan;
 pub mod progress;
 pub mod verification;
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use console::{Term, style};
 use kubeplumb_plan::InvalidSpec;
 use kubeplumb_syntax::Diagnostic;
 
 pub use self::fit::table;
+
+static IS_VERBOSE: AtomicBool = AtomicBool::new(false);
+
+pub fn set_verbose(is_verbose: bool) {
+    IS_VERBOSE.store(is_verbose, Ordering::Relaxed);
+}
 
 /// For a result.
 pub fn print(text: &str) {
@@ -42,6 +50,8 @@ pub fn error(error: &anyhow::Error) {
 }
 
 pub fn error_line(message: &str) {
+    let is_whole = IS_VERBOSE.load(Ordering::Relaxed) || !Term::stderr().is_term();
+    let message = if is_whole { message.into() } else { fit::abridge(message) };
     say(&format!("{} {message}", style("error:").for_stderr().red().bold()));
 }
 
