@@ -21,6 +21,8 @@ pub struct InfraSpec {
     pub control_plane: Vec<String>,
     /// A shell script by group. A group of workers that has none is not yet to be made, or is left as it is.
     pub user_data: BTreeMap<String, String>,
+    /// The zone of a new control-plane machine that must not simply go to the emptiest.
+    pub placed: BTreeMap<String, String>,
 }
 
 /// What the cloud holds of a cluster.
@@ -34,6 +36,8 @@ pub struct InfraStatus {
     pub sizes: BTreeMap<String, u32>,
     /// A change was cut short, is still under way or has failed, so `build` is owed.
     pub is_unfinished: bool,
+    /// The endpoint is a machine's own address, so the control plane has room for no second one.
+    pub lacks_balancer: bool,
 }
 
 /// Each is `host:6443`, and lasts as long as the cluster.
@@ -67,6 +71,21 @@ pub struct Comparison {
     pub found: Option<String>,
 }
 
+/// What one machine runs on, beside what its group asks for.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Inspection {
+    pub name: String,
+    pub group: String,
+    pub zone: String,
+    pub settings: Vec<Comparison>,
+}
+
+impl Inspection {
+    pub fn differences(&self) -> impl Iterator<Item = &Comparison> {
+        self.settings.iter().filter(|it| it.wanted != it.found)
+    }
+}
+
 /// One cluster on one cloud. Every method blocks, and one that was killed part way finishes when called again.
 ///
 /// Making a driver does no I/O. It is given the spec, the `owner` mark that tells this cluster's resources from those
@@ -95,6 +114,12 @@ pub trait Driver: Send + Sync {
     /// Every setting that the cloud holds, as new machines would get it.
     fn compare(&self, infra_spec: &InfraSpec) -> Result<Vec<Comparison>>;
 
+    /// Each machine of a group in the spec, the oldest first.
+    fn inspect(&self) -> Result<Vec<Inspection>>;
+
+    /// What is less safe than it could be, and takes a step of the operator's. One sentence each.
+    fn cautions(&self) -> Result<Vec<String>>;
+
     /// Makes what is missing, changes what new machines get, and waits until the cloud is done.
     ///
     /// It never ends, replaces or rebuilds a machine. A group grows to its `count`; an autoscaled one starts at that,
@@ -112,9 +137,9 @@ pub trait Driver: Send + Sync {
     fn destroy(&self, progress: Progress) -> Result<()>;
 }
 
-/// A cluster on hosts that exist needs no credentials for AWS or GCE, so their lack must not stop its `destroy`.
-pub(crate) fn survivors_if_known(asked: Result<Vec<String>>) -> Vec<String> {
-    asked.unwrap_or_else(|error| vec![format!("any load balancers and volumes, which could not be listed: {error}")])
+/// A list that cannot be had must not stop `destroy`.
+pub(crate) fn survivors_if_known(what: &str, asked: Result<Vec<String>>) -> Vec<String> {
+    asked.unwrap_or_else(|error| vec![format!("any {what}, which could not be listed: {error}")])
 }
 
 /// What the cloud holds under this cluster's name bears another mark. It may be this cluster, made from another home.

@@ -8,7 +8,7 @@ use kubeplumb_protocol::GROUP_LABEL;
 use kubeplumb_spec::{Bounds, CONTROL_PLANE_GROUP, Group, Spec};
 use sha2::{Digest, Sha256};
 
-use crate::{Comparison, InfraSpec, USER_DATA};
+use crate::{Comparison, InfraSpec, Inspection, Instance, USER_DATA};
 
 const ROOT_GIB: u64 = 50;
 
@@ -108,6 +108,21 @@ impl Offer {
             .filter(|((setting, wanted), (_, found))| wanted.is_some() || found.is_some() && *setting != USER_DATA)
             .map(|((it, wanted), (_, found))| Comparison { group: group.into(), setting: it.into(), wanted, found })
             .collect()
+    }
+
+    /// `found` is the machine, with its one zone. What the cloud has not told of it yet is left out.
+    pub fn inspect(&self, found: &Self, knows_disks: bool, Instance { name, group, .. }: Instance) -> Inspection {
+        let zone = found.zones.first().cloned().unwrap_or_default();
+        let mut settings = self.compare(found, &group);
+        settings.retain(|it| match &*it.setting {
+            "machine.type" | "machine.image" | "zones" => it.wanted.is_some() && it.found.is_some(),
+            "machine.rootVolume" | "machine.dataVolume" => knows_disks,
+            _ => false,
+        });
+        for setting in settings.iter_mut().filter(|it| it.setting == "zones" && self.zones.contains(&zone)) {
+            setting.wanted = Some(zone.clone());
+        }
+        Inspection { name, group, zone, settings }
     }
 
     fn settings(&self) -> [(&str, Option<String>); 9] {

@@ -11,6 +11,7 @@ mod groups;
 pub mod http;
 mod images;
 pub mod lookup;
+mod membership;
 mod names;
 pub mod openstack;
 mod volumes;
@@ -19,6 +20,7 @@ pub use config::{ConfigKey, Found};
 pub use controller::flags as controller_flags;
 pub use driver::*;
 use kubeplumb_spec::{Cloud, CloudKind, Spec};
+pub use membership::members;
 pub use names::{control_plane_name, name_prefix};
 pub use volumes::{HAS_VOLUME_DRIVER, volume_driver};
 

@@ -143,6 +143,12 @@ impl CloudAccount {
         Ok(self.state().driver.get_or_insert_with(make).clone())
     }
 
+    /// For another spec of the same cluster.
+    pub fn driver_for(&self, spec: &Spec) -> Result<Box<dyn Driver>> {
+        let (CloudRecord { owner, found, .. }, cloud) = (self.record()?, spec.provider.cloud());
+        Ok(kubeplumb_clouds::driver(spec, cloud.context("the spec names no cloud")?, &owner, &found))
+    }
+
     /// Asks nothing of the cloud.
     pub fn found(&self) -> Result<Found> {
         Ok(self.record()?.found)
@@ -205,7 +211,8 @@ impl CloudAccount {
         control_plane.extend(added.iter().map(|&name| name.to_owned()));
         control_plane.sort();
         control_plane.dedup();
-        Ok(InfraSpec { control_plane, user_data: [(CONTROL_PLANE_GROUP.into(), self.login_script()?)].into() })
+        let user_data = [(CONTROL_PLANE_GROUP.into(), self.login_script()?)].into();
+        Ok(InfraSpec { control_plane, user_data, ..InfraSpec::default() })
     }
 
     pub fn add_control_plane(&self, names: &[&str], progress: Progress) -> Result<()> {

@@ -3,9 +3,10 @@
 use kubeplumb_clouds::{Comparison, InfraStatus};
 use kubeplumb_cluster::NodeInfo;
 use kubeplumb_protocol::{Probe, Trust};
-use kubeplumb_spec::{Group, Spec};
+use kubeplumb_spec::{Cloud, Group, Provider, Spec};
+use kubeplumb_syntax::Diagnostic;
 
-use crate::{Change, Desired, Observed, Plan, Snapshot};
+use crate::{Change, Desired, InvalidSpec, Observed, Plan, Snapshot};
 
 impl Plan {
     pub(crate) fn add_cloud(&mut self, spec: &Spec) {
@@ -16,11 +17,7 @@ impl Plan {
         let lags = machines.iter().flat_map(|it| &it.in_cloud).any(|status| lags(spec, status));
         self.changes_cloud = !cloud.differences.is_empty() || cloud.has_spare_token || lags;
 
-        let is_of_machines = |it: &Comparison| it.setting.starts_with("machine.") || it.setting == "zones";
-        if cloud.differences.iter().any(|it| it.found.is_some() && is_of_machines(it)) {
-            self.warnings
-                .push("machines that exist stay as they are; new ones get the new `machine` and `zones`".into());
-        }
+        self.warnings.extend(cloud.cautions.iter().cloned().chain(spec.provider.cloud().and_then(reach)));
         for Comparison { group, setting, wanted, found } in cloud.differences.iter().cloned() {
             // A value that both the nodes and the cloud follow is one change.
             let mut planned = self.changes.iter().filter(|had| had.group == group && had.setting == setting);
@@ -30,6 +27,22 @@ impl Plan {
         }
         self.changes.sort_by(|a, b| a.group.cmp(&b.group));
     }
+}
+
+/// Refuses a new cluster that has not said who may reach it.
+pub fn check_new(spec: &Spec) -> Result<(), InvalidSpec> {
+    let Provider::Cloud(cloud @ Cloud { states_allow_from: false, .. }) = &spec.provider else { return Ok(()) };
+    let message = format!("a new cluster must have `{}.allowFrom`", cloud.key);
+    let help = "list the ranges that may reach ssh and the API, such as `allowFrom: [203.0.113.0/24]`";
+    Err(InvalidSpec(vec![Diagnostic::error("missing-key", spec.declared[&cloud.key].clone(), message, help)]))
+}
+
+fn reach(Cloud { key, allow_from, .. }: &Cloud) -> Option<String> {
+    if allow_from.iter().any(|range| range.prefix_len() == 0) {
+        return Some(format!("anyone may reach ssh and the API; list your own ranges in `{key}.allowFrom`"));
+    }
+    let is_example = allow_from.iter().all(|range| range.network().is_documentation());
+    is_example.then(|| format!("`{key}.allowFrom` has only an example's range; list your own, or you cannot get in"))
 }
 
 /// What user data pins. It must not follow an older change of signers back to a key that has been revoked.

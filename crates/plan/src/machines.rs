@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use kubeplumb_clouds::{InfraStatus, Instance, control_plane_name, name_prefix};
+use kubeplumb_clouds::{InfraStatus, Inspection, Instance, control_plane_name, name_prefix};
 use kubeplumb_cluster::NodeInfo;
 use kubeplumb_cluster::names::CONTROL_PLANE;
 use kubeplumb_infra::Listed;
@@ -42,8 +42,8 @@ pub fn plan(spec: &Spec, machines: Option<&Machines>, nodes: &[NodeInfo]) -> Vec
         group: group.clone(),
     };
     let present: Vec<_> = match machines {
-        Some(Machines { in_cloud: Some(status), in_etcd, .. }) => {
-            return in_cloud(spec, status, nodes, in_etcd.clone());
+        Some(Machines { in_cloud: Some(status), in_etcd, outdated, .. }) => {
+            return in_cloud(spec, status, nodes, in_etcd.clone(), outdated);
         }
         Some(machines) => machines.present.iter().map(|it| one(&it.name, &it.group)).collect(),
         None if matches!(spec.provider, Provider::Cloud(_)) => return Vec::new(),
@@ -88,27 +88,33 @@ fn by_count(spec: &Spec, present: &[Present]) -> Vec<MachineChange> {
     changes
 }
 
+pub(crate) fn free_control_plane_names(spec: &Spec, status: &InfraStatus) -> impl Iterator<Item = String> {
+    let numbered = (1..).map(|number| control_plane_name(&spec.name, number));
+    numbered.filter(|name| status.instances.iter().all(|it| it.name != *name))
+}
+
 /// A worker that does not exist yet is named `PREFIX*`, since the cloud chooses the rest.
 pub fn in_cloud(
     spec: &Spec,
     status: &InfraStatus,
     nodes: &[NodeInfo],
     mut in_etcd: BTreeSet<String>,
+    outdated: &[Inspection],
 ) -> Vec<MachineChange> {
     let joined: BTreeSet<&str> = nodes.iter().filter(|it| it.report.is_some()).map(|it| &*it.name).collect();
+    let outdated: BTreeSet<&str> = outdated.iter().map(|it| &*it.name).collect();
     let has_joined = |name: &str| joined.contains(name);
     let change = |action, group: &str, name: &str| MachineChange { group: group.into(), action, name: name.into() };
     let (mut changes, mut staying) = (Vec::new(), BTreeSet::new());
     for group in &spec.groups {
         let mut instances: Vec<&Instance> = status.instances.iter().filter(|it| it.group == group.name).collect();
-        instances.sort_by_key(|instance| !has_joined(&instance.name));
+        instances.sort_by_key(|it| (!has_joined(&it.name), outdated.contains(&*it.name)));
         instances.truncate(group.most() as usize);
         let wanted = if status.sizes.contains_key(&group.name) { group.fewest() } else { group.count };
         let lacking = (wanted as usize).saturating_sub(instances.len());
         let mut names: Vec<String> = instances.iter().map(|it| it.name.clone()).filter(|it| !has_joined(it)).collect();
         if group.name == CONTROL_PLANE {
-            let numbered = (1..).map(|number| control_plane_name(&spec.name, number));
-            names.extend(numbered.filter(|name| status.instances.iter().all(|it| it.name != *name)).take(lacking));
+            names.extend(free_control_plane_names(spec, status).take(lacking));
         } else {
             names.extend(std::iter::repeat_n(name_prefix(&spec.name, &group.name) + "*", lacking));
         }
@@ -154,7 +160,10 @@ mod tests {
         };
         let nodes: Vec<_> = instances.iter().chain(lost).filter(|name| !name.ends_with('!')).map(node).collect();
         let enlisted = lost.iter().filter_map(|name| Some(name.strip_suffix('!')?.to_owned())).collect();
-        in_cloud(&spec, &status, &nodes, enlisted).iter().map(|it| format!("{:?} {}", it.action, it.name)).collect()
+        in_cloud(&spec, &status, &nodes, enlisted, &[])
+            .iter()
+            .map(|it| format!("{:?} {}", it.action, it.name))
+            .collect()
     }
 
     const FIRST: &str = "c-control-plane-1";

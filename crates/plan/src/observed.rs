@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use kubeplumb_clouds::{Comparison, InfraStatus};
+use kubeplumb_clouds::{Comparison, InfraStatus, Inspection};
 use kubeplumb_cluster::join_token::Tokens;
 use kubeplumb_cluster::{NodeInfo, Proof, ReleaseHistory, Report};
 use kubeplumb_infra::{Listed, Machine};
@@ -53,6 +53,8 @@ pub struct Machines {
     pub in_cloud: Option<InfraStatus>,
     /// A cloud's control-plane machines that etcd may count on. The cloud and the API both forget one that is lost.
     pub in_etcd: BTreeSet<String>,
+    /// A cloud's machines that are not as their groups' new ones would be, the oldest first.
+    pub outdated: Vec<Inspection>,
     /// Of the control-plane machines that are to leave.
     pub unreachable: BTreeSet<String>,
 }
@@ -61,10 +63,14 @@ pub struct Machines {
 pub struct Cloud {
     /// For each group of workers. A new group's has just been drawn.
     pub tokens: Tokens,
-    /// The API has one for a group that has left the spec.
+    /// The API has one that has been replaced, or is for a group that has left the spec.
     pub has_spare_token: bool,
     /// Between what new machines should get and what they would.
     pub differences: Vec<Comparison>,
+    /// The operator has not allowed machines to be replaced.
+    pub keeps_outdated: bool,
+    /// What the plan warns of.
+    pub cautions: Vec<String>,
 }
 
 impl Snapshot {

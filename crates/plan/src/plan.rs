@@ -6,7 +6,7 @@ use kubeplumb_cluster::names::CONTROL_PLANE;
 use kubeplumb_protocol::{Repair, Signer};
 use serde::Serialize;
 
-use crate::{Action, Change, Desired, MachineChange, Observed, Snapshot, Step};
+use crate::{Action, Change, Desired, MachineChange, Observed, Replacement, Snapshot, Step, Successor};
 
 /// Its JSON is what `plan -o json` prints. It holds no secret.
 #[derive(Default, Serialize)]
@@ -17,6 +17,10 @@ pub struct Plan {
     pub publishes: bool,
     pub changes: Vec<Change>,
     pub machines: Vec<MachineChange>,
+    /// Every outdated machine. `machines` has at most one of them with its successor, and later plans take the others.
+    pub replacements: Vec<Replacement>,
+    #[serde(skip)]
+    pub successor: Option<Successor>,
     pub repairs: Vec<NodeRepair>,
     /// The nodes that it drains and reboots.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -121,6 +125,7 @@ impl Plan {
     /// What takes --allow-delete or --overwrite-drift.
     pub fn losses(&self) -> BTreeSet<String> {
         let deletions = self.machines_to(Action::Delete).map(|machine| format!("delete {}", machine.name));
+        let deletions = deletions.chain(self.replacements.iter().map(|machine| format!("delete {}", machine.name)));
         let deletions = deletions.chain(self.deletions.iter().map(|object| format!("delete {object}")));
         deletions.chain(self.edits().into_iter().map(|edit| format!("replace {edit}"))).collect()
     }

@@ -47,6 +47,7 @@ pub fn plan(spec: Option<&Spec>, desired: Desired, observed: Observed) -> Result
         plan.add_cloud(spec);
         plan.add_agents();
         plan.check_settings(spec)?;
+        plan.add_replacements(spec);
     }
     plan.steps = plan.order_steps(spec);
     Ok(plan)

@@ -57,7 +57,11 @@ pub enum Step {
     Join(Vec<String>),
     /// Brings the cloud's scaling groups and their user data up to date.
     EnsureGroups,
+    /// Gives the group one machine more, for an outdated one.
+    AddSuccessor(String),
     AwaitWorkers,
+    /// It halts unless all the nodes that stay are proved and take pods.
+    ProveSuccessors,
     /// Awaits their readiness too, and puts back one that does not get there.
     ApplyAddOns,
     /// The same for the spec's changes to kube-proxy and CoreDNS.
@@ -102,7 +106,9 @@ impl Step {
     pub fn doing(&self) -> &'static str {
         use Step::*;
         match self {
-            EnsureInfra | CreateMachines(_) | EnsureGroups | ShareCloudFacts => "waiting for the cloud",
+            EnsureInfra | CreateMachines(_) | AddSuccessor(_) | EnsureGroups | ShareCloudFacts => {
+                "waiting for the cloud"
+            }
             Init => "setting up the first node",
             PlanAgain => "waiting for the first reports",
             LoadImages(_) | BringRuntime(_) | UploadArtifacts { .. } | PruneArtifacts => "copying programs and images",
@@ -115,7 +121,7 @@ impl Step {
             AwaitRollout(_) => "waiting for the rollout",
             Retire { .. } | DeleteMachine { .. } => "removing nodes",
             Join(_) | AwaitWorkers => "adding nodes",
-            Verify => "waiting for the proof and the trial pods",
+            ProveSuccessors | Verify => "waiting for the proof and the trial pods",
             ReinstallObjects | Uncordon(_) | ShareState | Publish(_) | UnbindSigners { .. } | RecordVersion => {
                 "writing to the cluster"
             }

@@ -71,7 +71,11 @@ impl Plan {
         add(true, &self.removals(true, |machine| !self.is_lost(machine) && self.is_in_the_way(machine)));
         add(has_groups && !joining.is_empty(), &[CreateMachines(joining.clone())]);
         add(!joining.is_empty(), &[Join(joining)]);
-        add(has_groups && acts, &[UploadArtifacts { except: Vec::new() }, EnsureGroups, AwaitWorkers]);
+        add(has_groups && acts, &[UploadArtifacts { except: Vec::new() }, EnsureGroups]);
+        for successor in self.successor.iter().filter(|it| it.group != CONTROL_PLANE) {
+            add(true, &[AddSuccessor(successor.group.clone())]);
+        }
+        add(has_groups && acts, &[AwaitWorkers]);
         // Add-ons may need the spec's DNS settings, unless one of them is the pod network that DNS needs.
         let (amends, brings_network) = (
             !self.observed.unamended.is_empty(),
@@ -80,6 +84,7 @@ impl Plan {
         add(amends && !brings_network, &[Amend]);
         add(!self.add_ons.is_empty(), &[ApplyAddOns]);
         add(amends && brings_network, &[Amend]);
+        add(self.machines_to(Action::Delete).any(|it| self.is_outdated(&it.name)), &[ProveSuccessors]);
         add(true, &self.removals(false, |machine| !self.is_lost(machine) && !self.is_in_the_way(machine)));
         add(has_groups && acts, &[EnsureGroups, PruneArtifacts]);
         add(is_unrecorded || !self.machines.is_empty() || has_groups && acts, &[ShareState]);
@@ -105,6 +110,9 @@ impl Plan {
     fn is_in_the_way(&self, MachineChange { name, group, .. }: &MachineChange) -> bool {
         let is_down = self.observed.snapshot.nodes.iter().any(|node| node.name == *name && node.is_down())
             || self.observed.machines.iter().any(|machines| machines.unreachable.contains(name));
-        group == CONTROL_PLANE && is_down || self.machines_to(Action::Create).any(|joining| joining.name == *name)
+        let has_joined = self.observed.snapshot.nodes.iter().any(|node| node.name == *name && node.report.is_some());
+        group == CONTROL_PLANE && is_down
+            || self.is_outdated(name) && !has_joined
+            || self.machines_to(Action::Create).any(|joining| joining.name == *name)
     }
 }

@@ -22,6 +22,15 @@ pub enum Platform {
     Gce { project: String },
 }
 
+/// A live machine of the cluster, as its cloud describes it.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Member {
+    /// Its Node's.
+    pub name: String,
+    pub group: String,
+    pub address: std::net::Ipv4Addr,
+}
+
 /// What to read from the running controller.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]

@@ -17,7 +17,7 @@ use kubeplumb_plan::cloud::joining_trust;
 use kubeplumb_plan::{Action, Cloud, Desired, ENDPOINT, MachineChange, Machines, Observed, Plan, Snapshot};
 use kubeplumb_protocol::Verdict;
 use kubeplumb_protocol::random_hex;
-use kubeplumb_protocol::rotation::{Keys, Rotation};
+use kubeplumb_protocol::rotation::Rotation;
 use kubeplumb_spec::{Group, Spec, end_of_life_warning};
 
 use crate::add_ons;
@@ -34,6 +34,21 @@ pub struct Proposal {
     pub(crate) basis: Basis,
 }
 
+impl Proposal {
+    /// For an operator who has not allowed machines to be deleted.
+    pub fn keeping_outdated_machines(self, spec: &Spec) -> Result<Self> {
+        if self.plan.replacements.is_empty() {
+            return Ok(self);
+        }
+        let Plan { desired, mut observed, mut warnings, .. } = self.plan;
+        observed.cloud.iter_mut().for_each(|cloud| cloud.keeps_outdated = true);
+        let mut plan = decide(spec, desired, observed)?;
+        warnings.retain(|warning| !plan.warnings.contains(warning));
+        plan.warnings.extend(warnings);
+        Ok(Self { plan, basis: self.basis })
+    }
+}
+
 pub(crate) enum Basis {
     New(Record),
     Running(Arc<Api>),
@@ -48,12 +63,17 @@ pub(crate) enum Evidence {
 }
 
 pub fn propose(spec: &Spec, cluster: &ClusterHandle) -> Result<Proposal> {
+    propose_replacing(spec, cluster)?.keeping_outdated_machines(spec)
+}
+
+/// Only `apply` replaces a cloud's outdated machines.
+pub fn propose_replacing(spec: &Spec, cluster: &ClusterHandle) -> Result<Proposal> {
     propose_with(spec, cluster, Evidence::Challenge, None)
 }
 
 /// The spec at that stage of a rotation, or at its end.
 pub(crate) fn propose_stage(spec: &Spec, cluster: &ClusterHandle, stage: Option<Rotation>) -> Result<Proposal> {
-    propose_with(spec, cluster, Evidence::Challenge, Some(stage))
+    propose_with(spec, cluster, Evidence::Challenge, Some(stage))?.keeping_outdated_machines(spec)
 }
 
 /// Writes nothing to the cluster or its machines. It warns of hosts that `apply` would refuse.
@@ -90,6 +110,9 @@ fn propose_with(
             record.as_ref().is_none_or(|it| !it.adopted),
             "an adoption was cut short; run `kubeplumb apply --adopt` again"
         );
+        if record.is_none() {
+            kubeplumb_plan::cloud::check_new(spec)?;
+        }
         return refresh().and_then(|()| new_cluster(spec, cluster, record, false));
     }
     let (api, snapshot) = cluster.open()?;
@@ -99,6 +122,12 @@ fn propose_with(
     let signed = kubeplumb_plan::rotation::present(&snapshot);
     let desired = desired::at_stage(stage.as_ref().unwrap_or(&signed).as_ref(), spec, cluster, &api, &snapshot)?;
     let mut machines = machines(cluster, &snapshot.nodes)?;
+    let may_ask = !is_remote && !desired.lacks_secrets;
+    if let Some((machines, account)) = machines.as_mut().zip(cluster.cloud().filter(|_| may_ask)) {
+        account.driver()?.check()?;
+        machines.outdated = account.driver()?.inspect()?;
+        machines.outdated.retain(|machine| machine.differences().next().is_some());
+    }
     let mut leaving = kubeplumb_plan::machines::plan(spec, machines.as_ref(), &snapshot.nodes);
     leaving.retain(|machine| machine.action == Action::Delete);
     if let Some(machines) = machines.as_mut().filter(|_| !desired.lacks_secrets) {
@@ -112,21 +141,19 @@ fn propose_with(
     if observed.owes_state && snapshot.history.state().is_none() && cluster.home.has_signing_key() {
         observed.missing_objects.push("ConfigMap kubeplumb/state".into());
     }
-    let may_ask = !is_remote && !desired.lacks_secrets;
     if let Some(account) = cluster.cloud().filter(|_| may_ask) {
-        account.driver()?.check()?;
-        let mut present = api.call(join_token::read)?;
-        // The old CA's holder could read them until now.
-        if stage == Some(None) && signed.is_some_and(|rotation| rotation.keys == Keys::Ca) {
-            present.clear();
-        }
+        let join_token::Held { tokens: mut present, aged, previous } = api.call(join_token::read)?;
+        let mut cautions = account.driver()?.cautions()?;
+        cautions.extend(aged.iter().map(|group| format!("the join token of {group} is old, and is replaced")));
+        let has_aged = !aged.is_empty() || !previous.is_empty();
+        present.retain(|group, _| !aged.contains(group));
         let token = |it: &Group| Ok((it.name.clone(), present.remove(&it.name).map_or_else(Token::random, Ok)?));
         let tokens = spec.groups[1..].iter().map(token).collect::<Result<_>>()?;
         let trust = joining_trust(&desired, &observed.snapshot);
         account.let_in(&trust.signers)?;
         let wanted = user_data::infra_spec(spec, &cluster.home, account, &desired.fixed[ENDPOINT], trust, &tokens)?;
-        observed.cloud =
-            Some(Cloud { tokens, has_spare_token: !present.is_empty(), differences: account.differences(&wanted)? });
+        let (has_spare_token, differences) = (has_aged || !present.is_empty(), account.differences(&wanted)?);
+        observed.cloud = Some(Cloud { tokens, has_spare_token, differences, cautions, keeps_outdated: false });
     }
 
     let mut plan = decide(spec, desired, observed)?;
@@ -178,7 +205,8 @@ pub(crate) fn new_cluster(
     if let Some(account) = cluster.cloud() {
         account.driver()?.check()?;
         let tokens = spec.groups[1..].iter().map(|it| (it.name.clone(), join_token::first(&record.salt, &it.name)));
-        observed.cloud = Some(Cloud { tokens: tokens.collect(), ..Cloud::default() });
+        observed.cloud =
+            Some(Cloud { tokens: tokens.collect(), cautions: account.driver()?.cautions()?, ..Cloud::default() });
     }
     Ok(Proposal { plan: decide(spec, desired, observed)?, basis: Basis::New(record) })
 }

@@ -68,6 +68,7 @@ pub fn run(spec: &Spec, cluster: &ClusterHandle) -> Result<Verification> {
     verification.settings.extend(add_ons::rows(&desired, &api)?);
     verification.settings.extend(cloud::add_ons(&desired, &api)?);
     verification.settings.extend(cloud::machines(spec, cluster)?);
+    verification.settings.extend(cloud::each_machine(cluster)?);
     Ok(verification)
 }
 

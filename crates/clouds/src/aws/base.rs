@@ -1,47 +1,18 @@
 //! The stack that all machines share: network, firewall, roles and the API's load balancers.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
-use anyhow::{Context, Result};
-use ipnet::Ipv4Net;
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::network::{Layout, subnet_of};
 use super::template::{Template, attribute};
 use super::{Amazon, roles, tags};
 
-/// What a later edit must keep. It only grows, and the stack holds it as an output.
-#[derive(Default, Serialize, Deserialize)]
-pub struct Layout {
-    /// By zone, in a network that kubeplumb makes.
-    ranges: BTreeMap<String, Ipv4Net>,
-    /// A load balancer reaches no machine outside these.
-    pub endpoint_zones: BTreeSet<String>,
-    pub is_public: bool,
-}
-
 pub const BALANCERS: [&str; 2] = ["Inside", "Outside"];
-
-/// Both a resource's name and an output's.
-pub fn subnet_of(zone: &str) -> String {
-    format!("Subnet{}", zone.replace('-', ""))
-}
+/// The security groups of a control-plane machine.
+pub const CONTROL_PLANE_FIREWALLS: [&str; 2] = ["ControlPlaneNodeFirewall", "ControlPlaneFirewall"];
 
 impl Amazon {
-    pub(super) fn grow_layout(&self, mut layout: Layout, zones: Vec<String>, is_public: bool) -> Result<Layout> {
-        let whole = self.cloud.node_cidr;
-        for zone in self.zones().into_iter().filter(|_| !self.uses_a_network()) {
-            if !layout.ranges.contains_key(zone) {
-                let free =
-                    whole.subnets(whole.prefix_len() + 3)?.find(|it| !layout.ranges.values().any(|had| had == it));
-                layout.ranges.insert(zone.into(), free.context("a network that kubeplumb makes has at most 8 zones")?);
-            }
-        }
-        layout.endpoint_zones.extend(zones);
-        layout.is_public |= is_public;
-        Ok(layout)
-    }
-
     pub(super) fn base_template(&self, layout: &Layout) -> Template {
         let mut template = Template::new(format!("What the machines of the cluster {} share", self.spec.name));
         template.output("Layout", &json!(json!(layout).to_string()));
@@ -49,7 +20,7 @@ impl Amazon {
             let vpc = template.parameter("Vpc", "AWS::EC2::VPC::Id");
             (vpc, template.parameter("EndpointSubnets", "List<AWS::EC2::Subnet::Id>"))
         } else {
-            let subnets = layout.endpoint_zones.iter().map(|zone| json!({"Ref": subnet_of(zone)}));
+            let subnets = layout.endpoint_zones.iter().map(|zone| json!({"Ref": subnet_of(zone, false)}));
             (self.add_network(&mut template, layout), subnets.collect())
         };
         let firewall = self.add_firewall(&mut template, &vpc);
@@ -59,7 +30,8 @@ impl Amazon {
         if !self.uses_a_network() {
             template.make_after("Outside", "GatewayAttachment");
         }
-        for (name, statements) in [("ControlPlane", roles::control_plane(&self.spec, &vpc)), ("Worker", Vec::new())] {
+        let rights = roles::control_plane(&self.spec, &vpc, layout.has_volume_rights);
+        for (name, statements) in [("ControlPlane", rights), ("Worker", Vec::new())] {
             let role = template.add(&format!("{name}Role"), "IAM::Role", roles::role(statements));
             let profile = template.add(&format!("{name}Profile"), "IAM::InstanceProfile", json!({"Roles": [role]}));
             template.output(&format!("{name}Profile"), &profile);
@@ -67,44 +39,8 @@ impl Amazon {
         template
     }
 
-    fn controllers_tag(&self) -> Value {
+    pub(super) fn controllers_tag(&self) -> Value {
         json!({"Key": tags::controllers(&self.spec.name), "Value": "owned"})
-    }
-
-    fn add_network(&self, template: &mut Template, layout: &Layout) -> Value {
-        // That rule is against naming zones, which the spec does on purpose.
-        template.0["Metadata"] = json!({"cfn-lint": {"config": {"ignore_checks": ["W3010"]}}});
-        let name = json!({"Key": "Name", "Value": self.spec.name});
-        let vpc = json!({
-            "CidrBlock": self.cloud.node_cidr, "EnableDnsSupport": true, "EnableDnsHostnames": true, "Tags": [name],
-        });
-        let vpc = template.add("Network", "EC2::VPC", vpc);
-        template.output("Network", &vpc);
-        let gateway = template.add("Gateway", "EC2::InternetGateway", json!({"Tags": [name]}));
-        template.add(
-            "GatewayAttachment",
-            "EC2::VPCGatewayAttachment",
-            json!({"VpcId": vpc, "InternetGatewayId": gateway}),
-        );
-        let table = template.add("Routes", "EC2::RouteTable", json!({"VpcId": vpc, "Tags": [self.controllers_tag()]}));
-        let way_out = json!({"RouteTableId": table, "DestinationCidrBlock": "0.0.0.0/0", "GatewayId": gateway});
-        template.add("WayOut", "EC2::Route", way_out);
-        template.make_after("WayOut", "GatewayAttachment");
-        for (zone, range) in &layout.ranges {
-            let tags = json!([
-                {"Key": "Name", "Value": format!("{}-{zone}", self.spec.name)},
-                {"Key": "kubernetes.io/role/elb", "Value": "1"},
-                {"Key": "kubernetes.io/role/internal-elb", "Value": "1"},
-                self.controllers_tag(),
-            ]);
-            let name = subnet_of(zone);
-            let subnet = json!({"VpcId": vpc, "AvailabilityZone": zone, "CidrBlock": range, "Tags": tags});
-            let subnet = template.add(&name, "EC2::Subnet", subnet);
-            let routes = json!({"SubnetId": subnet, "RouteTableId": table});
-            template.add(&format!("{name}Routes"), "EC2::SubnetRouteTableAssociation", routes);
-            template.output(&name, &subnet);
-        }
-        vpc
     }
 
     /// Gives the load balancers' group.
@@ -123,10 +59,23 @@ impl Amazon {
         };
         // The controller wants its tag on exactly one group of a machine, and adds rules of its own to that one.
         let nodes = add("NodeFirewall", "Every node", "Tags", json!([self.controllers_tag()]));
+        // Those open node ports, which must stay shut on the control plane's public addresses.
+        let servers = add("ControlPlaneNodeFirewall", "The control plane", "Tags", json!([self.controllers_tag()]));
         let endpoint = add("EndpointFirewall", "The Kubernetes API", "SecurityGroupIngress", open(6443, 6443, &nodes));
         add("ControlPlaneFirewall", "The control plane", "SecurityGroupIngress", open(22, 6443, &endpoint));
-        let between = json!({"GroupId": nodes, "SourceSecurityGroupId": nodes, "IpProtocol": "-1"});
-        template.add("BetweenNodes", "EC2::SecurityGroupIngress", between);
+        for (name, to, from) in [
+            ("BetweenNodes", &nodes, &nodes),
+            ("BetweenServers", &servers, &servers),
+            ("NodesToServers", &servers, &nodes),
+            ("ServersToNodes", &nodes, &servers),
+        ] {
+            let rule = json!({"GroupId": to, "SourceSecurityGroupId": from, "IpProtocol": "-1"});
+            template.add(name, "EC2::SecurityGroupIngress", rule);
+        }
+        let rule = json!({
+            "GroupId": endpoint, "SourceSecurityGroupId": servers, "IpProtocol": "tcp", "FromPort": 6443, "ToPort": 6443,
+        });
+        template.add("ServersToEndpoint", "EC2::SecurityGroupIngress", rule);
         endpoint
     }
 }

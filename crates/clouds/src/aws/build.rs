@@ -7,11 +7,13 @@ use anyhow::{Context, Result, bail};
 use kubeplumb_spec::{Bounds, CONTROL_PLANE_GROUP, Group};
 use serde_json::json;
 
-use super::api::{BALANCING, SCALING};
-use super::base::{Layout, subnet_of};
+use super::api::{BALANCING, EC2, SCALING};
+use super::base::CONTROL_PLANE_FIREWALLS;
 use super::machines::bounds;
+use super::network::{Layout, subnet_of};
 use super::resolve::Resolved;
 use super::stacks::{Stack, Wanted};
+use super::survey::with_workers_firewall;
 use super::tags::{self, filter};
 use super::{Amazon, MOST_USER_DATA, server_stack_name, stack_name};
 use crate::fields::Fields;
@@ -28,15 +30,21 @@ struct Site {
 }
 
 impl Site {
-    fn subnet(&self, zone: &str) -> Result<&str> {
+    /// In a network that kubeplumb makes.
+    fn is_private(&self, group: &Group) -> Result<bool> {
+        Ok(!is_control_plane(group) && Layout::of(&self.base)?.has_private_workers)
+    }
+
+    fn subnet(&self, group: &Group, zone: &str) -> Result<&str> {
         match &self.resolved.existing {
             Some(existing) => Ok(existing.subnets[zone].as_str()),
-            None => self.base.output(&subnet_of(zone)),
+            None => self.base.output(&subnet_of(zone, self.is_private(group)?)),
         }
     }
 
-    fn is_public(&self) -> (&'static str, String) {
-        ("IsPublic", self.resolved.existing.as_ref().is_none_or(|it| it.is_public).to_string())
+    fn is_public(&self, group: &Group) -> Result<(&'static str, String)> {
+        let is_public = self.resolved.existing.as_ref().is_none_or(|it| it.is_public) && !self.is_private(group)?;
+        Ok(("IsPublic", is_public.to_string()))
     }
 }
 
@@ -61,10 +69,10 @@ impl Amazon {
 
     fn build_base(&self, resolved: &Resolved) -> Result<Stack> {
         let name = stack_name(&self.spec.name, None);
-        let had = self.settled(&name)?.map(|it| anyhow::Ok(serde_json::from_str::<Layout>(it.output("Layout")?)?));
+        let had = self.settled(&name)?.as_ref().map(Layout::of).transpose()?;
         let is_public = resolved.existing.as_ref().is_none_or(|existing| existing.is_public);
         let zones = resolved.zones(&self.spec.groups[0]);
-        let layout = self.grow_layout(had.transpose()?.unwrap_or_default(), zones, is_public)?;
+        let layout = self.grow_layout(had, zones, is_public)?;
         let mut parameters = Vec::new();
         if let Some(existing) = &resolved.existing {
             let subnets = layout.endpoint_zones.iter().map(|zone| {
@@ -88,7 +96,7 @@ impl Amazon {
             self.delete_stacks(&[&hollow])?;
         }
         let (disk, zones) = (&site.resolved.disks[&group.name], site.resolved.zones(group));
-        let subnets = zones.iter().map(|zone| site.subnet(zone)).collect::<Result<Vec<_>>>()?;
+        let subnets = zones.iter().map(|zone| site.subnet(group, zone)).collect::<Result<Vec<_>>>()?;
         let profile = if is_control_plane(group) { "ControlPlaneProfile" } else { "WorkerProfile" };
         let parameters = vec![
             ("Image", disk.image.to_string()),
@@ -98,7 +106,7 @@ impl Amazon {
             ("Firewalls", site.base.output("NodeFirewall")?.into()),
             ("Subnets", subnets.join(",")),
             ("Zones", zones.join(",")),
-            site.is_public(),
+            site.is_public(group)?,
         ];
         let template = self.group_template(group, script, scaling.map(|scaling| scaling.size()));
         Ok(Wanted { name, template, parameters, tags: self.marks(Some(&group.name)) })
@@ -129,8 +137,9 @@ impl Amazon {
     fn build_servers(&self, site: &Site, infra_spec: &InfraSpec, progress: Progress) -> Result<()> {
         let mut servers = self.own_servers()?;
         servers.retain(|server| server.tag(tags::GROUP) == CONTROL_PLANE_GROUP && !server.is_ending());
-        let mut taken: Vec<_> = servers.iter().map(|server| server.0["placement"].text("availabilityZone")).collect();
+        let mut taken: Vec<_> = servers.iter().map(|server| server.zone()).collect();
         let zones = site.resolved.zones(&self.spec.groups[0]);
+        let firewalls = CONTROL_PLANE_FIREWALLS.iter().map(|it| site.base.output(it)).collect::<Result<Vec<_>>>()?;
         let mut wanted = Vec::new();
         for machine in &infra_spec.control_plane {
             let name = server_stack_name(&self.spec.name, machine);
@@ -140,15 +149,15 @@ impl Amazon {
             let group = self.stack(&stack_name(&self.spec.name, Some(CONTROL_PLANE_GROUP)))?;
             let group = group.context("the control plane has no user data")?;
             let zone = emptiest(&zones, |zone| taken.iter().filter(|it| **it == zone).count());
+            let zone = infra_spec.placed.get(machine).map_or(zone, String::as_str);
             taken.push(zone);
             progress(&format!("Starting {machine} in {zone}"));
-            let firewalls = [site.base.output("NodeFirewall")?, site.base.output("ControlPlaneFirewall")?];
             let parameters = vec![
                 ("Launch", group.output("Launch")?.into()),
                 ("Version", group.output("Version")?.into()),
-                ("Subnet", site.subnet(zone)?.into()),
+                ("Subnet", site.subnet(&self.spec.groups[0], zone)?.into()),
                 ("Firewalls", firewalls.join(",")),
-                site.is_public(),
+                site.is_public(&self.spec.groups[0])?,
             ];
             let mut tags = self.marks(Some(CONTROL_PLANE_GROUP));
             tags.insert(tags::MACHINE.into(), machine.clone());
@@ -160,6 +169,13 @@ impl Amazon {
             });
         }
         self.put_stacks(&wanted)?;
+        for server in with_workers_firewall(&site.base, &servers) {
+            self.api()?.call(
+                EC2,
+                "ModifyInstanceAttribute",
+                json!({"InstanceId": server.id(), "GroupId": firewalls}),
+            )?;
+        }
         for target in self.missing_targets(&site.base, &self.own_servers()?)? {
             self.api()?.call(BALANCING, "RegisterTargets", target)?;
         }

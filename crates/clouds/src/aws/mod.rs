@@ -6,7 +6,9 @@
 mod api;
 mod base;
 mod build;
+mod inspect;
 mod machines;
+mod network;
 mod resolve;
 mod roles;
 mod stacks;
@@ -23,11 +25,11 @@ use kubeplumb_spec::{Aws, CONTROL_PLANE_GROUP, Cloud, CloudKind, Provider, Spec}
 use serde_json::{Map, Value, json};
 
 use self::api::{Api, STS};
-use self::base::Layout;
+pub(crate) use self::inspect::live_machines;
 use crate::driver::survivors_if_known;
 use crate::fields::Fields;
 use crate::groups::groups_to_build;
-use crate::{Comparison, ConfigKey, Driver, Found, InfraSpec, InfraStatus, Instance, Progress};
+use crate::{Comparison, ConfigKey, Driver, Found, InfraSpec, InfraStatus, Inspection, Instance, Progress};
 
 const ACCOUNT: &str = "account";
 /// Before base64.
@@ -88,6 +90,10 @@ impl Amazon {
         matches!(self.spec.provider, Provider::Cloud(_))
     }
 
+    fn has_volume_driver(&self) -> bool {
+        crate::volume_driver(&self.spec, &self.known).is_some()
+    }
+
     fn marks(&self, group: Option<&str>) -> tags::Tags {
         let marks = [(tags::CLUSTER, &*self.spec.name), (tags::OWNER, &self.owner)];
         marks.into_iter().chain(group.map(|it| (tags::GROUP, it))).map(|(key, it)| (key.into(), it.into())).collect()
@@ -121,7 +127,7 @@ impl Driver for Amazon {
 
     fn template(&self, infra_spec: &InfraSpec) -> Result<Value> {
         let name = |part| stack_name(&self.spec.name, part);
-        let layout = self.grow_layout(Layout::default(), self.spec.groups[0].order.zones.clone(), true)?;
+        let layout = self.grow_layout(None, self.spec.groups[0].order.zones.clone(), true)?;
         let mut stacks = Map::from_iter([(name(None), self.base_template(&layout).0)]);
         for (group, script) in groups_to_build(&self.spec, infra_spec, "aws", MOST_USER_DATA)? {
             stacks.insert(name(Some(&group.name)), self.group_template(group, script, None).0);
@@ -148,6 +154,14 @@ impl Driver for Amazon {
         self.comparisons(infra_spec)
     }
 
+    fn inspect(&self) -> Result<Vec<Inspection>> {
+        self.inspections()
+    }
+
+    fn cautions(&self) -> Result<Vec<String>> {
+        self.public_workers()
+    }
+
     fn build(&self, infra_spec: &InfraSpec, progress: Progress) -> Result<()> {
         self.build_all(infra_spec, progress)
     }
@@ -157,7 +171,7 @@ impl Driver for Amazon {
     }
 
     fn survivors(&self) -> Result<Vec<String>> {
-        if self.makes_machines() { self.left_behind() } else { Ok(survivors_if_known(self.left_behind())) }
+        Ok(survivors_if_known("load balancers and volumes", self.left_behind()))
     }
 
     fn destroy(&self, progress: Progress) -> Result<()> {

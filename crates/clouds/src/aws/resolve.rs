@@ -115,7 +115,7 @@ impl Amazon {
         Ok(())
     }
 
-    fn existing(&self) -> Result<Existing> {
+    pub(super) fn existing(&self) -> Result<Existing> {
         let vpcs = self.ec2("DescribeVpcs", &[], "vpcSet")?;
         let find_vpc = |written: &str| lookup::one::<Vpc, _>("provider.aws.vpc", written, named(&vpcs, "vpcId"));
         let vpc = self.section.vpc.as_deref().map(find_vpc).transpose()?;

@@ -18,6 +18,8 @@ const BALANCER_CHANGES: &str = "AddTags ApplySecurityGroupsToLoadBalancer Attach
     DeregisterTargets DetachLoadBalancerFromSubnets ModifyListener ModifyLoadBalancerAttributes ModifyTargetGroup \
     ModifyTargetGroupAttributes RegisterInstancesWithLoadBalancer RegisterTargets \
     SetLoadBalancerPoliciesForBackendServer SetLoadBalancerPoliciesOfListener SetSecurityGroups";
+const VOLUME_READS: &str =
+    "DescribeInstanceTypes DescribeTags DescribeVolumeStatus DescribeVolumes DescribeVolumesModifications";
 const AUTOSCALER_READS: &str = "DescribeAutoScalingGroups DescribeAutoScalingInstances DescribeLaunchConfigurations \
     DescribeScalingActivities DescribeTags";
 
@@ -32,7 +34,7 @@ pub fn role(statements: Vec<Value>) -> Value {
 }
 
 /// It may change only what carries the cluster's tag, and may give that tag only to what it makes.
-pub fn control_plane(spec: &Spec, vpc: &Value) -> Vec<Value> {
+pub fn control_plane(spec: &Spec, vpc: &Value, has_volumes: bool) -> Vec<Value> {
     const BALANCING: &str = "elasticloadbalancing";
     let tag = tags::controllers(&spec.name);
     let has_tag = json!({"StringEquals": {format!("aws:ResourceTag/{tag}"): "owned"}});
@@ -57,6 +59,14 @@ pub fn control_plane(spec: &Spec, vpc: &Value) -> Vec<Value> {
         allow(BALANCING, BALANCER_CREATIONS, &any, &gets_tag),
         allow(BALANCING, "AddTags", &any, &on_making(BALANCING, BALANCER_CREATIONS)),
     ];
+    if has_volumes {
+        statements.extend([
+            allow("ec2", VOLUME_READS, &any, &always),
+            allow("ec2", "AttachVolume DeleteVolume DetachVolume ModifyVolume", &any, &has_tag),
+            allow("ec2", "CreateVolume", &arn(json!(["volume/", "*"])), &gets_tag),
+            allow("ec2", "CreateTags", &any, &on_making("ec2", "CreateVolume")),
+        ]);
+    }
     if spec.groups.iter().any(|group| group.order.autoscale.is_some()) {
         statements.extend([
             allow("ec2", "DescribeImages DescribeInstanceTypes DescribeLaunchTemplateVersions", &any, &always),

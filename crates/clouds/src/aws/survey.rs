@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use super::api::{BALANCING, EC2, SCALING};
 use super::base::BALANCERS;
 use super::machines::DATA_DEVICE;
+use super::network::{Layout, kind_of_subnets};
 use super::stacks::Stack;
 use super::tags::{self, Tags, filter};
 use super::{Amazon, stack_name};
@@ -36,6 +37,33 @@ impl Server {
     pub fn tag(&self, key: &str) -> String {
         tags::read(&self.0).remove(key).unwrap_or_default()
     }
+
+    pub fn zone(&self) -> &str {
+        self.0["placement"].text("availabilityZone")
+    }
+
+    pub fn instance(&self, cluster: &str) -> Instance {
+        let group = self.tag(tags::GROUP);
+        let name = match &*group {
+            CONTROL_PLANE_GROUP => self.tag("Name"),
+            _ => name_prefix(cluster, &group) + self.id().trim_start_matches("i-"),
+        };
+        let address = |key| self.0.text(key).parse().ok();
+        Instance {
+            name,
+            group,
+            id: self.id().into(),
+            private: address("privateIpAddress"),
+            public: address("ipAddress"),
+        }
+    }
+}
+
+/// The control-plane machines in the security group in which the controller opens node ports.
+pub fn with_workers_firewall<'a>(base: &Stack, servers: &'a [Server]) -> Vec<&'a Server> {
+    let is_workers = |firewall: &Value| base.outputs.get("NodeFirewall").is_some_and(|id| firewall["groupId"] == **id);
+    let servers = servers.iter().filter(|it| it.tag(tags::GROUP) == CONTROL_PLANE_GROUP && !it.is_ending());
+    servers.filter(|server| server.0.list("groupSet").iter().any(is_workers)).collect()
 }
 
 /// An auto-scaling group, as AWS describes it.
@@ -114,6 +142,7 @@ impl Amazon {
             if let Some(host) = stack.outputs.get("Inside") {
                 let outside = stack.outputs.get("Outside").map(|host| format!("{}:6443", host.to_lowercase()));
                 status.endpoint = Some(Endpoint { inside: format!("{}:6443", host.to_lowercase()), outside });
+                status.is_unfinished |= !with_workers_firewall(stack, &servers).is_empty();
                 status.is_unfinished |= !self.missing_targets(stack, &servers)?.is_empty();
             }
             if let (Some(scaling), Some(group)) = (self.scaling(stack)?, stack.tags.get(tags::GROUP)) {
@@ -124,24 +153,8 @@ impl Amazon {
             }
         }
         let staying = servers.iter().filter(|server| !server.is_ending() && !leaving.contains(server.id()));
-        status.instances = staying.map(|server| self.instance(server)).collect();
+        status.instances = staying.map(|server| server.instance(&self.spec.name)).collect();
         Ok(status)
-    }
-
-    fn instance(&self, server: &Server) -> Instance {
-        let group = server.tag(tags::GROUP);
-        let name = match &*group {
-            CONTROL_PLANE_GROUP => server.tag("Name"),
-            _ => name_prefix(&self.spec.name, &group) + server.id().trim_start_matches("i-"),
-        };
-        let address = |key| server.0.text(key).parse().ok();
-        Instance {
-            name,
-            group,
-            id: server.id().into(),
-            private: address("privateIpAddress"),
-            public: address("ipAddress"),
-        }
     }
 
     pub(super) fn comparisons(&self, infra_spec: &InfraSpec) -> Result<Vec<Comparison>> {
@@ -157,6 +170,15 @@ impl Amazon {
             found,
         };
         let mut all = vec![of_provider("", "allowFrom", listed(&self.cloud.allow_from), allowed)];
+        let layout = stack_of(None).filter(|it| it.outputs.contains_key("Layout")).map(Layout::of).transpose()?;
+        if !self.uses_a_network() {
+            let wanted = kind_of_subnets(self.wants_private_workers(layout.as_ref()));
+            let found = layout.as_ref().map(|it| kind_of_subnets(it.has_private_workers));
+            all.push(of_provider("", "workerSubnets", Some(wanted), found));
+        }
+        let rights = |has: bool| has.then(|| "ebs".to_owned());
+        let (wanted, found) = (rights(self.has_volume_driver()), layout.and_then(|it| rights(it.has_volume_rights)));
+        all.extend((wanted != found).then(|| of_provider("", "volumeDriver", wanted, found)));
         let mut keypairs = Vec::new();
         for group in &self.spec.groups {
             let wanted = Offer {

@@ -7,12 +7,10 @@ use serde_json::{Value, json};
 
 use super::Google;
 use super::api::{Refusal, Service, unless};
+use super::roles::is_own;
 use crate::fields::Fields;
-use crate::groups::digest;
+use crate::groups::{digest, listed};
 use crate::http::wait_for;
-
-/// To see machines, and to make load balancers and their firewall rules.
-pub const ROLES: [&str; 3] = ["roles/compute.loadBalancerAdmin", "roles/compute.securityAdmin", "roles/compute.viewer"];
 
 impl Google {
     /// It follows from the owner, so it is never another's.
@@ -42,56 +40,67 @@ impl Google {
             let body = json!({"accountId": self.account_id(), "serviceAccount": about});
             unless(|it| it.status == 409, self.api()?.call(Service::Iam, "POST", &self.accounts(), &body))?;
         }
-        self.set_roles(true)
+        self.make_role()?;
+        self.set_role(Some(&self.role()))
     }
 
     pub(super) fn delete_account(&self) -> Result<()> {
         if self.has_account()? {
-            self.set_roles(false)?;
+            self.set_role(None)?;
             let path = format!("{}/{}", self.accounts(), self.account());
             unless(Refusal::is_absent, self.api()?.call(Service::Iam, "DELETE", &path, &Value::Null))?;
         }
         Ok(())
     }
 
-    fn set_roles(&self, has_them: bool) -> Result<()> {
-        let member = Value::from(format!("serviceAccount:{}", self.account()));
-        let call = |verb: &str, body: Value| {
-            self.api()?.call(
-                Service::ResourceManager,
-                "POST",
-                &format!("projects/{}:{verb}", self.section.project),
-                &body,
-            )
-        };
-        // Someone else has changed the policy meanwhile, or the new account is not known everywhere yet.
-        let is_passing = |it: &Refusal| it.status == 409 || it.status == 400 && it.message.contains(&self.account());
-        wait_for("the project to take the service account's roles", Duration::from_secs(300), || {
-            // Below version 3, others' conditions would be lost.
-            let mut policy = call("getIamPolicy", json!({"options": {"requestedPolicyVersion": 3}}))?;
-            let bindings = with_member(policy.list("bindings").to_vec(), &member, has_them);
+    fn member(&self) -> Value {
+        format!("serviceAccount:{}", self.account()).into()
+    }
+
+    fn on_policy(&self, verb: &str, body: Value) -> Result<Value> {
+        self.api()?.call(Service::ResourceManager, "POST", &format!("projects/{}:{verb}", self.section.project), &body)
+    }
+
+    fn policy(&self) -> Result<Value> {
+        // Below version 3, others' conditions would be lost.
+        self.on_policy("getIamPolicy", json!({"options": {"requestedPolicyVersion": 3}}))
+    }
+
+    /// Those that kubeplumb has given the account.
+    pub(super) fn granted_roles(&self) -> Result<Option<String>> {
+        let (policy, member) = (self.policy()?, self.member());
+        let own = policy.list("bindings").iter().filter(|it| is_own(it) && it.list("members").contains(&member));
+        Ok(listed(own.map(|binding| binding.text("role"))))
+    }
+
+    fn set_role(&self, role: Option<&str>) -> Result<()> {
+        // Someone else has changed the policy meanwhile, or the new account or role is not known everywhere yet.
+        let is_new = |message: &str| message.contains(&self.account()) || message.contains(&self.role());
+        let is_passing = |it: &Refusal| it.status == 409 || it.status == 400 && is_new(&it.message);
+        wait_for("the project to take the service account's role", Duration::from_secs(300), || {
+            let mut policy = self.policy()?;
+            let bindings = with_member(policy.list("bindings").to_vec(), &self.member(), role);
             if bindings == policy.list("bindings") {
                 return Ok(Some(()));
             }
             policy["bindings"] = bindings.into();
-            Ok(unless(is_passing, call("setIamPolicy", json!({"policy": policy})))?.map(drop))
+            Ok(unless(is_passing, self.on_policy("setIamPolicy", json!({"policy": policy})))?.map(drop))
         })
     }
 }
 
-fn with_member(mut bindings: Vec<Value>, member: &Value, has_roles: bool) -> Vec<Value> {
-    if has_roles {
-        for role in ROLES {
-            let plain = bindings.iter_mut().find(|it| it["role"] == role && it.get("condition").is_none());
-            match plain.and_then(|binding| binding["members"].as_array_mut()) {
-                Some(members) if members.contains(member) => {}
-                Some(members) => members.push(member.clone()),
-                None => bindings.push(json!({"role": role, "members": [member]})),
-            }
+/// Without a role, the member also loses those that the operator has given it.
+fn with_member(mut bindings: Vec<Value>, member: &Value, role: Option<&str>) -> Vec<Value> {
+    let others = bindings.iter_mut().filter(|it| role.is_none_or(|role| is_own(it) && it["role"] != role));
+    others.filter_map(|it| it["members"].as_array_mut()).for_each(|all| all.retain(|it| it != member));
+    bindings.retain(|binding| !binding.list("members").is_empty());
+    if let Some(role) = role {
+        let plain = bindings.iter_mut().find(|it| is_own(it) && it["role"] == role);
+        match plain.and_then(|binding| binding["members"].as_array_mut()) {
+            Some(members) if members.contains(member) => {}
+            Some(members) => members.push(member.clone()),
+            None => bindings.push(json!({"role": role, "members": [member]})),
         }
-    } else {
-        bindings.iter_mut().filter_map(|it| it["members"].as_array_mut()).for_each(|all| all.retain(|it| it != member));
-        bindings.retain(|binding| !binding.list("members").is_empty());
     }
     bindings
 }

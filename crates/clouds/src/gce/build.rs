@@ -88,6 +88,7 @@ impl Google {
         {
             let zone =
                 emptiest(&self.spec.groups[0].order.zones, |zone| taken.iter().filter(|it| **it == zone).count());
+            let zone = infra_spec.placed.get(name).map_or(zone, String::as_str);
             taken.push(zone);
             let (server, query) = self.server(name, zone, template.context("the control plane has no user data")?);
             holdings.refuse_foreign(&server.path())?;

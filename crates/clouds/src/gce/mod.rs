@@ -4,8 +4,10 @@ mod account;
 mod api;
 mod build;
 mod holdings;
+mod inspect;
 mod machines;
 mod resolve;
+mod roles;
 mod shared;
 mod survey;
 mod teardown;
@@ -18,10 +20,11 @@ use serde_json::{Value, json};
 
 use self::api::Api;
 use self::holdings::Holdings;
+pub(crate) use self::inspect::live_machines;
 use self::machines::{spread, starts_in_steps};
 use crate::driver::survivors_if_known;
 use crate::groups::{groups_to_build, is_control_plane};
-use crate::{Comparison, ConfigKey, Driver, Found, InfraSpec, InfraStatus, Instance, Progress};
+use crate::{Comparison, ConfigKey, Driver, Found, InfraSpec, InfraStatus, Inspection, Instance, Progress};
 
 /// Every zone that the cluster has had. Machines stay in one that has left the spec.
 const ZONES: &str = "zones";
@@ -132,7 +135,7 @@ impl Driver for Google {
             }
         }
         let requests = all.into_iter().map(|it| json!({"post": it.collection, "body": it.body}));
-        let account = json!({"email": self.account(), "roles": account::ROLES});
+        let account = json!({"email": self.account(), "role": self.role(), "permissions": self.permissions()});
         Ok(json!({"serviceAccount": account, "requests": Value::from_iter(requests)}))
     }
 
@@ -148,6 +151,14 @@ impl Driver for Google {
         self.comparisons(infra_spec)
     }
 
+    fn inspect(&self) -> Result<Vec<Inspection>> {
+        self.inspections()
+    }
+
+    fn cautions(&self) -> Result<Vec<String>> {
+        self.public_workers()
+    }
+
     fn build(&self, infra_spec: &InfraSpec, progress: Progress) -> Result<()> {
         self.build_all(infra_spec, progress)
     }
@@ -157,7 +168,7 @@ impl Driver for Google {
     }
 
     fn survivors(&self) -> Result<Vec<String>> {
-        if self.makes_machines() { self.left_behind() } else { Ok(survivors_if_known(self.left_behind())) }
+        Ok(survivors_if_known("load balancers and volumes", self.left_behind()))
     }
 
     fn destroy(&self, progress: Progress) -> Result<()> {

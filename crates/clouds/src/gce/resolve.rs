@@ -85,6 +85,12 @@ impl Google {
         site.context("no network")
     }
 
+    pub(super) fn public_workers(&self) -> Result<Vec<String>> {
+        let site = self.section.network.as_ref().map(|name| self.existing(name)).transpose()?;
+        let caution = "workers have public addresses, since no Cloud NAT serves their subnetwork";
+        Ok(Vec::from_iter(site.filter(|site| !site.has_nat).map(|_| caution.into())))
+    }
+
     fn check_type(&self, group: &Group, zone: &str) -> Result<()> {
         let (all, written) = (self.in_zone(zone, "machineTypes"), &group.order.machine_type);
         // A custom type is in no list.

@@ -94,6 +94,12 @@ impl Google {
             wanted: listed(&self.cloud.allow_from),
             found: firewall.and_then(|rule| listed(rule.body.texts("sourceRanges"))),
         }];
+        all.push(Comparison {
+            group: CONTROL_PLANE_GROUP.into(),
+            setting: "serviceAccount.role".into(),
+            wanted: Some(self.role()),
+            found: self.granted_roles()?,
+        });
         for group in &self.spec.groups {
             let wanted = Offer::of(group, &self.image(group), group.order.zones.clone(), infra_spec);
             let template = match holdings.of_group(MANAGERS, &group.name).first() {
@@ -109,7 +115,7 @@ impl Google {
     }
 }
 
-fn instance(held: &Held) -> Instance {
+pub fn instance(held: &Held) -> Instance {
     let interface = &held.body["networkInterfaces"][0];
     Instance {
         name: held.name().into(),

@@ -1,5 +1,7 @@
 //! Ending one machine, or the whole cluster.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
@@ -81,9 +83,11 @@ impl Google {
             }
         }
         let holdings = self.holdings_of(&[INSTANCES])?;
-        let disks =
-            holdings.own.iter().flat_map(|server| server.body.list("disks")).filter(|disk| disk["autoDelete"] != true);
-        lines.extend(disks.map(|disk| format!("disk {}", path(disk.text("source")))));
+        let attached =
+            holdings.own.iter().flat_map(|it| it.body.list("disks")).filter(|disk| disk["autoDelete"] != true);
+        let made = self.disks(&format!("labels.{} eq {}", super::DISK_LABEL, self.spec.name))?;
+        let links = attached.map(|disk| disk.text("source")).chain(made.iter().map(|disk| disk.text("selfLink")));
+        lines.extend(BTreeSet::from_iter(links.map(|link| format!("disk {}", path(link)))));
         Ok(lines)
     }
 }

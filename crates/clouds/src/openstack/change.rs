@@ -151,7 +151,7 @@ pub fn vacant(members: &BTreeMap<String, Vec<String>>, live: &[Instance]) -> BTr
 pub fn check_endpoint(site: &Site, machines: usize) -> Result<()> {
     ensure!(
         site.has_balancer || machines <= 1,
-        "{machines} control-plane machines need a load balancer, and there was no Octavia to make the cluster one; \
+        "{machines} control-plane machines need a load balancer, and the cluster was made without Octavia; \
          set `controlPlane.count` to 1"
     );
     Ok(())
@@ -162,7 +162,8 @@ fn control_plane(make: &Make, infra_spec: &InfraSpec, old: Option<&Pool>, live: 
         of(live, CONTROL_PLANE_GROUP).filter_map(|name| Some((name.to_owned(), old?.make_of(name).clone()))).collect();
     for name in &infra_spec.control_plane {
         let emptiest = make.zones.iter().min_by_key(|zone| kept.values().filter(|it| it.zones.contains(zone)).count());
-        let placed = Make { zones: emptiest.into_iter().cloned().collect(), ..make.clone() };
+        let zone = infra_spec.placed.get(name).or(emptiest);
+        let placed = Make { zones: zone.into_iter().cloned().collect(), is_spread: true, ..make.clone() };
         kept.entry(name.clone()).or_insert(placed);
     }
     let user_data = infra_spec.user_data.get(CONTROL_PLANE_GROUP).or(old.map(|old| &old.user_data));

@@ -13,15 +13,16 @@ use crate::{Comparison, InfraSpec};
 impl Cluster {
     pub fn comparisons(&self, session: &Session, infra_spec: &InfraSpec) -> Result<Vec<Comparison>> {
         let resolved = self.resolve(session)?;
-        let record = self.stack(session)?.map(|stack| stack.layout.record);
-        let record = record.as_ref();
+        let stack = self.stack(session)?;
+        let record = stack.as_ref().map(|stack| &stack.layout.record);
         let mut all = Vec::new();
         let mut add = |key: &str, wanted: Option<String>, found: Option<String>| {
             if wanted.is_some() || found.is_some() {
                 all.push(Comparison { group: String::new(), setting: self.key(key), wanted, found });
             }
         };
-        add("allowFrom", list(&self.allow_from()), record.and_then(|it| list(&it.allow_from)));
+        let allowed = stack.as_ref().map(|stack| super::firewall::allowed_from(session, stack)).transpose()?;
+        add("allowFrom", list(&self.allow_from()), allowed.flatten());
         if matches!(resolved.site.network, Network::Made { .. }) {
             let found = record.and_then(|it| list(&it.dns_nameservers));
             add("dnsNameservers", list(&self.section.dns_nameservers), found);
@@ -63,7 +64,7 @@ impl Cluster {
 }
 
 /// `other` is what it will be compared with.
-fn offer(make: &Make, other: Option<&Make>) -> Offer {
+pub fn offer(make: &Make, other: Option<&Make>) -> Offer {
     Offer {
         machine_type: Some(label(&make.flavor, other.map(|it| &it.flavor))),
         image: Some(label(&make.image, other.map(|it| &it.image))),

@@ -1,13 +1,15 @@
 //! What the cloud controller needs: its configuration, and a credential of the cluster's own.
 
 use anyhow::{Context, Result};
-use serde_json::json;
+use serde_json::{Value, json};
 use ureq::http::Method;
 
-use super::Cluster;
 use super::credentials::application_login;
-use super::session::Service::{Cinder, Keystone, Octavia};
+use super::session::Service::{Cinder, Keystone, Neutron, Octavia};
 use super::session::{Session, accepted, escaped, items, text};
+use super::{Cluster, access_rules};
+use crate::driver::survivors_if_known;
+use crate::volumes::TOPOLOGY;
 use crate::{ConfigKey, Found, Progress};
 
 /// Keys of `Found`. Those that are not named here are keys of the file.
@@ -17,6 +19,10 @@ const ID: &str = "application-credential-id";
 const SECRET: &str = "application-credential-secret";
 /// A credential belongs to the user who made it.
 const USER: &str = "user";
+/// What the credential's access rules allow: `balancers`, `volumes` too, or without rules `all`.
+const REACH: &str = "reach";
+const PROVIDER: &str = "lb-provider";
+const INTERNAL: &str = "internal-lb";
 const SUBNET: &str = "subnet-id";
 const FLOATING: &str = "floating-network-id";
 
@@ -37,6 +43,18 @@ impl Cluster {
             keys.push(FLOATING);
         }
         entries.extend(keys.into_iter().map(|key| ConfigKey::from(found, "LoadBalancer", key)));
+        let mut defaults = Vec::new();
+        if let Some(provider) = found.0.get(PROVIDER) {
+            defaults.push((PROVIDER, provider.as_str()));
+            if provider == "ovn" {
+                // It keeps the client's address, which only a security group of the Service's own lets in.
+                defaults.extend([("lb-method", "SOURCE_IP_PORT"), ("manage-security-groups", "true")]);
+            }
+        }
+        // Without one, a Service that keeps traffic on its pods' nodes is also sent to the others.
+        defaults.push(("create-monitor", "true"));
+        defaults.extend(has(&INTERNAL).then_some((INTERNAL, "true")));
+        entries.extend(defaults.into_iter().map(|(key, it)| ConfigKey::known("LoadBalancer", key, it).by_default()));
         entries
     }
 
@@ -44,6 +62,13 @@ impl Cluster {
         self.check_volume_driver(session)?;
         let existing = self.existing_subnet(session)?;
         let floating = self.external_network(session, existing.as_ref())?;
+        let provider = self.balancer_provider(session)?;
+        // No router leads to a provider network, so a load balancer there can get no floating IP.
+        let is_external = |network: &str| {
+            anyhow::Ok(session.get(Neutron, &format!("/networks/{network}"))?["network"]["router:external"] == true)
+        };
+        let is_internal = existing.as_ref().filter(|_| floating.is_none()).map(|it| is_external(&it.network));
+        let is_internal = is_internal.transpose()? == Some(true);
         let subnet = match existing {
             Some(existing) => Some(existing.subnet.to_string()),
             None if self.has_own_hosts() => None,
@@ -59,13 +84,17 @@ impl Cluster {
             ("cafilecontents", session.authority.as_deref().map(certificates)),
             ("tls-insecure", session.credentials.is_insecure().then(|| "true".into())),
             // Without Octavia the default ends the controller.
-            ("enabled", Some(session.has(Octavia).to_string())),
+            ("enabled", Some(provider.is_some().to_string())),
+            (PROVIDER, provider),
+            (INTERNAL, is_internal.then(|| "true".into())),
+            (TOPOLOGY, self.topology(session, known)?),
             (SUBNET, subnet),
             (FLOATING, floating.map(|id| id.to_string())),
             (PROJECT, known.0.get(PROJECT).cloned()),
         ];
-        if works(session, known)? {
-            values.extend([ID, SECRET, USER].map(|key| (key, known.0.get(key).cloned())));
+        let falls_short = self.has_volume_driver() && known.0.get(REACH).is_some_and(|it| it == "balancers");
+        if !falls_short && works(session, known)? {
+            values.extend([ID, SECRET, USER, REACH].map(|key| (key, known.0.get(key).cloned())));
         }
         Ok(Found(values.into_iter().filter_map(|(key, value)| Some((key.into(), value?))).collect()))
     }
@@ -75,17 +104,32 @@ impl Cluster {
         if found.0.contains_key(SECRET) {
             return Ok(());
         }
+        let has_volumes = self.has_volume_driver();
+        self.make_credential(session, Some(access_rules::rules(has_volumes)), found)?;
+        let is_narrow = access_rules::are_understood(found, has_volumes)?;
+        if !is_narrow {
+            self.make_credential(session, None, found)?;
+        }
+        let narrow = if has_volumes { "volumes" } else { "balancers" };
+        found.0.insert(REACH.into(), if is_narrow { narrow } else { "all" }.into());
+        Ok(())
+    }
+
+    fn make_credential(&self, session: &Session, rules: Option<Value>, found: &mut Found) -> Result<()> {
         // Keystone shows a secret only once.
         self.delete_own_credential(session)?;
         let mut roles: Vec<_> = items(&session.identity["roles"]).map(|role| text(&role["name"])).collect();
         if roles.iter().any(|role| role == "member") {
             roles.retain(|role| !["admin", "manager", "service"].contains(&role.as_str()));
         }
-        let body = json!({"application_credential": {
+        let mut body = json!({"application_credential": {
             "name": self.credential_name(),
             "description": format!("For the cloud controller of the cluster {}", self.spec.name),
             "roles": roles.iter().map(|name| json!({"name": name})).collect::<Vec<_>>(),
         }});
+        if let Some(rules) = rules {
+            body["application_credential"]["access_rules"] = rules;
+        }
         let user = text(&session.identity["user"]["id"]);
         let path = credentials_of(&user);
         let made = accepted(Keystone, &path, &session.send(Keystone, Method::POST, &path, Some(&body))?).context(
@@ -109,23 +153,21 @@ impl Cluster {
     }
 
     /// The controllers mark what they make with the cluster's name.
-    pub fn workloads_resources(&self, session: &Session) -> Result<Vec<String>> {
-        let mut lines = Vec::new();
-        if session.has(Octavia) {
-            let path = format!("/lbaas/loadbalancers?project_id={}", session.project());
+    pub fn workloads_resources(&self, session: &Session) -> Vec<String> {
+        let list = |service, path: &str, key| {
+            if session.has(service) { session.list(service, path, key) } else { Ok(Vec::new()) }
+        };
+        let path = format!("/lbaas/loadbalancers?project_id={}", session.project());
+        let balancers = list(Octavia, &path, "loadbalancers").map(|all| {
             let prefix = format!("kube_service_{}_", self.spec.name);
-            let balancers = session.list(Octavia, &path, "loadbalancers")?;
-            let ours = balancers.iter().filter(|it| text(&it["name"]).starts_with(&prefix));
-            lines.extend(ours.map(|it| format!("load balancer {} ({})", text(&it["name"]), text(&it["id"]))));
-        }
-        if session.has(Cinder) {
-            let volumes = session.list(Cinder, "/volumes/detail", "volumes")?;
-            let ours =
-                volumes.iter().filter(|it| it["metadata"]["cinder.csi.openstack.org/cluster"] == *self.spec.name);
-            lines
-                .extend(ours.map(|it| format!("volume {} ({}), {}Gi", text(&it["name"]), text(&it["id"]), it["size"])));
-        }
-        Ok(lines)
+            let ours = all.iter().filter(|it| text(&it["name"]).starts_with(&prefix));
+            ours.map(|it| format!("load balancer {} ({})", text(&it["name"]), text(&it["id"]))).collect()
+        });
+        let volumes = list(Cinder, "/volumes/detail", "volumes").map(|all| {
+            let ours = all.iter().filter(|it| it["metadata"]["cinder.csi.openstack.org/cluster"] == *self.spec.name);
+            ours.map(|it| format!("volume {} ({}), {}Gi", text(&it["name"]), text(&it["id"]), it["size"])).collect()
+        });
+        [survivors_if_known("load balancers", balancers), survivors_if_known("volumes", volumes)].concat()
     }
 
     fn credential_name(&self) -> String {
@@ -144,6 +186,15 @@ impl Cluster {
         }
         Ok(())
     }
+}
+
+/// For one from before credentials had access rules. The controller is without one until a new one has gone round.
+pub fn broad_credential(known: &Found) -> Option<String> {
+    let id = known.0.get(ID).filter(|_| !known.0.contains_key(REACH))?;
+    Some(format!(
+        "the cluster's credential may delete any server in the project; after `openstack application credential \
+         delete {id}`, `apply` makes a narrower one"
+    ))
 }
 
 /// Asked by logging in, because a colleague's credential is not in the operator's list.

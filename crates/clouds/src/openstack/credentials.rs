@@ -42,6 +42,20 @@ struct File {
 }
 
 impl Credentials {
+    /// The cluster's own, from the keys of a cloud config's `[Global]`.
+    pub fn of_config(keys: BTreeMap<String, String>) -> Self {
+        let rename = |key: String| match &*key {
+            "region" => "region_name".into(),
+            "os-endpoint-type" => "interface".into(),
+            "tls-insecure" => "insecure".into(),
+            other => other.replace('-', "_"),
+        };
+        Self {
+            keys: keys.into_iter().map(|(key, value)| (rename(key), value)).collect(),
+            source: "the cloud config".into(),
+        }
+    }
+
     /// `named` is the spec's choice of an entry.
     pub fn find(named: Option<&str>, environment: &Environment) -> Result<Self> {
         let variables: BTreeMap<_, _> = (environment.iter().filter(|(_, value)| !value.is_empty()))

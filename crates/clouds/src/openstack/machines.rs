@@ -7,11 +7,11 @@ use serde_json::Value;
 
 use super::Cluster;
 use super::change::{Layout, check_endpoint, vacant};
+use super::record::API_PORT;
 use super::server::{GROUP_KEY, NAME_KEY, OWNER_KEY};
 use super::session::Service::{Glance, Nova};
 use super::session::{Session, escaped, items, text};
 use super::stack::Stack;
-use super::template::API_PORT;
 use crate::lookup::Causes;
 use crate::{Endpoint, InfraSpec, InfraStatus, Instance, Progress};
 
@@ -40,6 +40,7 @@ impl Cluster {
             endpoint: address("inside").filter(|_| is_whole).map(|inside| Endpoint { inside, outside }),
             is_unfinished: !stack.is_finished() || stack.layout.lacks_servers(&instances),
             sizes: stack.layout.intended_sizes(),
+            lacks_balancer: !stack.layout.record.site.has_balancer,
             instances,
         })
     }
@@ -100,26 +101,31 @@ impl Cluster {
     }
 
     fn instances(&self, session: &Session, stack: &Stack) -> Result<Vec<Instance>> {
-        let mut servers = session.list(Nova, "/servers/detail", "servers")?;
-        servers.retain(|server| server["metadata"][OWNER_KEY] == *self.owner && is_live(server));
-        let mut instances: Vec<_> = (servers.iter())
-            .map(|server| {
-                let name = text(&server["metadata"][NAME_KEY]);
-                let addresses = server["addresses"].as_object().into_iter().flat_map(|it| it.values()).flat_map(items);
-                let mut fixed = addresses.filter(|address| address["OS-EXT-IPS:type"] == "fixed");
-                let instance = Instance {
-                    group: text(&server["metadata"][GROUP_KEY]),
-                    id: text(&server["id"]),
-                    private: fixed.find_map(|address| address["addr"].as_str()?.parse().ok()),
-                    public: stack.address(&name),
-                    name,
-                };
-                (text(&server["created"]), instance)
-            })
-            .filter(|(_, it)| it.name.starts_with(&crate::name_prefix(&self.spec.name, &it.group)))
-            .collect();
-        instances.sort_by_key(|(created, it)| (created.clone(), it.name.len(), it.name.clone()));
-        Ok(instances.into_iter().map(|(_, instance)| instance).collect())
+        let with_address = |it: Instance| Instance { public: stack.address(&it.name), ..it };
+        Ok(self.servers(session)?.into_iter().map(|(instance, _)| with_address(instance)).collect())
+    }
+
+    /// The oldest first, each as Nova shows it too.
+    pub fn servers(&self, session: &Session) -> Result<Vec<(Instance, Value)>> {
+        let all = session.list(Nova, "/servers/detail", "servers")?.into_iter();
+        let own = all.filter(|server| server["metadata"][OWNER_KEY] == *self.owner && is_live(server));
+        let mut servers = Vec::from_iter(own.map(|server| (instance(&server), server)));
+        servers.retain(|(it, _)| it.name.starts_with(&crate::name_prefix(&self.spec.name, &it.group)));
+        servers.sort_by_key(|(it, server)| (text(&server["created"]), it.name.len(), it.name.clone()));
+        Ok(servers)
+    }
+}
+
+/// Without its public address, which the stack tells.
+pub fn instance(server: &Value) -> Instance {
+    let addresses = server["addresses"].as_object().into_iter().flat_map(|it| it.values()).flat_map(items);
+    let mut fixed = addresses.filter(|address| address["OS-EXT-IPS:type"] == "fixed");
+    Instance {
+        name: text(&server["metadata"][NAME_KEY]),
+        group: text(&server["metadata"][GROUP_KEY]),
+        id: text(&server["id"]),
+        private: fixed.find_map(|address| address["addr"].as_str()?.parse().ok()),
+        public: None,
     }
 }
 

@@ -1,13 +1,17 @@
 //! OpenStack: one Heat stack for each cluster.
 
+mod access_rules;
 mod change;
 mod compare;
 mod controller;
 mod credentials;
+mod firewall;
+mod inspect;
 mod machines;
 mod record;
 mod resolve;
 mod server;
+mod services;
 mod session;
 mod stack;
 mod template;
@@ -22,9 +26,10 @@ use kubeplumb_spec::{Cloud, CloudKind, OpenStack, Provider, Spec};
 use serde_json::Value;
 
 use credentials::Credentials;
+pub(crate) use inspect::live_machines;
 use session::Session;
 
-use crate::{Comparison, ConfigKey, Driver, Found, InfraSpec, InfraStatus, Instance, Progress};
+use crate::{Comparison, ConfigKey, Driver, Found, InfraSpec, InfraStatus, Inspection, Instance, Progress};
 
 /// Panics unless the spec's cloud is OpenStack.
 pub fn driver(spec: &Spec, owner: &str, known: &Found) -> Box<dyn Driver> {
@@ -133,8 +138,19 @@ impl Driver for Cluster {
         self.comparisons(self.session()?, infra_spec)
     }
 
+    fn inspect(&self) -> Result<Vec<Inspection>> {
+        self.inspections(self.session()?)
+    }
+
+    fn cautions(&self) -> Result<Vec<String>> {
+        let known = self.known().clone();
+        let zones = self.zones_that_cinder_lacks(self.session()?, &known)?;
+        Ok(controller::broad_credential(&known).into_iter().chain(zones).collect())
+    }
+
     fn build(&self, infra_spec: &InfraSpec, progress: Progress) -> Result<()> {
-        self.build_machines(self.session()?, infra_spec, progress)
+        self.build_machines(self.session()?, infra_spec, progress)?;
+        self.mend_firewall(self.session()?)
     }
 
     fn remove(&self, instance: &Instance, progress: Progress) -> Result<()> {
@@ -142,7 +158,7 @@ impl Driver for Cluster {
     }
 
     fn survivors(&self) -> Result<Vec<String>> {
-        self.workloads_resources(self.session()?)
+        Ok(self.workloads_resources(self.session()?))
     }
 
     fn destroy(&self, progress: Progress) -> Result<()> {

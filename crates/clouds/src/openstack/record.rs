@@ -3,10 +3,11 @@
 //! Heat resizes, rebuilds or replaces a server whose properties change. So each server's `Make` is kept for as long
 //! as it lives, and an edit reaches only the servers that come after it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+pub const API_PORT: u16 = 6443;
 pub const FILE: &str = "kubeplumb-1.json";
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -32,6 +33,9 @@ pub struct Site {
     /// Otherwise the API's address is a port, which the one control-plane machine holds.
     pub has_balancer: bool,
     pub balancer_provider: Option<String>,
+    /// The balancer asks for `/readyz`. Heat cannot change a monitor's type, since a pool takes only one.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub checks_readiness: bool,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -39,6 +43,27 @@ pub struct Site {
 pub enum Network {
     Made { cidr: String },
     Existing { network: String, subnet: String, cidr: String },
+}
+
+impl Site {
+    /// OVN has one algorithm and no list of sources. It keeps the client's address, so the firewall decides.
+    pub fn has_ovn(&self) -> bool {
+        self.balancer_provider.as_deref() == Some("ovn")
+    }
+}
+
+impl Record {
+    /// Who may reach the API. Octavia's load balancers connect from addresses of their own on the subnet.
+    pub fn api_sources(&self) -> BTreeSet<&str> {
+        let subnet = self.site.has_balancer.then(|| self.site.network.cidr());
+        self.allow_from.iter().map(String::as_str).chain(subnet).collect()
+    }
+
+    /// The control plane's rules, as ports and ranges.
+    pub fn openings(&self) -> Vec<(u16, &str)> {
+        let ssh = self.allow_from.iter().map(|from| (22, from.as_str()));
+        ssh.chain(self.api_sources().into_iter().map(|from| (API_PORT, from))).collect()
+    }
 }
 
 impl Network {
@@ -71,6 +96,9 @@ pub struct Make {
     pub has_volume_zones: bool,
     pub root_gib: Option<u64>,
     pub data_gib: Option<u64>,
+    /// It is in the server group that keeps the control plane on different hypervisors.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_spread: bool,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]

@@ -8,8 +8,9 @@ use serde_json::Value;
 
 use super::Cluster;
 use super::record::{Make, Named, Network, Site};
-use super::session::Service::{Cinder, Glance, Neutron, Nova, Octavia};
-use super::session::{Session, escaped, items, text};
+use super::services::zones;
+use super::session::Service::{Cinder, Glance, Neutron, Nova};
+use super::session::{Session, escaped, text};
 use crate::groups::keep_apart;
 use crate::lookup::{Candidate, Causes, Id, kinds, one, only};
 
@@ -40,6 +41,7 @@ impl Cluster {
         }
         causes.keep(self.check_keypair(session));
         causes.keep(self.check_volume_driver(session));
+        let balancer_provider = causes.keep(self.balancer_provider(session)).flatten();
         let choices = Choices::read(session)?;
         let makes = (self.spec.groups.iter())
             .filter_map(|group| Some((group.name.clone(), self.make(session, &choices, group, &mut causes)?)))
@@ -52,8 +54,9 @@ impl Cluster {
         let site = Site {
             network,
             external_network: external.flatten().map(|id| id.to_string()),
-            has_balancer: session.has(Octavia),
-            balancer_provider: self.cloud_setting("LoadBalancer", "lb-provider"),
+            has_balancer: balancer_provider.is_some(),
+            checks_readiness: balancer_provider.as_ref().is_some_and(|provider| provider != "ovn"),
+            balancer_provider,
         };
         Ok(Resolved { site, makes })
     }
@@ -88,16 +91,6 @@ impl Cluster {
         Ok(Some(id).filter(|id| !holds_nodes(id.as_str())))
     }
 
-    pub fn check_volume_driver(&self, session: &Session) -> Result<()> {
-        let key = self.key("volumeDriver");
-        ensure!(
-            self.cloud.has_volume_driver != Some(true) || session.has(Cinder),
-            "`{key}`: {} has no Cinder; remove it",
-            session.region
-        );
-        Ok(())
-    }
-
     fn check_keypair(&self, session: &Session) -> Result<()> {
         let Some(written) = &self.section.keypair else { return Ok(()) };
         let listed = session.list(Nova, "/os-keypairs", "keypairs")?;
@@ -130,6 +123,7 @@ impl Cluster {
             has_volume_zones,
             root_gib: order.root_gib,
             data_gib: order.data_gib,
+            is_spread: false,
         })
     }
 }
@@ -143,14 +137,10 @@ struct Choices {
 
 impl Choices {
     fn read(session: &Session) -> Result<Self> {
-        let zones = |service| -> Result<_> {
-            let answer = session.get(service, "/os-availability-zone")?;
-            Ok(items(&answer["availabilityZoneInfo"]).map(|zone| text(&zone["zoneName"])).collect())
-        };
         Ok(Self {
             flavors: session.list(Nova, "/flavors/detail", "flavors")?,
-            zones: zones(Nova)?,
-            volume_zones: if session.has(Cinder) { zones(Cinder)? } else { Vec::new() },
+            zones: zones(session, Nova)?,
+            volume_zones: if session.has(Cinder) { zones(session, Cinder)? } else { Vec::new() },
         })
     }
 }

@@ -8,6 +8,9 @@ use crate::name_prefix;
 pub const VERSION: &str = "2018-08-31";
 const VERSION_THAT_OMITS: &str = "2021-04-16";
 
+/// The resource that keeps the control plane's servers apart.
+pub const SERVER_GROUP: &str = "apart";
+
 /// Keys of a server's metadata. Its name in Nova is anyone's to change.
 pub const OWNER_KEY: &str = "kubeplumb-owner";
 pub const GROUP_KEY: &str = "kubeplumb-group";
@@ -39,6 +42,7 @@ impl Server<'_> {
             "block_device_mapping_v2": root.into_iter().chain(data).collect::<Vec<_>>(),
             "key_name": make.keypair,
             "availability_zone": zone(make),
+            "scheduler_hints": make.is_spread.then(|| json!({"group": {"get_resource": SERVER_GROUP}})),
             "networks": [{"port": self.port}],
             "metadata": {OWNER_KEY: self.record.owner, GROUP_KEY: self.group, NAME_KEY: self.name},
             "user_data": self.pool.user_data,

@@ -57,6 +57,7 @@ pub struct Session {
 impl Session {
     pub fn open(credentials: Credentials, region: Option<&str>) -> Result<Self> {
         let authority = credentials.get(&["cacert"]).map(fs_err::read_to_string).transpose()?;
+        let authority = authority.or(credentials.get(&["cafilecontents"]).map(String::from));
         let mut session = Self {
             http: Http::with_tls(tls(&credentials, authority.as_deref())?),
             auth_url: Service::Keystone.versioned(credentials.need("auth_url")?),
@@ -90,6 +91,10 @@ impl Session {
 
     pub fn has(&self, service: Service) -> bool {
         self.url(service).is_ok()
+    }
+
+    pub fn has_type(&self, kind: &str) -> bool {
+        items(&self.identity["catalog"]).any(|entry| entry["type"] == kind)
     }
 
     /// Keystone's answer to any login.

@@ -54,6 +54,11 @@ impl Stack {
         self.output(key)?.parse().ok()
     }
 
+    pub fn id_of(&self, session: &Session, resource: &str) -> Result<Option<String>> {
+        let found = session.get_if_there(Heat, &format!("{}/resources/{resource}", self.path))?;
+        Ok(found.map(|it| text(&it["resource"]["physical_resource_id"])).filter(|id| !id.is_empty()))
+    }
+
     pub fn contents(&self, session: &Session) -> Result<Contents> {
         let resources = session.list(Heat, &format!("{}/resources?nested_depth=2", self.path), "resources")?;
         let mut members = BTreeMap::<_, Vec<_>>::new();

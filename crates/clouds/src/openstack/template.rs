@@ -6,10 +6,9 @@ use kubeplumb_spec::CONTROL_PLANE_GROUP;
 use serde_json::{Value, json};
 
 use super::change::Layout;
-use super::record::{self, Network, Pool, Record};
-use super::server::{self, Server, VERSION, resource};
+use super::record::{self, API_PORT, Network, Pool, Record};
+use super::server::{self, SERVER_GROUP, Server, VERSION, resource};
 
-pub const API_PORT: u16 = 6443;
 const GROUP_PREFIX: &str = "group_";
 
 pub fn count_parameter(group: &str) -> String {
@@ -97,7 +96,7 @@ impl Template<'_> {
     }
 
     fn add_firewall(&mut self) {
-        let Record { cluster, site, allow_from, node_ports, .. } = self.record;
+        let Record { cluster, site, node_ports, .. } = self.record;
         let rule = |protocol, (min, max), from: &str| json!({"protocol": protocol, "port_range_min": min, "port_range_max": max, "remote_ip_prefix": from});
         // Octavia's load balancers connect from addresses of their own on the subnet.
         let subnet = site.network.cidr();
@@ -107,19 +106,9 @@ impl Template<'_> {
             rule("udp", *node_ports, subnet),
         ];
         self.add("nodes", "OS::Neutron::SecurityGroup", json!({"name": format!("{cluster}-nodes"), "rules": rules}));
-        let ssh = allow_from.iter().map(|from| rule("tcp", (22, 22), from));
-        let api = self.api_sources(site.has_balancer).into_iter().map(|from| rule("tcp", (API_PORT, API_PORT), from));
-        let group = json!({"name": format!("{cluster}-control-plane"), "rules": ssh.chain(api).collect::<Vec<_>>()});
+        let rules = self.record.openings().into_iter().map(|(port, from)| rule("tcp", (port, port), from));
+        let group = json!({"name": format!("{cluster}-control-plane"), "rules": Value::from_iter(rules)});
         self.add("control_plane", "OS::Neutron::SecurityGroup", group);
-    }
-
-    fn api_sources(&self, with_subnet: bool) -> Vec<&str> {
-        let subnet = self.record.site.network.cidr();
-        let mut sources: Vec<_> = self.record.allow_from.iter().map(String::as_str).collect();
-        if with_subnet && !sources.contains(&subnet) {
-            sources.push(subnet);
-        }
-        sources
     }
 
     fn add_endpoint(&mut self) {
@@ -143,16 +132,18 @@ impl Template<'_> {
         let balancer = self.add_routed("api", "OS::Octavia::LoadBalancer", balancer);
         let mut listener =
             json!({"name": name, "loadbalancer": balancer, "protocol": "TCP", "protocol_port": API_PORT});
-        // OVN has one algorithm and no list of sources. It keeps the client's address, so the firewall decides.
-        let is_ovn = site.balancer_provider.as_deref() == Some("ovn");
+        let is_ovn = site.has_ovn();
         if !is_ovn {
-            listener["allowed_cidrs"] = json!(self.api_sources(true));
+            listener["allowed_cidrs"] = json!(self.record.api_sources());
         }
         let listener = self.add("api_listener", "OS::Octavia::Listener", listener);
         let algorithm = if is_ovn { "SOURCE_IP_PORT" } else { "ROUND_ROBIN" };
         let pool = json!({"name": name, "listener": listener, "protocol": "TCP", "lb_algorithm": algorithm});
         let pool = self.add("api_pool", "OS::Octavia::Pool", pool);
-        let monitor = json!({"pool": pool, "type": "TCP", "delay": 5, "timeout": 3, "max_retries": 2});
+        let mut monitor = json!({"pool": pool, "type": "TCP", "delay": 5, "timeout": 3, "max_retries": 2});
+        if site.checks_readiness {
+            (monitor["type"], monitor["url_path"]) = ("HTTPS".into(), "/readyz".into());
+        }
         self.add("api_monitor", "OS::Octavia::HealthMonitor", monitor);
     }
 
@@ -170,6 +161,11 @@ impl Template<'_> {
 
     fn add_control_plane(&mut self) {
         let record = self.record;
+        if record.control_plane.kept.values().any(|make| make.is_spread) {
+            let group =
+                json!({"name": format!("{}-control-plane", record.cluster), "policies": ["soft-anti-affinity"]});
+            self.add(SERVER_GROUP, "OS::Nova::ServerGroup", group);
+        }
         for (name, make) in &record.control_plane.kept {
             let part = |part: &str| format!("{name}_{part}");
             let (port, public) = if record.site.has_balancer {

@@ -10,6 +10,7 @@ use super::change::Layout;
 use super::credentials::{Credentials, Environment};
 use super::record::{self, Make, Named, Network, Record, Site};
 use super::resolve::Resolved;
+use super::services::{check_cinders_type, choose_provider};
 use super::{Cluster, template};
 use crate::{Comparison, Found, InfraSpec, Instance};
 
@@ -116,12 +117,16 @@ fn layout(flavor: &str, text: &str, now: Option<&Layout>, live: &[Instance]) -> 
         has_volume_zones: false,
         root_gib: None,
         data_gib: None,
+        is_spread: false,
     };
     let network = Network::Made { cidr: "10.0.0.0/16".into() };
-    let site = Site { network, external_network: Some("public".into()), has_balancer: false, balancer_provider: None };
+    let external_network = Some("public".into());
+    let site =
+        Site { network, external_network, has_balancer: false, balancer_provider: None, checks_readiness: false };
     let makes = spec.groups.iter().map(|group| (group.name.clone(), make.clone())).collect();
     let user_data = spec.groups.iter().map(|group| (group.name.clone(), text.to_owned())).collect();
-    let infra_spec = InfraSpec { control_plane: vec!["shop-control-plane-1".into()], user_data };
+    let infra_spec =
+        InfraSpec { control_plane: vec!["shop-control-plane-1".into()], user_data, ..InfraSpec::default() };
     Cluster::new(&spec, "owner", &Found::default()).next(Resolved { site, makes }, &infra_spec, now, live).unwrap()
 }
 
@@ -206,4 +211,52 @@ fn a_stacks_record_of_format_1_opens_whole() {
     let record: Record = serde_json::from_str(sample).unwrap();
     assert_eq!(record.workers["pool"].make_of("demo-pool-0").flavor.name, "m1.small");
     assert_eq!(serde_json::to_string(&record).unwrap(), sample);
+}
+
+#[test]
+fn only_a_new_control_plane_machine_joins_the_server_group() {
+    let hints = |layout: &Layout| {
+        let mut request = template::request(layout, &BTreeMap::new());
+        request["template"]["resources"]["shop-control-plane-1"]["properties"]["scheduler_hints"].take()
+    };
+    let (mut now, live) = scaled_up();
+    assert_eq!(hints(&now), json!({"group": {"get_resource": "apart"}}));
+    now.record.control_plane.kept.values_mut().for_each(|make| make.is_spread = false);
+    assert_eq!(hints(&layout("small", "true", Some(&now), &live)), Value::Null);
+}
+
+#[test]
+fn octavias_provider_is_one_that_it_has() {
+    let choose = |asked: Option<&str>, offered: &[&str]| {
+        let offered = Vec::from_iter(offered.iter().map(|it| it.to_string()));
+        choose_provider(asked.map(String::from), &offered).unwrap_or_else(|error| error.to_string())
+    };
+    assert_eq!(choose(None, &["ovn", "amphora"]), "amphora");
+    assert_eq!(choose(None, &["f5", "ovn"]), "ovn");
+    assert_eq!(choose(Some("ovn"), &["ovn", "amphora"]), "ovn");
+    assert!(choose(Some("amphora"), &["ovn"]).ends_with("one of Octavia's: ovn"));
+}
+
+#[test]
+fn ovn_gets_what_it_accepts_in_the_stack_and_in_the_config() {
+    let mut layout = layout("small", "true", None, &[]);
+    (layout.record.site.has_balancer, layout.record.site.balancer_provider) = (true, Some("ovn".into()));
+    let resources = &template::request(&layout, &BTreeMap::new())["template"]["resources"];
+    assert_eq!(resources["api"]["properties"]["provider"], "ovn");
+    assert_eq!(resources["api_pool"]["properties"]["lb_algorithm"], "SOURCE_IP_PORT");
+    assert_eq!(resources["api_listener"]["properties"].get("allowed_cidrs"), None);
+
+    let text = "{apiVersion: kubeplumb/v1, kind: Cluster, name: c, kubernetes: '1.34', provider: {openstack: {}}, \
+        defaults: {machine: {type: t, image: i}}}";
+    let spec = kubeplumb_spec::parse("", text, Path::new(".")).spec.unwrap();
+    let found = Found([("lb-provider".into(), "ovn".into())].into());
+    let entries = Cluster::new(&spec, "owner", &found).entries(&found);
+    let value = |key: &str| entries.iter().find(|it| it.key == key).and_then(|it| it.value.clone()).unwrap();
+    assert_eq!(["lb-provider", "lb-method", "manage-security-groups"].map(value), ["ovn", "SOURCE_IP_PORT", "true"]);
+}
+
+#[test]
+fn cinder_csi_for_1_33_needs_the_old_service_type() {
+    assert!(check_cinders_type(33, false).unwrap_err().to_string().contains("`volumev3`"));
+    assert!(check_cinders_type(33, true).is_ok() && check_cinders_type(34, false).is_ok());
 }

@@ -32,6 +32,7 @@ fn tag<'a>(resource: &'a Value, key: &str) -> Option<&'a str> {
     resource["Tags"].as_array()?.iter().find(|tag| tag["Key"] == key)?["Value"].as_str()
 }
 
+#[track_caller]
 fn all(list: &Value) -> &[Value] {
     list.as_array().unwrap()
 }
@@ -41,6 +42,7 @@ pub fn machines_are_fenced_and_tagged(rig: &Rig) {
     let mut cluster = rig.cluster(1, json!({"web": web}));
     cluster.provider()["allowFrom"] = "198.51.100.0/24".into();
     cluster.build().unwrap();
+    assert_eq!(cluster.members("web")[0].public, None);
     let cluster_tag = format!("kubernetes.io/cluster/{}", cluster.name);
     for (group, open) in [("control-plane", json!([[22, "198.51.100.0/24"]])), ("web", json!([]))] {
         let server = describe(rig, &cluster, group);
@@ -66,6 +68,43 @@ pub fn machines_are_fenced_and_tagged(rig: &Rig) {
     cluster.build().unwrap();
     assert_eq!(cluster.members("web").len(), 1);
     cluster.destroy().unwrap();
+}
+
+pub fn workers_are_private_unless_the_cluster_has_or_asks_for_public_ones(rig: &Rig) {
+    let before = rig.server.inventory();
+    let mut cluster = rig.cluster(1, json!({"web": {"count": 1}}));
+    assert_eq!(cluster.driver().cautions().unwrap(), [""; 0]);
+    cluster.provider()["workerSubnets"] = "public".into();
+    cluster.build().unwrap();
+    cluster.provider().as_object_mut().unwrap().remove("workerSubnets");
+    cluster.is_settled();
+    assert!(cluster.driver().cautions().unwrap()[0].contains("workerSubnets: private"));
+    let public = cluster.members("web").remove(0);
+    assert!(public.public.is_some());
+
+    // The controller opens node ports in the workers' group, which 0.2.0 gave the control plane too.
+    let firewalls = |group| describe(rig, &cluster, group)["SecurityGroups"].clone();
+    let (own, workers) = (firewalls("control-plane"), firewalls("web")[0].clone());
+    assert!(!all(&own).contains(&workers));
+    let server = &cluster.members("control-plane")[0].id;
+    ec2(rig, "modify_instance_attribute", json!({"InstanceId": server, "Groups": [workers["GroupId"]]}));
+    assert!(cluster.survey().is_unfinished);
+
+    cluster.provider()["workerSubnets"] = "private".into();
+    assert_eq!(cluster.differences(), [" provider.aws.workerSubnets"]);
+    assert_eq!(cluster.outdated(), ["web provider.aws.workerSubnets"]);
+    cluster.build().unwrap();
+    cluster.remove(&public);
+    cluster.build().unwrap();
+    cluster.is_settled();
+    assert_eq!(describe(rig, &cluster, "control-plane")["SecurityGroups"], own);
+    assert_eq!((cluster.members("web")[0].public, cluster.outdated()), (None, vec![]));
+    let subnet = json!([{"Name": "association.subnet-id", "Values": [describe(rig, &cluster, "web")["SubnetId"]]}]);
+    let routes = &ec2(rig, "describe_route_tables", json!({"Filters": subnet}))["RouteTables"][0]["Routes"];
+    let way_out = all(routes).iter().find(|route| route["DestinationCidrBlock"] == "0.0.0.0/0").unwrap();
+    assert!(way_out["NatGatewayId"].is_string(), "{way_out}");
+    cluster.destroy().unwrap();
+    assert_eq!(rig.server.inventory(), before);
 }
 
 pub fn an_existing_network_is_used_and_kept(rig: &Rig) {

@@ -2,10 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use kubeplumb_clouds::InfraStatus;
+use kubeplumb_clouds::{InfraStatus, control_plane_name, members};
+use kubeplumb_protocol::cloud::{Member, Platform};
 use serde_json::json;
 
 use crate::cluster::{Rig, refused};
+use crate::stand_ins::Reported;
 
 pub fn a_cluster_is_built_as_asked_and_leaves_nothing(rig: &Rig) {
     let before = rig.server.inventory();
@@ -25,6 +27,9 @@ pub fn a_cluster_is_built_as_asked_and_leaves_nothing(rig: &Rig) {
 
     cluster.build().unwrap();
     cluster.is_settled();
+    assert_eq!(cluster.outdated(), [""; 0]);
+    let inspected = cluster.driver().inspect().unwrap();
+    assert_eq!(inspected.iter().flat_map(|it| &it.settings).filter(|it| it.setting == "machine.dataVolume").count(), 4);
     let (status, machines) = (cluster.survey(), cluster.machines());
     assert_eq!(status.endpoint, Some(endpoint));
     assert_eq!(status.sizes, [("web".into(), 4), ("web-2".into(), 0)].into());
@@ -71,6 +76,10 @@ pub fn an_edit_changes_only_what_new_machines_get(rig: &Rig) {
     cluster.build().unwrap();
     cluster.is_settled();
     assert_eq!((cluster.machines(), cluster.survey().endpoint), (machines.clone(), endpoint));
+    let outdated = cluster.outdated();
+    for (setting, machines) in [("type", 3), ("image", 3), ("rootVolume", 3), ("zones", 2)] {
+        assert_eq!(outdated.iter().filter(|it| it.ends_with(setting)).count(), machines, "{outdated:?}");
+    }
 
     rig.server.scale(&cluster.name, "web", 3);
     cluster.spec["controlPlane"]["count"] = 3.into();
@@ -78,6 +87,7 @@ pub fn an_edit_changes_only_what_new_machines_get(rig: &Rig) {
     let now = cluster.machines();
     assert_eq!((now.len(), &now[..3]), (6, &machines[..]));
     assert!(now[3..].iter().all(|it| it.user_data.ends_with("true\n") && it.zone != zones[0]));
+    assert_eq!(cluster.outdated(), outdated);
     cluster.destroy().unwrap();
     assert_eq!(rig.server.inventory(), before);
 }
@@ -109,6 +119,55 @@ pub fn sizes_only_grow_and_one_machine_can_be_removed(rig: &Rig) {
     cluster.build().unwrap();
     cluster.is_settled();
     assert_eq!(sizes(&cluster), [3]);
+    cluster.destroy().unwrap();
+}
+
+pub fn a_successor_goes_where_it_is_placed(rig: &Rig) {
+    let mut cluster = rig.cluster(1, json!({}));
+    cluster.build().unwrap();
+    cluster.placed.insert(control_plane_name(&cluster.name, 2), cluster.machines().remove(0).zone);
+    cluster.spec["controlPlane"]["count"] = 3.into();
+    cluster.build().unwrap();
+    let zones = Vec::from_iter(cluster.machines().into_iter().map(|it| it.zone));
+    assert!(zones[0] == zones[1] && zones[0] != zones[2], "{zones:?}");
+    cluster.destroy().unwrap();
+}
+
+pub fn only_live_machines_of_the_cluster_are_members(rig: &Rig) {
+    let cluster = rig.cluster(1, json!({"web": {"count": 2}}));
+    cluster.build().unwrap();
+    let platform = if rig.provider.get("aws").is_some() {
+        Platform::Aws
+    } else {
+        Platform::Gce { project: "example-project".into() }
+    };
+    let id = |it: &Reported| match platform {
+        Platform::Aws => format!("aws:///{}/{}", it.zone, it.instance_id),
+        _ => format!("gce://example-project/{}/{}", it.zone, it.name),
+    };
+    let [_, live, lost] = &cluster.machines()[..] else { panic!() };
+    rig.server.lose(&lost.name);
+    let asked = [id(live), id(lost), "x".into(), id(live) + "/../x", id(live).replace(&live.zone, "x")];
+    let ask = |name: &str| members(&platform, name, "[Global]\nRegion = us-east-1\n", &asked).unwrap();
+    let member = Member { name: live.name.clone(), group: "web".into(), address: live.private };
+    assert_eq!((ask(&cluster.name), ask("another")), ([(id(live), member)].into(), [].into()));
+    cluster.destroy().unwrap();
+}
+
+/// Those of `plan`.
+pub fn requests_grow_with_pages_and_not_with_machines(rig: &Rig) {
+    let mut cluster = rig.cluster(1, json!({"web": {"count": 1}}));
+    let [few, many] = [1, 9].map(|count| {
+        rig.server.set_faults(json!({"page": 500}));
+        cluster.spec["nodeGroups"]["web"]["count"] = count.into();
+        cluster.build().unwrap();
+        rig.server.set_faults(json!({"page": 500}));
+        let driver = cluster.driver();
+        driver.check().and(driver.survey()).and(driver.compare(&cluster.infra_spec())).and(driver.cautions()).unwrap();
+        assert_eq!(driver.inspect().unwrap().len(), count + 1);
+        rig.server.control("requests", json!([])).as_u64().unwrap()
+    });
+    assert_eq!(few, many);
     cluster.destroy().unwrap();
 }
 

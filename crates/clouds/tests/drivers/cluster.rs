@@ -1,5 +1,6 @@
 //! A spec that a test can edit, and the calls that `apply` would make for it.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::atomic::{AtomicU32, Ordering};
 
@@ -31,6 +32,7 @@ pub struct Cluster<'a> {
     pub known: Found,
     /// Ends each group's script.
     pub script: String,
+    pub placed: BTreeMap<String, String>,
 }
 
 impl Rig {
@@ -43,7 +45,7 @@ impl Rig {
             "controlPlane": {"count": control_plane}, "nodeGroups": groups,
         });
         let script = "echo '${AWS::Region} {{resolve:ssm:x}} \"é\" <&> %2B+'\n".into();
-        Cluster { rig: self, name, spec, owner: "0a1b2c", known: Found::default(), script }
+        Cluster { rig: self, name, spec, owner: "0a1b2c", known: Found::default(), script, placed: BTreeMap::new() }
     }
 }
 
@@ -67,6 +69,7 @@ impl Cluster<'_> {
         InfraSpec {
             control_plane: (1..=groups[0].count).map(|number| control_plane_name(&self.name, number)).collect(),
             user_data: groups.iter().map(|group| (group.name.clone(), script(&group.name))).collect(),
+            placed: self.placed.clone(),
         }
     }
 
@@ -94,6 +97,12 @@ impl Cluster<'_> {
     pub fn differences(&self) -> Vec<String> {
         let all = self.driver().compare(&self.infra_spec()).unwrap().into_iter();
         all.filter(|it| it.wanted != it.found).map(|it| format!("{} {}", it.group, it.setting)).collect()
+    }
+
+    /// Each is `GROUP SETTING`, once for each machine.
+    pub fn outdated(&self) -> Vec<String> {
+        let all = self.driver().inspect().unwrap();
+        all.iter().flat_map(|it| it.differences()).map(|it| format!("{} {}", it.group, it.setting)).collect()
     }
 
     /// What the stand-in itself says.

@@ -52,6 +52,28 @@ pub fn machines_are_fenced_and_described(rig: &Rig) {
     cluster.destroy().unwrap();
 }
 
+pub fn the_control_plane_gets_only_its_custom_role(rig: &Rig) {
+    let mut cluster = rig.cluster(1, json!({}));
+    cluster.build().unwrap();
+    let account = read(rig, &cluster, "zones/us-central1-a/instances", "")["serviceAccounts"][0]["email"].take();
+    let member = format!("serviceAccount:{}", account.as_str().unwrap());
+    let rights = || serde_json::from_value::<Vec<String>>(rig.server.control("rights", json!([member]))).unwrap();
+    let has = |start: &str| rights().iter().any(|right| right.starts_with(start));
+    assert!(has("compute.targetPools.create") && has("compute.disks.create"));
+    assert!(!has("roles/") && !has("compute.instanceTemplates") && !has("compute.instances.setMetadata"));
+
+    // The first is from 0.2.0, and the second the operator's own.
+    for role in ["roles/compute.securityAdmin", "roles/artifactregistry.reader"] {
+        rig.server.control("grant", json!([member, role]));
+    }
+    assert_eq!(cluster.differences(), ["control-plane serviceAccount.role"]);
+    cluster.provider()["volumeDriver"] = "none".into();
+    cluster.build().unwrap();
+    cluster.is_settled();
+    assert!(!has("roles/compute") && !has("compute.disks") && has("roles/artifactregistry"));
+    cluster.destroy().unwrap();
+}
+
 pub fn a_lost_zone_does_not_reset_an_autoscaled_size(rig: &Rig) {
     let cluster = rig.cluster(1, json!({"web": {"count": 3, "autoscale": {"min": 1, "max": 6}}}));
     cluster.build().unwrap();
@@ -116,6 +138,10 @@ pub fn what_others_made_is_listed_and_kept(rig: &Rig) {
     });
     rig.server.control("write", json!(["global/firewalls", rule]));
     assert_eq!(cluster.driver().survivors().unwrap(), ["load balancer a1 of the Service shop/web"]);
+    let disks = "zones/us-central1-a/disks";
+    rig.server.control("write", json!([disks, {"name": "pvc-1", "labels": {"kubeplumb-cluster": cluster.name}}]));
+    assert_eq!(cluster.driver().survivors().unwrap()[1], format!("disk projects/example-project/{disks}/pvc-1"));
+    rig.server.control("erase", json!([format!("{disks}/pvc-1")]));
     refused(cluster.destroy(), &["k8s-fw-a1"]);
     assert_eq!(cluster.machines().len(), 1);
     rig.server.control("erase", json!(["global/firewalls/k8s-fw-a1"]));

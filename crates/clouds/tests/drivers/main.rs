@@ -36,6 +36,9 @@ fn main() -> ExitCode {
         both::a_cluster_is_built_as_asked_and_leaves_nothing,
         both::an_edit_changes_only_what_new_machines_get,
         both::sizes_only_grow_and_one_machine_can_be_removed,
+        both::a_successor_goes_where_it_is_placed,
+        both::only_live_machines_of_the_cluster_are_members,
+        both::requests_grow_with_pages_and_not_with_machines,
         both::a_lost_server_is_made_again,
         both::throttling_and_expired_credentials_are_ridden_out,
         both::a_failure_gives_its_reason_and_can_be_mended,
@@ -45,6 +48,7 @@ fn main() -> ExitCode {
     ];
     let on_aws = named![
         aws::machines_are_fenced_and_tagged,
+        aws::workers_are_private_unless_the_cluster_has_or_asks_for_public_ones,
         aws::an_existing_network_is_used_and_kept,
         aws::what_workloads_made_is_listed_and_kept,
         aws::credentials_of_another_account_are_refused,
@@ -52,6 +56,7 @@ fn main() -> ExitCode {
     ];
     let on_gce = named![
         gce::machines_are_fenced_and_described,
+        gce::the_control_plane_gets_only_its_custom_role,
         gce::a_lost_zone_does_not_reset_an_autoscaled_size,
         gce::two_clusters_share_an_existing_network_and_leave_it_as_it_was,
         gce::what_others_made_is_listed_and_kept,

@@ -1,7 +1,8 @@
+use kubeplumb_protocol::cloud::Platform;
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 
-use crate::stand_ins::openstack::{CINDER, KEYSTONE, KEYSTONE_TLS, NEUTRON, OpenStack, PASSWORD, text};
+use crate::stand_ins::openstack::{CINDER, KEYSTONE, KEYSTONE_TLS, NEUTRON, NOVA, OpenStack, PASSWORD, User, text};
 use crate::support::{Cluster, assert_refused};
 
 /// A secure.yaml with more entries.
@@ -17,6 +18,7 @@ pub fn write_logins(cloud: &OpenStack) -> NamedTempFile {
         ("token", json!({"token": cloud.demo.token, "project_id": cloud.demo.project})),
         ("other", json!({"username": "demo", "password": PASSWORD, "project_name": "other"})),
         ("fleeting", json!({"username": "fleeting", "password": PASSWORD, "project_name": "demo"})),
+        ("unbalanced", json!({"username": "unbalanced", "password": PASSWORD, "project_name": "demo"})),
         ("wrong", json!({"username": "demo", "password": "mistyped", "project_name": "demo"})),
     ];
     let mut clouds = json!({});
@@ -52,6 +54,10 @@ pub fn existing_machines_get_a_credential_of_their_own(cloud: &OpenStack) {
     assert_eq!(config["floating-network-id"], Some(text(&public["id"])));
     let known = ["enabled", "auth-url", "region"].map(|key| config[key].clone().unwrap());
     assert_eq!(known, ["false", KEYSTONE, "RegionOne"]);
+
+    // Nova has az1 and az2, and Cinder only the first.
+    let add_ons = json!(kubeplumb_clouds::add_ons(&cluster.parsed(), &cluster.found, "config")).to_string();
+    assert_eq!(add_ons.matches("--with-topology=false").count(), 2);
 
     // The first one's secret is lost.
     let lost = cluster.driver().complete().unwrap();
@@ -97,11 +103,7 @@ pub fn other_logins_work_or_say_why_not(cloud: &OpenStack) {
 }
 
 pub fn a_colleague_keeps_the_credential_and_outlives_a_token(cloud: &OpenStack) {
-    let user = json!({"user": {"name": "fleeting", "password": PASSWORD}});
-    let id = text(&cloud.admin.send("POST", &format!("{KEYSTONE}/users"), user.clone()).unwrap()["user"]["id"]);
-    let member = text(&cloud.admin.list(&format!("{KEYSTONE}/roles?name=member"), "roles")[0]["id"]);
-    let grant = format!("{KEYSTONE}/projects/{}/users/{id}/roles/{member}", cloud.demo.project);
-    cloud.admin.send("PUT", &grant, json!({})).unwrap();
+    let id = add_member(cloud, "fleeting");
     let mut cluster = Cluster::new(cloud, "shared");
     cluster.found = cluster.driver().complete().unwrap();
     let mut colleague = cluster.clone();
@@ -110,11 +112,66 @@ pub fn a_colleague_keeps_the_credential_and_outlives_a_token(cloud: &OpenStack) 
     assert_eq!(driver.complete().unwrap(), cluster.found);
 
     // Setting a password ends the user's tokens, up to the end of that second.
-    cloud.admin.send("PATCH", &format!("{KEYSTONE}/users/{id}"), user).unwrap();
+    cloud.admin.send("PATCH", &format!("{KEYSTONE}/users/{id}"), json!({"user": {"password": PASSWORD}})).unwrap();
     std::thread::sleep(std::time::Duration::from_secs(2));
     let said = std::sync::Mutex::new(String::new());
     driver.destroy(&|line| said.lock().unwrap().push_str(line)).unwrap();
     assert!(said.lock().unwrap().contains(&format!("only the user {} can delete it", cloud.demo.id)));
+}
+
+pub fn a_user_whom_octavia_refuses_can_do_without_it(cloud: &OpenStack) {
+    cloud.admin.send("POST", &format!("{KEYSTONE}/roles"), json!({"role": {"name": "unbalanced"}})).unwrap();
+    grant(cloud, &add_member(cloud, "unbalanced"), "unbalanced");
+    let mut cluster = Cluster::new(cloud, "refusee");
+    cluster.spec["provider"] = json!({"openstack": {"cloud": "unbalanced", "region": "RegionTwo"}});
+    assert_refused(cluster.driver().check(), &["load-balancer_member", "LoadBalancer.enabled"]);
+    assert!(cluster.driver().survivors().unwrap()[0].contains("load balancers, which could not be listed"));
+    cluster.spec["cloudConfig"] = json!({"LoadBalancer": {"enabled": false}});
+    cluster.driver().check().unwrap();
+    assert_eq!(cluster.driver().find().unwrap().0["enabled"], "false");
+    assert!(!cluster.driver().template(&cluster.infra_spec()).unwrap().to_string().contains("OS::Octavia"));
+    cluster.destroy(cloud);
+}
+
+pub fn the_credential_tells_of_a_server_and_cannot_delete_it(cloud: &OpenStack) {
+    let mut cluster = Cluster::new(cloud, "narrow");
+    cluster.found = cluster.driver().complete().unwrap();
+    assert_eq!(cluster.found.0["reach"], "balancers");
+    cluster.build().unwrap();
+    let server = cluster.instance("control-plane-1");
+    let lines = cluster.config().into_iter().filter_map(|(key, value)| Some(format!("{key} = \"{}\"\n", value?)));
+    let config = format!("[Global]\n{}", String::from_iter(lines));
+    let asked = [&*server.id, "0b1c2d3e-0000-4000-8000-000000000001", "detail"].map(|id| format!("openstack:///{id}"));
+    let members = |name| kubeplumb_clouds::members(&Platform::OpenStack, name, &config, &asked).unwrap();
+    assert_eq!((members("narrow").len(), members("another").len()), (1, 0));
+    assert_eq!(Some(members("narrow")[&asked[0]].address), server.private);
+
+    let [id, secret] = ["id", "secret"].map(|key| &cluster.found.0[&format!("application-credential-{key}")]);
+    let proof = json!({"id": id, "secret": secret});
+    let bearer =
+        User::with(json!({"identity": {"methods": ["application_credential"], "application_credential": proof}}));
+    let url = format!("{NOVA}/servers/{}", server.id);
+    assert_eq!(bearer.get(&url)["server"]["status"], "ACTIVE");
+    assert!(bearer.send("DELETE", &url, Value::Null).unwrap_err().contains("401"));
+
+    assert_eq!(cluster.driver().cautions().unwrap(), [""; 0]);
+    cluster.found.0.remove("reach");
+    assert!(cluster.driver().cautions().unwrap()[0].contains("may delete any server"));
+    cluster.destroy(cloud);
+}
+
+/// Returns the user's ID.
+fn add_member(cloud: &OpenStack, name: &str) -> String {
+    let user = json!({"user": {"name": name, "password": PASSWORD}});
+    let id = text(&cloud.admin.send("POST", &format!("{KEYSTONE}/users"), user).unwrap()["user"]["id"]);
+    grant(cloud, &id, "member");
+    id
+}
+
+fn grant(cloud: &OpenStack, user: &str, role: &str) {
+    let role = text(&cloud.admin.list(&format!("{KEYSTONE}/roles?name={role}"), "roles")[0]["id"]);
+    let grant = format!("{KEYSTONE}/projects/{}/users/{user}/roles/{role}", cloud.demo.project);
+    cloud.admin.send("PUT", &grant, json!({})).unwrap();
 }
 
 fn credentials(cloud: &OpenStack) -> String {

@@ -28,6 +28,9 @@ fn main() -> ExitCode {
         networks::what_cannot_be_built_is_refused_with_every_cause,
         access::existing_machines_get_a_credential_of_their_own,
         access::a_colleague_keeps_the_credential_and_outlives_a_token,
+        access::a_user_whom_octavia_refuses_can_do_without_it,
+        access::the_credential_tells_of_a_server_and_cannot_delete_it,
+        networks::a_provider_network_gets_internal_load_balancers,
         access::other_logins_work_or_say_why_not,
     ];
     let mut arguments = Arguments::from_args();

@@ -74,6 +74,40 @@ pub fn octavia_balances_several_control_plane_machines(cloud: &OpenStack) {
         sorted(only("listeners")["allowed_cidrs"].as_array().unwrap().iter().map(text)),
         ["10.9.0.0/24", "203.0.113.0/24"]
     );
+    assert_eq!(only("listeners")["timeout_client_data"], 3_600_000);
+    let monitor = only("pools")["healthmonitor_id"].take();
+    let monitor = &cloud.demo.get(&format!("{OCTAVIA}/lbaas/healthmonitors/{}", text(&monitor)))["healthmonitor"];
+    assert_eq!([&monitor["type"], &monitor["url_path"]], ["HTTPS", "/readyz"]);
+    // Nova links no next page of these.
+    let page = |offset| cloud.demo.list(&format!("{NOVA}/os-server-groups?offset={offset}"), "server_groups");
+    let apart = cluster.own((0..12).flat_map(page).collect()).remove(0);
+    assert_eq!((&apart["policies"], apart["members"].as_array().unwrap().len()), (&json!(["soft-anti-affinity"]), 3));
+    assert_eq!(cluster.config()["lb-provider"].as_deref(), Some("no_balancers"));
+    // This Octavia refuses access rules.
+    assert_eq!(cluster.found.0["reach"], "all");
+
+    let group =
+        &cloud.demo.list(&format!("{NEUTRON}/security-groups?name=balanced-control-plane"), "security_groups")[0];
+    let rule = json!({"security_group_rule": {"security_group_id": group["id"], "direction": "ingress"}});
+    let listener = format!("{OCTAVIA}/lbaas/listeners/{}", text(&only("listeners")["id"]));
+    for (method, url, by_hand) in [
+        ("POST", format!("{NEUTRON}/security-group-rules"), rule),
+        ("PUT", listener, json!({"listener": {"allowed_cidrs": []}})),
+    ] {
+        cloud.demo.send(method, &url, by_hand).unwrap();
+        wait_until("Octavia", || only("loadbalancers")["provisioning_status"] == "ACTIVE");
+        assert_eq!(cluster.differences(), ["/provider.openstack.allowFrom"]);
+        cluster.build().unwrap();
+        assert_eq!(cluster.differences(), [""; 0]);
+    }
+    let inspected = cluster.driver().inspect().unwrap();
+    assert!(inspected.len() == 3 && inspected.iter().all(|it| it.settings.len() == 3 && it.differences().count() == 0));
+    let mut edited = cluster.clone();
+    edited.spec["defaults"]["machine"]["image"] = "debian-13".into();
+    edited.spec["controlPlane"]["zones"] = "az1".into();
+    let outdated = Vec::from_iter(edited.driver().inspect().unwrap().iter().map(|it| it.differences().count()));
+    assert_eq!(outdated.iter().sum::<usize>(), 4, "{outdated:?}");
+
     let members_are_the_servers = |count| {
         let members =
             cloud.demo.list(&format!("{OCTAVIA}/lbaas/pools/{}/members", text(&only("pools")["id"])), "members");
@@ -95,6 +129,17 @@ pub fn octavia_balances_several_control_plane_machines(cloud: &OpenStack) {
     let line = format!("load balancer kube_service_balanced_default_web ({})", text(&theirs["loadbalancer"]["id"]));
     assert_eq!(cluster.driver().survivors().unwrap(), [line]);
     cluster.destroy(cloud);
+}
+
+pub fn a_provider_network_gets_internal_load_balancers(cloud: &OpenStack) {
+    let mut cluster = Cluster::new(cloud, "direct");
+    let mut internal_on = |network: &str| {
+        cluster.spec["provider"] = json!({"openstack": {"network": network}});
+        cluster.found = cluster.driver().find().unwrap();
+        cluster.config().remove("internal-lb").flatten()
+    };
+    assert_eq!(internal_on("magnum-net"), None);
+    assert_eq!(internal_on("public").as_deref(), Some("true"));
 }
 
 pub fn what_cannot_be_built_is_refused_with_every_cause(cloud: &OpenStack) {

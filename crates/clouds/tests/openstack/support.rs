@@ -42,6 +42,7 @@ impl Cluster {
                 .into_iter()
                 .map(|it| (it.name.clone(), format!("{}# {}\n", self.script, it.name)))
                 .collect(),
+            ..InfraSpec::default()
         }
     }
 
@@ -92,7 +93,7 @@ impl Cluster {
         listed
     }
 
-    fn parsed(&self) -> Spec {
+    pub fn parsed(&self) -> Spec {
         let checked = kubeplumb_spec::parse("cluster.yaml", &self.spec.to_string(), Path::new("/"));
         checked.spec.unwrap_or_else(|| panic!("{:?}", checked.findings))
     }

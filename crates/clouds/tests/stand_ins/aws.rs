@@ -33,7 +33,7 @@ impl Aws {
     }
 
     pub fn provider(&self) -> Value {
-        json!({"aws": {"region": "us-east-1", "keypair": "testkey"}})
+        json!({"aws": {"region": "us-east-1", "keypair": "testkey", "allowFrom": "0.0.0.0/0"}})
     }
 
     pub fn defaults(&self) -> Value {

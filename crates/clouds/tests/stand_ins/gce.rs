@@ -34,7 +34,7 @@ impl Gce {
     }
 
     pub fn provider(&self) -> Value {
-        json!({"gce": {"project": "example-project"}})
+        json!({"gce": {"project": "example-project", "allowFrom": "0.0.0.0/0"}})
     }
 
     pub fn defaults(&self) -> Value {

@@ -111,7 +111,10 @@ impl OpenStack {
 
     /// A spec's `provider`, with an existing network.
     pub fn provider(&self) -> Value {
-        json!({"openstack": {"keypair": "testkey", "externalNetwork": "public", "network": "magnum-net", "subnet": "magnum-subnet"}})
+        json!({"openstack": {
+            "keypair": "testkey", "externalNetwork": "public", "network": "magnum-net", "subnet": "magnum-subnet",
+            "allowFrom": "0.0.0.0/0",
+        }})
     }
 
     /// A spec's `defaults`.
@@ -189,10 +192,14 @@ impl Drop for OpenStack {
 impl User {
     fn log_in(name: &str) -> Self {
         let domain = json!({"id": "default"});
-        let login = json!({"auth": {
+        Self::with(json!({
             "identity": {"methods": ["password"], "password": {"user": {"name": name, "domain": domain, "password": PASSWORD}}},
             "scope": {"project": {"name": name, "domain": domain}},
-        }});
+        }))
+    }
+
+    pub fn with(auth: Value) -> Self {
+        let login = json!({"auth": auth});
         let request = agent().post(format!("{KEYSTONE}/auth/tokens")).content_type("application/json");
         let mut response = request.send(login.to_string()).unwrap();
         let body: Value = serde_json::from_reader(response.body_mut().as_reader()).unwrap();

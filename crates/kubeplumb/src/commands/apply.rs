@@ -34,7 +34,7 @@ pub struct Args {
 pub struct Permissions {
     #[command(flatten)]
     pub flags: ConsentFlags,
-    /// Allow nodes, their machines, and add-ons' objects that may hold data to be removed
+    /// Allow nodes, their machines, and add-ons' objects that may hold data to be removed, and outdated machines replaced
     #[arg(long)]
     pub allow_delete: bool,
 }
@@ -127,7 +127,7 @@ pub fn run(Args { permissions, expected, adopt, plan }: &Args, context: &Context
 }
 
 fn propose(spec: &Spec, cluster: &ClusterHandle) -> Result<Proposal> {
-    waiting("planning, which asks each agent", || observe::propose(spec, cluster))
+    waiting("planning, which asks each agent", || observe::propose_replacing(spec, cluster))
 }
 
 pub fn show(plan: &Plan, context: &Context) {
@@ -145,7 +145,13 @@ impl Permissions {
         started: BTreeSet<String>,
         context: &Context,
     ) -> Result<Exit> {
-        self.carry_out(propose(spec, cluster)?, (cluster, spec), expected, started, context)
+        self.carry_out(
+            propose(spec, cluster)?.keeping_outdated_machines(spec)?,
+            (cluster, spec),
+            expected,
+            started,
+            context,
+        )
     }
 
     fn carry_out(
@@ -156,6 +162,7 @@ impl Permissions {
         started: BTreeSet<String>,
         context: &Context,
     ) -> Result<Exit> {
+        let proposal = if self.allow_delete { proposal } else { proposal.keeping_outdated_machines(spec)? };
         show(&proposal.plan, context);
         self.check_deletions(proposal.plan.machines.iter())?;
         self.check_allowed(proposal.plan.deletions.iter().map(String::as_str).collect())?;

@@ -38,10 +38,14 @@ pub fn describe(plan: &Plan) -> String {
         lines.push(style("kubeplumb's own objects").bold().to_string());
     }
     lines.extend(plan.reinstalls.iter().map(|object| format!("  {} {object}", style("+").green())));
-    if !plan.machines.is_empty() {
+    if !plan.machines.is_empty() || !plan.replacements.is_empty() {
         lines.push(style("machines").bold().to_string());
     }
-    lines.extend(plan.machines.iter().map(|machine| match machine.action {
+    for (machine, others) in alike::fold(&plan.replacements, |it| (it.group.clone(), it.causes.clone())) {
+        let (names, causes) = (alike::nodes(&machine.name, others), machine.causes.join("; "));
+        lines.push(format!("  {} replace {names}, with --allow-delete: {causes}", style("~").yellow()));
+    }
+    lines.extend(plan.machines.iter().filter(|_| plan.successor.is_none()).map(|machine| match machine.action {
         Action::Create if plan.has_hosts => format!("  {} join {}", style("+").green(), machine.name),
         Action::Delete if plan.has_hosts => format!("  {} drain and release {}", style("-").red(), machine.name),
         Action::Create => format!("  {} create {}", style("+").green(), machine.name),

@@ -14,7 +14,9 @@ pub fn a_template_becomes_a_completed_stack((cloud, site): &mut (OpenStack, Site
     let version = of_the_site["kubernetes"].as_str().unwrap();
     let imported = cluster.run(&["import", "magnum", TEMPLATE, CLUSTER, "--kubernetes", version]).exits(0);
     cluster.change_for_good(serde_saphyr::from_str::<Value>(&imported.stdout).unwrap());
-    cluster.change_for_good(json!({"binaries": of_the_site["binaries"]}));
+    cluster.change_for_good(
+        json!({"binaries": of_the_site["binaries"], "provider": {"openstack": {"allowFrom": "0.0.0.0/0"}}}),
+    );
 
     // It waits for a machine to boot only once the whole stack is there.
     let mut apply = cluster.apply_in_background(&[]);

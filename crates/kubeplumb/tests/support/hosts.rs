@@ -80,7 +80,7 @@ impl Hosts {
 
     /// A folder with kubeadm, the kubelet and kubectl.
     pub fn programs(&self) -> PathBuf {
-        self.jump_process().join("root/usr/bin")
+        self.first_process(JUMP).join("root/usr/bin")
     }
 
     /// Gives these hosts another version's images, and returns the folder of its programs.
@@ -234,9 +234,9 @@ impl Hosts {
         self.sh(on, ask).lines().map(String::from).collect()
     }
 
-    /// The jump host's first process, under /proc.
-    fn jump_process(&self) -> PathBuf {
-        let namespace = PathBuf::from(self.sh(JUMP, "readlink /proc/1/ns/pid"));
+    /// Under /proc.
+    pub fn first_process(&self, name: &str) -> PathBuf {
+        let namespace = PathBuf::from(self.sh(name, "readlink /proc/1/ns/pid"));
         let is_its_init = |process: &PathBuf| {
             fs::read_link(process.join("ns/pid")).is_ok_and(|link| link == namespace)
                 && fs::read_to_string(process.join("comm")).is_ok_and(|name| name == "systemd\n")
@@ -246,7 +246,7 @@ impl Hosts {
 
     fn enter_office(&self) {
         // A container's first process is the child of one on the hosts' network.
-        let status = fs::read_to_string(self.jump_process().join("status")).unwrap();
+        let status = fs::read_to_string(self.first_process(JUMP).join("status")).unwrap();
         let hub = status.lines().find_map(|line| line.strip_prefix("PPid:")).unwrap().trim();
 
         unshare(CloneFlags::CLONE_NEWNET).unwrap();

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
 
 use k8s_openapi::api::core::v1::ConfigMap;
-use kubeplumb_clouds::{InfraStatus, Instance};
+use kubeplumb_clouds::{InfraStatus, Inspection, Instance};
 use kubeplumb_cluster::names::{CONTROL_PLANE, HEAD};
 use kubeplumb_cluster::rollout::{Halt, Rollout};
 use kubeplumb_cluster::{NodeInfo, Proof, ReleaseHistory, Report, store};
@@ -75,6 +75,10 @@ pub struct Fake {
     /// Releases are published as 0.2.0 did.
     pub is_old: bool,
     pub recorded: Option<BTreeMap<String, String>>,
+    /// The machines that run an earlier image.
+    pub outdated: BTreeSet<String>,
+    /// No other machine is ever proved.
+    pub has_bad_image: bool,
     bundles: Vec<ConfigMap>,
     releases: Vec<Signed>,
     rollout: Rollout,
@@ -87,13 +91,15 @@ impl Fake {
     /// Returns the steps that it took, or `None` if it was cut short after `most`.
     pub fn apply(&mut self, goal: &Goal, most: usize) -> Option<Vec<Step>> {
         let mut taken = Vec::new();
-        while taken.last().is_none_or(|step| *step == Step::PlanAgain) {
+        let mut replaces = false;
+        while replaces || taken.last().is_none_or(|step| *step == Step::PlanAgain) {
             let plan = self.plan(goal);
             let perform = |step: &Step| {
                 taken.push(step.clone());
                 if taken.len() > most { Err(()) } else { Ok(self.perform(step, &plan, &goal.0)) }
             };
             kubeplumb_plan::run(&plan.steps, perform).ok()?;
+            replaces = plan.leaves_replacements() && !self.has_bad_image;
         }
         Some(taken)
     }
@@ -108,6 +114,9 @@ impl Fake {
             listed: (!is_cloud).then(|| listed.collect()),
             in_cloud: is_cloud.then(|| self.status()),
             in_etcd: self.etcd.clone(),
+            outdated: (self.machines.iter().cloned().filter(|(name, _)| self.outdated.contains(name)))
+                .map(|(name, group)| Inspection { name, group, ..Inspection::default() })
+                .collect(),
             unreachable: BTreeSet::new(),
         };
         let up = self.nodes.values().filter(|node| !node.is_down());
@@ -186,6 +195,7 @@ impl Fake {
             Step::DeleteMachine { node, .. } => {
                 assert!(!self.nodes.contains_key(node) && !self.etcd.contains(node), "{node} is still in the cluster");
                 self.machines.retain(|(name, _)| name != node);
+                self.outdated.remove(node);
             }
             Step::CreateMachines(names) => names.iter().for_each(|name| self.add_machine(name, CONTROL_PLANE)),
             Step::Join(_) => {
@@ -208,6 +218,14 @@ impl Fake {
                         self.add_machine(&format!("c-{}-{}", group.name, self.made), &group.name);
                     }
                 }
+            }
+            Step::AddSuccessor(group) => {
+                self.made += 1;
+                self.add_machine(&format!("c-{group}-{}", self.made), group);
+            }
+            Step::ProveSuccessors if self.has_bad_image => {
+                let is_bad = |name: &&String| plan.keeps(name) && !self.outdated.contains(*name);
+                return self.nodes.keys().find(is_bad).map_or(StepOutcome::Done, |_| StepOutcome::Halted);
             }
             Step::AwaitWorkers => {
                 for (name, group) in self.machines.clone().into_iter().filter(|(name, _)| plan.keeps(name)) {

@@ -169,3 +169,44 @@ fn a_lost_cloud_machine_leaves_etcd_before_the_rollout() {
     let steps = reach(&cluster, &goal).replace(lost, "2");
     assert!(steps.contains("Retire(2) Delete(2) AwaitRollout(1) CreateMachines(2) Join(2)"), "{steps}");
 }
+
+fn outdated(goal: &Goal) -> Fake {
+    let mut cluster = running(goal);
+    cluster.outdated = cluster.nodes.keys().cloned().collect();
+    cluster
+}
+
+#[test]
+fn outdated_machines_are_replaced_one_by_one_and_workers_first() {
+    let goal = cloud(1, "a: {count: 2}");
+    let steps = reach(&outdated(&goal), &goal).replace("c-control-plane-", "");
+    let is_of_machines = |step: &&str| ["Add", "Join", "Prove", "Retire"].iter().any(|it| step.starts_with(it));
+    assert_eq!(
+        Vec::from_iter(steps.split(' ').filter(is_of_machines)).join(" "),
+        "AddSuccessor(a) ProveSuccessors Retire(c-a-1) AddSuccessor(a) ProveSuccessors Retire(c-a-2) \
+         Join(2) ProveSuccessors Retire(1)"
+    );
+}
+
+#[test]
+fn a_bad_image_costs_one_machine_however_often_it_is_applied() {
+    let goal = cloud(3, "a: {count: 2}");
+    let mut cluster = outdated(&goal);
+    cluster.has_bad_image = true;
+    for _ in 0..3 {
+        cluster.apply(&goal, usize::MAX);
+        assert_eq!((cluster.machines.len(), cluster.outdated.len(), cluster.nodes.len()), (6, 5, 6));
+    }
+    // The spec has its earlier image back.
+    (cluster.outdated, cluster.has_bad_image) = (["c-a-3".to_owned()].into(), false);
+    assert!(reach(&cluster, &goal).contains("ProveSuccessors Retire(c-a-3)"));
+}
+
+#[test]
+fn an_outdated_worker_that_never_joined_is_not_waited_for() {
+    let goal = cloud(1, "a: {count: 1}");
+    let mut cluster = running(&goal);
+    cluster.nodes.remove("c-a-1");
+    cluster.outdated.insert("c-a-1".into());
+    assert!(reach(&cluster, &goal).contains("Retire(c-a-1) Delete(c-a-1) UploadArtifacts EnsureGroups AwaitWorkers"));
+}

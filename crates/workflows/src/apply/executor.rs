@@ -213,7 +213,12 @@ impl<'a> Executor<'a> {
             Step::RecordVersion => cluster.home.update_record(|record| record.fixed = plan.desired.fixed.clone())?,
             Step::Retire { node, .. } => cluster.home.lock().and_then(|_lock| running.retire(node))?,
             Step::DeleteMachine { node, .. } => cluster.home.lock().and_then(|_lock| running.delete_machine(node))?,
-            Step::CreateMachines(names) => cloud::build::add_control_plane(names, cluster, progress)?,
+            Step::CreateMachines(_) => cloud::build::add_control_plane(plan, cluster, progress)?,
+            Step::AddSuccessor(_) => cloud::build::add_successor(plan, spec?, cluster, progress)?,
+            Step::ProveSuccessors => {
+                self.problems = running.unproved_successors(spec?, self.started.clone(), self.rollout.clone())?;
+                return Ok(if self.problems.is_empty() { StepOutcome::Done } else { StepOutcome::Halted });
+            }
             Step::Join(names) => {
                 let joined = cluster.home.lock().and_then(|_lock| running.join(spec?));
                 // A machine that has been begun must be known to the next operator, whatever became of it.

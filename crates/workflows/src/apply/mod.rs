@@ -88,18 +88,28 @@ impl<'a> Approved<'a> {
     }
 
     /// `started` are machines that have only just booted, and get more time.
-    pub fn execute(self, started: BTreeSet<String>, progress: Progress) -> Result<Outcome> {
-        let Self { proposal, cluster, spec, guard } = self;
-        let (has_later, published) = (!proposal.plan.desired.later.is_empty(), proposal.plan.publishes);
-        let outcome = Executor::new(proposal, (cluster, spec), guard, started, progress)?.run()?;
-        if let Some(spec) = spec.filter(|_| has_later && outcome.is_success()) {
-            let next = retry(STARTUP, || observe::propose(spec, cluster))?;
+    pub fn execute(mut self, mut started: BTreeSet<String>, progress: Progress) -> Result<Outcome> {
+        loop {
+            let Self { proposal, cluster, spec, guard } = self;
+            let plan = &proposal.plan;
+            let (has_later, published, replaces) =
+                (!plan.desired.later.is_empty(), plan.publishes, plan.leaves_replacements());
+            let outdated = plan.replacements.iter().filter(|it| plan.keeps(&it.name));
+            let agreed = BTreeSet::from_iter(outdated.map(|it| format!("delete {}", it.name)));
+            let has_machines = !plan.machines.is_empty();
+            let outcome =
+                Executor::new(proposal, (cluster, spec), guard, std::mem::take(&mut started), progress)?.run()?;
+            let Some(spec) = spec.filter(|_| (has_later || replaces) && outcome.is_success()) else {
+                return Ok(outcome);
+            };
+            let propose = if replaces { observe::propose_replacing } else { observe::propose };
+            let next = retry(STARTUP, || propose(spec, cluster))?;
             // The user has agreed to the later stages, and to nothing that has come up since.
-            let is_agreed = next.plan.machines.is_empty() && next.plan.losses().is_empty();
-            ensure!(is_agreed && (published || next.plan.publishes), "the spec takes another release, so apply again");
-            return Approved::new(next, cluster, Some(spec))?.lock()?.execute(BTreeSet::new(), progress);
+            let is_agreed = (replaces || next.plan.machines.is_empty()) && next.plan.losses().is_subset(&agreed);
+            let has_moved = published || next.plan.publishes || replaces && has_machines;
+            ensure!(is_agreed && has_moved, "the spec takes another release, so apply again");
+            self = Approved::new(next, cluster, Some(spec))?.lock()?;
         }
-        Ok(outcome)
     }
 }
 

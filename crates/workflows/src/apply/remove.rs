@@ -1,16 +1,19 @@
 //! Drains a node, then takes it out of the cluster.
 
+use std::collections::BTreeSet;
 use std::net::IpAddr;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
 use kubeplumb_cluster::backoff::retry;
 use kubeplumb_cluster::names::CONTROL_PLANE;
+use kubeplumb_cluster::rollout::Rollout;
 use kubeplumb_cluster::{NodeInfo, drain, list_nodes, registration};
 use kubeplumb_infra::CloudAccount;
 use kubeplumb_plan::Action;
 use kubeplumb_protocol::RolloutStrategy;
 use kubeplumb_protocol::request::RemoveEtcdMember;
+use kubeplumb_spec::Spec;
 
 use crate::api::Api;
 use crate::apply::context::Running;
@@ -45,6 +48,24 @@ impl Running<'_> {
         let other = cluster.healthy_control_plane(others())?;
         // etcd refuses for some seconds after any member has come or gone.
         retry(Duration::from_secs(60), || other.call(&RemoveEtcdMember { name: name.into(), address }))
+    }
+
+    /// Why the outdated machines that were to leave must stay, if they must.
+    pub fn unproved_successors(
+        &self,
+        spec: &Spec,
+        started: BTreeSet<String>,
+        mut rollout: Rollout,
+    ) -> Result<Vec<String>> {
+        let (verification, problems) = super::wait::for_proof(*self, Some(spec), started, &mut rollout)?;
+        let troubled = problems.iter().filter_map(|problem| Some(problem.split_once(": ")?.0));
+        let mut unproved = verification.failing_nodes();
+        unproved.extend(troubled);
+        unproved.retain(|node| self.plan.keeps(node));
+        let names = Vec::from_iter(unproved).join(", ");
+        Ok(Vec::from_iter(
+            (!names.is_empty()).then(|| format!("no outdated machine leaves while {names} is not proved")),
+        ))
     }
 
     pub fn delete_machine(&self, name: &str) -> Result<()> {

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
+use kubeplumb_clouds::InfraSpec;
 use kubeplumb_plan::{ENDPOINT, Plan};
 use kubeplumb_protocol::SecretValue;
 use kubeplumb_protocol::paths::PKI;
@@ -62,12 +63,25 @@ pub fn forget_authority_key(home: &Home) -> Result<()> {
 }
 
 /// Makes all those that do not exist at once.
-pub fn add_control_plane(names: &[String], cluster: &ClusterHandle, progress: Progress) -> Result<()> {
+pub fn add_control_plane(plan: &Plan, cluster: &ClusterHandle, progress: Progress) -> Result<()> {
     let (account, _lock) = (cluster.cloud().context("no cloud makes the machines")?, cluster.home.lock()?);
     let present = account.status()?.instances;
-    let new: Vec<&str> =
-        names.iter().map(|it| &**it).filter(|name| present.iter().all(|it| it.name != *name)).collect();
-    if new.is_empty() { Ok(()) } else { account.add_control_plane(&new, &|step| progress(Event::Step(step))) }
+    let mut new = plan.names_to_join();
+    new.retain(|name| present.iter().all(|it| it.name != *name));
+    let zone = plan.successor.as_ref().and_then(|successor| successor.zone.as_ref());
+    let placed = new.iter().filter_map(|name| Some((name.to_string(), zone?.clone()))).collect();
+    let wanted = InfraSpec { placed, ..account.infra_spec(&new)? };
+    if new.is_empty() { Ok(()) } else { account.build(&wanted, &|step| progress(Event::Step(step))) }
+}
+
+pub fn add_successor(plan: &Plan, spec: &Spec, cluster: &ClusterHandle, progress: Progress) -> Result<()> {
+    let (account, _lock) = (cluster.cloud().context("no cloud makes the machines")?, cluster.home.lock()?);
+    let (successor, wanted) =
+        (plan.successor.as_ref().context("the plan has none")?, user_data::planned(plan, spec, cluster)?);
+    let say = |step: &str| progress(Event::Step(step));
+    let grown = account.driver_for(&successor.in_spec(spec))?.build(&wanted, &say);
+    // No build shrinks a group, so this only gives it back its own bounds and zones.
+    grown.and(account.build(&wanted, &say))
 }
 
 pub fn ensure_groups(plan: &Plan, spec: &Spec, cluster: &ClusterHandle, progress: Progress) -> Result<()> {

@@ -38,7 +38,7 @@ pub fn preview(spec: &Spec, cluster: &ClusterHandle) -> Result<Option<Preview>> 
         let numbers = 1..=spec.groups[0].count;
         let control_plane = numbers.map(|number| kubeplumb_clouds::control_plane_name(&spec.name, number)).collect();
         let user_data = user_data.scripts(spec, account, |_| "(secret)".into())?;
-        account.driver()?.template(&kubeplumb_clouds::InfraSpec { control_plane, user_data })
+        account.driver()?.template(&kubeplumb_clouds::InfraSpec { control_plane, user_data, ..Default::default() })
     });
     Ok(Some(Preview { template: template.transpose()?, config }))
 }

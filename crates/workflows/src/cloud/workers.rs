@@ -5,8 +5,8 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
-use kubeplumb_cluster::list_nodes;
 use kubeplumb_cluster::names::CONTROL_PLANE;
+use kubeplumb_cluster::{join_token, list_nodes};
 use kubeplumb_infra::{Machine, Unreachable, each_in_parallel};
 use kubeplumb_plan::{Action, Plan};
 use kubeplumb_protocol::paths::JOINED;
@@ -54,9 +54,10 @@ pub fn wait(plan: &Plan, spec: &Spec, cluster: &ClusterHandle, api: &Api, progre
     assist(plan, spec, cluster, api)?;
     let (mut moved, mut asked, mut fewest_missing) = (Instant::now(), Instant::now(), usize::MAX);
     let leaving: BTreeSet<&String> = plan.machines_to(Action::Delete).map(|machine| &machine.name).collect();
+    let awaited = plan.successor.as_ref().map_or_else(|| spec.clone(), |successor| successor.in_spec(spec));
     loop {
-        let mut missing =
-            kubeplumb_plan::machines::in_cloud(spec, &account.status()?, &api.retry(list_nodes)?, BTreeSet::new());
+        let (status, nodes) = (account.status()?, api.retry(list_nodes)?);
+        let mut missing = kubeplumb_plan::machines::in_cloud(&awaited, &status, &nodes, BTreeSet::new(), &[]);
         missing.retain(|it| it.action == Action::Create && it.group != CONTROL_PLANE && !leaving.contains(&it.name));
         let names: Vec<&str> = missing.iter().map(|machine| machine.name.as_str()).collect();
         for &name in names.iter().filter(|name| !name.ends_with('*')) {
@@ -66,7 +67,7 @@ pub fn wait(plan: &Plan, spec: &Spec, cluster: &ClusterHandle, api: &Api, progre
             (moved, fewest_missing) = (Instant::now(), names.len());
         }
         match names.iter().find(|name| !name.ends_with('*')) {
-            _ if names.is_empty() => return Ok(()),
+            _ if names.is_empty() => return api.retry(join_token::revoke_previous),
             _ if moved.elapsed() < JOINING => sleep(Duration::from_secs(2)),
             Some(name) => {
                 bail!("{} did not join; see `kubeplumb exec {name} -- journalctl -u kubeplumb-join`", names.join(", "))

@@ -1,7 +1,7 @@
 //! What `verify` reads back from the cloud and the API, where no node's agent can see it.
 
 use anyhow::Result;
-use kubeplumb_clouds::{Comparison, USER_DATA};
+use kubeplumb_clouds::{Comparison, Inspection, USER_DATA};
 use kubeplumb_cluster::cloud_add_ons;
 use kubeplumb_cluster::names::CONTROL_PLANE;
 use kubeplumb_plan::Desired;
@@ -13,6 +13,23 @@ use crate::ClusterHandle;
 use crate::api::Api;
 use crate::verify::{NO_NODE, Row};
 
+/// A row for each setting of each running machine.
+pub fn each_machine(cluster: &ClusterHandle) -> Result<Vec<Row>> {
+    let is_here = !cluster.is_remote()?;
+    let Some(account) = cluster.cloud().filter(|_| is_here) else { return Ok(Vec::new()) };
+    let rows = |Inspection { name, settings, .. }| {
+        let own = move |it| Row { node: name.clone(), ..row(it, "reported by the cloud's API, of this machine") };
+        // The node's agent proves a setting of the same name.
+        let renamed = |it: Comparison| match &*it.setting {
+            "machine.dataVolume" => Comparison { setting: "machine.dataVolume.size".into(), ..it },
+            _ => it,
+        };
+        settings.into_iter().map(renamed).map(own)
+    };
+    Ok(account.driver()?.inspect()?.into_iter().flat_map(rows).collect())
+}
+
+/// What new machines would get, and how many there are.
 pub fn machines(spec: &Spec, cluster: &ClusterHandle) -> Result<Vec<Row>> {
     let is_here = !cluster.is_remote()?;
     let Some(account) = cluster.cloud().filter(|_| is_here) else { return Ok(Vec::new()) };

@@ -17,7 +17,7 @@ from moto.core.botocore_stubber import MockRawResponse
 from moto.ec2.models.amis import Ami
 from moto.iam.models import iam_backends
 from moto.moto_server.werkzeug_app import DomainDispatcherApplication, create_backend_app
-from serving import PAGE, control, faults, remembered, serve
+from serving import control, faults, remembered, serve
 from werkzeug import Request, Response
 from werkzeug.test import Client
 
@@ -74,9 +74,9 @@ def page(body: bytes, action: str, start: int) -> bytes:
     root = ElementTree.fromstring(body)
     for parent in root.iter():
         if (items := parent.find("{*}" + PAGED[action][0])) is not None:
-            if len(items) > start + PAGE:
-                ElementTree.SubElement(parent, PAGED[action][1]).text = str(start + PAGE)
-            items[:] = items[start : start + PAGE]
+            if len(items) > start + faults.page:
+                ElementTree.SubElement(parent, PAGED[action][1]).text = str(start + faults.page)
+            items[:] = items[start : start + faults.page]
             break
     for stack in root.iterfind(".//{*}Stacks/*"):
         name, status = stack.findtext("{*}StackName", ""), stack.find("{*}StackStatus")
@@ -172,6 +172,7 @@ def inventory() -> list[str]:
     of_ec2 = [*ec2.describe_subnets(), *firewalls, *running().values(), *ec2.describe_volumes()]
     tables = [ec2.vpcs, ec2.internet_gateways, ec2.route_tables, ec2.launch_templates, iam.roles, iam.instance_profiles]
     tables += [formation.stacks, scaling.autoscaling_groups, balancing.load_balancers, balancing.target_groups]
+    tables += [ec2.nat_gateways, [it.allocation_id for it in ec2.addresses]]
     return sorted([it.id for it in of_ec2] + [name for table in tables for name in table])
 
 

@@ -47,7 +47,7 @@ def launch(template: Json, subnet: str, interface: Json | None, tags: Json) -> A
         associate_public_ip=interface["AssociatePublicIpAddress"] == "true",
         block_device_mappings=data["BlockDeviceMappings"],
         metadata_options=data["MetadataOptions"],
-        tags={"instance": tags},
+        tags={"instance": tags, "volume": {it["Key"]: it["Value"] for it in data["TagSpecifications"][0]["Tags"]}},
     )
     return reservation.instances[0]
 
@@ -115,6 +115,8 @@ DELETIONS: dict[str, Callable[[Any, Json], Any]] = {
     "InternetGateway": lambda gateway, _: ec2.delete_internet_gateway(gateway.id),
     "VPCGatewayAttachment": lambda _, it: ec2.detach_internet_gateway(it["InternetGatewayId"], it["VpcId"]),
     "RouteTable": lambda table, _: ec2.route_tables.pop(table.id),
+    "NatGateway": lambda gateway, _: ec2.nat_gateways.pop(gateway.id),
+    "EIP": lambda address, _: ec2.addresses.remove(address),
     "TargetGroup": lambda group, _: balancing.target_groups.pop(group.arn),
 }
 create_resource = parsing.parse_and_create_resource
@@ -129,6 +131,8 @@ def create_or_fail(name: str, resource: Json, resources: Any, **place: str) -> A
         raise Failed(name, "The limit of such resources has been reached")
     made = create_resource(name, resource, resources, **place)
     made.made_with = properties
+    if resource["Type"].endswith("SubnetRouteTableAssociation"):
+        ec2.associate_route_table(properties["RouteTableId"], subnet_id=properties["SubnetId"])
     if isinstance(made, FakeAutoScalingGroup):
         made.min_size, made.max_size = int(made.min_size), int(made.max_size)
     return made

@@ -10,22 +10,29 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 from gce_compute import PROJECT, ROOT, accounts, members, resources
 from gce_discovery import Json, Refused, check, require
-from serving import PAGE, control, faults, serve
+from serving import control, faults, serve
 from werkzeug import Request, Response
 
 ANOTHERS = {"role": "roles/compute.viewer", "members": ["user:a@example.com"], "condition": {"expression": "true"}}
 policy: Json = {"version": 3, "etag": "0", "bindings": [ANOTHERS]}
+roles: dict[str, Json] = {}
 tokens: set[str] = set()
 operations: dict[str, Json] = {}
+
+
+def field_of(item: Json, field: str) -> str:
+    kind, _, label = field.partition(".")
+    return str(item.get(kind, {}).get(label, "") if label else item[kind])
 
 
 def page(items: list[Json], query: Json, key: str = "items") -> Json:
     if "filter" in query:
         field, pattern = query["filter"].split(" eq ")
-        items = [it for it in items if re.fullmatch(pattern, it[field])]
+        items = [it for it in items if re.fullmatch(pattern, field_of(it, field))]
     start = int(query.get("pageToken", 0))
-    more = {"nextPageToken": str(start + PAGE)} if len(items) > start + PAGE else {}
-    return {key: items[start : start + PAGE]} | more if items else {}
+    end = start + faults.page
+    more = {"nextPageToken": str(end)} if len(items) > end else {}
+    return {key: items[start:end]} | more if items else {}
 
 
 def aggregated(path: str, query: Json) -> Json:
@@ -75,7 +82,21 @@ def call_compute(action: str, path: str, query: Json, body: Json) -> Json:
     return operate(action, path, query, body)
 
 
+def call_roles(action: str, path: str, body: Json) -> Json:
+    if action == "create":
+        require(re.fullmatch(r"[\w.]{3,64}", body["roleId"]), "the role's ID is not valid")
+        roles[f"{path}/{body['roleId']}"] = body["role"]
+        return {}
+    name = path.removesuffix(":undelete")
+    if name not in roles:
+        raise Refused(404, "notFound", "The role was not found")
+    roles[name] |= {"patch": body, "undelete": {"deleted": False}}.get(action, {})
+    return roles[name]
+
+
 def call_iam(action: str, path: str, _query: Json, body: Json) -> Json:
+    if "/roles" in path:
+        return call_roles(action, path.removeprefix("v1/"), body)
     email = path.rpartition("/")[2]
     if action == "create":
         require(re.fullmatch("[a-z][-a-z0-9]{4,28}[a-z0-9]", body["accountId"]), "the account's ID is not valid")
@@ -84,6 +105,8 @@ def call_iam(action: str, path: str, _query: Json, body: Json) -> Json:
         if body["policy"]["etag"] != policy["etag"]:
             raise Refused(409, "aborted", "There were concurrent policy changes")
         require(ANOTHERS in body["policy"]["bindings"] and body["policy"]["version"] == 3, "a binding would be lost")
+        for role in (it["role"] for it in body["policy"]["bindings"]):
+            require(role.startswith("roles/") or role in roles, "there is no such role")
         policy.update(body["policy"], etag=uuid.uuid4().hex)
     elif action != "getIamPolicy" and email not in accounts:
         raise Refused(404, "notFound", "Unknown service account")
@@ -153,8 +176,20 @@ def lose(name: str) -> None:
 
 @control
 def inventory() -> list[str]:
-    roles = [f"{it['role']} {member}" for it in policy["bindings"] for member in it["members"]]
-    return sorted([*resources, *accounts, *roles])
+    granted = [f"{it['role']} {member}" for it in policy["bindings"] for member in it["members"]]
+    return sorted([*resources, *accounts, *granted])
+
+
+@control
+def rights(member: str) -> list[str]:
+    """Its predefined roles, and the permissions of its custom ones."""
+    granted = (it["role"] for it in policy["bindings"] if member in it["members"])
+    return sorted(right for role in granted for right in roles.get(role, {}).get("includedPermissions", [role]))
+
+
+@control
+def grant(member: str, role: str) -> None:
+    policy["bindings"].append({"role": role, "members": [member]})
 
 
 @control

@@ -17,6 +17,7 @@ LINK = re.compile(r"(projects/[^/]+/(?:global|regions/[^/]+|zones/[^/]+)/\w+/[-/
 resources: dict[str, Json] = {}
 # By the path of a managed or an unmanaged group: its machines' paths.
 members: dict[str, list[str]] = {}
+newest_of_family: dict[str, Json] = {}
 accounts: set[str] = set()
 numbers = itertools.count(2)
 
@@ -26,6 +27,8 @@ def path_of(link: str) -> str:
 
 
 def get(link: str) -> Json:
+    if path_of(link) in newest_of_family:
+        return newest_of_family[path_of(link)]
     if path_of(link) not in resources:
         raise Refused(404, "notFound", f"The resource '{path_of(link)}' was not found")
     return resources[path_of(link)]
@@ -91,10 +94,24 @@ def insert(collection: str, body: Json, template: str | None = None) -> None:
         interface["networkIP"] = address(interface["subnetwork"])
         for access in interface.get("accessConfigs", []):
             access["natIP"] = address(None)
+        body["status"] = "RUNNING"
+        for number, disk in enumerate(body["disks"]):
+            make_disk(disk, collection.replace("/instances", "/disks"), body["name"] + f"-{number}" * number)
     put(collection, body)
     if kind.startswith("instanceGroup"):
         members[path] = []
         resize(path, body.get("targetSize", 0))
+
+
+def make_disk(attached: Json, collection: str, name: str) -> None:
+    wanted = attached.pop("initializeParams")
+    source = {"sourceImage": get(wanted["sourceImage"])["selfLink"]} if "sourceImage" in wanted else {}
+    attached |= {"source": put(collection, {"name": name} | source)["selfLink"], "diskSizeGb": wanted["diskSizeGb"]}
+
+
+def discard(path: str) -> None:
+    for disk in resources.pop(path, {}).get("disks", []):
+        del resources[path_of(disk["source"])]
 
 
 def proxies_of(network: str | None) -> list[str]:
@@ -107,7 +124,7 @@ def resize(path: str, size: int) -> None:
         return
     manager["targetSize"] = size
     while len(machines) > size:
-        resources.pop(machines.pop(), None)
+        discard(machines.pop())
     while len(machines) < size:
         machines.append(f"{path_of(manager['zone'])}/instances/{manager['baseInstanceName']}-{next(numbers):04x}")
     for machine in machines:
@@ -124,7 +141,7 @@ def delete(path: str) -> None:
     if path in members:
         resize(path, 0)
         del members[path]
-    del resources[path]
+    discard(path)
     for group, machines in members.items():
         if path in machines and "targetSize" not in resources[group]:
             machines.remove(path)
@@ -161,7 +178,7 @@ def change(action: str, path: str, query: Json, body: Json) -> None:
     elif action == "deleteInstances":
         for gone in map(path_of, body["instances"]):
             members[path].remove(gone)
-            resources.pop(gone, None)
+            discard(gone)
             get(path)["targetSize"] -= 1
     else:
         raise NotImplementedError(action)
@@ -172,8 +189,9 @@ def seed() -> None:
         put(f"{PROJECT}/zones", {"name": zone})
         for name in ["e2-standard-2", "e2-standard-4"]:
             put(f"{PROJECT}/zones/{zone}/machineTypes", {"name": name})
-    for project, name in [(PROJECT, "debian-13"), ("projects/debian-cloud", "family/debian-12")]:
-        put(f"{project}/global/images", {"name": name, "diskSizeGb": "10", "architecture": "X86_64"})
+    for project, name, family in [(PROJECT, "debian-13", "own"), ("projects/debian-cloud", "debian-12-v1", "debian-12")]:
+        image = {"name": name, "family": family, "diskSizeGb": "10", "architecture": "X86_64"}
+        newest_of_family[f"{project}/global/images/family/{family}"] = put(f"{project}/global/images", image)
     network = put(f"{PROJECT}/global/networks", {"name": "default", "autoCreateSubnetworks": True})["selfLink"]
     for region, cidr in [(REGION, "10.128.0.0/20"), ("europe-west1", "172.31.252.0/22")]:
         subnetwork = {"name": "default", "network": network, "ipCidrRange": cidr, "purpose": "PRIVATE"}

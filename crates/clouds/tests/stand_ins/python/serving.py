@@ -13,7 +13,6 @@ from typing import Any
 from werkzeug import Request, Response
 from werkzeug.serving import make_server
 
-PAGE = 3
 CONTROLS: dict[str, Callable[..., Any]] = {}
 # Answers that hold until something changes.
 remembered: dict[str, Any] = {}
@@ -29,6 +28,10 @@ class Faults:
     fail: str = ""
     # After this many more changes, the next is carried out and its answer is a refusal.
     cut_after: int = -1
+    # How many items a page of a list holds.
+    page: int = 3
+    # How many requests there have been since the faults were set.
+    requests: int = 0
 
     def throttles(self) -> bool:
         self.throttle -= 1
@@ -59,6 +62,11 @@ def set_faults(given: dict[str, Any]) -> None:
     vars(faults).update(vars(Faults(**given)))
 
 
+@control
+def requests() -> int:
+    return faults.requests
+
+
 def serve(answer: Callable[[Request], Response], prepare: Callable[[str], None]) -> None:
     lock = threading.Lock()
 
@@ -67,6 +75,7 @@ def serve(answer: Callable[[Request], Response], prepare: Callable[[str], None])
         with lock:
             try:
                 if not request.path.startswith("/control/"):
+                    faults.requests += 1
                     return answer(request)
                 remembered.clear()
                 function = CONTROLS[request.path.removeprefix("/control/")]
