@@ -9,7 +9,7 @@ pub fn start(cluster: &Cluster) {
     cluster.start_pod("web", WORKER);
     cluster.kubectl(&["expose", "pod", "web", "--port=80", "--target-port=8080"]);
     let mut spec = pod_spec("");
-    let ask = "wget -T 20 -qO- http://web";
+    let ask = "timeout 20 wget -qO- http://web";
     spec["containers"][0]["command"][2] =
         format!("until {ask}; do sleep 0.5; done 2>/dev/null; while sleep 0.5; do {ask} || echo failed; done").into();
     cluster.create(&json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "client"}, "spec": spec}));
@@ -23,7 +23,7 @@ fn log(cluster: &Cluster) -> String {
 /// Also that kube-proxy and CoreDNS still hear from the API, though neither has restarted.
 pub fn assert_answered_throughout(cluster: &Cluster, new_service: &str) {
     cluster.kubectl(&["expose", "pod", "web", "--port=80", "--target-port=8080", "--name", new_service]);
-    let ask = ["exec", "client", "--", "wget", "-T", "2", "-qO-", &format!("http://{new_service}")];
+    let ask = ["exec", "client", "--", "timeout", "5", "wget", "-qO-", &format!("http://{new_service}")];
     eventually("a new Service is found", || cluster.kubectl_command(&ask).output().unwrap().stdout == b"web\n");
     let log = log(cluster);
     assert!(log.lines().count() > 10 && log.lines().all(|line| line == "web"), "{log}");

@@ -72,8 +72,10 @@ pub async fn accepts(user: AuthInfo) -> Result<bool> {
     let mut config = config(OWN).await?;
     config.auth_info = user;
     let client = Client::try_from(config)?;
-    let is_accepted = call(&client, "maintenance/status", &json!({})).await.is_ok();
-    status(OWN).await.map(|_| is_accepted)
+    match call(&client, "maintenance/status", &json!({})).await {
+        Err(silence) if silence.is::<tokio::time::error::Elapsed>() => Err(silence),
+        answer => status(OWN).await.map(|_| answer.is_ok()),
+    }
 }
 
 pub(super) async fn status(server: &str) -> Result<Value> {
