@@ -25,6 +25,7 @@ pub fn run() -> Result<Infallible> {
     let home = Home {
         trust: || state::load(&Tree::node()),
         is_on_a_cloud: identity.provider_id.is_some(),
+        ask_the_cloud: crate::membership::ask_the_cloud,
         upgrade_add_ons: kubeadm::upgrade_cluster_objects,
     };
     if home.is_on_a_cloud {

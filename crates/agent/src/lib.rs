@@ -11,6 +11,7 @@ mod fetch;
 mod goal;
 mod host;
 pub mod join;
+mod membership;
 pub mod operator;
 mod reporter;
 pub mod requests;

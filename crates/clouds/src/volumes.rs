@@ -18,7 +18,7 @@ const SOCKET: &str = "/csi/csi.sock";
 /// Its name in the spec. Unless that says, a cluster keeps what it has, and new AWS and GCE machines get one.
 pub fn volume_driver(spec: &Spec, found: &Found) -> Option<&'static str> {
     let cloud = spec.provider.cloud()?;
-    let has = found.0.get(HAS_VOLUME_DRIVER).is_some_and(|has| has == "true");
+    let has = found.0.get(HAS_VOLUME_DRIVER).map_or(found.0.is_empty(), |has| has == "true");
     let by_default = has && matches!(spec.provider, Provider::Cloud(_));
     let (name, by_default) = match cloud.kind {
         CloudKind::OpenStack(_) => ("cinder", false),

@@ -32,7 +32,7 @@ fn config(spec: &Spec, known: &Found) -> Vec<String> {
 
 fn infra_spec(spec: &Spec, script: &str) -> InfraSpec {
     let user_data = spec.groups.iter().map(|group| (group.name.clone(), script.into())).collect();
-    InfraSpec { control_plane: vec!["shop-control-plane-1".into()], user_data }
+    InfraSpec { control_plane: vec!["shop-control-plane-1".into()], user_data, ..InfraSpec::default() }
 }
 
 fn on_gce(workers_zone: &str) -> Spec {
@@ -123,4 +123,33 @@ fn a_gce_group_is_spread_over_its_zones() {
     let all = driver(&spec, &Found::default()).template(&infra_spec(&spec, "true")).unwrap();
     let sizes = all["requests"].as_array().unwrap().iter().filter_map(|it| it["body"]["targetSize"].as_u64());
     assert_eq!(Vec::from_iter(sizes), [2, 2, 1]);
+}
+
+#[test]
+fn the_documented_autoscaler_prefix_finds_a_gce_group() {
+    let page = include_str!("../../../docs/gce.md");
+    let prefix = page.split_once("namePrefix=").unwrap().1.split(',').next().unwrap();
+    let prefix = prefix.replace("CLUSTER", "shop").replace("GROUP", "empty");
+    let spec = on_gce("us-central1-a");
+    let all = driver(&spec, &Found::default()).template(&infra_spec(&spec, "true")).unwrap();
+    let manager = all["requests"].as_array().unwrap().iter().find(|it| it["body"]["targetSize"] == 0).unwrap();
+    // The autoscaler wants at least one character after the prefix.
+    assert!(manager["body"]["name"].as_str().unwrap().strip_prefix(&prefix).is_some_and(|rest| !rest.is_empty()));
+    assert!(page.contains("--regional"));
+}
+
+#[test]
+fn a_new_cluster_gets_a_volume_driver_and_an_old_one_keeps_what_it_has() {
+    let class = |section: Value, known: &Found| {
+        let spec = spec(json!({"gce": section}), json!({"zones": "us-central1-a"}), json!({}));
+        let found = driver(&spec, known).complete().unwrap();
+        let mut objects = kubeplumb_clouds::add_ons(&spec, &found, "config").into_iter();
+        (objects.find(|it| it["kind"] == "StorageClass").map(|it| it["provisioner"].clone()), found)
+    };
+    let (silent, pd) = (json!({"project": "p"}), Some(json!("pd.csi.storage.gke.io")));
+    let old = Found([("zones".into(), "us-central1-a".into())].into());
+    assert_eq!((class(silent.clone(), &Found::default()).0, class(silent.clone(), &old).0), (pd.clone(), None));
+    assert_eq!(class(json!({"project": "p", "volumeDriver": "none"}), &Found::default()).0, None);
+    let (_, asked_once) = class(json!({"project": "p", "volumeDriver": "pd"}), &old);
+    assert_eq!(class(silent, &asked_once).0, pd);
 }

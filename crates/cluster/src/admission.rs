@@ -1,19 +1,27 @@
 //! A machine that the cloud started asks for a Node's certificate, and the controller decides.
 //!
-//! kubeadm's own tokens are good for any name. A group's token gets only a free name of that group.
+//! kubeadm's own tokens are good for any name. A group's token gets only a free name of that group, and only for a
+//! machine that the cloud lists in it, and that shows the request's key at the address which the cloud gives.
 
 use std::collections::BTreeMap;
+use std::convert::Infallible;
+use std::net::Ipv4Addr;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
+use futures::future::join_all;
 use jiff::Timestamp;
 use k8s_openapi::ByteString;
 use k8s_openapi::api::certificates::v1::{CertificateSigningRequest as Request, CertificateSigningRequestSpec};
 use k8s_openapi::api::core::v1::{Node, Pod};
 use kube::api::{ListParams, ObjectMeta, Patch, PatchParams, PostParams};
 use kube::{Api, Client, ResourceExt};
-use kubeplumb_protocol::{Bundle, Release, sha256};
+use kubeplumb_protocol::cloud::Member;
+use kubeplumb_protocol::{Bundle, JoinConfig, Release, sha256};
 use serde_json::json;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::time::timeout;
 use x509_parser::pem::parse_x509_pem;
 use x509_parser::prelude::{FromDer, X509CertificationRequest};
 
@@ -27,9 +35,32 @@ const PROVIDER_ID: &str = "kubeplumb.io/provider-id";
 const SIGNER: &str = "kubernetes.io/kube-apiserver-client-kubelet";
 /// Kubernetes has evicted a silent node's pods by then.
 const SILENT_SECONDS: i64 = 360;
+/// Only a control-plane node serves artifacts, so a worker has this port free.
+const CALLBACK_PORT: u16 = JoinConfig::ARTIFACT_PORT;
+/// The others are left for the next pass, which each answer brings about.
+const MOST_AT_ONCE: usize = 50;
+
+/// Given the cluster's name and providerIDs, it tells which are the cluster's live machines. It blocks.
+pub type AskTheCloud = fn(&str, &[String]) -> Result<BTreeMap<String, Member>>;
 
 /// Returns the certificate. `request` and it are PEM.
 pub async fn ask(client: &Client, request: String, provider_id: &str) -> Result<Vec<u8>> {
+    let (_, key) = users_and_key(request.as_bytes())?;
+    let listener = TcpListener::bind((Ipv4Addr::UNSPECIFIED, CALLBACK_PORT)).await;
+    let listener = listener.with_context(|| format!("cannot listen on port {CALLBACK_PORT}"))?;
+    tokio::select! {
+        Err(error) = show_key(listener, &key) => Err(error),
+        answer = submit(client, request, provider_id) => answer,
+    }
+}
+
+async fn show_key(listener: TcpListener, key: &str) -> Result<Infallible> {
+    loop {
+        let _ = listener.accept().await?.0.write_all(key.as_bytes()).await;
+    }
+}
+
+async fn submit(client: &Client, request: String, provider_id: &str) -> Result<Vec<u8>> {
     let metadata = ObjectMeta {
         generate_name: Some("kubeplumb-join-".into()),
         labels: Some([(LABEL.into(), String::new())].into()),
@@ -57,13 +88,20 @@ pub async fn ask(client: &Client, request: String, provider_id: &str) -> Result<
     bail!("nothing has answered the request {name}")
 }
 
-pub(crate) async fn answer_all(client: &Client, release: &Release) -> Result<()> {
+pub(crate) async fn answer_all(client: &Client, release: &Release, ask: AskTheCloud) -> Result<()> {
     let api = Api::<Request>::all(client.clone());
     let is_open = |request: &Request| request.status.as_ref().is_none_or(|status| status.conditions.is_none());
-    let open: Vec<_> = api.list(&ListParams::default().labels(LABEL)).await?.into_iter().filter(is_open).collect();
+    let open = api.list(&ListParams::default().labels(LABEL)).await?.into_iter().filter(is_open);
+    let open: Vec<_> = open.take(MOST_AT_ONCE).collect();
     let mut holders = if open.is_empty() { BTreeMap::new() } else { nodes_by_provider_id(client).await? };
-    for request in open {
-        let (verdict, message) = match Claim::of(&request, &release.name) {
+    let claims = Vec::from_iter(open.iter().map(|request| Claim::of(request, &release.name)));
+    let members = members(&release.name, claims.iter().flatten(), ask).await;
+    let proved = claims.into_iter().map(async |claim| {
+        let claim = claim?;
+        claim.prove(&members).await.map(|()| claim)
+    });
+    for (request, claim) in open.iter().zip(join_all(proved).await) {
+        let (verdict, message) = match claim {
             Err(refusal) => ("Denied", refusal.to_string()),
             // The cloud's controller would take one machine for the other.
             Ok(claim) if holders.get(&claim.provider_id).is_some_and(|holder| *holder != claim.name) => {
@@ -85,6 +123,28 @@ pub(crate) async fn answer_all(client: &Client, release: &Release) -> Result<()>
     Ok(())
 }
 
+async fn members(
+    cluster: &str,
+    claims: impl Iterator<Item = &Claim>,
+    ask: AskTheCloud,
+) -> Result<BTreeMap<String, Member>> {
+    let (cluster, ids) = (cluster.to_owned(), Vec::from_iter(claims.map(|claim| claim.provider_id.clone())));
+    if ids.is_empty() {
+        return Ok(BTreeMap::new());
+    }
+    let asking = tokio::task::spawn_blocking(move || ask(&cluster, &ids));
+    timeout(Duration::from_secs(45), asking).await.context("it did not answer")??
+}
+
+/// The common names of a request in PEM, and the digest of its key.
+fn users_and_key(request: &[u8]) -> Result<(Vec<String>, String)> {
+    let pem = parse_x509_pem(request).ok().context("it is not PEM")?.1;
+    let parsed = X509CertificationRequest::from_der(&pem.contents).ok().context("it cannot be read")?.1;
+    let info = parsed.certification_request_info;
+    let users = info.subject.iter_common_name().map(|user| user.as_str().unwrap_or_default().to_owned());
+    Ok((users.collect(), sha256(info.subject_pki.raw)))
+}
+
 async fn nodes_by_provider_id(client: &Client) -> Result<BTreeMap<String, String>> {
     let nodes = Api::<SlimNode>::all(client.clone()).list(&ListParams::default()).await?;
     Ok(nodes.into_iter().filter_map(|SlimNode(node)| node.spec?.provider_id.zip(node.metadata.name)).collect())
@@ -104,11 +164,8 @@ impl Claim {
         let group = groups.find_map(|group| group.strip_prefix(BEARERS)?.strip_prefix(':'));
         let group = group.filter(|group| *group != CONTROL_PLANE && request.spec.signer_name == SIGNER);
         let group = group.context("it was not made with a group's join token, for a kubelet's certificate")?;
-        let pem = parse_x509_pem(&request.spec.request.0).ok().context("it is not PEM")?.1;
-        let parsed = X509CertificationRequest::from_der(&pem.contents).ok().context("it cannot be read")?.1;
-        let info = parsed.certification_request_info;
-        let users: Vec<_> = info.subject.iter_common_name().map(|user| user.as_str().unwrap_or_default()).collect();
-        let name = match users[..] {
+        let (users, key) = users_and_key(&request.spec.request.0)?;
+        let name = match &users[..] {
             [user] => user.strip_prefix("system:node:").filter(|name| is_of_group(name, cluster, group)),
             _ => None,
         };
@@ -117,8 +174,21 @@ impl Claim {
             name: name.with_context(|| format!("this token is only for nodes named {cluster}-{group}-SUFFIX"))?.into(),
             group: group.into(),
             provider_id: provider_id.context("it has no providerID")?.clone(),
-            key: sha256(info.subject_pki.raw),
+            key,
         })
+    }
+
+    async fn prove(&self, members: &Result<BTreeMap<String, Member>>) -> Result<()> {
+        let Self { name, group, provider_id, key } = self;
+        let members = members.as_ref().map_err(|error| anyhow::anyhow!("the cloud could not be asked: {error:#}"))?;
+        let member = members.get(provider_id).filter(|it| it.name == *name && it.group == *group);
+        let address =
+            member.with_context(|| format!("the cloud has no live machine {name} with that providerID"))?.address;
+        let mut shown = vec![0; key.len()];
+        let call = async { TcpStream::connect((address, CALLBACK_PORT)).await?.read_exact(&mut shown).await };
+        let _ = timeout(Duration::from_secs(5), call).await;
+        ensure!(shown == key.as_bytes(), "the machine at {address}:{CALLBACK_PORT} did not show this request's key");
+        Ok(())
     }
 
     /// Reserves its Node, or says why not.

@@ -36,6 +36,7 @@ pub fn render(draft: &mut Draft, spec: &Spec, facts: &Facts) {
     let Some((cloud, derived)) = spec.provider.cloud().zip(facts.cloud.as_ref()) else { return };
     let probe = Probe::ProviderId(platform(cloud));
     draft.declare("kubelet.providerID", "the machine's own", probe).readers = [Reader::Kubelet].into();
+    draft.declare(format!("{}.podMetadata", cloud.key), cloud.pod_metadata, Probe::PodMetadata);
     if let Some(driver) = derived.volume_driver {
         let probe = Probe::AddOn { container: format!("{driver}-csi-node") };
         draft.declare(format!("{}.volumeDriver", cloud.key), driver, probe);

@@ -38,6 +38,6 @@ pub async fn serve(client: &Client, home: Home) -> Result<Infallible> {
 async fn pass(client: &Client, home: Home) -> Result<()> {
     let kept = join_token::keep_alive(client).await;
     let Some((release, _)) = crate::last_good(client, &(home.trust)()?).await? else { return kept };
-    let admitted = admission::answer_all(client, &release).await;
+    let admitted = admission::answer_all(client, &release, home.ask_the_cloud).await;
     cloud_add_ons::follow(client, &release).await.and(admitted).and(kept)
 }

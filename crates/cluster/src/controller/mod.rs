@@ -27,6 +27,7 @@ const FIRST_RETRY: Duration = Duration::from_millis(50);
 pub struct Home {
     pub trust: fn() -> Result<Trust>,
     pub is_on_a_cloud: bool,
+    pub ask_the_cloud: crate::admission::AskTheCloud,
     /// Brings kubeadm's own objects to a Kubernetes version. It blocks.
     pub upgrade_add_ons: fn(&str) -> Result<()>,
 }

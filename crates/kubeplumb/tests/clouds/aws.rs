@@ -1,3 +1,5 @@
+use std::net::TcpListener;
+
 use base64::prelude::{BASE64_STANDARD, Engine};
 use rcgen::{CertificateParams, DistinguishedName, DnType, KeyPair};
 use serde_json::{Value, json};
@@ -5,6 +7,7 @@ use serde_json::{Value, json};
 use crate::observe::{config_as_read, proved, verify};
 use crate::site::{FIRST, Site};
 use crate::stand_ins::aws;
+use crate::support::hosts::OPERATOR;
 use crate::support::{Cluster, Ran, Run, eventually};
 
 const SECRET: &str = "only-for-the-group";
@@ -27,8 +30,7 @@ pub fn a_group_scaled_from_zero_long_after_gives_a_proved_node() {
     site.apply(&cluster, &[], || cloud.instances()).exits(0);
     assert!(config_as_read(&cluster).contains("KubernetesClusterID = \"demo\""));
 
-    let token = BASE64_STANDARD.decode(secret(&cluster, "kubeplumb", "join-infra")["data"]["token"].as_str().unwrap());
-    let token = String::from_utf8(token.unwrap()).unwrap();
+    let token = join_token(&cluster);
     the_token_runs_out_and_is_kept_alive(&cluster, &token);
     the_token_gets_only_a_free_name_of_its_group(&cluster, &token);
 
@@ -43,6 +45,9 @@ pub fn a_group_scaled_from_zero_long_after_gives_a_proved_node() {
             && !worker.user_data.contains("PRIVATE")
     );
     cluster.run(&["verify"]).exits(1).says(&worker.name);
+    let provider_id = format!("aws:///{}/{}", worker.zone, worker.instance_id);
+    is_denied(&cluster, &token, ("demo-infra-twin", &provider_id), "no live machine");
+    is_denied(&cluster, &token, (&worker.name, &provider_id), "did not show this request's key");
     site.boot_new(&cluster, &cloud.instances());
     eventually("the node is proved", || {
         cluster.nodes().contains(&worker.name) && cluster.run(&["verify"]).code == Some(0)
@@ -51,15 +56,19 @@ pub fn a_group_scaled_from_zero_long_after_gives_a_proved_node() {
     let verification = verify(&cluster);
     assert_eq!(proved(&verification, &worker.name, "kubelet.maxPods"), 41);
     assert_eq!(proved(&verification, &worker.name, "labels.tier"), "infra");
-    let provider_id = format!("aws:///{}/{}", worker.zone, worker.instance_id);
     assert_eq!(proved(&verification, &worker.name, "kubelet.providerID"), provider_id);
     assert_eq!(cluster.condition(&worker.name, "Ready")["status"], "True");
     assert_eq!(cluster.sh(&worker.name, "test /etc/key -ot /etc/kubernetes/kubelet.conf; cat /etc/key"), SECRET);
     assert_eq!(proved(&verification, "(cloud)", "addOns.Lease/cloud-controller-manager"), "held");
-    is_denied(&cluster, &token, ("demo-infra-twin", &provider_id), "providerID is another node's");
+    assert_eq!(proved(&verification, &worker.name, "provider.aws.volumeDriver"), "ebs");
+    assert_eq!(proved(&verification, "(cloud)", "addOns.StorageClass/ebs"), "the default");
+    assert_eq!(proved(&verification, &worker.name, "provider.aws.podMetadata"), false);
+    assert_eq!((proved(&verification, &worker.name, "machine.type"), worker.public), ("m6i.xlarge".into(), None));
+    pods_are_kept_from_the_metadata_service(&site);
 
     cluster.kubectl(&["delete", "node", &worker.name]);
     cluster.apply(&[]).exits(0).says("on 2 nodes");
+    let token = an_old_token_is_replaced(&cluster, &token);
 
     // The next machine's user data has a token that is no more.
     cloud.scale("demo", "infra", 2);
@@ -73,7 +82,10 @@ pub fn a_group_scaled_from_zero_long_after_gives_a_proved_node() {
     cluster.run(&["verify"]).exits(1).says("machine.type");
     cluster.apply(&[]).exits(0).says("m6i.xlarge -> m6i.2xlarge");
     assert_eq!(cloud.instances(), running);
-    cluster.apply(&[]).exits(0).says("No changes");
+    cluster.apply(&[]).exits(0).says("No changes").says("`apply --allow-delete` replaces it");
+    cluster.run(&["verify"]).exits(1).says("machine.type").says(&worker.name);
+    cluster.run(&["plan"]).says(&format!("replace {FIRST}"));
+    cluster.revert();
 
     cluster.change(json!({"nodeGroups": {"infra": {"autoscale": {"max": 0}}, "other": null}}));
     cluster.apply(&[]).exits(2).says("--allow-delete");
@@ -87,8 +99,40 @@ pub fn a_group_scaled_from_zero_long_after_gives_a_proved_node() {
     assert_eq!(cloud.inventory(), before);
 }
 
-fn secret(cluster: &Cluster, namespace: &str, name: &str) -> Value {
-    cluster.get(&["-n", namespace, "secret", name])
+fn join_token(cluster: &Cluster) -> String {
+    let secret = cluster.get(&["-n", "kubeplumb", "secret", "join-infra"]);
+    String::from_utf8(BASE64_STANDARD.decode(secret["data"]["token"].as_str().unwrap()).unwrap()).unwrap()
+}
+
+/// The kernel's own rule is copied for a stand-in's address, so that nothing is sent to the real one.
+fn pods_are_kept_from_the_metadata_service(site: &Site) {
+    const LIST: &str = "iptables -t mangle -S FORWARD | grep 169.254.169.254";
+    let _stand_in = [80, 53].map(|port| TcpListener::bind((OPERATOR, port)).unwrap());
+    let rule = site.hosts.sh(FIRST, LIST);
+    let pod = site.hosts.sh(FIRST, "pidof -s coredns");
+    site.hosts.sh(FIRST, &format!("iptables -t nat -I POSTROUTING -d {OPERATOR} -j MASQUERADE"));
+    let reached = || {
+        [(&*pod, 80), (&*pod, 53), ("1", 80)].map(|(process, port)| {
+            let connect = format!("nsenter -n -t {process} timeout 3 bash -c ': >/dev/tcp/{OPERATOR}/{port}'");
+            site.hosts.try_sh(FIRST, &connect).code == Some(0)
+        })
+    };
+    assert_eq!(reached(), [true; 3]);
+    let copy = rule.replace("169.254.169.254", OPERATOR);
+    site.hosts.sh(FIRST, &format!("iptables -t mangle {copy}"));
+    assert_eq!(reached(), [false, true, true]);
+    site.hosts.sh(FIRST, "iptables -t mangle -F FORWARD");
+    eventually("the agent puts the rule back", || site.hosts.try_sh(FIRST, LIST).stdout.trim() == rule);
+}
+
+/// A token from 0.2.0 has no date.
+fn an_old_token_is_replaced(cluster: &Cluster, old: &str) -> String {
+    cluster.kubectl(&["-n", "kubeplumb", "annotate", "secret", "join-infra", "kubeplumb.io/drawn-"]);
+    cluster.apply(&[]).exits(0).says("join token of infra is old");
+    let new = join_token(cluster);
+    let works = |token: &str| as_bearer(cluster, token, &["auth", "whoami"], &Value::Null).code == Some(0);
+    eventually("only the new one works", || works(&new) && !works(old));
+    new
 }
 
 fn as_bearer(cluster: &Cluster, token: &str, arguments: &[&str], input: &Value) -> Ran {
@@ -113,11 +157,9 @@ fn the_token_gets_only_a_free_name_of_its_group(cluster: &Cluster, token: &str) 
     as_bearer(cluster, token, &["-n", "kubeplumb", "get", "configmap", "release"], &Value::Null)
         .exits(1)
         .says("orbidden");
-    cluster.create(&json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "demo-infra-taken"}}));
-    for (name, refusal) in [(FIRST, "only for"), ("demo-other-1", "only for"), ("demo-infra-taken", "another node's")] {
+    for (name, refusal) in [(FIRST, "only for"), ("demo-other-1", "only for"), ("demo-infra-1", "no live machine")] {
         is_denied(cluster, token, (name, "x"), refusal);
     }
-    cluster.kubectl(&["delete", "node", "demo-infra-taken"]);
 }
 
 fn is_denied(cluster: &Cluster, token: &str, (name, provider_id): (&str, &str), refusal: &str) {

@@ -65,6 +65,30 @@ pub fn three_zones_give_multizone() {
     assert_eq!(cloud.inventory(), before);
 }
 
+pub fn outdated_machines_are_replaced() {
+    gce::install();
+    let mut site = Site::new();
+    let cloud = gce::start();
+    let groups = json!({"compute": {"count": 1}});
+    let mut cluster = site.cluster(
+        &cloud.env(),
+        json!({"provider": cloud.provider(), "defaults": cloud.defaults(), "nodeGroups": groups}),
+    );
+    site.apply(&cluster, &[], || cloud.instances()).exits(0).says("anyone may reach ssh");
+    let old = cloud.instances();
+
+    cluster.change(json!({"defaults": {"machine": {"image": "debian-13"}}}));
+    site.apply(&cluster, &["--allow-delete"], || cloud.instances()).exits(0).says("machine.image is");
+    let (new, verification) = (cloud.instances(), verify(&cluster));
+    assert_eq!((new.len(), cluster.nodes().len()), (2, 2));
+    for Reported { name, zone, .. } in &new {
+        assert!(old.iter().all(|it| it.name != *name && it.zone == *zone), "{name} in {zone}");
+        assert_eq!(proved(&verification, name, "machine.image"), "projects/example-project/global/images/debian-13");
+        assert_eq!(proved(&verification, name, "provider.gce.volumeDriver"), "pd");
+    }
+    assert_eq!(site.hosts.etcd_members("demo-control-plane-2"), ["demo-control-plane-2"]);
+}
+
 pub fn hosts_that_exist_get_the_controller_and_nothing_is_made() {
     let site = Site::new();
     site.hosts.add("cp1");
@@ -88,7 +112,10 @@ pub fn hosts_that_exist_get_the_controller_and_nothing_is_made() {
     assert_eq!(proved(&verification, "cp1", MULTIZONE), "true");
     assert_eq!(proved(&verification, "cp1", "kubelet.providerID"), "gce://example-project/europe-west1-b/cp1");
 
-    cluster.change(json!({"controlPlane": {"zones": "europe-west1-b"}})).apply(&[]).exits(0);
+    assert_eq!(proved(&verification, "cp1", "provider.ssh.cloud.gce.podMetadata"), false);
+    let for_pods = json!({"ssh": {"cloud": {"gce": {"podMetadata": true}}}});
+    cluster.change(json!({"controlPlane": {"zones": "europe-west1-b"}, "provider": for_pods})).apply(&[]).exits(0);
+    assert!(!site.hosts.sh("cp1", "iptables -t mangle -S").contains("169.254"));
     assert!(config_as_read(&cluster).contains("\nmultizone = false\n"));
     cluster.run(&["rollback", "--yes"]).exits(2).says(MULTIZONE);
     cluster.run(&["destroy", "--yes"]).exits(0).says("could not be listed");

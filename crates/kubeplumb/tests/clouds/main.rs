@@ -5,6 +5,7 @@ mod gce;
 mod magnum;
 mod observe;
 mod openstack;
+mod relay;
 mod site;
 #[path = "../../../clouds/tests/stand_ins/mod.rs"]
 mod stand_ins;
@@ -22,6 +23,7 @@ fn main() -> ExitCode {
             named![
                 aws::a_group_scaled_from_zero_long_after_gives_a_proved_node,
                 gce::three_zones_give_multizone,
+                gce::outdated_machines_are_replaced,
                 gce::hosts_that_exist_get_the_controller_and_nothing_is_made,
             ],
         )

@@ -78,10 +78,20 @@ impl Site {
         let record: Value = serde_json::from_slice(&record).unwrap_or_default();
         let endpoint = record["fixed"]["controlPlane.endpoint"].as_str().and_then(|it| it.strip_suffix(":6443"));
         let Some(endpoint) = endpoint.filter(|host| *host != "made-by-the-cloud.invalid") else { return };
-        let Some(first) = instances.iter().find(|instance| instance.name == FIRST) else { return };
+        let mut control_plane = instances.iter().filter(|instance| instance.name.contains("control-plane"));
+        let Some(first) = control_plane.clone().find(|it| it.name == FIRST).or(control_plane.next()) else { return };
+        if first.name != FIRST && self.booted.remove(FIRST) {
+            // As a load balancer would, once that machine has been replaced.
+            self.hosts.scrap(FIRST);
+            self.hosts.sh(&first.name, &format!("ip address add {endpoint}/32 dev eth0"));
+            self.booted.iter().for_each(|name| _ = self.hosts.sh(name, "ip neighbour flush all"));
+        }
         for instance in instances {
             if self.booted.insert(instance.name.clone()) {
                 self.plug_in(instance, endpoint, first);
+                if instance.name.contains("control-plane") {
+                    crate::relay::lead_to_the_stand_in(&self.hosts, &instance.name, &cluster.variables);
+                }
                 self.boot(instance);
             }
         }
