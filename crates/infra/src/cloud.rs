@@ -134,6 +134,10 @@ impl Infra for CloudMachines {
 
     fn delete(&self, name: &str) -> Result<()> {
         self.instance(name)?.map_or(Ok(()), |instance| self.account.remove(&instance))?;
+        if self.account.control_plane()?.contains_key(name) {
+            // It may lead through that machine. `reach_api` opens it again, on the same port.
+            tunnel::close(&self.cluster.join(FOLDER))?;
+        }
         self.account.discharge(name)
     }
 

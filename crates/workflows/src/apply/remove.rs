@@ -71,6 +71,9 @@ impl Running<'_> {
     pub fn delete_machine(&self, name: &str) -> Result<()> {
         (self.progress)(Event::Node { name, doing: "deleting" });
         on_reachable([name], self.progress, |name| self.cluster.infra.delete(name))?;
+        if self.cluster.cloud().is_some() {
+            self.cluster.reach_api()?;
+        }
         // Its kubelet may have registered again meanwhile.
         self.api.retry(async |client| registration::forget(client, name).await)?;
         (self.progress)(Event::NodeDone { name, outcome: "deleted" });
