@@ -15,8 +15,10 @@ use kubeplumb_node::change;
 use kubeplumb_node::disk::Tree;
 use kubeplumb_node::state::{self, Applied};
 use kubeplumb_protocol::paths::ADMIN_KUBECONFIG;
+use kubeplumb_protocol::request::shared_paths;
+use kubeplumb_protocol::rotation::Rotation;
 use kubeplumb_protocol::upkeep::{BUCKET_KEY, Backups, Destination, FOLDER};
-use kubeplumb_protocol::{Identity, Release, Signed, Trust};
+use kubeplumb_protocol::{Bundle, Identity, Release, Signed, Trust};
 use tokio::runtime::Handle;
 
 use crate::reporter::Reporter;
@@ -65,8 +67,11 @@ impl Keeper {
         let retry_after = schedule.every().unsigned_abs().min(Duration::from_mins(5)) / 3;
         let may_retry = |failed: Option<Instant>| failed.is_none_or(|when| when.elapsed() > retry_after);
 
+        let bundle = state::load::<Applied>(&Tree::node())?.bundle;
         let is_due = match newest(&series, &own_files()) {
-            Some((time, _)) => Timestamp::now().duration_since(time).abs() >= schedule.every(),
+            Some((time, _)) => {
+                Timestamp::now().duration_since(time) >= schedule.every() || has_newer_keys(&bundle, time)
+            }
             None => self.started.elapsed() > FIRST_AFTER,
         };
         if is_due && may_retry(self.failed) {
@@ -78,7 +83,7 @@ impl Keeper {
         self.report.last =
             last.as_ref().map(|(time, name)| Backup { time: *time, location: format!("{FOLDER}/{name}") });
 
-        let terms = (schedule.settings(), state::load::<Applied>(&Tree::node())?.bundle.reference().name());
+        let terms = (schedule.settings(), bundle.reference().name());
         let is_new = (&terms.0, &terms.1) != (&self.report.settings, &self.report.bundle);
         if is_new {
             (self.report.settings, self.report.bundle) = terms;
@@ -153,6 +158,13 @@ impl Keeper {
         }
         Ok(())
     }
+}
+
+/// After a rotation the older backups would bring the old keys back, so a new one must not wait.
+fn has_newer_keys(bundle: &Bundle, backup: Timestamp) -> bool {
+    let written = |path: String| Timestamp::try_from(fs_err::metadata(path).ok()?.modified().ok()?).ok();
+    let since = backup + Duration::from_secs(1)..Timestamp::now();
+    Rotation::of(bundle).is_none() && shared_paths(bundle).into_iter().filter_map(written).any(|it| since.contains(&it))
 }
 
 fn own_files() -> Vec<String> {

@@ -144,7 +144,10 @@ impl Hosts {
 
     pub fn equip(&self, name: &str) {
         // The second would put a local node's own program back at each boot.
-        self.sh(name, "rm /usr/local/bin/kubeplumb; ln -sf /bin/true /usr/local/sbin/node-refresh");
+        self.sh(
+            name,
+            "rm /usr/local/bin/kubeplumb; printf '#!/bin/sh\n: >>/run/resolv.conf\n' >/usr/local/sbin/node-refresh",
+        );
         self.add_sshd(name, self.address(name), self.command(name, &["sh", "-c"]));
         self.sh(name, "systemctl start ssh.service");
         let corefile = json!({"data": {"Corefile": layout::corefile(false)}});

@@ -3,6 +3,7 @@
 mod backups;
 mod bucket;
 mod etcd;
+mod keys;
 mod reboots;
 mod site;
 #[path = "../support/mod.rs"]
@@ -24,6 +25,7 @@ fn main() -> ExitCode {
                 etcd::members_are_defragmented_singly_with_the_leader_last,
                 etcd::a_lost_member_is_named,
                 etcd::a_full_one_says_how_it_recovers,
+                keys::each_is_rotated_and_a_backup_follows,
                 backups::the_bucket_and_the_spec_restore_a_lost_control_plane,
             ],
             &[],

@@ -6,11 +6,6 @@ use serde_json::json;
 use crate::site::{ALL, Site};
 use crate::support::eventually;
 
-/// Prints the time of each answer that the API gives a worker.
-const ASK: &str = "while :; do curl -sfm 2 -o /dev/null --cacert /etc/kubernetes/pki/ca.crt \
-    --cert /var/lib/kubelet/pki/kubelet-client-current.pem https://127.0.0.1:10291/api/v1/services && date +%s.%N; \
-    sleep 0.2; done >/var/answers";
-
 fn is_cordoned(site: &Site, node: &str) -> bool {
     site.kubectl(&format!("get node {node} -o jsonpath={{.spec.unschedulable}}")) == "true"
 }
@@ -21,7 +16,7 @@ pub fn each_node_goes_once_even_if_the_command_is_cut_short(site: &mut Site) {
     site.hosts.sh("w1", "sysctl net.ipv4.tcp_keepalive_time=602");
     site.cluster.run(&["reboot", "--yes"]).exits(2).says("--overwrite-drift");
     site.hosts.sh("w1", "sysctl net.ipv4.tcp_keepalive_time=601");
-    site.hosts.sh("w1", &format!("echo '{ASK}' >/run/ask; systemd-run -q --unit=ask sh /run/ask"));
+    let watch = site.ask_the_api_from("w1");
 
     let mut first =
         site.cluster.command(&["reboot", "--yes"]).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
@@ -46,9 +41,7 @@ pub fn each_node_goes_once_even_if_the_command_is_cut_short(site: &mut Site) {
     assert_eq!(site.hosts.sh("w2", "sysctl -n net.ipv4.tcp_keepalive_time"), "601");
     assert!(ALL.iter().all(|node| !is_cordoned(site, node)));
 
-    let times = Vec::from_iter(site.hosts.sh("w1", "cat /var/answers").lines().flat_map(str::parse::<f64>));
-    let longest = times.windows(2).map(|pair| pair[1] - pair[0]).fold(0.0, f64::max);
-    print!("(the API's longest silence: {longest:.1} s) ");
+    watch.print_longest_silence(site);
     site.cluster.run(&["plan"]).exits(0).says("No changes");
 }
 
