@@ -1,5 +1,5 @@
 # Three control-plane hosts with no load balancer, a private registry, Pod Security, an audit log and two add-ons.
-# Secrets are encrypted by default.
+# By default Secrets are encrypted, NetworkPolicy is enforced, and the API server verifies each kubelet.
 apiVersion: kubeplumb/v1
 kind: Cluster
 name: production
@@ -11,8 +11,6 @@ images:
   repository: registry.example.com/kubernetes
 
 defaults:
-  kubelet:
-    serverTLSBootstrap: true # so that metrics-server and the API server can verify each kubelet
   containerd:
     registries:
       registry.example.com:
@@ -22,6 +20,7 @@ defaults:
 
 controlPlane:
   hosts: [cp1.example.com, cp2.example.com, cp3.example.com]
+  virtualIP: 192.0.2.100 # a free address of their network, for clients outside the cluster
   certSANs: [api.example.com]
   apiServer:
     flags:

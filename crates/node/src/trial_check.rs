@@ -22,7 +22,7 @@ pub enum TrialCheck {
         peers: Vec<SocketAddr>,
         peers_refuse: bool,
     },
-    /// Passes only if the connection is refused.
+    /// Passes only if the connection is refused, or the pod has no address of that family.
     Refused {
         address: SocketAddr,
     },
@@ -58,6 +58,7 @@ impl TrialCheck {
             }
             Self::Refused { address } => match TcpStream::connect_timeout(address, TIMEOUT) {
                 Err(error) if error.kind() == ErrorKind::ConnectionRefused => Ok(()),
+                Err(error) if error.kind() == ErrorKind::NetworkUnreachable && address.is_ipv6() => Ok(()),
                 _ => bail!("the connection to {address} was not refused"),
             },
             Self::Get { url } => {

@@ -12,6 +12,9 @@ pub const CONTAINER: &str = "network-policy";
 pub const UPSTREAM: &str = "docker.io/cloudnativelabs";
 pub const IMAGE: &str = "kube-router:v2.11.1";
 
+/// Of the API servers and the kubelets. They listen in every cluster, so a refusal there can only be a denial.
+pub const FORBIDDEN_PORTS: [u16; 2] = [crate::endpoint::API_PORT, 10250];
+
 /// What its rules need, each with its option in the kernel's configuration.
 const MODULES: [(&str, &str); 6] = [
     ("ip_set_hash_ip", "IP_SET_HASH_IP"),
@@ -44,4 +47,21 @@ pub fn lacking_modules(root: &Path) -> Vec<&'static str> {
         _ => false,
     };
     MODULES.into_iter().filter(lacks).map(|(module, _)| module).collect()
+}
+
+#[test]
+fn a_kernel_lacks_what_it_has_neither_as_a_module_nor_built_in() {
+    let root = tempfile::tempdir().unwrap();
+    let write = |path: &str, bytes: &[u8]| {
+        let path = root.path().join(path);
+        std::fs::create_dir_all(path.parent().unwrap()).and_then(|()| std::fs::write(path, bytes)).unwrap();
+        lacking_modules(root.path())
+    };
+    assert_eq!(write("proc/sys/kernel/osrelease", b"6.1\n"), [""; 0]);
+    let config = String::from_iter(MODULES[1..].iter().map(|(_, option)| format!("#\nCONFIG_{option}=m\n")));
+    let mut packed = Vec::new();
+    std::io::copy(&mut flate2::read::GzEncoder::new(config.as_bytes(), Default::default()), &mut packed).unwrap();
+    assert_eq!(write("proc/config.gz", &packed), ["ip_set_hash_ip"]);
+    write("lib/modules/6.1/modules.dep", b"a/ip_set_hash_ip.ko.xz:\na/ip_set_hash_net.ko.xz:\na/xt_set.ko.xz:\n");
+    assert_eq!(write("lib/modules/6.1/modules.builtin", b"a/xt_physdev.ko\na/ipt_REJECT.ko\n"), ["xt_NFLOG"]);
 }

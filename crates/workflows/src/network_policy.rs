@@ -8,9 +8,10 @@ use kubeplumb_cluster::names::NAMESPACE;
 use kubeplumb_cluster::{NodeInfo, trial};
 use kubeplumb_plan::InvalidSpec;
 use kubeplumb_protocol::add_on::AddOn;
-use kubeplumb_protocol::endpoint::API_PORT;
 use kubeplumb_protocol::image_archive::archive_images;
-use kubeplumb_protocol::network_policy::{CONTAINER, Forbidden, IMAGE, SETTING, UPSTREAM, lacking_modules};
+use kubeplumb_protocol::network_policy::{
+    CONTAINER, FORBIDDEN_PORTS, Forbidden, IMAGE, SETTING, UPSTREAM, lacking_modules,
+};
 use kubeplumb_protocol::{Component, Observation, Verdict};
 use kubeplumb_render::Rendered;
 use kubeplumb_spec::{Plugin, Provider, Spec};
@@ -56,6 +57,7 @@ fn objects(spec: &Spec, endpoint: &str) -> Vec<Value> {
     const RBAC: &str = "rbac.authorization.k8s.io";
     let read = |group: &str, resources: &[&str]| json!({"apiGroups": [group], "resources": resources, "verbs": ["get", "list", "watch"]});
     let (metadata, labels) = (json!({"name": NAME}), json!({"k8s-app": NAME}));
+    let [low, high] = FORBIDDEN_PORTS;
     let tcp = |first: u16, last: u16| json!({"protocol": "TCP", "port": first, "endPort": last});
     vec![
         json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata}),
@@ -67,12 +69,12 @@ fn objects(spec: &Spec, endpoint: &str) -> Vec<Value> {
         json!({"apiVersion": format!("{RBAC}/v1"), "kind": "ClusterRoleBinding", "metadata": metadata,
             "roleRef": {"apiGroup": RBAC, "kind": "ClusterRole", "name": NAME},
             "subjects": [{"kind": "ServiceAccount", "name": NAME, "namespace": "kube-system"}]}),
-        // The proof. The API is the one thing that listens in every cluster, so a refusal there can only be a denial.
+        // The proof rests on it.
         json!({"apiVersion": "networking.k8s.io/v1", "kind": "NetworkPolicy",
             "metadata": {"name": "trial", "namespace": NAMESPACE}, "spec": {
             "podSelector": {"matchExpressions": [{"key": trial::LABEL, "operator": "Exists"}]},
             "policyTypes": ["Egress"],
-            "egress": [{"ports": [{"protocol": "UDP"}, tcp(1, API_PORT - 1), tcp(API_PORT + 1, u16::MAX)]}],
+            "egress": [{"ports": [{"protocol": "UDP"}, tcp(1, low - 1), tcp(low + 1, high - 1), tcp(high + 1, u16::MAX)]}],
         }}),
         json!({"apiVersion": "apps/v1", "kind": "DaemonSet", "metadata": metadata, "spec": {
             "selector": {"matchLabels": labels},

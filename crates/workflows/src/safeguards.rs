@@ -11,7 +11,7 @@ use kubeplumb_spec::{CONTROL_PLANE_GROUP, KUBELET_CA_FLAG, SERVING_CERTIFICATES,
 use crate::network_policy;
 
 pub fn for_new_cluster(spec: &Spec) -> Spec {
-    filled(spec, |_, _| false && network_policy::suits(spec))
+    filled(spec, |_, setting| setting != POLICY || network_policy::suits(spec))
 }
 
 /// A group with no node yet has what its last release gave it, and a new group what the control plane has.

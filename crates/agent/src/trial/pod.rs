@@ -1,5 +1,6 @@
 //! One trial pod, from the request for it until that is taken back.
 
+use std::net::Ipv6Addr;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -73,6 +74,11 @@ impl Prober {
             let answer = tokio::time::timeout(Duration::from_secs(10), request(&client)).await;
             answer.context("the API did not answer")?.map_err(|error| readable(error.into()))
         })
+    }
+
+    pub fn ipv6_address(&self) -> Option<Ipv6Addr> {
+        let addresses = self.feed.borrow().as_ref()?.status.as_ref()?.addresses.clone()?;
+        addresses.iter().filter(|it| it.type_ == "InternalIP").find_map(|it| it.address.parse().ok())
     }
 
     pub fn annotation<A: Annotation>(&self) -> Option<A> {

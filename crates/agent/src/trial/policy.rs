@@ -1,4 +1,4 @@
-//! Has the trial pod try the one connection that its NetworkPolicy forbids, which is to the API.
+//! Has the trial pod try what its NetworkPolicy forbids: the API's Service, and over IPv6 the node's kubelet.
 
 use std::net::{SocketAddr, TcpStream};
 use std::thread::sleep;
@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use kubeplumb_node::network_policy::running_enforcer;
 use kubeplumb_node::trial_check::TrialCheck;
-use kubeplumb_protocol::network_policy::Forbidden;
+use kubeplumb_protocol::network_policy::{FORBIDDEN_PORTS, Forbidden};
 
 use super::pod::{Prober, TrialPod};
 
@@ -29,9 +29,15 @@ pub fn try_forbidden(prober: &Prober, pod: &TrialPod) -> Option<Forbidden> {
 }
 
 fn attempt(prober: &Prober, pod: &TrialPod) -> Option<Forbidden> {
-    let address = SocketAddr::new(prober.resolver.resolve("kubernetes.default", TIMEOUT).ok()?, 443);
-    let is_refused = pod.run(&TrialCheck::Refused { address }).ok()?.is_ok();
-    // An API server that is down refuses everyone.
-    TcpStream::connect_timeout(&address, TIMEOUT).ok()?;
-    Some(if is_refused { Forbidden::Denied } else { Forbidden::Allowed })
+    let api = SocketAddr::new(prober.resolver.resolve("kubernetes.default", TIMEOUT).ok()?, 443);
+    let kubelet = prober.ipv6_address().map(|address| (address, FORBIDDEN_PORTS[1]).into());
+    for address in [api].into_iter().chain(kubelet) {
+        let is_refused = pod.run(&TrialCheck::Refused { address }).ok()?.is_ok();
+        // A server that is down refuses everyone.
+        TcpStream::connect_timeout(&address, TIMEOUT).ok()?;
+        if !is_refused {
+            return Some(Forbidden::Allowed);
+        }
+    }
+    Some(Forbidden::Denied)
 }

@@ -16,6 +16,7 @@ pub fn translate(draft: &mut Draft, given: &Given, whole: &Layers, cluster: Opti
     draft.identify(given, cluster.and_then(|cluster| cluster.get("name")), version);
     provider(draft, whole);
     network(draft, whole);
+    kube_proxy(draft, whole);
     let [http, https, direct] = ["http_proxy", "https_proxy", "no_proxy"].map(|key| whole.field(draft, &[key]));
     proxy::translate(draft, http, https, direct);
 
@@ -95,11 +96,39 @@ fn network(draft: &mut Draft, whole: &Layers) {
         let range = or_default(whole.label(draft, label).cloned(), label, default);
         draft.require("network", key, Some(&range), Need::new(what, default));
     }
+    let domain = whole.label(draft, "dns_cluster_domain");
+    draft.copy("network.dns", "domain", domain);
+    if name == "flannel"
+        && let Some(length) = whole.label(draft, "flannel_network_subnetlen")
+    {
+        match length.count() {
+            Some(bits) => draft.put("network", "nodeMask", bits, &length.origin),
+            None => draft.leave_out(&length.origin, "is no number", "set `network.nodeMask`"),
+        }
+    }
     if let Some((name, from)) = &driver {
         draft.put("network", "plugin", if name == "flannel" { "flannel" } else { "none" }, from);
         if name != "flannel" {
             let message = format!("{from} is `{name}`, a pod network that kubeplumb does not install");
-            draft.warn("changed-meaning", from, message, "install it yourself, or set `network.plugin: flannel`");
+            draft.warn("changed-meaning", from, message, "list it under `addons`, or set `network.plugin: flannel`");
+        }
+    }
+}
+
+fn kube_proxy(draft: &mut Draft, whole: &Layers) {
+    const SECTION: &str = "network.kubeProxy";
+    let Some(options) = whole.label(draft, "kubeproxy_options") else { return };
+    let (text, from) = (draft.text(options).unwrap_or_default(), &options.origin);
+    for option in text.split("--").map(str::trim).filter(|option| !option.is_empty()) {
+        match option.split_once(['=', ' ']).unwrap_or((option, "true")) {
+            ("proxy-mode", mode) => draft.put(SECTION, "mode", mode, from),
+            ("metrics-bind-address", address) => draft.put(SECTION, "metricsBindAddress", address, from),
+            ("ipvs-scheduler", name) => draft.put("network.kubeProxy.ipvs", "scheduler", name, from),
+            ("ipvs-strict-arp", is_on) => draft.put("network.kubeProxy.ipvs", "strictARP", is_on == "true", from),
+            (flag, _) => {
+                let cause = format!("has `--{flag}`, which is not kept");
+                draft.leave_out(from, &cause, "set its field under `network.kubeProxy`");
+            }
         }
     }
 }

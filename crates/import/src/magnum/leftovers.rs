@@ -6,7 +6,7 @@ use crate::draft::Fate::{self, Note, Warning};
 use crate::draft::Topic;
 
 const RECORD: Topic = Topic("record", "these are Magnum's records, not settings", Topic::NOTHING_TO_DO);
-const ADD_ON: Topic = Topic("add-on", "these add-ons are Magnum's", "install those that you need in the new cluster");
+const ADD_ON: Topic = Topic("add-on", "these add-ons are Magnum's", "list those that you need under `addons`");
 const OWN_VERSIONS: Topic = Topic("versions", "kubeplumb chooses these programs' versions", Topic::NOTHING_TO_DO);
 const UNUSED: Topic = Topic("no-effect", "these have no effect on this cluster", Topic::NOTHING_TO_DO);
 
@@ -97,10 +97,6 @@ fn of_label(label: &str, value: &str, is_on: Option<bool>) -> Fate {
         ("container_infra_prefix", ..) => {
             Warning("is not kept: it holds Magnum's images", "mirror kubeadm's, and set `images.repository`")
         }
-        ("kubeproxy_options", ..) => Warning(
-            "is not kept: a spec has no settings for kube-proxy",
-            "set `network.kubeProxy: false`, and deploy your own",
-        ),
         ("auto_scaling_enabled" | "cinder_csi_enabled", _, Some(false)) => Note(Topic::UNSET),
         ("min_node_count" | "max_node_count" | "flannel_network_cidr" | "calico_ipv4pool", ..) => Note(UNUSED),
         ("kube_tag", ..) => {

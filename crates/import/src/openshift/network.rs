@@ -28,7 +28,8 @@ pub fn translate(draft: &mut Draft, cluster: &Scope) {
     if let Some(bits) = cluster.get("osm_host_subnet_length") {
         match bits.count() {
             Some(8) => draft.note(Topic::ALREADY_SO, &bits.origin),
-            _ => draft.leave_out(&bits.origin, "is not 8, and here each node takes a /24", "keep `maxPods` below 254"),
+            Some(host_bits @ 4..=16) => draft.put("network", "nodeMask", 32 - host_bits, &bits.origin),
+            _ => draft.leave_out(&bits.origin, "is not from 4 to 16", "set `network.nodeMask`"),
         }
     }
     plugin(draft, cluster);
@@ -50,16 +51,19 @@ fn plugin(draft: &mut Draft, cluster: &Scope) {
                 "changed-meaning",
                 &other.origin,
                 message,
-                "install it yourself, or set `network.plugin: flannel`",
+                "list it under `addons`, or set `network.plugin: flannel`",
             );
         }
         (.., Some(sdn)) if sdn.text().is_some_and(|name| name.ends_with("ovs-subnet")) => {
             draft.put("network", "plugin", "flannel", &sdn.origin);
         }
+        (.., Some(sdn)) if sdn.text().is_some_and(|name| name.ends_with("ovs-networkpolicy")) => {
+            draft.put("network", "policy", true, &sdn.origin);
+        }
         (.., Some(sdn)) => draft.leave_out(
             &sdn.origin,
-            "is replaced by flannel, which neither isolates projects nor enforces NetworkPolicy",
-            "for either, set `network.plugin: none` and install a pod network that does",
+            "is replaced by flannel, which does not isolate projects by itself",
+            "give each namespace a NetworkPolicy",
         ),
         _ => {}
     }

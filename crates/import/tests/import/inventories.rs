@@ -98,3 +98,10 @@ fn a_host_gets_one_user() {
         "[masters]\nm1 ansible_host=admin@h1 ansible_user=bob\n[nodes]\nn1 ansible_host=admin@h2 ansible_user=eve\n";
     assert_eq!(checked(&import_files(&[("hosts", hosts)]).unwrap())["controlPlane"]["hosts"][0], "bob@h1");
 }
+
+#[test]
+fn the_sdns_policies_and_node_ranges_are_kept() {
+    let variables = "os_sdn_network_plugin_name=redhat/openshift-ovs-networkpolicy\nosm_host_subnet_length=9";
+    let network = &checked(&import_variables(variables).unwrap())["network"];
+    assert_eq!((&network["policy"], &network["nodeMask"]), (&json!(true), &json!(23)));
+}

@@ -123,3 +123,21 @@ fn node_groups_on_one_line_are_each_accounted_for() {
     let imported = import_texts(&[&template, &cluster, &groups]).unwrap();
     assert_eq!(saying(&imported, "`max_node_count`").rule, "no-effect");
 }
+
+#[test]
+fn the_settings_of_kube_proxy_and_dns_are_kept() {
+    let labels = json!({
+        "kubeproxy_options": "--proxy-mode=ipvs --ipvs-strict-arp --metrics-bind-address 0.0.0.0:10249 --v=2",
+        "dns_cluster_domain": "shop.internal", "flannel_network_subnetlen": "23",
+    });
+    let mut template: serde_json::Value = serde_json::from_str(&fixtures()[0]).unwrap();
+    template["labels"] = labels;
+    let imported = import_texts(&[&template.to_string()]).unwrap();
+    let network = &checked(&imported)["network"];
+    let kube_proxy = json!({"mode": "ipvs", "ipvs": {"strictARP": true}, "metricsBindAddress": "0.0.0.0:10249"});
+    assert_eq!(
+        json!([network["kubeProxy"], network["dns"]["domain"], network["nodeMask"]]),
+        json!([kube_proxy, "shop.internal", 23])
+    );
+    warns(&imported, "`--v`", "not-imported", 1);
+}

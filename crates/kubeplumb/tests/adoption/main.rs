@@ -1,6 +1,7 @@
 //! Adopts a cluster that plain kubeadm built, on hosts with a real sshd. It needs root; scripts/test installs the rest.
 
 mod diagnosis;
+mod dual_stack;
 mod plain;
 #[path = "../support/mod.rs"]
 mod support;
@@ -23,7 +24,7 @@ fn main() -> ExitCode {
                 what_would_be_lost_or_cannot_be_managed_is_refused,
                 it_is_imported_adopted_changed_and_detached
             ],
-            &[],
+            named![dual_stack::one_that_verifies_its_kubelets_is_adopted_and_gets_a_worker],
         )
     })
 }

@@ -49,7 +49,10 @@ pub fn a_new_cluster_passes() {
 }
 
 pub fn a_running_cluster_is_hardened_in_one_apply() {
-    let mut cluster = Cluster::running(two_nodes());
+    let mut spec = two_nodes();
+    spec["defaults"]["kubelet"]["serverTLSBootstrap"] = false.into();
+    let mut cluster = Cluster::running(spec);
+    cluster.change(json!({"defaults": {"kubelet": {"serverTLSBootstrap": null}}}));
     cluster.start_pod("web", "compute-1");
     doctor(&cluster).exits(1).says("CIS 1.2.5");
     let before = cluster.release();

@@ -33,7 +33,7 @@ pub fn every_value_of_the_example_is_live(cluster: &mut Cluster) {
     assert!(cluster.has_argument(CONTROL_PLANE, "kube-controller-manager", "--terminated-pod-gc-threshold=500"));
 
     let rows = cluster.run(&["verify", "-o", "json"]).exits(0).json()["settings"].take();
-    assert_eq!(rows.as_array().unwrap().iter().filter(|row| row["verdict"] == "holds").count(), 27);
+    assert_eq!(rows.as_array().unwrap().iter().filter(|row| row["verdict"] == "holds").count(), 31);
 }
 
 pub fn pods_reach_services_by_name_across_nodes(cluster: &mut Cluster) {
@@ -49,7 +49,7 @@ pub fn a_second_apply_restarts_nothing(cluster: &mut Cluster) {
     let (before, release) = (cluster.processes(), cluster.release());
     let plan = cluster.run(&["plan", "-o", "json"]).exits(0).json();
     assert_eq!((&plan["changes"], &plan["machines"]), (&json!([]), &json!([])));
-    cluster.run(&["apply"]).exits(0).says("No changes").says("Proved all 27 settings on 3 nodes");
+    cluster.run(&["apply"]).exits(0).says("No changes").says("Proved all 31 settings on 3 nodes");
     cluster.apply(&["--expect-release", "99"]).exits(2).says("not 99");
     cluster.change(compute(json!({"labels": {"unasked": "yes"}}))).run(&["apply"]).exits(2).says("--yes");
     cluster.change(json!({"network": {"podCIDR": "10.200.0.0/16"}})).apply(&[]).exits(2).says("cannot change");

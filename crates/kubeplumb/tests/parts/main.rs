@@ -1,10 +1,14 @@
-//! Add-ons, encryption, the balancer and private registries. They need root, ssh and helm.
+//! Add-ons, encryption, the network, the balancer and private registries. They need root, ssh and helm.
 
 mod add_ons;
+mod data_folders;
+mod many_add_ons;
+mod network;
 mod on_hosts;
 mod settings;
 #[path = "../support/mod.rs"]
 mod support;
+mod virtual_ip;
 
 use std::process::ExitCode;
 
@@ -54,11 +58,18 @@ fn main() -> ExitCode {
                 add_ons::one_that_is_not_ready_is_rolled_back_and_gives_back_what_it_took,
                 add_ons::a_pod_network_that_is_ready_and_breaks_pods_is_rolled_back,
                 add_ons::a_chart_keeps_what_it_drew_at_random,
+                many_add_ons::a_chart_comes_from_a_repository_at_its_version,
+                many_add_ons::an_idle_apply_makes_few_requests_for_a_thousand_objects,
+                settings::pods_ask_a_cache_on_their_node_and_nodes_get_no_range,
                 settings::names_metrics_and_own_values_reach_a_running_cluster,
                 settings::kube_proxy_and_coredns_take_settings_and_lose_them_again,
                 settings::encryption_is_turned_on_by_one_apply_and_its_key_stays_out_of_etcd,
             ],
             named![
+                network::a_new_dual_stack_cluster_has_both_families_and_verifies_kubelets,
+                network::a_new_cluster_enforces_policies_until_it_is_told_not_to,
+                virtual_ip::it_comes_to_a_running_cluster_follows_health_and_goes_again,
+                virtual_ip::it_is_the_endpoint_of_a_new_cluster,
                 on_hosts::the_production_example_comes_up_and_outlives_its_first_host,
                 on_hosts::a_single_host_is_swapped_and_restored_with_no_load_balancer,
             ],

@@ -10,7 +10,9 @@ use crate::support::bare::BareHosts;
 use crate::support::hosts::Hosts;
 use crate::support::registry::{PASSWORD, PRIVATE, Registry};
 use crate::support::{Cluster, Run, eventually, pod_spec};
+use crate::{data_folders, virtual_ip};
 
+const CONTROL_PLANE: [&str; 3] = ["cp1", "cp2", "cp3"];
 const WATCH: &str = "curl -sN --cacert /etc/kubernetes/pki/ca.crt --cert /var/lib/kubelet/pki/kubelet-client-current.pem \
     https://127.0.0.1:10291/api/v1/services?watch=1";
 
@@ -39,10 +41,10 @@ pub fn the_production_example_comes_up_and_outlives_its_first_host() {
         "images": {"repository": PRIVATE},
         "network": {"nodeMask": 23},
         "defaults": {"containerd": containerd},
-        "controlPlane": {"endpoint": null},
+        "controlPlane": {"endpoint": null, "virtualIP": virtual_ip::ADDRESS},
         "addons": {"metrics-server": {"chart": "chart", "version": null, "values": {"object": web("web", "a")}}},
     });
-    for patch in [here, version, own] {
+    for patch in [here, version, own, data_folders::prepare(hosts, &CONTROL_PLANE)] {
         cluster.change_for_good(patch);
     }
     let registry =
@@ -71,6 +73,8 @@ pub fn the_production_example_comes_up_and_outlives_its_first_host() {
         )
         .exits(1);
 
+    data_folders::hold_the_data_and_cannot_move(cluster, hosts, "cp2");
+
     fs::write(cluster.path("wrong"), "wrong").unwrap();
     fs::write(cluster.path("other.crt"), hosts.sh("cp1", "cat /etc/kubernetes/pki/ca.crt")).unwrap();
     for (settings, cause) in [
@@ -82,6 +86,12 @@ pub fn the_production_example_comes_up_and_outlives_its_first_host() {
     }
     cluster.apply(&[]).exits(0);
 
+    // Only the first host is left to take the virtual address, and it keeps that when the others are back.
+    let keepalived =
+        |verb: &str| ["cp2", "cp3"].map(|it| hosts.sh(it, &format!("systemctl {verb} kubeplumb-virtual-ip")));
+    keepalived("stop");
+    eventually("the first host has it", || virtual_ip::holders(hosts, &CONTROL_PLANE) == ["cp1"]);
+    keepalived("start");
     // As when its power fails, it closes no connection.
     let through_first = format!("ss -Htn state established dst {}:6443", hosts.address("cp1"));
     eventually("the worker has a connection to the first host", || {
@@ -89,6 +99,9 @@ pub fn the_production_example_comes_up_and_outlives_its_first_host() {
     });
     hosts.sh("cp1", "ip link set eth0 down");
     eventually("the balancer has given it up", || hosts.sh("w1", &through_first).is_empty());
+    eventually("another host has the address", || {
+        virtual_ip::holders(hosts, &CONTROL_PLANE[1..]).len() == 1 && virtual_ip::answers(hosts)
+    });
     fs::remove_file(cluster.path("kubectl")).unwrap();
     eventually("it is seen to be down", || cluster.node_status("cp1")["ready"] == false);
     let change = json!({
@@ -102,6 +115,8 @@ pub fn the_production_example_comes_up_and_outlives_its_first_host() {
     assert!(admin("get --raw /api/v1/nodes/w1/proxy/configz").contains(r#""maxPods":61"#));
     assert_eq!(admin("-n kube-system exec deploy/web -- cat /www/index.html"), "b");
     hosts.sh("cp1", "ip link set eth0 up");
+    cluster.run(&["destroy", "--yes"]).exits(0);
+    data_folders::are_given_back(hosts, "cp2");
 }
 
 pub fn a_single_host_is_swapped_and_restored_with_no_load_balancer() {

@@ -1,7 +1,8 @@
 use serde_json::json;
 
 use crate::NODE;
-use crate::support::Cluster;
+use crate::support::add_ons::{object, workload};
+use crate::support::{Cluster, eventually};
 
 pub fn names_metrics_and_own_values_reach_a_running_cluster(cluster: &mut Cluster) {
     cluster.start_pod("client", NODE);
@@ -68,7 +69,9 @@ pub fn kube_proxy_and_coredns_take_settings_and_lose_them_again(cluster: &mut Cl
     let address = cluster.sh(NODE, "hostname -I | cut -d' ' -f1");
     let fields = json!({"mode": "nftables", "nftables": {"syncPeriod": "90s"}, "conntrack": {"tcpBeLiberal": true}});
     let dns = json!({"replicas": 1, "upstreams": [format!("{address}:5301")], "zones": {"corp.example": [format!("{address}:5302")]}});
+    cluster.change(json!({"network": {"kubeProxy": {"metricsBindAddress": "0.0.0.0:10249"}}}));
     cluster.change(json!({"network": {"kubeProxy": fields, "dns": dns}})).apply(&[]).exits(0);
+    assert!(cluster.sh(NODE, &format!("curl -sS http://{address}:10249/metrics")).contains("kubeproxy_sync"));
     assert_eq!(mode(cluster), "nftables");
     assert_eq!(cluster.get(&["-n", "kube-system", "deploy", "coredns"])["status"]["readyReplicas"], 1);
     cluster.start_pod("asker", NODE);
@@ -86,4 +89,42 @@ pub fn kube_proxy_and_coredns_take_settings_and_lose_them_again(cluster: &mut Cl
     cluster.revert().apply(&[]).exits(0);
     assert_eq!(mode(cluster), "iptables");
     assert!(!cluster.kubectl(&["-n", "kube-system", "get", "cm", "coredns", "-o", "yaml"]).contains("forward"));
+}
+
+pub fn pods_ask_a_cache_on_their_node_and_nodes_get_no_range(cluster: &mut Cluster) {
+    const CACHE: &str = "169.254.20.10";
+    cluster.sh(NODE, &format!("ip address replace {CACHE}/32 dev lo"));
+    let corefile = format!(".:53 {{\n  bind {CACHE}\n  log\n  forward . 10.96.0.10\n}}\n");
+    let coredns = cluster.get(&["-n", "kube-system", "deploy", "coredns"]);
+    let pod = json!({
+        "hostNetwork": true,
+        "volumes": [{"name": "settings", "configMap": {"name": "cache"}}],
+        "containers": [{
+            "name": "cache", "image": coredns["spec"]["template"]["spec"]["containers"][0]["image"],
+            "args": ["-conf", "/settings/Corefile"], "volumeMounts": [{"name": "settings", "mountPath": "/settings"}],
+        }],
+    });
+    let settings = object("v1", "ConfigMap", "cache", json!({"data": {"Corefile": corefile}}));
+    cluster.write_manifest("cache.yaml", &[settings, workload("DaemonSet", "cache", pod)]);
+    let add_on = json!({"addons": {"cache": {"manifests": "cache.yaml"}}});
+    cluster.change(add_on.clone()).apply(&[]).exits(0);
+    let manager = json!({"flags": {"allocate-node-cidrs": false}});
+    cluster.change(json!({"controlPlane": {"kubelet": {"clusterDNS": [CACHE]}, "controllerManager": manager}}));
+    cluster.apply(&[]).exits(0);
+
+    cluster.start_pod("cached", NODE);
+    let find = "nslookup -type=a kube-dns.kube-system.svc.corp.internal";
+    let answer = cluster.kubectl(&["exec", "cached", "--", "sh", "-c", find]);
+    assert!(answer.contains(CACHE) && answer.contains("10.96.0.10\n"), "{answer}");
+    assert!(cluster.kubectl(&["logs", "daemonset/cache"]).contains("A IN kube-dns.kube-system.svc.corp.internal."));
+
+    cluster.create(&object("v1", "Node", "unused", json!({})));
+    eventually("the controller manager has seen it", || {
+        !cluster.get(&["node", "unused"])["metadata"]["annotations"]["node.alpha.kubernetes.io/ttl"].is_null()
+    });
+    assert_eq!(cluster.get(&["node", "unused"])["spec"]["podCIDR"], json!(null));
+    cluster.kubectl(&["delete", "node/unused", "pod/cached"]);
+    // The cache must outlast the setting that leads to it.
+    cluster.revert();
+    cluster.change(add_on).apply(&[]).exits(0);
 }

@@ -28,7 +28,7 @@ pub fn with_flannel(names: &[&str], minor: &str) -> BareHosts {
     site.registry.derive("busybox:1", "flannel-cni-plugin:v1.9.1-flannel3", &[("flannel", &flannel("flannel"))]);
     site.cluster.change_for_good(version);
     site.cluster.change_for_good(json!({
-        "network": {"plugin": null, "podCIDR": PODS},
+        "network": {"plugin": null, "podCIDR": PODS, "policy": false},
         "images": {"etcdTag": null},
         "defaults": {"kubelet": {"failCgroupV1": false}},
     }));

@@ -3,6 +3,7 @@ mod clouds;
 mod input;
 mod merging;
 mod messages;
+mod network;
 mod owned;
 mod refused;
 mod secrets;
