@@ -89,7 +89,8 @@ fn config() -> Record {
     (sections
         .into_iter()
         .fold(Record::new("a top-level key of containerd's config.toml"), |top, key| top.key(key, table())))
-    .refused(&["version", "root", "state"], &layout)
+    .refused(&["version", "state"], &layout)
+    .refused(&["root"], &Problem::owned("set `machine.dataFolders.containerd` instead"))
     .refused(&["imports"], &Problem::owned("write the settings here: an import replaces a plugin's table whole"))
     .key("grpc", table().refused(&["address"], &layout))
     .key("plugins", table().others(&PLUGIN, table().into()).key(CRI, cri))

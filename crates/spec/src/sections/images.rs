@@ -18,7 +18,7 @@ const IMAGE: Format = Format::new("an image's full name", "registry.example.com/
 pub fn shape() -> Record {
     Record::new("a key of `images`")
         .described("archives", Shape::one_or_list(Shape::Text(&LOCAL_PATH)), "Image archives to load on every node.")
-        .described("repository", Shape::Text(&REPOSITORY), "Where Kubernetes' and flannel's images come from.")
+        .described("repository", Shape::Text(&REPOSITORY), "Where the cluster's own images come from.")
         .described("etcdTag", Shape::Text(&ETCD_TAG), "The tag of etcd's image, in place of kubeadm's choice.")
         .described("cloudController", Shape::Text(&IMAGE), "The cloud controller's image, in place of upstream's.")
 }
