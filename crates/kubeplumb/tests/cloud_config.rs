@@ -40,17 +40,6 @@ fn aws_and_gce_render_without_credentials() {
 }
 
 #[test]
-fn a_new_cluster_must_say_who_may_reach_it() {
-    for provider in ["aws", "gce", "openstack"] {
-        let silent = json!({"provider": {provider: {"allowFrom": null}}});
-        let (status, printed, _) = run(provider, silent.clone(), &["check"]);
-        assert!(status == 0 && printed.contains("anyone may reach"), "{printed}");
-        let (status, printed, _) = run(provider, silent, &["plan"]);
-        assert!(status == 2 && printed.contains("a new cluster must have"), "{printed}");
-    }
-}
-
-#[test]
 fn multizone_follows_from_the_zones_of_all_groups() {
     let multizone = |groups: Value| {
         let config =

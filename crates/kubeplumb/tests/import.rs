@@ -34,7 +34,8 @@ fn check_refuses_a_spec_until_its_placeholders_are_filled() {
     assert!(code == 1 && findings.contains("`kubernetes` needs"), "{findings}");
     let (code, findings) = check(&spec);
     assert_eq!((code, &findings[0]["rule"], &findings[0]["line"]), (1, &"placeholder".into(), &6.into()));
-    assert_eq!(check(&spec.replace("<FILL IN>", "1.34")), (0, Value::Array(Vec::new())));
+    let (code, findings) = check(&spec.replace("<FILL IN>", "1.34"));
+    assert_eq!((code, &findings[0]["rule"], &findings[1]), (0, &"open-to-all".into(), &Value::Null));
 }
 
 #[test]

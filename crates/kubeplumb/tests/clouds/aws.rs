@@ -27,6 +27,10 @@ pub fn a_group_scaled_from_zero_long_after_gives_a_proved_node() {
     let variables = [cloud.env(), vec![("KEY".into(), SECRET.into())]].concat();
     let mut cluster = site
         .cluster(&variables, json!({"provider": cloud.provider(), "defaults": cloud.defaults(), "nodeGroups": groups}));
+    cluster.change(json!({"provider": {"aws": {"allowFrom": null}}}));
+    cluster.run(&["check"]).exits(0).says("anyone may reach");
+    cluster.apply(&[]).exits(2).says("a new cluster must have");
+    cluster.revert();
     site.apply(&cluster, &[], || cloud.instances()).exits(0);
     assert!(config_as_read(&cluster).contains("KubernetesClusterID = \"demo\""));
 
@@ -36,6 +40,8 @@ pub fn a_group_scaled_from_zero_long_after_gives_a_proved_node() {
 
     // The user data is from before this release, which the node must have before its kubelet first starts.
     cluster.change(json!({"nodeGroups": {"infra": {"kubelet": {"maxPods": 41}}}}));
+    // A cluster that exists need not say.
+    cluster.change(json!({"provider": {"aws": {"allowFrom": null}}}));
     site.apply(&cluster, &[], || cloud.instances()).exits(0).never_says("userData");
     cloud.scale("demo", "infra", 1);
     let worker = cloud.instances().pop().unwrap();

@@ -66,10 +66,10 @@ fn what_is_refused() {
         &on_aws("cloudConfig: {@}"),
         &["'a]': {b: c}", "Global: {a_b: c}", "Global: {a: \"\\r\"}"],
     );
-    refuses("conflict", &on("gce: {project: p}", "[us-east1-b, @]", ""), &["us-west1-a"]);
+    refuses("conflict", &on("gce: {project: p, allowFrom: 192.0.2.0/24}", "[us-east1-b, @]", ""), &["us-west1-a"]);
     refuses(
         "conflict",
-        &on("gce: {project: p, @}", "us-east1-b", ""),
-        &["subnetwork: s", "nodeTags: t", "allowFrom: []"],
+        &on("gce: {project: p, allowFrom: @}", "us-east1-b", ""),
+        &["192.0.2.0/24, subnetwork: s", "192.0.2.0/24, nodeTags: t", "[]"],
     );
 }

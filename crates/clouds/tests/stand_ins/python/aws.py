@@ -112,6 +112,9 @@ def answer(request: Request) -> Response:
         for group in scaling.autoscaling_groups.values():
             group.set_desired_capacity(group.desired_capacity)
     start = int(form.pop("NextToken", 0))
+    if action == "DescribeInstances":
+        # Otherwise moto would page these too.
+        form["MaxResults"] = "100000"
     headers = {"Authorization": request.headers["Authorization"]}
     reply = remembered[str(form)] = remembered.get(str(form)) or moto.post("/", data=form, headers=headers)
     if reply.status_code == 500:
