@@ -13,6 +13,8 @@ use crate::live::status_of;
 
 const DNS_PORT: u16 = 53;
 const TIMEOUT: Duration = Duration::from_secs(1);
+/// Linux overlooks a rejection that arrives within the call to connect, and takes the one for its retry a second later.
+const REFUSAL: Duration = Duration::from_secs(4);
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum TrialCheck {
@@ -56,7 +58,7 @@ impl TrialCheck {
                 }
                 failure
             }
-            Self::Refused { address } => match TcpStream::connect_timeout(address, TIMEOUT) {
+            Self::Refused { address } => match TcpStream::connect_timeout(address, REFUSAL) {
                 Err(error) if error.kind() == ErrorKind::ConnectionRefused => Ok(()),
                 Err(error) if error.kind() == ErrorKind::NetworkUnreachable && address.is_ipv6() => Ok(()),
                 _ => bail!("the connection to {address} was not refused"),

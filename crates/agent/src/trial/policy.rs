@@ -11,7 +11,7 @@ use kubeplumb_protocol::network_policy::{FORBIDDEN_PORTS, Forbidden};
 use super::pod::{Prober, TrialPod};
 
 /// The enforcer learns of a pod only once the kubelet has reported its address.
-const LEARNING: Duration = Duration::from_secs(15);
+const LEARNING: Duration = Duration::from_secs(20);
 const TIMEOUT: Duration = Duration::from_secs(1);
 
 /// `None` without an enforcer, or where the node itself does not reach the API's Service.

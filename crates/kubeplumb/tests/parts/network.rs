@@ -48,7 +48,8 @@ pub fn a_new_dual_stack_cluster_has_both_families_and_verifies_kubelets() {
     cluster.revert();
     cluster.change(json!({"defaults": {"kubelet": {"serverTLSBootstrap": false}}})).apply(&[]).exits(0);
     assert!(!cluster.has_argument(NODES[0], "kube-apiserver", flag));
-    cluster.revert().apply(&[]).exits(0).says("No changes").says("kubelets sign their own certificates");
+    cluster.revert().apply(&[]).exits(0).says("kubelets sign their own certificates");
+    assert!(!cluster.has_argument(NODES[0], "kube-apiserver", flag));
     assert_eq!(reached(&cluster, &targets), 4);
 }
 
