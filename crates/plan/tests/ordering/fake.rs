@@ -114,7 +114,7 @@ impl Fake {
             listed: (!is_cloud).then(|| listed.collect()),
             in_cloud: is_cloud.then(|| self.status()),
             in_etcd: self.etcd.clone(),
-            outdated: (self.machines.iter().cloned().filter(|(name, _)| self.outdated.contains(name)))
+            outdated: (self.machines.iter().filter(|(name, _)| self.outdated.contains(name)).cloned())
                 .map(|(name, group)| Inspection { name, group, ..Inspection::default() })
                 .collect(),
             unreachable: BTreeSet::new(),
