@@ -27,7 +27,8 @@ use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 
 use crate::host::MadeUp;
-use crate::server::{self, ADMIN, Loopback, Process, Server};
+use crate::server::{self, ADMIN, Process, Server};
+use crate::support::hosts::Loopback;
 use crate::support::{Cluster, eventually, example};
 
 const VERSION: &str = "1.34.0";

@@ -1,14 +1,13 @@
-//! A real kube-apiserver and etcd, and a network namespace for them.
+//! A real kube-apiserver and etcd.
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
 
 use kube::Client;
-use nix::sched::{CloneFlags, setns, unshare};
 use serde_json::json;
 
-use crate::support::hosts::{cache_root, ip};
+use crate::support::hosts::cache_root;
 use crate::support::{Run, eventually};
 
 pub const ADDRESS: &str = "127.0.0.1:6443";
@@ -28,26 +27,6 @@ impl Drop for Process {
     fn drop(&mut self) {
         self.0.kill().unwrap();
         self.0.wait().unwrap();
-    }
-}
-
-/// While it exists, the thread is in a network namespace with only loopback.
-pub struct Loopback {
-    outside: File,
-}
-
-impl Loopback {
-    pub fn enter() -> Self {
-        let outside = File::open("/proc/thread-self/ns/net").unwrap();
-        unshare(CloneFlags::CLONE_NEWNET).unwrap();
-        ip("link set lo up");
-        Self { outside }
-    }
-}
-
-impl Drop for Loopback {
-    fn drop(&mut self) {
-        setns(&self.outside, CloneFlags::CLONE_NEWNET).unwrap();
     }
 }
 

@@ -29,10 +29,30 @@ pub fn serve_as_helper() -> Option<ExitCode> {
     is_helper.then(|| helper_main(std::env::args_os().skip(2).collect()))
 }
 
+/// While it exists, the thread is in a network namespace with only loopback.
+pub struct Loopback {
+    outside: File,
+}
+
+impl Loopback {
+    pub fn enter() -> Self {
+        let outside = File::open("/proc/thread-self/ns/net").unwrap();
+        unshare(CloneFlags::CLONE_NEWNET).unwrap();
+        ip("link set lo up");
+        Self { outside }
+    }
+}
+
+impl Drop for Loopback {
+    fn drop(&mut self) {
+        setns(&self.outside, CloneFlags::CLONE_NEWNET).unwrap();
+    }
+}
+
 pub struct Hosts {
     local: Local,
     folder: TempDir,
-    outside: File,
+    office: Option<Loopback>,
     version: String,
     /// What `hosts/fill-cache` has made.
     pub cache: PathBuf,
@@ -61,8 +81,7 @@ impl Hosts {
         let local = Local::new(folder.path().into(), cache_root());
         let version = Cache::at(cache_root()).resolve_version(&spec).unwrap();
         local.ensure(&spec, &version, &|_| ()).unwrap();
-        let outside = File::open("/proc/thread-self/ns/net").unwrap();
-        let hosts = Self { local, folder, outside, version, cache: fill_cache() };
+        let mut hosts = Self { local, folder, office: None, version, cache: fill_cache() };
 
         Command::new("ssh-keygen").args(["-q", "-t", "ed25519", "-N", "", "-f"]).arg(hosts.path("key")).ran().exits(0);
         let (key, known) = (hosts.path("key"), hosts.path("known_hosts"));
@@ -247,13 +266,12 @@ impl Hosts {
         fs::read_dir("/proc").unwrap().flatten().map(|entry| entry.path()).find(is_its_init).unwrap()
     }
 
-    fn enter_office(&self) {
+    fn enter_office(&mut self) {
         // A container's first process is the child of one on the hosts' network.
         let status = fs::read_to_string(self.first_process(JUMP).join("status")).unwrap();
         let hub = status.lines().find_map(|line| line.strip_prefix("PPid:")).unwrap().trim();
 
-        unshare(CloneFlags::CLONE_NEWNET).unwrap();
-        ip("link set lo up");
+        self.office = Some(Loopback::enter());
         ip("link add office address 02:00:00:00:02:01 up type bridge");
         ip(&format!("address add {OPERATOR}/24 dev office"));
         ip(&format!("link add uplink master office up type veth peer name office netns {hub}"));
@@ -264,7 +282,7 @@ impl Hosts {
 
 impl Drop for Hosts {
     fn drop(&mut self) {
-        setns(&self.outside, CloneFlags::CLONE_NEWNET).unwrap();
+        self.office = None;
         self.local.destroy(&|_| ()).unwrap();
     }
 }

@@ -69,31 +69,36 @@ pub fn a_node_that_asks_for_one_gets_it_within_the_window(site: &mut Site) {
 }
 
 pub fn a_node_that_stays_away_or_comes_back_broken_halts_the_rest(site: &mut Site) {
+    const WORKERS: [&str; 2] = ["w1", "w2"];
+    let on_workers = |site: &Site, script| WORKERS.iter().for_each(|name| drop(site.hosts.sh(name, script)));
+    let halted =
+        |site: &Site| WORKERS.into_iter().find(|name| site.status()["rollout"]["halt"]["node"] == *name).unwrap();
     let before = site.boots();
     site.cluster.change(json!({"rollout": {"timeout": "150s"}})).apply(&[]).exits(0);
     // As a new kernel might, it breaks pods only from the next boot on.
-    site.hosts.sh("w1", "echo 'r /opt/cni/bin/loopback\nR /etc/cni/net.d' >/etc/tmpfiles.d/broken.conf; cp -a /etc/cni/net.d /opt/cni/bin/loopback /var/");
-    site.cluster.run(&["reboot", "--yes", "compute"]).exits(1).says("halted at w1");
-    assert_eq!(site.rebooted_since(&before), ["w1"]);
-    assert!(
-        is_cordoned(site, "w1")
-            && site.cluster.run(&["history", "-o", "json"]).json().to_string().find("\"failed\":true").is_none()
-    );
-    site.hosts
-        .sh("w1", "rm /etc/tmpfiles.d/broken.conf; cp -a /var/net.d /etc/cni/; cp -a /var/loopback /opt/cni/bin/");
+    on_workers(site, "echo 'R /etc/cni/net.d/*' >/etc/tmpfiles.d/broken.conf; cp -a /etc/cni/net.d /var/");
+    site.cluster.run(&["reboot", "--yes", "compute"]).exits(1).says("the node stays cordoned");
+    assert_eq!(site.rebooted_since(&before), [halted(site)]);
+    assert!(is_cordoned(site, halted(site)));
+    assert_eq!(site.cluster.run(&["history", "-o", "json"]).json()["releases"][0]["failed"], false);
+    on_workers(site, "rm /etc/tmpfiles.d/broken.conf; cp -a /var/net.d /etc/cni/");
     site.cluster.apply(&[]).exits(0);
 
-    let before = site.boots();
-    site.hosts.sh(
-        "w1",
-        "mkdir -p /run/systemd/system/systemd-reboot.service.d; cd /run/systemd/system/systemd-reboot.service.d
+    let mut before = site.boots();
+    on_workers(
+        site,
+        "mkdir /run/systemd/system/systemd-reboot.service.d; cd /run/systemd/system/systemd-reboot.service.d
         printf '[Unit]\\nSuccessAction=poweroff-force\\n' >off.conf; systemctl daemon-reload",
     );
     site.cluster.run(&["reboot", "--yes", "w1", "w2"]).exits(1).says("not back from its reboot");
-    assert!(site.rebooted_since(&before).is_empty() && !site.boots().contains_key("w1"));
-    site.hosts.start("w1");
-    eventually("it has proved itself", || site.cluster.node_status("w1")["state"] == "current");
-    site.cluster.run(&["reboot", "--yes", "w1", "w2"]).exits(0).says("drains and reboots in turn w2");
-    assert_eq!(site.rebooted_since(&before), ["w1", "w2"]);
+    let (away, other) = if halted(site) == "w1" { ("w1", "w2") } else { ("w2", "w1") };
+    before.remove(away);
+    assert_eq!(site.boots(), before);
+    site.hosts.sh(other, "rm -r /run/systemd/system/systemd-reboot.service.d; systemctl daemon-reload");
+    site.hosts.start(away);
+    eventually("it has proved itself", || site.cluster.node_status(away)["state"] == "current");
+    let before = site.boots();
+    site.cluster.run(&["reboot", "--yes", "w1", "w2"]).exits(0).says(&format!("drains and reboots in turn {other}\n"));
+    assert_eq!(site.rebooted_since(&before), [other]);
     site.cluster.revert().apply(&[]).exits(0);
 }
