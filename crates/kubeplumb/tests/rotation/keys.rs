@@ -125,7 +125,7 @@ pub fn three_control_plane_nodes_serve_while_an_interrupted_rotation_evicts() {
     let cluster = &crate::cluster(3);
     held::copy(cluster);
     assert!(refused(cluster).is_empty());
-    for moment in ["control-plane-2: applying", "rotate ca: refresh", "rotate ca: end"] {
+    for moment in ["control-plane-2: applying", "rotate ca: refresh", "publishing release 5"] {
         interrupt(cluster, "ca", moment);
     }
     rotate(cluster, "ca").says("control-plane-3: enforced: the API server refuses a certificate of the old CA");
