@@ -1,4 +1,4 @@
-//! `machine.dataFolders`, for the production example's hosts.
+//! `machine.dataFolders`, on hosts that other tests bring up.
 
 use serde_json::{Value, json};
 

@@ -115,8 +115,6 @@ pub fn the_production_example_comes_up_and_outlives_its_first_host() {
     assert!(admin("get --raw /api/v1/nodes/w1/proxy/configz").contains(r#""maxPods":61"#));
     assert_eq!(admin("-n kube-system exec deploy/web -- cat /www/index.html"), "b");
     hosts.sh("cp1", "ip link set eth0 up");
-    cluster.run(&["destroy", "--yes"]).exits(0);
-    data_folders::are_given_back(hosts, "cp2");
 }
 
 pub fn a_single_host_is_swapped_and_restored_with_no_load_balancer() {

@@ -4,6 +4,7 @@ use std::process::Command;
 
 use serde_json::json;
 
+use crate::data_folders;
 use crate::support::bare::BareHosts;
 use crate::support::hosts::{Hosts, OPERATOR};
 use crate::support::{Run, eventually};
@@ -61,13 +62,15 @@ pub fn it_comes_to_a_running_cluster_follows_health_and_goes_again() {
     assert!(holders(hosts, &ALL).is_empty());
 }
 
-pub fn it_is_the_endpoint_of_a_new_cluster() {
+pub fn it_is_a_new_clusters_endpoint_and_destroy_gives_all_back() {
     let mut site = BareHosts::new(&[("cp1", "2"), ("w1", "2")]);
     let version = site.publish("1.34.3", None);
     let BareHosts { cluster, hosts, .. } = &mut site;
     cluster.change_for_good(version);
+    cluster.change_for_good(data_folders::prepare(hosts, &["cp1"]));
     cluster.change_for_good(json!({"controlPlane": {"endpoint": ADDRESS, "virtualIP": ADDRESS}})).apply(&[]).exits(0);
     assert!(answers(hosts) && hosts.sh("w1", "cat /etc/kubernetes/kubelet.conf").contains(ADDRESS));
     cluster.run(&["destroy", "--yes"]).exits(0);
     assert!(holders(hosts, &["cp1"]).is_empty());
+    data_folders::are_given_back(hosts, "cp1");
 }

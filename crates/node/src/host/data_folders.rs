@@ -26,13 +26,11 @@ pub(super) fn set_up(folders: &BTreeMap<String, String>) -> Result<()> {
         let is_empty = fs_err::read_dir(folder)?.flatten().all(|entry| entry.file_name() == "lost+found");
         ensure!(is_empty || program == "containerd", "{folder} is not empty: give {program} a folder of its own");
         let service = service(program);
-        if !has_stopped(service) {
-            systemctl(&["stop", service])?;
-        }
+        stop(service)?;
         let unit = format!(
             "[Unit]\nDescription=The data of {program}\nRequiresMountsFor={folder}\nBefore={service}\n\
              DefaultDependencies=no\nConflicts=umount.target\nBefore=umount.target\n\n\
-             [Mount]\nWhat={folder}\nWhere={}\nType=none\nOptions=bind\n\n[Install]\nRequiredBy={service}\n",
+             [Mount]\nWhat={folder}\nWhere={}\nType=none\nOptions=bind\nLazyUnmount=yes\n\n[Install]\nRequiredBy={service}\n",
             usual(program)
         );
         let name = unit_name(program);
@@ -51,6 +49,7 @@ pub(super) fn set_up(folders: &BTreeMap<String, String>) -> Result<()> {
 pub(super) fn remove(installed: &[String]) -> Result<()> {
     for program in ["etcd", "kubelet", "containerd"] {
         if installed.contains(&format!("{UNITS}/{}", unit_name(program))) {
+            stop(service(program))?;
             remove_unit(&unit_name(program))?;
             if program == "containerd" {
                 systemctl(&["daemon-reload"])?;
@@ -59,6 +58,10 @@ pub(super) fn remove(installed: &[String]) -> Result<()> {
         }
     }
     Ok(())
+}
+
+fn stop(service: &str) -> Result<()> {
+    if has_stopped(service) { Ok(()) } else { systemctl(&["stop", service]).map(drop) }
 }
 
 fn unit_name(program: &str) -> String {
