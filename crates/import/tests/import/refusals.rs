@@ -89,5 +89,5 @@ fn input_past_a_limit_is_refused() {
         assert_eq!(refused(import_variables(&text)).0, "input-limit", "{text:.80}");
     }
     let longest = format!("openshift_portal_net={{{{ 1{} }}}}", "+1".repeat(8000));
-    warns(&import_variables(&longest).unwrap(), "must be an IPv4 range", "not-imported", 4);
+    warns(&import_variables(&longest).unwrap(), "must be an IPv4 or IPv6 range", "not-imported", 4);
 }

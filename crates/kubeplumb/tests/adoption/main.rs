@@ -1,7 +1,6 @@
 //! Adopts a cluster that plain kubeadm built, on hosts with a real sshd. It needs root; scripts/test installs the rest.
 
 mod diagnosis;
-mod dual_stack;
 mod plain;
 #[path = "../support/mod.rs"]
 mod support;
@@ -24,7 +23,7 @@ fn main() -> ExitCode {
                 what_would_be_lost_or_cannot_be_managed_is_refused,
                 it_is_imported_adopted_changed_and_detached
             ],
-            named![dual_stack::one_that_verifies_its_kubelets_is_adopted_and_gets_a_worker],
+            &[],
         )
     })
 }

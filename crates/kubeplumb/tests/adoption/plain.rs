@@ -22,19 +22,12 @@ pub struct Plain {
 impl Plain {
     pub fn new() -> Self {
         let plain = Self { hosts: Hosts::new(&NODES) };
-        plain.init(&json!({}), &json!({}));
-        plain.join_workers();
-        plain
-    }
-
-    /// The two are laid over the cluster's configuration and the kubelet's.
-    pub fn init(&self, cluster: &Value, kubelet: &Value) {
-        let version = self.hosts.spec()["kubernetes"].as_str().unwrap().to_owned();
+        let version = plain.hosts.spec()["kubernetes"].as_str().unwrap().to_owned();
         let mut documents = layout::kubeadm_documents();
-        documents.iter_mut().filter(|it| it["kind"] == "KubeletConfiguration").for_each(|it| {
-            it["containerLogMaxFiles"] = 7.into();
-            json_patch::merge(it, kubelet);
-        });
+        documents
+            .iter_mut()
+            .filter(|it| it["kind"] == "KubeletConfiguration")
+            .for_each(|it| it["containerLogMaxFiles"] = 7.into());
         // A container cannot size the host's table of connections.
         documents.push(json!({
             "apiVersion": "kubeproxy.config.k8s.io/v1alpha1", "kind": "KubeProxyConfiguration",
@@ -47,27 +40,25 @@ impl Plain {
             "networking": {"podSubnet": "10.244.0.0/16", "serviceSubnet": "10.96.0.0/16"},
             "apiServer": {"extraArgs": [{"name": "event-ttl", "value": "2h"}]},
         }));
-        json_patch::merge(documents.last_mut().unwrap(), cluster);
-        self.kubeadm(
+        plain.kubeadm(
             "cp1",
             "init",
             documents,
-            json!({"localAPIEndpoint": {"advertiseAddress": self.hosts.address("cp1")}}),
+            json!({"localAPIEndpoint": {"advertiseAddress": plain.hosts.address("cp1")}}),
         );
-    }
 
-    fn join_workers(&self) {
-        let token = self.hosts.sh("cp1", "kubeadm token create");
+        let token = plain.hosts.sh("cp1", "kubeadm token create");
         let discovery =
             json!({"token": token, "apiServerEndpoint": layout::ENDPOINT, "unsafeSkipCAVerification": true});
-        self.hosts.sh("w1", "echo KUBELET_EXTRA_ARGS=--max-pods=200 >/etc/default/kubelet");
-        self.hosts.sh("w2", BY_HAND);
+        plain.hosts.sh("w1", "echo KUBELET_EXTRA_ARGS=--max-pods=200 >/etc/default/kubelet");
+        plain.hosts.sh("w2", BY_HAND);
         for worker in ["w1", "w2"] {
-            self.kubeadm(worker, "join", Vec::new(), json!({"discovery": {"bootstrapToken": discovery}}));
+            plain.kubeadm(worker, "join", Vec::new(), json!({"discovery": {"bootstrapToken": discovery}}));
         }
-        self.kubectl("label node w1 node-role.kubernetes.io/big=");
-        self.kubectl("taint node w1 big=yes:NoSchedule");
-        self.kubectl("wait --for=condition=Ready --timeout=4m nodes --all");
+        plain.kubectl("label node w1 node-role.kubernetes.io/big=");
+        plain.kubectl("taint node w1 big=yes:NoSchedule");
+        plain.kubectl("wait --for=condition=Ready --timeout=4m nodes --all");
+        plain
     }
 
     fn kubeadm(&self, node: &str, verb: &str, mut documents: Vec<Value>, mut own: Value) {

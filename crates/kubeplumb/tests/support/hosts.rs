@@ -12,7 +12,7 @@ use std::process::{Command, ExitCode};
 
 use kubeplumb_infra::local::{Local, helper_main, layout};
 use kubeplumb_infra::{Cache, Infra};
-use kubeplumb_spec::{Binaries, Ipv6Ranges, Spec};
+use kubeplumb_spec::{Binaries, Spec};
 use nix::sched::{CloneFlags, setns, unshare};
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -65,19 +65,8 @@ impl Hosts {
     }
 
     pub fn with_kubernetes(version: &str, names: &[&str]) -> Self {
-        Self::from_spec(local_spec(version), names)
-    }
-
-    /// They and their pod network also have IPv6, with the ranges `fd00:244::/56` and `fd00:96::/112`.
-    pub fn dual_stack(names: &[&str]) -> Self {
-        let mut spec = local_spec("1.34");
-        spec.network.ipv6 =
-            Some(Ipv6Ranges { pods: "fd00:244::/56".parse().unwrap(), services: "fd00:96::/112".parse().unwrap() });
-        Self::from_spec(spec, names)
-    }
-
-    fn from_spec(spec: Spec, names: &[&str]) -> Self {
         let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+        let spec = local_spec(version);
         let local = Local::new(folder.path().into(), cache_root());
         let version = Cache::at(cache_root()).resolve_version(&spec).unwrap();
         local.ensure(&spec, &version, &|_| ()).unwrap();

@@ -6,9 +6,7 @@ use anyhow::{Context, Result};
 use k8s_openapi::api::core::v1::{ConfigMap, Node};
 use kube::{Client, ResourceExt};
 use kubeplumb_protocol::compare::is_zero;
-use kubeplumb_protocol::paths::PKI;
 use kubeplumb_protocol::{bare_version, version};
-use kubeplumb_spec::KUBELET_CA_FLAG;
 use serde_json::{Value, json};
 
 use crate::api::Api;
@@ -67,13 +65,6 @@ impl Found {
         bare_version(self.configuration["kubernetesVersion"].as_str().unwrap_or_default())
     }
 
-    /// Every kubelet has its serving certificate from the cluster's CA, and the API server checks that.
-    pub fn verifies_kubelets(&self) -> bool {
-        let flag = json!({"name": KUBELET_CA_FLAG, "value": format!("{PKI}/ca.crt")});
-        self.configuration["apiServer"]["extraArgs"].as_array().is_some_and(|flags| flags.contains(&flag))
-            && self.nodes.iter().flat_map(|node| &node.kubelet).all(|config| config["serverTLSBootstrap"] == true)
-    }
-
     pub fn unsupported(&self) -> Vec<String> {
         let mut found = self.unsupported_configuration();
         for node in &self.nodes {
@@ -107,10 +98,7 @@ impl Found {
             ),
             (!rest["etcd"]["external"].is_null(), "external etcd".into()),
             (networks[0].is_empty(), "a cluster with no networking.podSubnet".into()),
-            (
-                networks.iter().any(|it| it.split(',').take(1).any(|first| first.contains(':'))),
-                "IPv6 as the first family".into(),
-            ),
+            (networks.iter().any(|range| range.contains(':')), "IPv6 or dual-stack networking".into()),
         ] {
             found.extend(is_so.then_some(what));
         }

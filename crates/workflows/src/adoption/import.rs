@@ -8,7 +8,7 @@ use kube::ResourceExt;
 use kubeplumb_catalog::{Catalog, Component, Field};
 use kubeplumb_protocol::compare::{equivalent, is_zero};
 use kubeplumb_protocol::version;
-use kubeplumb_spec::{KUBELET_CA_FLAG, Network, own_kubelet_values};
+use kubeplumb_spec::{Network, own_kubelet_values};
 use kubeplumb_syntax::{Diagnostic, Location, Severity};
 use serde_json::{Value, json};
 
@@ -22,7 +22,7 @@ pub struct Imported {
     pub findings: Vec<Diagnostic>,
 }
 
-const NODE_MASK: [&str; 2] = ["node-cidr-mask-size", "node-cidr-mask-size-ipv4"];
+const NODE_MASK: &str = "node-cidr-mask-size";
 
 /// A group's settings, each under the keys that lead to it.
 type Settings = BTreeMap<Vec<String>, Value>;
@@ -61,12 +61,7 @@ pub fn run(cluster: &ClusterHandle, ssh: Value) -> Result<Imported> {
 impl Importer<'_> {
     fn cluster(&self, ssh: Value) -> Vec<(&'static str, Value)> {
         let from = &self.found.configuration;
-        let ranges = |key: &str| match from["networking"][key].as_str().and_then(|text| text.split_once(',')) {
-            Some((ipv4, ipv6)) => json!([ipv4.trim(), ipv6.trim()]),
-            None => from["networking"][key].clone(),
-        };
-        let mut network =
-            json!({"podCIDR": ranges("podSubnet"), "serviceCIDR": ranges("serviceSubnet"), "plugin": "none"});
+        let mut network = json!({"podCIDR": from["networking"]["podSubnet"], "serviceCIDR": from["networking"]["serviceSubnet"], "plugin": "none"});
         if from["proxy"]["disabled"] == true {
             network["kubeProxy"] = false.into();
         }
@@ -74,9 +69,8 @@ impl Importer<'_> {
             network["dns"] = json!({"domain": domain});
         }
         let mut flags = from["controllerManager"]["extraArgs"].as_array().into_iter().flatten();
-        if let Some(mask) = flags
-            .find(|flag| NODE_MASK.iter().any(|name| flag["name"] == *name))
-            .and_then(|flag| flag["value"].as_str()?.parse::<u8>().ok())
+        if let Some(mask) =
+            flags.find(|flag| flag["name"] == NODE_MASK).and_then(|flag| flag["value"].as_str()?.parse::<u8>().ok())
         {
             network["nodeMask"] = mask.into();
         }
@@ -154,9 +148,9 @@ impl Importer<'_> {
             let shared = path.iter().fold(&self.found.kubelet, |shared, key| &shared[key]);
             // kubeadm writes many defaults as zeros.
             let departs = !is_zero(shared) && *shared != "0s" && !equivalent(shared, value);
-            // In a spec, serverTLSBootstrap gives the API server a flag, and adoption restarts nothing.
-            let would_restart = path[0] == "serverTLSBootstrap" && !self.found.verifies_kubelets();
-            if (!is_default || departs) && !would_restart && !["providerID", "kind", "apiVersion"].contains(&&*path[0])
+            // In a spec, serverTLSBootstrap would give the API server a flag, and adoption restarts nothing.
+            if (!is_default || departs)
+                && !["providerID", "kind", "apiVersion", "serverTLSBootstrap"].contains(&&*path[0])
             {
                 settings.insert([vec!["kubelet".into()], path].concat(), value.clone());
             }
@@ -223,7 +217,7 @@ impl Importer<'_> {
             group["hosts"] = json!(["host"]);
             let spec = json!({
                 "apiVersion": "kubeplumb/v1", "kind": "Cluster", "name": "probe", "kubernetes": self.found.version(),
-                "provider": {"ssh": {}}, "network": {"plugin": "none"}, "controlPlane": group,
+                "provider": {"ssh": {}}, "controlPlane": group,
             });
             let refusal = self.refusals.entry(spec.to_string()).or_insert_with_key(|text| {
                 let findings = kubeplumb_spec::parse("", text, Path::new("/")).findings;
@@ -232,8 +226,7 @@ impl Importer<'_> {
             match refusal.clone() {
                 None if !is_kubeadms(path) || !self.kubeadm_keeps(&path[1..], value) => return true,
                 None => {}
-                Some(_) if NODE_MASK.iter().any(|&name| path.ends_with(&[name.into()])) => {}
-                Some(_) if path.ends_with(&[KUBELET_CA_FLAG.into()]) && self.found.verifies_kubelets() => {}
+                Some(_) if path.ends_with(&[NODE_MASK.into()]) => {}
                 Some(_) if path[0] == "kubelet" && self.kubeadm_keeps(&path[1..], value) => {}
                 Some(refusal) => self.leave_out(place, path, &refusal.message),
             }
