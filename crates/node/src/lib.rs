@@ -19,6 +19,7 @@ pub mod live_host;
 pub mod login;
 pub mod metadata_block;
 pub mod network_policy;
+mod packages;
 mod prerequisites;
 pub mod programs;
 pub mod proof;

@@ -1,22 +1,14 @@
 //! `machine.dataFolders`. Each is mounted at its program's usual path, so that volume drivers and tools still find it.
 
 use std::collections::BTreeMap;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::os::unix::fs::DirBuilderExt;
 
 use anyhow::{Result, ensure};
 
 use super::{UNITS, install};
 use crate::disk::DiskFile;
+use crate::live::data_folder::{is_mounted, usual};
 use crate::live::systemd::{has_stopped, remove_unit, systemctl};
-
-pub fn usual(program: &str) -> String {
-    format!("/var/lib/{program}")
-}
-
-pub fn is_mounted(program: &str, folder: &str) -> bool {
-    let identity = |path: &str| fs_err::metadata(path).ok().map(|it| (it.dev(), it.ino()));
-    identity(folder).is_some_and(|own| identity(&usual(program)) == Some(own))
-}
 
 pub(super) fn set_up(folders: &BTreeMap<String, String>) -> Result<()> {
     for (program, folder) in folders.iter().filter(|(program, folder)| !is_mounted(program, folder)) {

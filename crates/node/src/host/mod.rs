@@ -1,7 +1,6 @@
 //! Makes an existing machine fit to be a node, and gives it back. What is right already is left alone.
 
-pub(crate) mod data_folders;
-mod packages;
+mod data_folders;
 mod reset;
 mod volume;
 
@@ -16,14 +15,12 @@ use crate::bootstrap::{self, BEGUN};
 use crate::disk::{Disk, DiskFile, Tree};
 use crate::live::systemd::{in_container, systemctl};
 use crate::live::{command, sysctl};
+use crate::packages::{self, CNI, PACKAGED_CNI, has_program};
 use crate::state::{installed, note_installed};
 
-pub(crate) use self::packages::install_programs;
 pub use self::reset::reset;
 
 const UNITS: &str = "/etc/systemd/system";
-const CNI: &str = "/opt/cni/bin";
-const PACKAGED_CNI: [&str; 2] = ["/usr/lib/cni", "/usr/libexec/cni"];
 const FLANNEL_FILES: [&str; 2] = ["/etc/cni/net.d/10-flannel.conflist", "/opt/cni/bin/flannel"];
 
 pub fn prepare(needs: &Prepare, progress: &dyn Fn(&str)) -> Result<()> {
@@ -108,10 +105,6 @@ fn install(path: &str, entry: &DiskFile) -> Result<()> {
         disk.replace(path, entry)?;
     }
     Ok(())
-}
-
-fn has_program(name: &str) -> bool {
-    std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).any(|folder| folder.join(name).is_file())
 }
 
 fn run(argv: &[&str]) -> Result<String> {

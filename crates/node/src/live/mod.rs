@@ -5,6 +5,7 @@ mod baseline;
 pub mod command;
 pub mod cri;
 mod cri_messages;
+pub(crate) mod data_folder;
 pub mod data_volume;
 pub(crate) mod error_line;
 pub mod guest;

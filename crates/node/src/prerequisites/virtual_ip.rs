@@ -9,8 +9,8 @@ use anyhow::{Result, bail, ensure};
 use kubeplumb_protocol::Bundle;
 use kubeplumb_protocol::endpoint::API_PORT;
 
-use crate::host;
 use crate::live::{addresses, command, virtual_ip};
+use crate::packages;
 
 /// Each takes about 2 s. A host of this cluster gives the address up within a few seconds of its API server's end.
 const TRIES: u32 = 6;
@@ -19,7 +19,7 @@ pub fn prepare(old: &Bundle, new: &Bundle) -> Result<()> {
     let Some(text) = new.virtual_ip().filter(|address| old.virtual_ip() != Some(address)) else { return Ok(()) };
     let address = text.parse()?;
     ensure!(addresses::link_with(address)?.is_none(), "the virtualIP {address} is this host's own address");
-    host::install_programs(&["keepalived", "curl"], new)?;
+    packages::install_programs(&["keepalived", "curl"], new)?;
     let neighbours = |words: &[&str]| command::output(Command::new("ip").arg("neighbour").args(words));
     for _ in 0..TRIES {
         // A machine that drops connections must still answer the kernel's question for its link address.

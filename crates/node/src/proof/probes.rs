@@ -11,7 +11,7 @@ use x509_parser::extensions::GeneralName;
 use super::{Seen, cloud, containerd};
 use crate::certificates;
 use crate::disk::{Disk, Tree};
-use crate::host::data_folders;
+use crate::live::data_folder;
 use crate::live::{Live, Running, leader_elected, mask_secrets, served_certificate, sysctl};
 use crate::state::Applied;
 
@@ -92,8 +92,8 @@ fn look(live: &mut Live, applied: &Applied, setting: &Setting) -> Result<Seen> {
             Seen::exactly(declared, crate::live::data_volume::mounted(), evidence)
         }
         Probe::DataFolder { program } => {
-            let is_mounted = data_folders::is_mounted(program, declared.as_str().unwrap_or_default());
-            let evidence = format!("enforced: the kernel's mount at {}", data_folders::usual(program));
+            let is_mounted = data_folder::is_mounted(program, declared.as_str().unwrap_or_default());
+            let evidence = format!("enforced: the kernel's mount at {}", data_folder::usual(program));
             Seen::exactly(declared, is_mounted.then(|| declared.clone()), evidence)
         }
         Probe::VirtualIp => super::network::virtual_address(live, declared)?,

@@ -8,9 +8,10 @@ use anyhow::{Context, Result, ensure};
 use kubeplumb_protocol::Bundle;
 use kubeplumb_protocol::request::Prepare;
 
-use super::{CNI, PACKAGED_CNI, has_program};
 use crate::live::command;
 
+pub const CNI: &str = "/opt/cni/bin";
+pub const PACKAGED_CNI: [&str; 2] = ["/usr/lib/cni", "/usr/libexec/cni"];
 const PLUGINS: &str = "containernetworking-plugins";
 const MORE_MODULES: &str = "kernel-modules-extra";
 const LOCK_WAIT: Duration = Duration::from_secs(300);
@@ -116,6 +117,10 @@ fn missing(needs: &Prepare, in_container: bool, is_debian: bool) -> Vec<&'static
     .into_iter()
     .filter_map(|(package, is_there)| (!is_there).then_some(package))
     .collect()
+}
+
+pub fn has_program(name: &str) -> bool {
+    std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).any(|folder| folder.join(name).is_file())
 }
 
 #[cfg(test)]
