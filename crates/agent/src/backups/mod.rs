@@ -68,13 +68,16 @@ impl Keeper {
         let may_retry = |failed: Option<Instant>| failed.is_none_or(|when| when.elapsed() > retry_after);
 
         let bundle = state::load::<Applied>(&Tree::node())?.bundle;
+        let terms = (schedule.settings(), bundle.reference().name());
+        // `apply` waits for word of new settings, so that goes ahead of the slow work.
+        let is_new = (&terms.0, &terms.1) != (&self.report.settings, &self.report.bundle);
         let is_due = match newest(&series, &own_files()) {
             Some((time, _)) => {
                 Timestamp::now().duration_since(time) >= schedule.every() || has_newer_keys(&bundle, time)
             }
             None => self.started.elapsed() > FIRST_AFTER,
         };
-        if is_due && may_retry(self.failed) {
+        if is_due && !is_new && may_retry(self.failed) {
             let taken = take::take(&self.identity, (&release, &trust), schedule, &mut self.api)
                 .and_then(|name| prune(&series, &name, schedule));
             (self.failed, self.report.failure) = outcome(taken, "no backup was taken");
@@ -83,15 +86,13 @@ impl Keeper {
         self.report.last =
             last.as_ref().map(|(time, name)| Backup { time: *time, location: format!("{FOLDER}/{name}") });
 
-        let terms = (schedule.settings(), bundle.reference().name());
-        let is_new = (&terms.0, &terms.1) != (&self.report.settings, &self.report.bundle);
         if is_new {
             (self.report.settings, self.report.bundle) = terms;
             (self.report.bucket_failure, self.bucket_failed, self.offered) = (None, None, None);
             let stays = |it: &Backup| schedule.to.as_ref().is_some_and(|to| it.location.starts_with(&to.url));
             self.report.uploaded.take_if(|it| !stays(it));
         }
-        let owed = last.filter(|(_, name)| self.metrics.is_leader() && self.offered.as_ref() != Some(name));
+        let owed = last.filter(|(_, name)| !is_new && self.metrics.is_leader() && self.offered.as_ref() != Some(name));
         if let Some(to) = &schedule.to
             && (is_new || self.bucket_failed.is_some() || owed.is_some())
             && may_retry(self.bucket_failed)

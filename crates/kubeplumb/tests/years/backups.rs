@@ -34,6 +34,7 @@ pub fn they_are_taken_pruned_and_uploaded(site: &mut Site) {
     wrong.exits(1).says("check `backups.secretAccessKey`");
 
     take_often(site);
+    eventually("one is uploaded", || !uploaded(site).is_empty());
     let oldest = uploaded(site).remove(0);
     eventually("the first are pruned", || !on_host(site, "cp2").contains(&first) && !uploaded(site).contains(&oldest));
     eventually("two stay", || {

@@ -80,7 +80,7 @@ pub fn for_proof(
             let is_stuck = state.is_some_and(|state| state.reason().is_some()) || awaits_upgrade && node.ready;
             let proof = proofs.get(&node.name);
             let is_slow = answered.contains_key(&node.name);
-            match started.contains(&node.name) {
+            match started.contains(&node.name) || spec.is_some_and(|spec| verify::upkeep::is_awaited(spec, node)) {
                 _ if is_stuck || proof.is_some_and(|proof| !proof.drift.is_empty()) => false,
                 true => waited < STARTUP && (rollout.halt.is_none() || trouble(node).is_some()),
                 false => waited < STARTUP / 6 && rollout.halt.is_none() && (proof.is_some() || is_slow),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use kubeplumb_cluster::NodeInfo;
+use kubeplumb_cluster::{BackupReport, NodeInfo};
 use kubeplumb_protocol::{Observation, Verdict};
 use kubeplumb_spec::Spec;
 use serde_json::Value;
@@ -17,9 +17,20 @@ pub fn backups(spec: &Spec, nodes: &[NodeInfo]) -> Vec<Row> {
     control_plane.flat_map(rows).collect()
 }
 
-fn observe(node: &NodeInfo, name: &str, declared: &Value) -> Observation {
+/// A controller reports only once it has finished the backup that it is taking.
+pub fn is_awaited(spec: &Spec, node: &NodeInfo) -> bool {
+    let wanted = spec.backups.iter().flatten().find(|_| node.is_control_plane() && !node.is_down());
+    let is_told = |it: &BackupReport| wanted.is_some_and(|wanted| it.settings == wanted.settings());
+    wanted.is_some() && !current_report(node).is_some_and(is_told)
+}
+
+fn current_report(node: &NodeInfo) -> Option<&BackupReport> {
     let has_bundle = |bundle: &String| node.report.as_ref().is_some_and(|report| report.bundle == *bundle);
-    let Some(report) = node.backups.as_ref().filter(|report| has_bundle(&report.bundle) && !node.is_down()) else {
+    node.backups.as_ref().filter(|report| has_bundle(&report.bundle) && !node.is_down())
+}
+
+fn observe(node: &NodeInfo, name: &str, declared: &Value) -> Observation {
+    let Some(report) = current_report(node) else {
         return Observation::unknown(declared, "its controller has not reported on backups");
     };
     let observed = report.settings.get(name).cloned().unwrap_or_default();
