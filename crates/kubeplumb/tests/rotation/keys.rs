@@ -69,6 +69,7 @@ pub fn old_tokens_are_refused_and_pods_get_new_ones(cluster: &mut Cluster) {
     let metadata = json!({"name": "robot", "annotations": {"kubernetes.io/service-account.name": "default"}});
     let kind = "kubernetes.io/service-account-token";
     cluster.create(&json!({"apiVersion": "v1", "kind": "Secret", "type": kind, "metadata": metadata}));
+    eventually("the Secret has a token", || cluster.get(&["secret", "robot"])["data"]["token"].is_string());
     cluster.kubectl(&["create", "deployment", "robot", "--image=kubeplumb.invalid/busybox:1", "--", "sleep", "9999"]);
     cluster.kubectl(&["set", "env", "deployment/robot", "--from=secret/robot", "--keys=token"]);
     cluster.kubectl(&["rollout", "status", "deployment/robot"]);
