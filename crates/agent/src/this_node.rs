@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
 use jiff::Timestamp;
@@ -11,7 +11,7 @@ use kubeplumb_cluster::{Annotation, ApiServers};
 use kubeplumb_cluster::{Challenge, Report, State, Turn};
 use kubeplumb_node::balancer;
 use kubeplumb_node::change::{self, Failure, Plan, Target};
-use kubeplumb_node::disk::Tree;
+use kubeplumb_node::disk::{Disk, DiskFile, Tree};
 use kubeplumb_node::live::{Live, data_volume, systemd};
 use kubeplumb_node::live_host::LiveHost;
 use kubeplumb_node::replacement::{self, Replacement};
@@ -30,6 +30,8 @@ use crate::runtime::runtime;
 
 /// Debian's and Ubuntu's packages make it. A boot empties /run.
 const REBOOT_REQUIRED: &str = "/run/reboot-required";
+/// Written at each reboot that was asked for so. Whatever asks at every boot must not keep the node rebooting.
+const REBOOTED: &str = "/var/lib/kubeplumb/rebooted";
 
 struct ThisNode {
     disk: Tree,
@@ -145,7 +147,12 @@ impl Host for ThisNode {
                     Err(error) => self.failure = Some(not_begun(release, &error)),
                 }
             }
-            Some(Goal { release, owed: Some(owed), .. }) => self.apply(release, &owed, turn)?,
+            Some(Goal { release, owed: Some(owed), is_reboot_due, .. }) => {
+                if is_reboot_due && owed.intent.reboot.is_some() {
+                    self.disk.replace(REBOOTED, &DiskFile::private([]))?;
+                }
+                self.apply(release, &owed, turn)?
+            }
             Some(Goal { owed: None, .. }) => {}
         }
         self.live.forget();
@@ -157,9 +164,11 @@ impl Host for ThisNode {
     }
 
     fn is_reboot_due(&self, terms: &Maintenance) -> bool {
+        let is_recent = |time: SystemTime| time.elapsed().is_ok_and(|age| age < Duration::from_hours(1));
         terms.reboot_when_required
             && Path::new(REBOOT_REQUIRED).exists()
             && !state::is_held(&self.disk)
+            && !fs_err::metadata(REBOOTED).and_then(|file| file.modified()).is_ok_and(is_recent)
             && terms.is_open(Timestamp::now())
     }
 

@@ -12,6 +12,7 @@ const TIMEOUT: i64 = 300;
 struct Workers {
     nodes: BTreeMap<String, NodeInfo>,
     rollout: Rollout,
+    serving: BTreeSet<String>,
 }
 
 impl Workers {
@@ -24,7 +25,11 @@ impl Workers {
             ..NodeInfo::default()
         };
         let rollout = Rollout { release: 2, last_good: 2, good_before: 1, ..Rollout::default() };
-        let mut workers = Self { nodes: ["w1", "w2"].map(|name| (name.into(), node(name))).into(), rollout };
+        let mut workers = Self {
+            nodes: ["w1", "w2"].map(|name| (name.into(), node(name))).into(),
+            rollout,
+            serving: BTreeSet::new(),
+        };
         workers.decide(2, 0);
         assert_eq!(workers.decide(2, 0), ["w1"]);
         workers.report("w1").state = State::Applying;
@@ -47,7 +52,7 @@ impl Workers {
             now,
             nodes: &self.nodes,
             drains: &self.nodes.keys().map(|name| (name.clone(), None)).collect(),
-            serving: &BTreeSet::new(),
+            serving: &self.serving,
         };
         self.rollout = decide(&self.rollout, &world);
         self.rollout.slots.iter().filter(|(_, slot)| slot.cordon).map(|(name, _)| &**name).collect()
@@ -83,4 +88,20 @@ fn a_node_that_stays_away_halts_the_rest_also_under_a_release_that_came_meanwhil
         workers.report("w2").release = 4;
         assert_eq!(workers.decide(4, TIMEOUT + 3), ["w2"], "the operator has seen the halt, and goes on");
     }
+}
+
+#[test]
+fn a_drained_control_plane_node_waits_if_another_has_gone_meanwhile() {
+    let (mut cluster, names) = (Workers::new(), ["cp1", "cp2", "cp3"].map(String::from));
+    let node =
+        |name: &String| NodeInfo { name: name.clone(), group: "control-plane".into(), ..cluster.nodes["w2"].clone() };
+    cluster.nodes = names.iter().map(|name| (name.clone(), node(name))).collect();
+    cluster.serving = names.into();
+    assert_eq!(cluster.decide(2, 0), ["cp1"]);
+    let mut has_turn = |serving: &[&str]| {
+        cluster.serving = serving.iter().map(|&name| name.into()).collect();
+        cluster.decide(2, 1);
+        cluster.rollout.order_for("cp1", 3).turn.is_some()
+    };
+    assert!(!has_turn(&["cp1", "cp3"]) && has_turn(&["cp1", "cp2", "cp3"]));
 }

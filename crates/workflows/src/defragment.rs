@@ -32,8 +32,7 @@ impl<'a> Defragmentation<'a> {
         members.sort_by_key(|(_, health)| health.is_leader);
         let is_full = members.iter().any(|(_, health)| health.alarms.contains("NOSPACE"));
         if !is_full {
-            let is_quiet = cluster.connect()?.call(Rollout::read)?.slots.is_empty();
-            ensure!(is_quiet, "a node is having its turn; try again when `status` shows none");
+            ensure_no_turn(cluster)?;
         }
         Ok(Self { members, is_full, cluster })
     }
@@ -47,6 +46,9 @@ impl<'a> Defragmentation<'a> {
         }
         let mut after = BTreeMap::new();
         for (name, before) in members {
+            if !is_full {
+                retry(STARTUP, || ensure_no_turn(cluster))?;
+            }
             progress(Event::Node { name: &name, doing: "defragmenting" });
             let health = cluster.infra.connect(&name)?.call(&DefragmentEtcd)?;
             let outcome = &format!("from {} to {} MiB", before.size_bytes >> 20, health.size_bytes >> 20);
@@ -64,4 +66,11 @@ impl<'a> Defragmentation<'a> {
         }
         Ok(after)
     }
+}
+
+/// With another member away, etcd would have no quorum meanwhile. A full etcd can record no turn.
+fn ensure_no_turn(cluster: &ClusterHandle) -> Result<()> {
+    let is_quiet = cluster.connect()?.call(Rollout::read)?.slots.is_empty();
+    ensure!(is_quiet, "a node is having its turn; try again when `status` shows none");
+    Ok(())
 }

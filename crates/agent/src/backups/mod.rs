@@ -129,7 +129,10 @@ impl Keeper {
     ) -> Result<()> {
         let bucket = Bucket::new(to, &fs_err::read(BUCKET_KEY)?)?;
         let mut stored = bucket.list(series.prefix())?;
-        match name.as_ref().filter(|name| !stored.contains(name)) {
+        // A node whose own backups have been failing may come to lead.
+        let latest = newest(series, &stored).map(|(time, _)| time);
+        let fresh = name.as_ref().filter(|name| series.time_of(name) >= latest);
+        match fresh.filter(|name| !stored.contains(name)) {
             Some(name) => {
                 bucket.upload(name, &Path::new(FOLDER).join(name))?;
                 stored.push(name.clone());
@@ -138,13 +141,10 @@ impl Keeper {
         }
         self.report.uploaded =
             newest(series, &stored).map(|(time, name)| Backup { time, location: bucket.url_of(&name) });
-        if let Some(name) = name {
-            series
-                .surplus(&stored, &name, schedule.keep as usize)
-                .into_iter()
-                .try_for_each(|old| bucket.delete(old))?;
-            self.offered = Some(name);
+        for old in fresh.iter().flat_map(|fresh| series.surplus(&stored, fresh, schedule.keep as usize)) {
+            bucket.delete(old)?;
         }
+        self.offered = name.or(self.offered.take());
         Ok(())
     }
 

@@ -12,7 +12,7 @@ use kubeplumb_cluster::{SignedState, StateCopy, store};
 use kubeplumb_node::disk::{Tree, remove_tree};
 use kubeplumb_node::etcd;
 use kubeplumb_node::state::{self, Applied};
-use kubeplumb_protocol::paths::OWNER;
+use kubeplumb_protocol::paths::{OWNER, STATE_COPY};
 use kubeplumb_protocol::request::shared_paths;
 use kubeplumb_protocol::rotation::BRIDGE;
 use kubeplumb_protocol::upkeep::{Backups, FOLDER};
@@ -40,11 +40,11 @@ pub fn take(
     ensure!(is_whole, "a Secret of kubeplumb's is gone; `kubeplumb apply` puts it back");
     let salt = api.call(store::salt)?.context("the Secret `salt` cannot be read")?;
     let signed = api.call(SignedState::read)?.filter(|it| it.signer().is_some_and(|key| trust.signers.contains(&key)));
-    // Only a `local` cluster's machines have no owner, and its home has its state.
-    ensure!(
-        signed.is_some() || !Path::new(OWNER).exists(),
-        "the cluster lacks its signed state; run `kubeplumb apply`"
-    );
+    // The disk's copy may be older, but only root can have put it there. Only a `local` machine has no owner, and no copy.
+    let on_disk = || state::load_from::<StateCopy>(&Tree::node(), STATE_COPY).map(|copy| copy.signed);
+    let signed = signed.map(Ok).or_else(|| Path::new(OWNER).exists().then(on_disk)).transpose();
+    let signed =
+        signed.context("the cluster lacks its signed state; run `kubeplumb apply` with access to the machines")?;
     let facts = if node.provider_id.is_some() { api.call(store::cloud_facts)? } else { Default::default() };
     let read = |path: String| Ok((path.clone(), SecretValue(fs_err::read(path)?)));
     let mut contents = Contents {

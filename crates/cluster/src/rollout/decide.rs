@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use kubeplumb_protocol::{BundleRef, Gates, RolloutStrategy, TrialOutcome};
 
-use super::slots::{control_plane_runs, control_plane_size, grant, grant_upkeep, is_waiting};
+use super::slots::{NO_QUORUM, control_plane_runs, control_plane_size, grant, grant_upkeep, is_waiting, keeps_quorum};
 use super::{Halt, Rollout, Slot, Step};
 use crate::store::KEPT_RELEASES;
 use crate::{NodeInfo, State, jitter};
@@ -141,7 +141,13 @@ fn follow(slot: Slot, node: &NodeInfo, next: &mut Rollout, world: &World) -> Opt
         Step::Draining(_) if superseded || next.halt.is_some() || next.paused_by.is_some() => None,
         Step::Draining(_) if !node.waits_for(world.release) => None,
         Step::Draining(known) => match world.drains.get(&node.name) {
-            Some(None) => Some(Slot { since: world.now, step: Step::Turn(node.ended_turn() + 1), ..slot }),
+            // Another member may have gone while this node was drained.
+            Some(None) if node.is_control_plane() && !keeps_quorum(node, world) && !is_overdue(&slot, world) => {
+                Some(Slot { step: Step::Draining(NO_QUORUM.into()), ..slot })
+            }
+            Some(None) if !node.is_control_plane() || keeps_quorum(node, world) => {
+                Some(Slot { since: world.now, step: Step::Turn(node.ended_turn() + 1), ..slot })
+            }
             _ if is_overdue(&slot, world) => {
                 halt(next, format!("it was not drained within {seconds} s, and was left unchanged: {known}"));
                 None
@@ -150,7 +156,7 @@ fn follow(slot: Slot, node: &NodeInfo, next: &mut Rollout, world: &World) -> Opt
                 let obstacle = &obstacle[..obstacle.floor_char_boundary(OBSTACLE_BYTES)];
                 Some(Slot { step: Step::Draining(obstacle.into()), ..slot })
             }
-            None => Some(slot),
+            _ => Some(slot),
         },
         // Nothing undoes a reboot, so a node that has failed after one stays cordoned.
         Step::Turn(_) if slot.reboots && !superseded && matches!(state, Some(State::Failed(_))) => Some(slot),

@@ -13,7 +13,7 @@ use crate::{NodeInfo, State, Turn};
 const MOST_SLOTS: usize = 500;
 /// After an outage of the API, a kube-proxy can take this long to notice again that a pod is leaving.
 const RECONNECT_SECONDS: i64 = 60;
-const NO_QUORUM: &str = "too few control-plane nodes are healthy to restart another";
+pub(super) const NO_QUORUM: &str = "too few control-plane nodes are healthy to restart another";
 
 /// A halted or paused rollout must not let certificates expire, nor a halted one let etcd fill up.
 pub(super) fn grant_upkeep(next: &mut Rollout, world: &World) {
@@ -159,7 +159,7 @@ fn give_slot(node: &NodeInfo, next: &mut Rollout, world: &World) {
 }
 
 /// With one or two members no restart keeps quorum, and the most to ask is that all others are well.
-fn keeps_quorum(node: &NodeInfo, world: &World) -> bool {
+pub(super) fn keeps_quorum(node: &NodeInfo, world: &World) -> bool {
     let members = control_plane_size(world);
     let others = world.serving.iter().filter(|name| **name != node.name).count();
     others > members / 2 || others + 1 >= members

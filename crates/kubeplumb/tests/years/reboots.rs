@@ -59,12 +59,14 @@ pub fn a_node_that_asks_for_one_gets_it_within_the_window(site: &mut Site) {
     site.hosts.sh("w2", "rm /run/reboot-required");
     site.cluster.change(window(-1)).apply(&[]).exits(0);
     let release = site.cluster.release();
-    site.hosts.sh("w2", "touch /run/reboot-required");
+    // It will ask again at each boot.
+    site.hosts.sh("w2", "echo 'f /run/reboot-required' >/etc/tmpfiles.d/again.conf; touch /run/reboot-required");
     eventually("it reboots", || site.rebooted_since(&before) == ["w2"]);
     eventually("it is back in service", || site.status()["rollout"]["state"] == "finished" && !is_cordoned(site, "w2"));
     assert_eq!(site.kubectl("get pods -l app=web --field-selector spec.nodeName=w2 -o name"), "", "it was not drained");
     site.cluster.run(&["verify"]).exits(0);
     assert_eq!((site.rebooted_since(&before), site.cluster.release()), (vec!["w2"], release));
+    site.hosts.sh("w2", "rm /etc/tmpfiles.d/again.conf /run/reboot-required");
     site.cluster.revert().apply(&[]).exits(0);
 }
 
