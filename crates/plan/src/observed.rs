@@ -55,6 +55,8 @@ pub struct Machines {
     pub in_etcd: BTreeSet<String>,
     /// A cloud's machines that are not as their groups' new ones would be, the oldest first.
     pub outdated: Vec<Inspection>,
+    /// The outdated workers that have no report, and say themselves that they have joined.
+    pub once_joined: BTreeSet<String>,
     /// Of the control-plane machines that are to leave.
     pub unreachable: BTreeSet<String>,
 }

@@ -1,7 +1,7 @@
 //! Replaces a cloud's outdated machines, one in each plan. Its successor is proved before it is drained.
 
 use kubeplumb_clouds::{Comparison, Inspection};
-use kubeplumb_cluster::names::CONTROL_PLANE;
+use kubeplumb_cluster::names::{CONTROL_PLANE, UNPROVED_TAINT};
 use kubeplumb_spec::{Bounds, Spec};
 use serde::Serialize;
 
@@ -53,12 +53,15 @@ impl Plan {
             let advice = "an outdated machine stays; `apply --allow-delete` replaces it";
             return self.warnings.extend(due.iter().map(|it| format!("{}: {advice}", it.name)));
         }
-        // A bad image then shows on a worker, before it is near etcd.
-        due.sort_by_key(|it| it.group == CONTROL_PLANE);
+        // A bad image then shows on a worker, before it is near etcd. An unproved one would hold up all others.
+        let mut unproved = self.observed.snapshot.nodes.iter().collect::<Vec<_>>();
+        unproved.retain(|node| node.taints.iter().any(|taint| taint.key == UNPROVED_TAINT));
+        due.sort_by_key(|it| (it.group == CONTROL_PLANE, unproved.iter().all(|node| node.name != it.name)));
         self.replacements = due.iter().map(|it| describe(it)).collect();
         // A worker that has never joined has no pods, and its group makes up for it.
         let is_due = |name: &String| due.iter().any(|it| it.name == *name && it.group != CONTROL_PLANE);
-        self.machines.iter_mut().filter(|it| is_due(&it.name)).for_each(|it| it.action = Action::Delete);
+        let never_joined = self.machines.iter_mut().filter(|it| !machines.once_joined.contains(&it.name));
+        never_joined.filter(|it| is_due(&it.name)).for_each(|it| it.action = Action::Delete);
 
         let Some(old) = due.first().filter(|_| self.machines.is_empty() && !self.publishes) else { return };
         let mut zones = spec.groups.iter().filter(|it| it.name == old.group).flat_map(|it| &it.order.zones);

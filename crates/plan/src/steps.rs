@@ -72,10 +72,8 @@ impl Plan {
         add(has_groups && !joining.is_empty(), &[CreateMachines(joining.clone())]);
         add(!joining.is_empty(), &[Join(joining)]);
         add(has_groups && acts, &[UploadArtifacts { except: Vec::new() }, EnsureGroups]);
-        for successor in self.successor.iter().filter(|it| it.group != CONTROL_PLANE) {
-            add(true, &[AddSuccessor(successor.group.clone())]);
-        }
-        add(has_groups && acts, &[AwaitWorkers]);
+        let successors_group = self.successor.as_ref().map(|it| &it.group).filter(|group| *group != CONTROL_PLANE);
+        add(has_groups && acts && successors_group.is_none(), &[AwaitWorkers]);
         // Add-ons may need the spec's DNS settings, unless one of them is the pod network that DNS needs.
         let (amends, brings_network) = (
             !self.observed.unamended.is_empty(),
@@ -84,6 +82,12 @@ impl Plan {
         add(amends && !brings_network, &[Amend]);
         add(!self.add_ons.is_empty(), &[ApplyAddOns]);
         add(amends && brings_network, &[Amend]);
+        if let Some(group) = successors_group {
+            // An autoscaled group's size does not show that an earlier run has left it an unproved successor.
+            let mut groups = spec.iter().flat_map(|spec| &spec.groups);
+            add(groups.any(|it| it.name == *group && it.order.autoscale.is_some()), &[ProveSuccessors]);
+            add(true, &[AddSuccessor(group.clone()), AwaitWorkers]);
+        }
         add(self.machines_to(Action::Delete).any(|it| self.is_outdated(&it.name)), &[ProveSuccessors]);
         add(true, &self.removals(false, |machine| !self.is_lost(machine) && !self.is_in_the_way(machine)));
         add(has_groups && acts, &[EnsureGroups, PruneArtifacts]);
@@ -110,7 +114,8 @@ impl Plan {
     fn is_in_the_way(&self, MachineChange { name, group, .. }: &MachineChange) -> bool {
         let is_down = self.observed.snapshot.nodes.iter().any(|node| node.name == *name && node.is_down())
             || self.observed.machines.iter().any(|machines| machines.unreachable.contains(name));
-        let has_joined = self.observed.snapshot.nodes.iter().any(|node| node.name == *name && node.report.is_some());
+        let has_joined = self.observed.snapshot.nodes.iter().any(|node| node.name == *name && node.report.is_some())
+            || self.observed.machines.iter().any(|machines| machines.once_joined.contains(name));
         group == CONTROL_PLANE && is_down
             || self.is_outdated(name) && !has_joined
             || self.machines_to(Action::Create).any(|joining| joining.name == *name)

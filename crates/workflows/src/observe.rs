@@ -23,7 +23,7 @@ use kubeplumb_spec::{Group, Spec, end_of_life_warning};
 use crate::add_ons;
 use crate::amendments;
 use crate::api::Api;
-use crate::cloud::user_data;
+use crate::cloud::{user_data, workers};
 use crate::desired::{self, Private};
 use crate::home::Record;
 use crate::{ClusterHandle, preflight};
@@ -127,6 +127,7 @@ fn propose_with(
         account.driver()?.check()?;
         machines.outdated = account.driver()?.inspect()?;
         machines.outdated.retain(|machine| machine.differences().next().is_some());
+        machines.once_joined = workers::once_joined(&machines.outdated, &snapshot.nodes, cluster);
     }
     let mut leaving = kubeplumb_plan::machines::plan(spec, machines.as_ref(), &snapshot.nodes);
     leaving.retain(|machine| machine.action == Action::Delete);

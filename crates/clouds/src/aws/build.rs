@@ -170,11 +170,12 @@ impl Amazon {
         }
         self.put_stacks(&wanted)?;
         for server in with_workers_firewall(&site.base, &servers) {
-            self.api()?.call(
-                EC2,
-                "ModifyInstanceAttribute",
-                json!({"InstanceId": server.id(), "GroupId": firewalls}),
-            )?;
+            // The call replaces the whole list, which may have security groups of the operator's.
+            let of_workers = site.base.output("NodeFirewall")?;
+            let present = server.0.list("groupSet").iter().map(|it| it.text("groupId"));
+            let others = present.filter(|id| *id != of_workers && !firewalls.contains(id));
+            let all = Vec::from_iter(firewalls.iter().copied().chain(others));
+            self.api()?.call(EC2, "ModifyInstanceAttribute", json!({"InstanceId": server.id(), "GroupId": all}))?;
         }
         for target in self.missing_targets(&site.base, &self.own_servers()?)? {
             self.api()?.call(BALANCING, "RegisterTargets", target)?;

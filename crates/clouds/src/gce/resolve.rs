@@ -5,8 +5,8 @@ use ipnet::Ipv4Net;
 use kubeplumb_spec::Group;
 use serde_json::Value;
 
-use super::Google;
 use super::api::{encoded, path};
+use super::{Google, ZONES};
 use crate::fields::Fields;
 use crate::groups::{keep_apart, root_gib};
 use crate::lookup::{self, Candidate, Causes, Id, kinds};
@@ -76,7 +76,8 @@ impl Google {
             causes.keep(self.check_image(group).with_context(of_group));
         }
         let (minor, own_image) = (self.spec.kubernetes.minor, &self.spec.cloud_controller_image);
-        if own_image.is_none() && !crate::images::gce_has_controller(minor, std::env::consts::ARCH) {
+        let is_new = !self.known.0.contains_key(ZONES);
+        if is_new && own_image.is_none() && !crate::images::gce_has_controller(minor, std::env::consts::ARCH) {
             causes.add(format!("GCE's controller for 1.{minor} has only an amd64 image; raise `kubernetes` to 1.34"));
         }
         let site = self.section.network.as_ref().map_or_else(|| self.assumed_site(), |name| self.existing(name));

@@ -9,7 +9,7 @@ use super::session::Service::{Cinder, Keystone, Neutron, Octavia};
 use super::session::{Session, accepted, escaped, items, text};
 use super::{Cluster, access_rules};
 use crate::driver::survivors_if_known;
-use crate::volumes::TOPOLOGY;
+use crate::volumes::{HAS_VOLUME_DRIVER, TOPOLOGY};
 use crate::{ConfigKey, Found, Progress};
 
 /// Keys of `Found`. Those that are not named here are keys of the file.
@@ -21,7 +21,7 @@ const SECRET: &str = "application-credential-secret";
 const USER: &str = "user";
 /// What the credential's access rules allow: `balancers`, `volumes` too, or without rules `all`.
 const REACH: &str = "reach";
-const PROVIDER: &str = "lb-provider";
+pub const PROVIDER: &str = "lb-provider";
 const INTERNAL: &str = "internal-lb";
 const SUBNET: &str = "subnet-id";
 const FLOATING: &str = "floating-network-id";
@@ -59,10 +59,10 @@ impl Cluster {
     }
 
     pub fn look_around(&self, session: &Session, known: &Found) -> Result<Found> {
-        self.check_volume_driver(session)?;
+        self.check_volume_driver(session, known)?;
         let existing = self.existing_subnet(session)?;
         let floating = self.external_network(session, existing.as_ref())?;
-        let provider = self.balancer_provider(session)?;
+        let balancers = self.balancers(session, known)?;
         // No router leads to a provider network, so a load balancer there can get no floating IP.
         let is_external = |network: &str| {
             anyhow::Ok(session.get(Neutron, &format!("/networks/{network}"))?["network"]["router:external"] == true)
@@ -84,9 +84,10 @@ impl Cluster {
             ("cafilecontents", session.authority.as_deref().map(certificates)),
             ("tls-insecure", session.credentials.is_insecure().then(|| "true".into())),
             // Without Octavia the default ends the controller.
-            ("enabled", Some(provider.is_some().to_string())),
-            (PROVIDER, provider),
+            ("enabled", Some(balancers.is_enabled.to_string())),
+            (PROVIDER, balancers.provider),
             (INTERNAL, is_internal.then(|| "true".into())),
+            (HAS_VOLUME_DRIVER, Some(self.has_volume_driver().to_string())),
             (TOPOLOGY, self.topology(session, known)?),
             (SUBNET, subnet),
             (FLOATING, floating.map(|id| id.to_string())),

@@ -40,8 +40,9 @@ impl Cluster {
             causes.keep(keep_apart(&self.spec, &format!("the subnet {}", existing.subnet), &existing.cidr));
         }
         causes.keep(self.check_keypair(session));
-        causes.keep(self.check_volume_driver(session));
-        let balancer_provider = causes.keep(self.balancer_provider(session)).flatten();
+        let known = self.known().clone();
+        causes.keep(self.check_volume_driver(session, &known));
+        let balancers = causes.keep(self.balancers(session, &known)).unwrap_or_default();
         let choices = Choices::read(session)?;
         let makes = (self.spec.groups.iter())
             .filter_map(|group| Some((group.name.clone(), self.make(session, &choices, group, &mut causes)?)))
@@ -54,9 +55,9 @@ impl Cluster {
         let site = Site {
             network,
             external_network: external.flatten().map(|id| id.to_string()),
-            has_balancer: balancer_provider.is_some(),
-            checks_readiness: balancer_provider.as_ref().is_some_and(|provider| provider != "ovn"),
-            balancer_provider,
+            has_balancer: balancers.is_enabled,
+            checks_readiness: balancers.provider.as_ref().is_some_and(|provider| provider != "ovn"),
+            balancer_provider: balancers.provider,
         };
         Ok(Resolved { site, makes })
     }

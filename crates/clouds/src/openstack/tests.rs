@@ -10,7 +10,7 @@ use super::change::Layout;
 use super::credentials::{Credentials, Environment};
 use super::record::{self, Make, Named, Network, Record, Site};
 use super::resolve::Resolved;
-use super::services::{check_cinders_type, choose_provider};
+use super::services::{Balancers, check_cinders_type, choose_balancers, choose_provider, had_volume_driver};
 use super::{Cluster, template};
 use crate::{Comparison, Found, InfraSpec, Instance};
 
@@ -253,6 +253,31 @@ fn ovn_gets_what_it_accepts_in_the_stack_and_in_the_config() {
     let entries = Cluster::new(&spec, "owner", &found).entries(&found);
     let value = |key: &str| entries.iter().find(|it| it.key == key).and_then(|it| it.value.clone()).unwrap();
     assert_eq!(["lb-provider", "lb-method", "manage-security-groups"].map(value), ["ovn", "SOURCE_IP_PORT", "true"]);
+}
+
+fn recorded(facts: &[(&str, &str)]) -> Found {
+    Found(facts.iter().map(|&(key, value)| (key.into(), value.into())).collect())
+}
+
+#[test]
+fn a_cluster_that_exists_keeps_its_balancers_whatever_octavia_answers() {
+    let (new, old) = (recorded(&[("enabled", "true")]), recorded(&[("project", "p"), ("enabled", "true")]));
+    assert!(choose_balancers(None, None, &new).is_err());
+    assert_eq!(choose_balancers(None, None, &old).unwrap(), Balancers { is_enabled: true, provider: None });
+
+    let choose = |asked: &str, known| choose_balancers(Some(asked.into()), Some(&["ovn".into()]), known);
+    let migrated = recorded(&[("project", "p"), ("enabled", "true"), ("lb-provider", "gone")]);
+    assert!(choose("gone", &new).is_err() && choose("other", &migrated).is_err());
+    for kept in [choose("gone", &old), choose("gone", &migrated), choose_balancers(None, None, &migrated)] {
+        assert_eq!(kept.unwrap().provider.as_deref(), Some("gone"));
+    }
+}
+
+#[test]
+fn a_cluster_of_0_2_0_is_taken_to_have_the_volume_driver_that_its_spec_names() {
+    assert!(had_volume_driver(&recorded(&[("project", "p")])));
+    assert!(!had_volume_driver(&recorded(&[("project", "p"), ("has-volume-driver", "false")])));
+    assert!(!had_volume_driver(&Found::default()));
 }
 
 #[test]

@@ -87,7 +87,11 @@ pub fn workers_are_private_unless_the_cluster_has_or_asks_for_public_ones(rig: &
     let (own, workers) = (firewalls("control-plane"), firewalls("web")[0].clone());
     assert!(!all(&own).contains(&workers));
     let server = &cluster.members("control-plane")[0].id;
-    ec2(rig, "modify_instance_attribute", json!({"InstanceId": server, "Groups": [workers["GroupId"]]}));
+    let attach = |ids: Value| ec2(rig, "modify_instance_attribute", json!({"InstanceId": server, "Groups": ids}));
+    let vpc = &describe(rig, &cluster, "control-plane")["VpcId"];
+    let operators = json!({"GroupName": "monitoring", "Description": "by hand", "VpcId": vpc});
+    let operators = &ec2(rig, "create_security_group", operators)["GroupId"];
+    attach(json!([workers["GroupId"], operators]));
     assert!(cluster.survey().is_unfinished);
 
     cluster.provider()["workerSubnets"] = "private".into();
@@ -97,7 +101,11 @@ pub fn workers_are_private_unless_the_cluster_has_or_asks_for_public_ones(rig: &
     cluster.remove(&public);
     cluster.build().unwrap();
     cluster.is_settled();
-    assert_eq!(describe(rig, &cluster, "control-plane")["SecurityGroups"], own);
+    let ids = |firewalls: &Value| Vec::from_iter(all(firewalls).iter().map(|it| it["GroupId"].clone()));
+    let now = ids(&describe(rig, &cluster, "control-plane")["SecurityGroups"]);
+    assert_eq!(now, [ids(&own), vec![operators.clone()]].concat());
+    attach(ids(&own).into());
+    ec2(rig, "delete_security_group", json!({"GroupId": operators}));
     assert_eq!((cluster.members("web")[0].public, cluster.outdated()), (None, vec![]));
     let subnet = json!([{"Name": "association.subnet-id", "Values": [describe(rig, &cluster, "web")["SubnetId"]]}]);
     let routes = &ec2(rig, "describe_route_tables", json!({"Filters": subnet}))["RouteTables"][0]["Routes"];

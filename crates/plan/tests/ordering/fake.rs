@@ -77,6 +77,8 @@ pub struct Fake {
     pub recorded: Option<BTreeMap<String, String>>,
     /// The machines that run an earlier image.
     pub outdated: BTreeSet<String>,
+    /// Those that had joined before their Nodes were deleted.
+    pub once_joined: BTreeSet<String>,
     /// No other machine is ever proved.
     pub has_bad_image: bool,
     bundles: Vec<ConfigMap>,
@@ -117,6 +119,7 @@ impl Fake {
             outdated: (self.machines.iter().filter(|(name, _)| self.outdated.contains(name)).cloned())
                 .map(|(name, group)| Inspection { name, group, ..Inspection::default() })
                 .collect(),
+            once_joined: self.once_joined.clone(),
             unreachable: BTreeSet::new(),
         };
         let up = self.nodes.values().filter(|node| !node.is_down());

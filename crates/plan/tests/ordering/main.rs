@@ -4,6 +4,7 @@ mod fake;
 mod rotation;
 
 use fake::{Fake, Goal};
+use kubeplumb_cluster::names::UNPROVED_TAINT;
 use kubeplumb_plan::Step;
 
 const OLD: &str = "1.33.5";
@@ -209,4 +210,33 @@ fn an_outdated_worker_that_never_joined_is_not_waited_for() {
     cluster.nodes.remove("c-a-1");
     cluster.outdated.insert("c-a-1".into());
     assert!(reach(&cluster, &goal).contains("Retire(c-a-1) Delete(c-a-1) UploadArtifacts EnsureGroups AwaitWorkers"));
+}
+
+#[test]
+fn outdated_workers_whose_nodes_were_deleted_come_back_and_are_replaced_one_by_one() {
+    let goal = cloud(1, "a: {count: 2}");
+    let mut cluster = running(&goal);
+    cluster.outdated = ["c-a-1", "c-a-2"].map(String::from).into();
+    cluster.once_joined = cluster.outdated.clone();
+    cluster.nodes.retain(|_, node| node.is_control_plane());
+    let steps = reach(&cluster, &goal);
+    for old in &cluster.outdated {
+        assert!(steps.contains(&format!("AddSuccessor(a) AwaitWorkers ProveSuccessors Retire({old})")), "{steps}");
+    }
+}
+
+#[test]
+fn a_bad_image_costs_an_autoscaled_group_one_machine_too() {
+    let goal = cloud(1, "a: {count: 2, autoscale: {min: 2, max: 9}}");
+    let mut cluster = outdated(&goal);
+    cluster.has_bad_image = true;
+    for _ in 0..3 {
+        cluster.apply(&goal, usize::MAX);
+        assert_eq!(cluster.machines.len(), 4);
+    }
+    // The spec has a third image.
+    cluster.outdated.insert("c-a-3".into());
+    let taint = k8s_openapi::api::core::v1::Taint { key: UNPROVED_TAINT.into(), ..Default::default() };
+    cluster.nodes.get_mut("c-a-3").unwrap().taints.push(taint);
+    assert!(!cluster.plan(&goal).keeps("c-a-3"));
 }

@@ -5,9 +5,10 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
+use kubeplumb_clouds::Inspection;
 use kubeplumb_cluster::names::CONTROL_PLANE;
-use kubeplumb_cluster::{join_token, list_nodes};
-use kubeplumb_infra::{Machine, Unreachable, each_in_parallel};
+use kubeplumb_cluster::{NodeInfo, join_token, list_nodes};
+use kubeplumb_infra::{Host, Machine, Unreachable, each_in_parallel, in_parallel};
 use kubeplumb_plan::{Action, Plan};
 use kubeplumb_protocol::paths::JOINED;
 use kubeplumb_spec::Spec;
@@ -18,6 +19,20 @@ use crate::{ClusterHandle, Event, Progress, bootstrap};
 
 /// From when the last worker joined, for the next to boot and join.
 const JOINING: Duration = Duration::from_secs(900);
+
+fn has_joined(host: &Host) -> Result<bool> {
+    Ok(!host.output(&["find", "/var/lib", "-maxdepth", "2", "-path", JOINED])?.is_empty())
+}
+
+/// Of the workers that have no report. One that cannot be asked is left out, since a bad image may never answer.
+pub fn once_joined(outdated: &[Inspection], nodes: &[NodeInfo], cluster: &ClusterHandle) -> BTreeSet<String> {
+    let has_report = |name: &String| nodes.iter().any(|node| node.name == *name && node.report.is_some());
+    let doubtful = outdated.iter().filter(|it| it.group != CONTROL_PLANE && !has_report(&it.name));
+    let ask = |Inspection { name, .. }: &Inspection| {
+        cluster.infra.connect(name).and_then(|host| has_joined(&host)).unwrap_or(false).then(|| name.clone())
+    };
+    in_parallel(doubtful.collect(), ask).into_iter().flatten().collect()
+}
 
 /// A worker that is no node yet may have had its Node deleted, or have user data whose token or program is gone.
 fn assist(plan: &Plan, spec: &Spec, cluster: &ClusterHandle, api: &Api) -> Result<()> {
@@ -31,7 +46,7 @@ fn assist(plan: &Plan, spec: &Spec, cluster: &ClusterHandle, api: &Api) -> Resul
     let nodes: BTreeSet<String> = api.retry(list_nodes)?.into_iter().map(|node| node.name).collect();
     let assist = |machine: &Machine| {
         let host = cluster.infra.connect(&machine.name)?;
-        if host.output(&["find", "/var/lib", "-maxdepth", "2", "-path", JOINED])?.is_empty() {
+        if !has_joined(&host)? {
             let script = cluster.home.scratch_file()?;
             fs_err::write(script.path(), &scripts[&machine.group])?;
             return host.output_with(&["sh"], script.reopen()?).map(drop);
