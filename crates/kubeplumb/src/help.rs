@@ -7,7 +7,7 @@ const GROUPS: [(&str, &str); 7] = [
     ("Write a spec", "init import check render"),
     ("Change a cluster", "plan apply rollback pause continue"),
     ("Look at it", "status verify explain history doctor"),
-    ("Look after it", "kubeconfig exec backup restore renew reboot defragment fetch"),
+    ("Look after it", "kubeconfig exec backup restore renew rotate reboot defragment fetch"),
     ("End it", "stop detach destroy"),
     ("On a node", "hold resume trust node"),
     ("For shells and editors", "schema completions manual"),

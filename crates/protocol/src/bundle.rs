@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::cloud::Platform;
 use crate::format::Document;
+use crate::rotation::{self, Rotation};
 use crate::{Component, Probe, Reader, Setting, paths, sha256};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -207,5 +208,14 @@ pub mod base64_text {
 
     pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<u8>, D::Error> {
         BASE64_STANDARD.decode(String::deserialize(deserializer)?).map_err(de::Error::custom)
+    }
+}
+
+impl Rotation {
+    pub fn of(bundle: &Bundle) -> Option<&Self> {
+        match &bundle.settings.get(rotation::SETTING)?.probe {
+            Probe::Rotation(rotation) => Some(rotation),
+            _ => None,
+        }
     }
 }

@@ -8,7 +8,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::Component::{ApiServer, ControllerManager, Etcd, Scheduler};
-use crate::{Bundle, Probe, Reader};
+use crate::Reader;
 
 /// A bundle has it only while a rotation is under way.
 pub const SETTING: &str = "rotation";
@@ -109,13 +109,6 @@ impl Stage {
 }
 
 impl Rotation {
-    pub fn of(bundle: &Bundle) -> Option<&Self> {
-        match &bundle.settings.get(SETTING)?.probe {
-            Probe::Rotation(rotation) => Some(rotation),
-            _ => None,
-        }
-    }
-
     pub fn has_two_authorities(&self) -> bool {
         self.keys == Keys::Ca && self.stage < Stage::Remove
     }
