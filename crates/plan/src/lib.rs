@@ -29,9 +29,8 @@ pub mod version;
 
 pub use changes::Change;
 pub use desired::{Desired, ENDPOINT, InvalidSpec, PROVIDER, VERSION};
-pub use machines::{Action, MachineChange};
+pub use machines::{Action, MachineChange, Replacement, Successor};
 pub use observed::{Cloud, Machines, Observed, Snapshot};
 pub use plan::{NodeRepair, Plan};
 pub use planner::plan;
-pub use replacement::{Replacement, Successor};
 pub use step::{RotationStep, Step, StepOutcome, run};

@@ -12,6 +12,23 @@ use serde::Serialize;
 use crate::Machines;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct Replacement {
+    pub group: String,
+    pub name: String,
+    pub causes: Vec<String>,
+}
+
+/// The machine that a group gets beyond its size.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Successor {
+    pub group: String,
+    /// The group's, with it.
+    pub size: u32,
+    /// Its predecessor's, unless that has left the spec. A cloud's own choice would empty a zone in the end.
+    pub zone: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct MachineChange {
     pub group: String,
     pub action: Action,

@@ -3,27 +3,9 @@
 use kubeplumb_clouds::{Comparison, Inspection};
 use kubeplumb_cluster::names::{CONTROL_PLANE, UNPROVED_TAINT};
 use kubeplumb_spec::{Bounds, Spec};
-use serde::Serialize;
 
 use crate::machines::free_control_plane_names;
-use crate::{Action, MachineChange, Observed, Plan};
-
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
-pub struct Replacement {
-    pub group: String,
-    pub name: String,
-    pub causes: Vec<String>,
-}
-
-/// The machine that a group gets beyond its size.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Successor {
-    pub group: String,
-    /// The group's, with it.
-    pub size: u32,
-    /// Its predecessor's, unless that has left the spec. A cloud's own choice would empty a zone in the end.
-    pub zone: Option<String>,
-}
+use crate::{Action, MachineChange, Observed, Plan, Replacement, Successor};
 
 impl Successor {
     /// A spec that asks for it.
