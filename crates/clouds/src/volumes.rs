@@ -9,6 +9,8 @@ use self::plugins::Plugin;
 use crate::Found;
 use crate::controller::{NAMESPACE, RBAC, in_registry, rule};
 
+/// On the disks that GCE's volume driver makes, with the cluster's name.
+pub(crate) const DISK_LABEL: &str = "kubeplumb-cluster";
 /// The key of `Found` that says whether the cluster has the driver.
 pub const HAS_VOLUME_DRIVER: &str = "has-volume-driver";
 /// The key of `Found` that says whether Cinder has the machines' zones.

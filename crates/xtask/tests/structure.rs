@@ -63,9 +63,10 @@ fn a_circle_is_found_also_through_the_crates_root() {
 
 #[test]
 fn no_crate_has_a_circle_of_imports() {
-    for folder in std::fs::read_dir(crates()).unwrap().flatten() {
-        assert_eq!(circling(&sources(&folder.path())), [""; 0], "in {:?}", folder.file_name());
-    }
+    let folders = std::fs::read_dir(crates()).unwrap().flatten();
+    let mut circles = BTreeMap::from_iter(folders.map(|it| (it.file_name(), circling(&sources(&it.path())))));
+    circles.retain(|_, modules| !modules.is_empty());
+    assert_eq!(circles, BTreeMap::new());
 }
 
 #[test]

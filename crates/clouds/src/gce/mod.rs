@@ -28,8 +28,6 @@ use crate::{Comparison, ConfigKey, Driver, Found, InfraSpec, InfraStatus, Inspec
 
 /// Every zone that the cluster has had. Machines stay in one that has left the spec.
 const ZONES: &str = "zones";
-/// On the disks that the volume driver makes, with the cluster's name.
-pub(crate) const DISK_LABEL: &str = "kubeplumb-cluster";
 /// It is given twice, and all metadata must be under 512 KB.
 const MOST_USER_DATA: usize = 250_000;
 

@@ -85,7 +85,7 @@ impl Google {
         let holdings = self.holdings_of(&[INSTANCES])?;
         let attached =
             holdings.own.iter().flat_map(|it| it.body.list("disks")).filter(|disk| disk["autoDelete"] != true);
-        let made = self.disks(&format!("labels.{} eq {}", super::DISK_LABEL, self.spec.name))?;
+        let made = self.disks(&format!("labels.{} eq {}", crate::volumes::DISK_LABEL, self.spec.name))?;
         let links = attached.map(|disk| disk.text("source")).chain(made.iter().map(|disk| disk.text("selfLink")));
         lines.extend(BTreeSet::from_iter(links.map(|link| format!("disk {}", path(link)))));
         Ok(lines)

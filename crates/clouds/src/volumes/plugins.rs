@@ -48,7 +48,7 @@ pub fn ebs(spec: &Spec, region: &str) -> Plugin {
 }
 
 pub fn pd(spec: &Spec) -> Plugin {
-    let label = format!("--extra-labels={}={}", crate::gce::DISK_LABEL, spec.name);
+    let label = format!("--extra-labels={}={}", super::DISK_LABEL, spec.name);
     let controller = plugin(spec, "pd-csi-controller", images::PD, &["--run-node-service=false", &label]);
     let mut container = plugin(spec, "pd-csi-node", images::PD, &["--run-controller-service=false"]);
     // It finds a disk by the link that udev makes, and has udev make one that is missing.
