@@ -27,9 +27,13 @@ impl EtcdWatch {
         let seen = watch.seen.clone();
         live.runtime.spawn(async move {
             let mut silent_since = BTreeMap::<String, Instant>::new();
+            let mut was_due = false;
             loop {
                 let examined = etcd::examine().await.ok();
-                let mut found = examined.map(|it| (it.calls_for_defragmenting(), it.health));
+                let is_due = examined.as_ref().is_some_and(|it| it.calls_for_defragmenting());
+                // Members count their free pages at different moments, so the leader looks twice.
+                let is_sure = std::mem::replace(&mut was_due, is_due);
+                let mut found = examined.map(|it| (is_due && (is_sure || !it.health.is_leader), it.health));
                 if let Some((_, EtcdHealth { lost_members, .. })) = &mut found {
                     silent_since.retain(|name, _| lost_members.contains(name));
                     lost_members.retain(|name| {
@@ -54,6 +58,10 @@ impl EtcdWatch {
     }
 
     pub fn defragment(&mut self, live: &Live) {
+        // The lead may have moved to it since it asked.
+        if !live.block_on(etcd::examine()).is_ok_and(|it| it.calls_for_defragmenting()) {
+            return self.seen.send_modify(|seen| seen.iter_mut().for_each(|(_, is_due)| *is_due = false));
+        }
         tracing::info!("defragmenting etcd");
         match live.block_on(etcd::defragment()) {
             Ok(health) => {

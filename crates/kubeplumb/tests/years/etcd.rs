@@ -25,10 +25,6 @@ fn empty(site: &Site) {
 }
 
 pub fn members_are_defragmented_singly_with_the_leader_last(site: &mut Site) {
-    let leads = |host: &&str| {
-        let status = ask(site, host, "maintenance/status", "{}");
-        status["leader"] == status["header"]["member_id"]
-    };
     assert_eq!(fill(site, 24), "");
     eventually("status has the size", || site.status()["etcd"]["cp1"]["sizeBytes"].as_u64() > Some(24_000_000));
     assert_eq!(site.status()["etcd"]["cp2"]["quotaBytes"], QUOTA);
@@ -38,7 +34,7 @@ pub fn members_are_defragmented_singly_with_the_leader_last(site: &mut Site) {
     // The API server would, within ten minutes.
     let revision = &ask(site, "cp1", "maintenance/status", "{}")["header"]["revision"];
     ask(site, "cp1", "kv/compaction", &format!(r#"{{"revision": {revision}, "physical": true}}"#));
-    let (leader, began) = (CONTROL_PLANE.into_iter().find(leads).unwrap(), jiff::Timestamp::now().as_second());
+    let began = jiff::Timestamp::now().as_second();
     site.cluster.run(&["continue"]).exits(0);
     eventually("each file has shrunk", || CONTROL_PLANE.iter().all(|host| size(site, host) < 20_000_000));
 
@@ -51,10 +47,10 @@ pub fn members_are_defragmented_singly_with_the_leader_last(site: &mut Site) {
     eventually("each has said so", || CONTROL_PLANE.map(span).iter().all(|(times, _)| times.len() == 2));
     let mut spans = CONTROL_PLANE.map(span);
     spans.sort_by(|a, b| a.0[0].total_cmp(&b.0[0]));
-    assert!(
-        spans.windows(2).all(|pair| pair[0].0[1] < pair[1].0[0]) && spans[2].1 == leader,
-        "{spans:?}, led by {leader}"
-    );
+    assert!(spans.windows(2).all(|pair| pair[0].0[1] < pair[1].0[0]), "{spans:?}");
+    // On a busy machine the lead also moves by itself, even to a member that is done.
+    let led = |host| site.hosts.try_sh(host, "journalctl -u kubeplumb-agent | grep 'handing over'").code == Some(0);
+    assert!(!led(spans[0].1) && !led(spans[1].1), "{spans:?}");
     site.await_health();
 }
 

@@ -70,6 +70,7 @@ fn health_of(status: &Value, quota_bytes: u64) -> EtcdHealth {
 pub async fn defragment() -> Result<EtcdHealth> {
     let (Examination { health, others }, own) = (examine().await?, client(OWN).await?);
     if let Some((id, _)) = others.first().filter(|_| health.is_leader) {
+        tracing::info!("handing over etcd's lead");
         call(&own, "maintenance/transfer-leadership", &json!({"targetID": id})).await?;
     }
     call_within(WORK, &own, "maintenance/defragment", &json!({})).await?;
