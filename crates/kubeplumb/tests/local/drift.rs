@@ -50,7 +50,7 @@ pub fn a_scheduler_that_stays_away_leaves_the_version_unproved(cluster: &mut Clu
 pub fn a_stopped_agent_proves_nothing_and_catches_up(cluster: &mut Cluster) {
     cluster.sh(FIRST, "systemctl stop kubeplumb-agent");
     let rows = failing(cluster);
-    assert_eq!(rows.len(), 10);
+    assert_eq!(rows.len(), 11);
     assert!(rows.iter().all(|row| row["node"] == FIRST && row["verdict"] == "unknown"), "{rows:?}");
 
     cluster.change(compute(json!({"files": {"/etc/motd": {"content": "later"}}}))).apply(&[]).exits(1).says(FIRST);

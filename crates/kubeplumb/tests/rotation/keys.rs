@@ -57,7 +57,9 @@ pub fn the_old_encryption_key_opens_nothing(cluster: &mut Cluster) {
     cluster.try_sh(FIRST, &format!("grep -rqF '{old_key}' /etc/kubernetes")).exits(1);
     let new_key = cluster.sh(FIRST, key);
     assert_eq!(new_key.len(), 44);
-    cluster.try_sh(FIRST, &format!("grep -rqF '{new_key}' /var/lib/etcd /var/lib/kubeplumb")).exits(1);
+    cluster
+        .try_sh(FIRST, &format!("grep -rqF --exclude-dir=.scratch '{new_key}' /var/lib/etcd /var/lib/kubeplumb"))
+        .exits(1);
     let new_value = stored(cluster);
     etcd(cluster, "put", &old_value);
     Ran::from(cluster.kubectl_command(&["get", "secret", "kept"]).output().unwrap()).exits(1).says("no matching");

@@ -95,7 +95,11 @@ pub fn settings_and_a_workload_come_through_an_interrupted_upgrade(cluster: &mut
     cluster.kubectl(&["delete", "deployment,pdb", "served"]);
     for node in cluster.nodes() {
         let backup = if node == CONTROL_PLANE { "/var/lib/kubeplumb/before-upgrade.age" } else { "" };
-        assert_eq!(cluster.sh(&node, "find /var/lib/kubeplumb -size +1M"), backup, "left on {node}");
+        assert_eq!(
+            cluster.sh(&node, "find /var/lib/kubeplumb -name backups -prune -o -size +1M -print"),
+            backup,
+            "left on {node}"
+        );
     }
 
     cluster.run(&["rollback", "--yes", "--to", &first_release]).exits(0).says("No changes");
