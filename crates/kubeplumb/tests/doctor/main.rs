@@ -28,6 +28,8 @@ fn one_node() -> Cluster {
     let mut spec = support::example();
     spec["controlPlane"]["kubelet"] = spec["nodeGroups"]["compute"]["kubelet"].take();
     spec["nodeGroups"] = json!({});
+    // The tests start the kubelet with configurations of their own, and must still reach it through the API server.
+    spec["defaults"]["kubelet"]["serverTLSBootstrap"] = false.into();
     Cluster::running(spec)
 }
 

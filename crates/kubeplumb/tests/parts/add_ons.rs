@@ -164,4 +164,5 @@ pub fn a_chart_keeps_what_it_drew_at_random(cluster: &mut Cluster) {
 
     fs::write(cluster.path("chart/templates/bad.yaml"), "\n{{ fail \"no good\" }}").unwrap();
     cluster.apply(&[]).exits(2).says("cluster.yaml:").says("bad.yaml:2").says("no good");
+    fs::remove_file(cluster.path("chart/templates/bad.yaml")).unwrap();
 }
