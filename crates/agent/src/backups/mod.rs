@@ -18,7 +18,7 @@ use kubeplumb_protocol::paths::ADMIN_KUBECONFIG;
 use kubeplumb_protocol::request::shared_paths;
 use kubeplumb_protocol::rotation::Rotation;
 use kubeplumb_protocol::upkeep::{BUCKET_KEY, Backups, Destination, FOLDER};
-use kubeplumb_protocol::{Bundle, Identity, Release, Signed, Trust};
+use kubeplumb_protocol::{Bundle, Identity, Release, Trust};
 use tokio::runtime::Handle;
 
 use crate::reporter::Reporter;
@@ -33,7 +33,7 @@ struct Keeper {
     api: Reporter,
     metrics: Metrics,
     started: Instant,
-    head: Option<(Signed, Release, Trust)>,
+    head: Option<(Release, Trust)>,
     report: BackupReport,
     /// `None` until the Node is known to have it, or to have none.
     posted: Option<Option<BackupReport>>,
@@ -57,7 +57,12 @@ pub fn run(identity: Identity, runtime: Handle, metrics: Metrics) -> Infallible 
 
 impl Keeper {
     fn round(&mut self) -> Result<()> {
-        let (release, trust) = self.newest_release()?;
+        // The agent pins each release that it accepts, so an idle controller need not ask the API.
+        let pinned = state::load::<Trust>(&Tree::node())?;
+        let release = match &self.head {
+            Some((release, trust)) if *trust == pinned => release.clone(),
+            _ => self.newest_release()?.0,
+        };
         let Some(schedule) = &release.upkeep.backups else { return self.post(None) };
         // Its keys and files may be half changed.
         if change::is_open(&Tree::node()) {
@@ -78,6 +83,7 @@ impl Keeper {
             None => self.started.elapsed() > FIRST_AFTER,
         };
         if is_due && !is_new && may_retry(self.failed) {
+            let (release, trust) = self.newest_release()?;
             let taken = take::take(&self.identity, (&release, &trust), schedule, &mut self.api)
                 .and_then(|name| prune(&series, &name, schedule));
             (self.failed, self.report.failure) = outcome(taken, "no backup was taken");
@@ -105,17 +111,11 @@ impl Keeper {
 
     fn newest_release(&mut self) -> Result<(Release, Trust)> {
         let signed = self.api.call(store::head)?.context("no release has been published")?;
-        if let Some((_, release, trust)) = self.head.as_ref().filter(|(known, ..)| *known == signed) {
-            return Ok((release.clone(), trust.clone()));
-        }
         let opened = state::load::<Trust>(&Tree::node())?.accept(&signed).map_err(anyhow::Error::from);
         match opened.and_then(|(_, trust)| Ok((signed.open()?, trust))) {
-            Ok((release, trust)) => {
-                self.head = Some((signed, release.clone(), trust.clone()));
-                Ok((release, trust))
-            }
+            Ok(head) => Ok(self.head.insert(head).clone()),
             // Whoever can spoil the ConfigMap must not stop the backups.
-            Err(refusal) => self.head.clone().map(|(_, release, trust)| (release, trust)).ok_or(refusal),
+            Err(refusal) => self.head.clone().ok_or(refusal),
         }
     }
 
