@@ -17,7 +17,7 @@ use crate::NodeInfo;
 use crate::names::{CONTROLLER_LEASE, NAMESPACE, UNPROVED_TAINT};
 
 pub(crate) const SYSTEM: &str = "kube-system";
-const DNS_LABEL: &str = "k8s-app=kube-dns";
+pub(crate) const DNS_LABEL: &str = "k8s-app=kube-dns";
 /// The second is in clusters that 0.2.0 made.
 const FLANNEL: [&str; 2] = ["kube-flannel-ds", "flannel"];
 /// A leader renews its lease every 2 s, and its successor waits 15 s.

@@ -7,6 +7,7 @@ pub mod backoff;
 pub mod challenge;
 pub mod cloud_add_ons;
 pub mod controller;
+pub mod dns_spread;
 pub mod drain;
 pub mod event;
 pub mod failure;

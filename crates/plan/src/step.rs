@@ -68,6 +68,8 @@ pub enum Step {
     Amend,
     PruneArtifacts,
     Verify,
+    /// Only a node that is proved takes pods, so this follows the proof.
+    SpreadDns,
 }
 
 /// What comes between a rotation's releases.
@@ -99,7 +101,7 @@ impl Step {
         use Step::*;
         let only_adds =
             matches!(self, LoadImages(_) | Uncordon(_) | SendApiServers(_) | UploadArtifacts { .. } | ReinstallObjects);
-        !only_adds && !matches!(self, PlanAgain | UnbindSigners { .. } | AwaitRollout(_) | Verify)
+        !only_adds && !matches!(self, PlanAgain | UnbindSigners { .. } | AwaitRollout(_) | Verify | SpreadDns)
     }
 
     /// Completes "it is still ...".
@@ -122,9 +124,13 @@ impl Step {
             Retire { .. } | DeleteMachine { .. } => "removing nodes",
             Join(_) | AwaitWorkers => "adding nodes",
             ProveSuccessors | Verify => "waiting for the proof and the trial pods",
-            ReinstallObjects | Uncordon(_) | ShareState | Publish(_) | UnbindSigners { .. } | RecordVersion => {
-                "writing to the cluster"
-            }
+            ReinstallObjects
+            | Uncordon(_)
+            | ShareState
+            | Publish(_)
+            | UnbindSigners { .. }
+            | RecordVersion
+            | SpreadDns => "writing to the cluster",
         }
     }
 

@@ -77,10 +77,7 @@ fn describe_plan(keys: Keys, next: Option<Stage>, affected: &Affected) -> String
     }
     lines.push("  end: restarts nothing\nIt drains no node, and restarts no other pod.".into());
     if keys != Keys::EncryptionKey {
-        lines.push(
-            "A Service whose pods are all on one node, as CoreDNS's may be, can lapse while that kubelet restarts."
-                .into(),
-        );
+        lines.push("A Service whose pods are all on one node can lapse while that kubelet restarts.".into());
     }
     let mut list = |names: &BTreeSet<String>, heading: &str| {
         lines.extend((!names.is_empty()).then(|| heading.to_owned()));

@@ -16,7 +16,7 @@ mod tutorial;
 
 use std::process::ExitCode;
 
-use support::Cluster;
+use support::{Cluster, eventually};
 
 const CONTROL_PLANE: &str = "control-plane-1";
 const FIRST: &str = "compute-1";
@@ -32,6 +32,11 @@ fn create() -> Cluster {
     for node in [CONTROL_PLANE, FIRST, SECOND] {
         assert_eq!(log.matches(&format!("{node}: writing the group's bundle")).count(), 1, "{log}");
     }
+    eventually("CoreDNS has a pod on a worker", || {
+        cluster
+            .kubectl(&["-n", "kube-system", "get", "pods", "-l", "k8s-app=kube-dns", "-o", "wide"])
+            .contains("compute-")
+    });
     cluster
 }
 

@@ -10,7 +10,9 @@ use crate::support::{Cluster, eventually, pod_spec};
 const READY: &str = "jsonpath={.items[*].endpoints[?(@.conditions.ready==true)].nodeName}";
 
 pub fn start(cluster: &Cluster) {
-    spread_coredns(cluster);
+    let nodes =
+        || cluster.kubectl(&["-n", "kube-system", "get", "endpointslices", "-l", "k8s-app=kube-dns", "-o", READY]);
+    eventually("CoreDNS is ready on two nodes", || BTreeSet::from_iter(nodes().split_whitespace()).len() > 1);
     cluster.start_pod("web", WORKER);
     cluster.kubectl(&["expose", "pod", "web", "--port=80", "--target-port=8080"]);
     let mut spec = pod_spec("");
@@ -19,18 +21,6 @@ pub fn start(cluster: &Cluster) {
         format!("until {ask}; do sleep 0.5; done 2>/dev/null; while sleep 0.5; do {ask} || echo failed; done").into();
     cluster.create(&json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "client"}, "spec": spec}));
     eventually("the client is answered", || log(cluster).contains("web"));
-}
-
-/// kubeadm starts both on the first node, and a kubelet that restarts marks its probed pods unready for a moment.
-fn spread_coredns(cluster: &Cluster) {
-    let nodes =
-        || cluster.kubectl(&["-n", "kube-system", "get", "endpointslices", "-l", "k8s-app=kube-dns", "-o", READY]);
-    let pod =
-        cluster.get(&["-n", "kube-system", "pods", "-l", "k8s-app=kube-dns"])["items"][0]["metadata"]["name"].take();
-    cluster.kubectl(&["cordon", crate::FIRST]);
-    cluster.kubectl(&["-n", "kube-system", "delete", "pod", pod.as_str().unwrap()]);
-    eventually("CoreDNS is ready on two nodes", || BTreeSet::from_iter(nodes().split_whitespace()).len() > 1);
-    cluster.kubectl(&["uncordon", crate::FIRST]);
 }
 
 fn log(cluster: &Cluster) -> String {

@@ -27,12 +27,13 @@ fn running(goal: &Goal) -> Fake {
 }
 
 fn describe(steps: &[Step]) -> String {
-    let described = steps.iter().filter(|step| **step != Step::ShareState).map(|step| match step {
-        Step::Retire { node, .. } => format!("Retire({node})"),
-        Step::DeleteMachine { node, .. } => format!("Delete({node})"),
-        Step::UploadArtifacts { .. } => "UploadArtifacts".into(),
-        other => format!("{other:?}").replace(['"', '[', ']', ' '], ""),
-    });
+    let described =
+        steps.iter().filter(|step| !matches!(step, Step::ShareState | Step::SpreadDns)).map(|step| match step {
+            Step::Retire { node, .. } => format!("Retire({node})"),
+            Step::DeleteMachine { node, .. } => format!("Delete({node})"),
+            Step::UploadArtifacts { .. } => "UploadArtifacts".into(),
+            other => format!("{other:?}").replace(['"', '[', ']', ' '], ""),
+        });
     Vec::from_iter(described).join(" ")
 }
 

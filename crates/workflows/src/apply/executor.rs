@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use kubeplumb_cluster::backoff::retry;
 use kubeplumb_cluster::rollout::{Halt, Rollout};
-use kubeplumb_cluster::{Overtaken, SignedState, access, operators, store};
+use kubeplumb_cluster::{Overtaken, SignedState, access, dns_spread, operators, store};
 use kubeplumb_infra::CloudAccount;
 use kubeplumb_plan::InvalidSpec;
 use kubeplumb_plan::{Action, Plan, Snapshot, Step, StepOutcome};
@@ -239,6 +239,12 @@ impl<'a> Executor<'a> {
             }
             Step::PruneArtifacts => artifacts?.prune(&snapshot.history, cluster, progress)?,
             Step::Verify => self.outcome = Some(self.verify(api)?),
+            Step::SpreadDns if !self.outcome.as_ref().is_some_and(Outcome::is_success) => {}
+            Step::SpreadDns => match api.call(dns_spread::run) {
+                Ok(false) => {}
+                Ok(true) => progress(Event::Step("moving a DNS pod, since they all share a node")),
+                Err(error) => progress(Event::Step(&format!("warning: the DNS pods may share a node: {error:#}"))),
+            },
         }
         Ok(StepOutcome::Done)
     }
