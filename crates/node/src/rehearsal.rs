@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use kubeplumb_protocol::request::{RehearseRestore, RehearseUpgrade};
-use kubeplumb_protocol::{Component, Repair};
+use kubeplumb_protocol::{Bundle, Component, Repair};
 
 use crate::change::{Intent, Plan, Target};
 use crate::disk::{Disk, Tree};
@@ -53,7 +53,10 @@ pub fn restore(
     let snapshot =
         snapshot.as_ref().map(|digest| tempfile::TempPath::try_from_path(programs::staged_path(digest))).transpose()?;
     ensure!(live.cri.status()?.runtime_ready, "containerd is not ready");
-    crate::prerequisites::meet(&Default::default(), bundle, secrets, &disk)?;
+    // All is checked anew, but for a virtual address that the host may be holding.
+    let mut settled = state::load::<Applied>(&disk).unwrap_or_default().bundle;
+    settled.settings.retain(|name, _| name == Bundle::VIRTUAL_IP);
+    crate::prerequisites::meet(&Bundle { settings: settled.settings, ..Bundle::default() }, bundle, secrets, &disk)?;
     images::fetch(kubeadm.images(bundle)?, live)?;
     images::fetch(bundle.sandbox_image(), live)?;
     for &component in bundle.static_pods.keys() {

@@ -1,11 +1,11 @@
 //! The settings that a restored control plane starts with. `apply` then brings it to the spec's.
 
 use anyhow::{Result, ensure};
-use kubeplumb_protocol::Bundle;
-use kubeplumb_protocol::Setting;
 use kubeplumb_protocol::paths::{CONTAINERD_HOSTS, KUBELET_CREDENTIALS};
+use kubeplumb_protocol::rotation::Rotation;
 use kubeplumb_protocol::version::minor;
-use kubeplumb_render::Rendered;
+use kubeplumb_protocol::{Bundle, Reader, virtual_ip};
+use kubeplumb_render::{RUNTIME_UNIT, Rendered};
 
 use crate::version::etcd_minor;
 
@@ -24,40 +24,31 @@ pub fn first_settings(backup: Rendered, spec: &Rendered) -> Result<Rendered> {
     );
     if (minor(then), stored) == (minor(now), given) {
         let bundle = kubeplumb_render::at_version_of(&spec.bundle, backup.bundle);
-        return Ok(with_registries_of(spec, Rendered { bundle, ..backup }));
+        return Ok(for_todays_hosts(spec, Rendered { bundle, ..backup }));
     }
 
+    ensure!(
+        Rotation::of(&backup.bundle).is_none(),
+        "the backup was taken during a rotation: restore it with Kubernetes {then} and etcd 3.{stored}"
+    );
     let path = encryption_file(&backup.bundle);
     ensure!(
         path == encryption_file(&spec.bundle),
         "the backup has {} as its `encryption-provider-config`: restore it with that, and change it afterwards",
         path.unwrap_or("nothing")
     );
-    let mut first = spec.clone();
-    if let Some(path) = path {
-        let setting = format!("files.{path}");
-        first.bundle.files.remove(path);
-        first.bundle.files.extend(backup.bundle.files.get(path).map(|file| (path.into(), file.clone())));
-        first.bundle.settings.remove(&setting);
-        first.bundle.settings.extend(backup.bundle.settings.get(&setting).map(|it| (setting, it.clone())));
-        first.secrets.0.extend(backup.secrets.0);
-    }
-    Ok(first)
+    Ok(spec.clone().with_files_of(&backup, |file, _| Some(file) == path))
 }
 
-/// A registry's password or CA may have changed since the backup.
-fn with_registries_of(spec: &Rendered, mut first: Rendered) -> Rendered {
+/// The hosts' containerd, their network's virtual address and a registry's password may have changed since the backup.
+fn for_todays_hosts(spec: &Rendered, first: Rendered) -> Rendered {
     let of_registry = |name: &String| name.starts_with("containerd.registries.");
-    if first.bundle.settings.keys().chain(spec.bundle.settings.keys()).any(of_registry) {
-        let is_its_file = |path: &str| path.starts_with(CONTAINERD_HOSTS) || path == KUBELET_CREDENTIALS;
-        let is_its = |setting: &Setting| setting.file.as_deref().is_some_and(is_its_file);
-        first.bundle.files.retain(|path, _| !is_its_file(path));
-        first.bundle.files.extend(spec.bundle.files.clone().into_iter().filter(|(path, _)| is_its_file(path)));
-        first.bundle.settings.retain(|_, setting| !is_its(setting));
-        first.bundle.settings.extend(spec.bundle.settings.clone().into_iter().filter(|(_, setting)| is_its(setting)));
-        first.secrets.0.extend(spec.secrets.0.clone());
-    }
-    first
+    let has_registries = first.bundle.settings.keys().chain(spec.bundle.settings.keys()).any(of_registry);
+    first.with_files_of(spec, |path, file| {
+        has_registries && (path.starts_with(CONTAINERD_HOSTS) || path == KUBELET_CREDENTIALS)
+            || path == RUNTIME_UNIT
+            || file.readers.contains(&Reader::Unit(virtual_ip::UNIT.into()))
+    })
 }
 
 fn encryption_file(bundle: &Bundle) -> Option<&str> {
@@ -66,7 +57,7 @@ fn encryption_file(bundle: &Bundle) -> Option<&str> {
 
 #[test]
 fn a_later_minor_gets_the_specs_flags_and_the_backups_keys() {
-    use kubeplumb_protocol::{Disruption, File, Probe};
+    use kubeplumb_protocol::{Disruption, File, Probe, Setting};
 
     let rendered = |version: &str, flag: &str, path: &str, keys: &str| {
         let setting = |(name, declared): (&str, &str)| {

@@ -23,10 +23,10 @@ mod sysctls;
 mod version;
 mod virtual_ip;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use kubeplumb_protocol::format::Document;
-use kubeplumb_protocol::{Bundle, Secrets};
+use kubeplumb_protocol::{Bundle, Content, File, Secrets, Setting};
 use kubeplumb_spec::{CONTROL_PLANE_GROUP, FileSource, Group, Spec};
 use kubeplumb_syntax::{Diagnostic, Location};
 use serde_json::Value;
@@ -35,6 +35,7 @@ pub use cloud::{CloudFacts, platform};
 pub use control_plane::{DefaultFlags, default_flags};
 pub use draft::leaves;
 pub use escape::yaml;
+pub use runtime::RUNTIME_UNIT;
 pub use version::at_version_of;
 
 use crate::draft::Draft;
@@ -62,6 +63,25 @@ pub struct Facts<'a> {
 pub struct Rendered {
     pub bundle: Bundle,
     pub secrets: Secrets,
+}
+
+impl Rendered {
+    /// With `other`'s copy of the files that `is_chosen` picks in either, and of the settings that are in them.
+    pub fn with_files_of(mut self, other: &Self, is_chosen: impl Fn(&str, &File) -> bool) -> Self {
+        let files = self.bundle.files.iter().chain(&other.bundle.files);
+        let paths =
+            BTreeSet::from_iter(files.filter(|(path, file)| is_chosen(path, file)).map(|(path, _)| path.clone()));
+        let is_in_them = |setting: &Setting| setting.file.as_ref().is_some_and(|path| paths.contains(path));
+        self.bundle.files.retain(|path, _| !paths.contains(path));
+        self.bundle.files.extend(other.bundle.files.clone().into_iter().filter(|(path, _)| paths.contains(path)));
+        self.bundle.settings.retain(|_, setting| !is_in_them(setting));
+        self.bundle.settings.extend(other.bundle.settings.clone().into_iter().filter(|(_, it)| is_in_them(it)));
+        self.secrets.0.extend(other.secrets.0.clone());
+        let is_used =
+            |digest: &String| self.bundle.files.values().any(|it| it.content == Content::Secret(digest.clone()));
+        self.secrets.0.retain(|digest, _| is_used(digest));
+        self
+    }
 }
 
 pub fn render(spec: &Spec, facts: &Facts) -> Result<BTreeMap<String, Rendered>, Vec<Diagnostic>> {

@@ -9,7 +9,7 @@ use crate::draft::Draft;
 use crate::quota::SYSTEMD_PATH;
 
 /// It comes after the quota's, whose PATH it therefore repeats.
-const UNIT: &str = "/etc/systemd/system/containerd.service.d/22-kubeplumb-version.conf";
+pub const RUNTIME_UNIT: &str = "/etc/systemd/system/containerd.service.d/22-kubeplumb-version.conf";
 
 pub fn render(draft: &mut Draft, group: &Group) {
     let Some(containerd) = group.containerd.version.as_deref() else { return };
@@ -19,8 +19,8 @@ pub fn render(draft: &mut Draft, group: &Group) {
     let unit = format!(
         "[Service]\nExecStart=\nExecStart={folder}/containerd\nEnvironment=PATH={hooks}{folder}:{SYSTEMD_PATH}\n"
     );
-    draft.generate(UNIT, &unit, Some(Reader::Containerd));
-    let place = (UNIT, &Reader::Containerd);
+    draft.generate(RUNTIME_UNIT, &unit, Some(Reader::Containerd));
+    let place = (RUNTIME_UNIT, &Reader::Containerd);
     draft.declare_in(place, CONTAINERD.into(), containerd.into(), Probe::ContainerdVersion).disruption =
         Disruption::Drain { state_files: Vec::new() };
     if let Some(runc) = runtime.runc {

@@ -11,6 +11,7 @@ use kubeplumb_plan::{Desired, etcd};
 use kubeplumb_protocol::change::differing;
 use kubeplumb_protocol::encryption::Encryption;
 use kubeplumb_protocol::rotation::Rotation;
+use kubeplumb_protocol::upkeep::BUCKET_KEY;
 use kubeplumb_protocol::{Bundle, BundleRef, Release};
 use kubeplumb_render::Rendered;
 use serde::Serialize;
@@ -107,7 +108,13 @@ pub fn plan_rollback(cluster: &ClusterHandle, to: Option<u64>) -> Result<(u64, P
         if let Some((path, _)) = lost {
             anyhow::bail!("the secret that release {} had for {path} is gone", target.sequence);
         }
-        groups.insert(group.clone(), Rendered { bundle, secrets });
+        let mut rendered = Rendered { bundle, secrets };
+        // The schedule of backups stays, so its bucket's key does too.
+        if running.files.contains_key(BUCKET_KEY) {
+            let secrets = api.call(async |client| store::secrets(client, &running).await)?;
+            rendered = rendered.with_files_of(&Rendered { bundle: running, secrets }, |path, _| path == BUCKET_KEY);
+        }
+        groups.insert(group.clone(), rendered);
     }
     let sequence = target.sequence;
     // The way back must not wait for a soak, or for a check that is failing.

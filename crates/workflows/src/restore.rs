@@ -12,6 +12,7 @@ use kubeplumb_plan::first_settings::first_settings;
 use kubeplumb_plan::{Action, Desired, MachineChange, VERSION};
 use kubeplumb_protocol::paths::ADMIN_KUBECONFIG;
 use kubeplumb_protocol::request::{RehearseRestore, Role, Staged, Store, Wipe};
+use kubeplumb_protocol::rotation::Rotation;
 use kubeplumb_protocol::{Trust, bare_version, version};
 use kubeplumb_render::Rendered;
 use kubeplumb_spec::{Spec, read_named_file};
@@ -82,7 +83,15 @@ impl<'a> Restoration<'a> {
         let mut control_plane = observe::machine_changes(spec, cluster)?;
         control_plane.retain(|machine| machine.group == CONTROL_PLANE);
         let staying = control_plane.iter().filter(|machine| machine.action == Action::Create);
-        cluster.infra.check_new(&version, &staying.map(|machine| machine.name.as_str()).collect::<Vec<_>>())?;
+        let staying = Vec::from_iter(staying.map(|machine| machine.name.as_str()));
+        if let Some(Rotation { keys, .. }) = Rotation::of(&first.bundle) {
+            ensure!(
+                staying.len() == 1,
+                "the backup was taken during a rotation, in which no control-plane node can join: restore it onto one, \
+                 finish `kubeplumb rotate {keys}`, and then add the others"
+            );
+        }
+        cluster.infra.check_new(&version, &staying)?;
         let is_live = etcd_listens(cluster)? || cluster.connect().and_then(|api| api.call(list_nodes)).is_ok();
         Ok(Self { contents, is_live, warning, snapshot, desired, first, control_plane, spec, cluster })
     }
@@ -108,6 +117,7 @@ impl<'a> Restoration<'a> {
         let rehearse = |machine: &Machine| {
             let host = bootstrap::start(&machine.name, spec, &*cluster.infra, progress)?;
             let (has_joined, mut programs) = bootstrap.stage(&host, desired.version(), true)?;
+            crate::runtime::bring(&host, &first.bundle, spec, &cluster.cache, progress)?;
             // A bare machine's containerd has yet to be told of the mirrors and the proxy.
             if !has_joined {
                 bootstrap.run(machine, rendered, std::mem::take(&mut programs), None)?;
