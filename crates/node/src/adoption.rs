@@ -6,7 +6,7 @@ use anyhow::Result;
 use k8s_openapi::api::core::v1::Pod;
 use kubeplumb_model::kubelet::Kubelet;
 use kubeplumb_model::{Files, Overlay};
-use kubeplumb_protocol::paths::{self, CONTAINERD_CONFIG, JOINED, KUBELET_UNIT, PROGRAM, STATE};
+use kubeplumb_protocol::paths::{self, CONTAINERD_CONFIG, JOINED, KUBELET_UNIT, PROGRAM};
 use kubeplumb_protocol::request::shared_paths;
 use kubeplumb_protocol::{Bundle, Component, Probe, Reader, Repair, Secrets, Verdict, plain};
 use serde_json::Value;
@@ -156,7 +156,7 @@ pub fn detach() -> Result<()> {
     anyhow::ensure!(!change::is_open(&disk) && !replacement::is_open(&disk), "a change is under way; let it finish");
     replacement::UNITS.into_iter().try_for_each(systemd::remove_unit)?;
     systemd::systemctl(&["daemon-reload"])?;
-    fs_err::remove_dir_all(STATE)?;
+    state::remove_all(true)?;
     // The node goes on needing its balancer.
     Ok(if disk.exists(paths::API_SERVERS) { Ok(()) } else { disk.remove(PROGRAM) }?)
 }

@@ -1,14 +1,16 @@
 //! What a node remembers, under /var/lib/kubeplumb.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use anyhow::{Context, Result};
 use kubeplumb_protocol::Bundle;
 use kubeplumb_protocol::format::Document;
 use kubeplumb_protocol::paths::{INSTALLED, STATE};
+use kubeplumb_protocol::upkeep::FOLDER as BACKUPS;
 use serde::{Deserialize, Serialize};
 
-use crate::disk::{Disk, DiskFile, Tree};
+use crate::disk::{Disk, DiskFile, Tree, remove_tree};
 
 /// It is replaced in the same transaction as the files that it describes.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -69,4 +71,15 @@ pub(crate) fn installed() -> Result<Vec<String>> {
         return Ok(Vec::new());
     }
     Ok(fs_err::read_to_string(INSTALLED)?.lines().map(String::from).collect())
+}
+
+/// Removes the folder of kubeplumb's state, or all in it but the scheduled backups.
+pub fn remove_all(keeps_backups: bool) -> Result<()> {
+    if !keeps_backups || !Path::new(BACKUPS).exists() {
+        return Ok(remove_tree(STATE)?);
+    }
+    for path in fs_err::read_dir(STATE)?.flatten().map(|entry| entry.path()).filter(|path| path != BACKUPS) {
+        if path.is_dir() { fs_err::remove_dir_all(path) } else { fs_err::remove_file(path) }?;
+    }
+    Ok(remove_tree(&format!("{BACKUPS}/.scratch"))?)
 }

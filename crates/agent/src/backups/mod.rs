@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use jiff::Timestamp;
-use kubeplumb_backup::{Bucket, Series};
+use kubeplumb_backup::{Bucket, Series, archive};
 use kubeplumb_cluster::controller::Metrics;
 use kubeplumb_cluster::{Annotation, Backup, BackupReport, store};
 use kubeplumb_node::change;
@@ -41,12 +41,15 @@ struct Keeper {
     bucket_failed: Option<Instant>,
     /// The backup that was last offered to the bucket.
     offered: Option<String>,
+    /// The keys that open the last backup. Until it has taken one, those that it first saw.
+    recipients: Option<Vec<String>>,
 }
 
 pub fn run(identity: Identity, runtime: Handle, metrics: Metrics) -> Infallible {
-    let (head, report, posted, failed, bucket_failed, offered) = Default::default();
+    let (head, report, posted, failed, bucket_failed, offered, recipients) = Default::default();
     let (api, started, mut last_error) = (Reporter::new(runtime, ADMIN_KUBECONFIG), Instant::now(), String::new());
-    let mut keeper = Keeper { identity, api, metrics, started, head, report, posted, failed, bucket_failed, offered };
+    let mut keeper =
+        Keeper { identity, api, metrics, started, head, report, posted, failed, bucket_failed, offered, recipients };
     loop {
         if let Err(error) = keeper.round() {
             log_once(&mut last_error, &error);
@@ -76,16 +79,21 @@ impl Keeper {
         let terms = (schedule.settings(), bundle.reference().name());
         // `apply` waits for word of new settings, so that goes ahead of the slow work.
         let is_new = (&terms.0, &terms.1) != (&self.report.settings, &self.report.bundle);
-        let is_due = match newest(&series, &own_files()) {
-            Some((time, _)) => {
-                Timestamp::now().duration_since(time) >= schedule.every() || has_newer_keys(&bundle, time)
-            }
-            None => self.started.elapsed() > FIRST_AFTER,
-        };
+        // A key that has been replaced may be lost.
+        let recipients = archive::or_signers(&schedule.recipients, &pinned).unwrap_or_default();
+        let has_other_recipients = *self.recipients.get_or_insert_with(|| recipients.clone()) != recipients;
+        let is_due = has_other_recipients
+            || match newest(&series, &own_files()) {
+                Some((time, _)) => {
+                    Timestamp::now().duration_since(time) >= schedule.every() || has_newer_keys(&bundle, time)
+                }
+                None => self.started.elapsed() > FIRST_AFTER,
+            };
         if is_due && !is_new && may_retry(self.failed) {
             let (release, trust) = self.newest_release()?;
             let taken = take::take(&self.identity, (&release, &trust), schedule, &mut self.api)
                 .and_then(|name| prune(&series, &name, schedule));
+            self.recipients = taken.as_ref().ok().map(|()| recipients).or(self.recipients.take());
             (self.failed, self.report.failure) = outcome(taken, "no backup was taken");
         }
         let last = newest(&series, &own_files());
@@ -93,6 +101,8 @@ impl Keeper {
             last.as_ref().map(|(time, name)| Backup { time: *time, location: format!("{FOLDER}/{name}") });
 
         if is_new {
+            // A lower `keep` may be what makes room for the next.
+            last.iter().try_for_each(|(_, name)| prune(&series, name, schedule))?;
             (self.report.settings, self.report.bundle) = terms;
             (self.report.bucket_failure, self.bucket_failed, self.offered) = (None, None, None);
             let stays = |it: &Backup| schedule.to.as_ref().is_some_and(|to| it.location.starts_with(&to.url));

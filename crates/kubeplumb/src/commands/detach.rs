@@ -7,7 +7,7 @@ use crate::output::progress::Display;
 
 pub fn run(consent: &Consent, context: &Context) -> Result<Exit> {
     let (spec, cluster) = context.spec_and_cluster()?;
-    detach::check(&cluster)?;
+    detach::check(&spec, &cluster)?;
     consent.ask(&format!("Remove kubeplumb and its history from cluster `{}`?", spec.name))?;
     let _guard = cluster.guard_machines()?;
     let display = Display::new();

@@ -1,8 +1,8 @@
 //! Takes the node off a host. Packages, images and whatever kubeplumb did not make stay.
 
 use anyhow::Result;
-use kubeplumb_protocol::encryption;
-use kubeplumb_protocol::paths::{self, JOINED, PROGRAM, STATE};
+use kubeplumb_protocol::paths::{self, JOINED, PROGRAM};
+use kubeplumb_protocol::{encryption, upkeep};
 
 use super::{FLANNEL_FILES, UNITS, data_folders, installed, run};
 use crate::bootstrap::{self, BEGUN, KUBEADM_LOG};
@@ -54,7 +54,9 @@ pub fn reset() -> Result<()> {
     if has_bundle {
         systemctl(&["try-restart", "containerd.service"])?;
     }
-    ["/etc/kubernetes/kubeplumb", "/run/kubeplumb", STATE].into_iter().try_for_each(remove_tree)?;
+    ["/etc/kubernetes/kubeplumb", "/run/kubeplumb"].into_iter().try_for_each(remove_tree)?;
+    // A disk of their own is the operator's, and other hosts may share it.
+    state::remove_all(run(&["mountpoint", "--quiet", upkeep::FOLDER]).is_ok())?;
     Ok(disk.remove(PROGRAM)?)
 }
 
