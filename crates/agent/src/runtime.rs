@@ -16,9 +16,9 @@ pub fn without_api<T>(identity: Identity, work: impl FnOnce(&mut Live) -> Result
 }
 
 pub fn log_once(last: &mut String, error: &anyhow::Error) {
-    // kube's errors repeat their causes.
+    // kube's errors repeat their causes, and end with the API's answer as a debug value.
     let message = if error.is::<kube::Error>() || error.is::<kube::runtime::watcher::Error>() {
-        error.to_string()
+        error.to_string().split(" (Status {").take(1).collect()
     } else {
         format!("{error:#}")
     };
