@@ -69,7 +69,7 @@ fn main() -> ExitCode {
                 network::a_new_dual_stack_cluster_has_both_families_and_verifies_kubelets,
                 network::a_new_cluster_enforces_policies_until_it_is_told_not_to,
                 virtual_ip::it_comes_to_a_running_cluster_follows_health_and_goes_again,
-                virtual_ip::it_is_a_new_clusters_endpoint_and_destroy_gives_all_back,
+                virtual_ip::it_is_a_new_clusters_endpoint_through_a_restore_and_destroy_gives_all_back,
                 on_hosts::the_production_example_comes_up_and_outlives_its_first_host,
                 on_hosts::a_single_host_is_swapped_and_restored_with_no_load_balancer,
             ],

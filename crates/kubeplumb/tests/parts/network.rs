@@ -1,13 +1,11 @@
 //! Dual stack, NetworkPolicy and kubelets' certificates, on local clusters.
 
-use std::fs::File;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
-use kubeplumb_protocol::network_policy::{IMAGE, UPSTREAM};
-use serde_json::{Value, json};
+use kubeplumb_protocol::network_policy::UPSTREAM;
+use serde_json::json;
 
-use crate::support::add_ons::object;
+use crate::support::network::{deny_all_but_for_a_while, pack_enforcer, reached, serve_from_another_node};
 use crate::support::{Cluster, eventually};
 
 const NODES: [&str; 2] = ["control-plane-1", "compute-1"];
@@ -26,7 +24,7 @@ pub fn a_new_dual_stack_cluster_has_both_families_and_verifies_kubelets() {
     cluster.change(json!({"network": {"policy": true}})).apply(&[]).exits(2).says("set `policy: false`");
     cluster.revert().apply(&[]).exits(0).says("NetworkPolicy is not enforced").never_says("sign their own");
 
-    let targets = serve_from_another_node(&cluster);
+    let targets = serve_from_another_node(&cluster, NODES);
     assert!(targets[1].starts_with("[fd00:244:0:1:") && targets[3].starts_with("[fd00:96::"), "{targets:?}");
     assert_eq!(cluster.get(&["node", NODES[1]])["spec"]["podCIDRs"], json!(["10.244.1.0/24", "fd00:244:0:1::/64"]));
     let names =
@@ -57,22 +55,13 @@ pub fn a_new_dual_stack_cluster_has_both_families_and_verifies_kubelets() {
 pub fn a_new_cluster_enforces_policies_until_it_is_told_not_to() {
     let newer = std::env::var_os("KUBEPLUMB_TEST_KUBE_ROUTER").map(PathBuf::from);
     let mut cluster = two_nodes(newer.is_some());
-    let mut pack = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/support/pack-enforcer"));
-    pack.arg(format!("{UPSTREAM}/{IMAGE}"));
-    pack.arg(newer.unwrap_or(Path::new(env!("CARGO_BIN_EXE_kubeplumb")).with_file_name("kube-router")));
-    assert!(pack.stdout(File::create(cluster.path("enforcer.tar")).unwrap()).status().unwrap().success());
+    let program = newer.unwrap_or(Path::new(env!("CARGO_BIN_EXE_kubeplumb")).with_file_name("kube-router"));
+    pack_enforcer(UPSTREAM, &program, &cluster.path("enforcer.tar"));
     cluster.change_for_good(json!({"images": {"archives": "enforcer.tar"}}));
     cluster.apply(&[]).exits(0).never_says("is not enforced");
 
-    let targets = &serve_from_another_node(&cluster);
-    let policy = |name, spec: Value| object("networking.k8s.io/v1", "NetworkPolicy", name, json!({"spec": spec}));
-    cluster.create(&policy("deny", json!({"podSelector": {}, "policyTypes": ["Ingress"]})));
-    eventually("all is denied", || reached(&cluster, targets) == 0);
-    let from_client = json!([{"from": [{"podSelector": {"matchLabels": {"app": "client"}}}]}]);
-    cluster.create(&policy("allow", json!({"podSelector": {}, "ingress": from_client})));
-    eventually("the client is let in", || reached(&cluster, targets) == targets.len());
-    cluster.kubectl(&["delete", "networkpolicy", "allow"]);
-    eventually("all is denied again", || reached(&cluster, targets) == 0);
+    let targets = &serve_from_another_node(&cluster, NODES);
+    deny_all_but_for_a_while(&cluster, targets);
     cluster.run(&["verify", "--all"]).exits(0).says("a new pod was denied a connection");
     cluster.apply(&[]).exits(0).says("No changes");
 
@@ -90,26 +79,4 @@ pub fn a_new_cluster_enforces_policies_until_it_is_told_not_to() {
     cluster.change(json!({"network": {"policy": true}})).apply(&[]).exits(0);
     assert_eq!(reached(&cluster, targets), 0);
     cluster.revert().apply(&[]).exits(0).says("No changes");
-}
-
-/// Returns the server pod's addresses and then its Service's, once the client reaches all of them.
-fn serve_from_another_node(cluster: &Cluster) -> Vec<String> {
-    cluster.start_pod("client", NODES[0]);
-    let server = cluster.start_pod("server", NODES[1]);
-    let spec = json!({"selector": {"app": "server"}, "ports": [{"port": 8080}], "ipFamilyPolicy": "PreferDualStack"});
-    cluster.create(&object("v1", "Service", "server", json!({"spec": spec})));
-    let service = cluster.get(&["service", "server"]);
-    let own = server["status"]["podIPs"].as_array().unwrap().iter().map(|it| &it["ip"]);
-    let addresses = own.chain(service["spec"]["clusterIPs"].as_array().unwrap()).filter_map(Value::as_str);
-    let targets = Vec::from_iter(addresses.map(|it| if it.contains(':') { format!("[{it}]") } else { it.into() }));
-    eventually("each address answers", || reached(cluster, &targets) == targets.len());
-    targets
-}
-
-fn reached(cluster: &Cluster, targets: &[String]) -> usize {
-    let fetch = |target: &&String| {
-        let script = format!("timeout 2 wget -qO- http://{target}:8080 || true");
-        cluster.kubectl(&["exec", "client", "--", "sh", "-c", &script]) == "server\n"
-    };
-    targets.iter().filter(fetch).count()
 }

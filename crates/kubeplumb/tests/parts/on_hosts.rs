@@ -6,6 +6,7 @@ use kubeplumb_infra::local::layout::IMAGE_REPOSITORY;
 use serde_json::{Value, json};
 
 use crate::support::add_ons::web;
+use crate::support::api_watch::ApiWatch;
 use crate::support::bare::BareHosts;
 use crate::support::hosts::Hosts;
 use crate::support::registry::{PASSWORD, PRIVATE, Registry};
@@ -92,6 +93,7 @@ pub fn the_production_example_comes_up_and_outlives_its_first_host() {
     keepalived("stop");
     eventually("the first host has it", || virtual_ip::holders(hosts, &CONTROL_PLANE) == ["cp1"]);
     keepalived("start");
+    let watch = ApiWatch::start(hosts, "w1");
     // As when its power fails, it closes no connection.
     let through_first = format!("ss -Htn state established dst {}:6443", hosts.address("cp1"));
     eventually("the worker has a connection to the first host", || {
@@ -104,6 +106,7 @@ pub fn the_production_example_comes_up_and_outlives_its_first_host() {
     });
     fs::remove_file(cluster.path("kubectl")).unwrap();
     eventually("it is seen to be down", || cluster.node_status("cp1")["ready"] == false);
+    watch.print_longest_silence(hosts);
     let change = json!({
         "nodeGroups": {"compute": {"kubelet": {"maxPods": 61}}},
         "addons": {"metrics-server": {"values": {"object": web("web", "b")}}},
@@ -145,6 +148,10 @@ pub fn a_single_host_is_swapped_and_restored_with_no_load_balancer() {
         "kubectl --kubeconfig /etc/kubernetes/admin.conf get secret kept -o go-template='{{base64decode .data.text}}'";
     assert_eq!(hosts.sh("cp3", read), "before");
 
-    cluster.run(&["detach", "--yes"]).exits(0);
+    cluster.run(&["detach", "--yes"]).exits(2).says("only kubeplumb approves");
+    let backups = || hosts.try_sh("cp3", "ls /var/lib/kubeplumb/backups/*.age").code == Some(0);
+    eventually("it has a backup", backups);
+    cluster.change(json!({"defaults": {"kubelet": {"serverTLSBootstrap": true}}})).run(&["detach", "--yes"]).exits(0);
+    assert!(backups() && hosts.sh("cp3", "ls -A /var/lib/kubeplumb") == "backups");
     hosts.sh("w1", "systemctl restart kubeplumb-balancer; curl -skf https://127.0.0.1:10291/readyz");
 }

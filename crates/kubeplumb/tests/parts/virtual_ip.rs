@@ -7,7 +7,7 @@ use serde_json::json;
 use crate::data_folders;
 use crate::support::bare::BareHosts;
 use crate::support::hosts::{Hosts, OPERATOR};
-use crate::support::{Run, eventually};
+use crate::support::{Run, eventually, runtimes};
 
 pub const ADDRESS: &str = "10.77.0.200";
 
@@ -62,15 +62,30 @@ pub fn it_comes_to_a_running_cluster_follows_health_and_goes_again() {
     assert!(holders(hosts, &ALL).is_empty());
 }
 
-pub fn it_is_a_new_clusters_endpoint_and_destroy_gives_all_back() {
-    let mut site = BareHosts::new(&[("cp1", "2"), ("w1", "2")]);
+pub fn it_is_a_new_clusters_endpoint_through_a_restore_and_destroy_gives_all_back() {
+    let mut site = BareHosts::new(&[("cp1", "1.7"), ("w1", "2")]);
     let version = site.publish("1.34.3", None);
     let BareHosts { cluster, hosts, .. } = &mut site;
     cluster.change_for_good(version);
     cluster.change_for_good(data_folders::prepare(hosts, &["cp1"]));
     cluster.change_for_good(json!({"controlPlane": {"endpoint": ADDRESS, "virtualIP": ADDRESS}})).apply(&[]).exits(0);
     assert!(answers(hosts) && hosts.sh("w1", "cat /etc/kubernetes/kubelet.conf").contains(ADDRESS));
+
+    cluster.run(&["backup", "saved.age"]).exits(0);
+    let folder = cluster.path("programs");
+    let programs = cluster.spec()["binaries"]["folder"].as_str().unwrap();
+    let ([_, containerd], runc) = runtimes::offer(hosts, programs.as_ref(), &folder);
+    let own = json!({"containerd": {"version": containerd, "runcVersion": runc}});
+    cluster.change(json!({"binaries": {"folder": folder}, "controlPlane": own}));
+    cluster.run(&["restore", "saved.age", "--yes", "--allow-delete"]).exits(0);
+    assert!(answers(hosts) && hosts.sh("cp1", "readlink /proc/$(pgrep -ox containerd)/exe").contains(&containerd));
+
+    hosts.sh("cp1", "cd /var/lib/kubeplumb; mkdir -p backups; mount -t tmpfs none backups; touch backups/kept.age");
     cluster.run(&["destroy", "--yes"]).exits(0);
+    assert_eq!(
+        hosts.sh("cp1", "cd /var/lib/kubeplumb; ls -A; ls backups/kept.age; umount backups"),
+        "backups\nbackups/kept.age"
+    );
     assert!(holders(hosts, &["cp1"]).is_empty());
     data_folders::are_given_back(hosts, "cp1");
 }

@@ -1,5 +1,6 @@
 //! Supported versions of Kubernetes with flannel, from a folder of programs: see docs/testing.md.
 
+mod parts;
 mod site;
 #[path = "../support/mod.rs"]
 mod support;
@@ -151,6 +152,7 @@ fn a_local_cluster_is_made_and_upgraded() {
 fn main() -> ExitCode {
     support::hosts::serve_as_helper().unwrap_or_else(|| {
         let tests: &[support::runner::Named<fn()>] = named![
+            parts::dual_stack_flannel_obeys_policies_and_carries_the_examples_add_ons,
             bare_hosts_become_a_cluster_that_is_upgraded_lost_and_restored,
             three_control_plane_nodes_go_through_two_minors_and_one_of_etcd,
             the_newest_kubernetes_and_containerd_are_created_and_restored,

@@ -2,14 +2,16 @@
 
 use std::path::{Path, PathBuf};
 
+use kubeplumb_infra::local::layout::IMAGE_REPOSITORY;
 use serde_json::{Value, json};
 
 use crate::support::bare::BareHosts;
 use crate::support::hosts::OPERATOR;
+use crate::support::network::pack_enforcer;
 use crate::support::{Run, eventually};
 
 /// The hosts route 10.244.0.0/16 by themselves, so only flannel can carry this one.
-const PODS: &str = "10.200.0.0/16";
+pub const PODS: &str = "10.200.0.0/16";
 
 pub fn binaries(name: &str) -> PathBuf {
     let folder = std::env::var_os("KUBEPLUMB_TEST_BINARIES").expect("KUBEPLUMB_TEST_BINARIES: see docs/testing.md");
@@ -26,9 +28,12 @@ pub fn with_flannel(names: &[&str], minor: &str) -> BareHosts {
     let programs = [("opt/bin/flanneld", &*flannel("flanneld")), ("opt/bin/install-conf", &*flannel("install-conf"))];
     site.registry.derive(&base, "flannel:v0.28.9", &programs);
     site.registry.derive("busybox:1", "flannel-cni-plugin:v1.9.1-flannel3", &[("flannel", &flannel("flannel"))]);
+    let enforcer = site.cluster.path("enforcer.tar");
+    pack_enforcer(IMAGE_REPOSITORY, &flannel("kube-router"), &enforcer);
+    site.registry.push(&enforcer);
     site.cluster.change_for_good(version);
     site.cluster.change_for_good(json!({
-        "network": {"plugin": null, "podCIDR": PODS, "policy": false},
+        "network": {"plugin": null, "podCIDR": PODS},
         "images": {"etcdTag": null},
         "defaults": {"kubelet": {"failCgroupV1": false}},
     }));

@@ -1,37 +1,13 @@
-use std::fs;
-use std::path::Path;
-use std::process::Command;
-
-use kubeplumb_protocol::runtime::{PROGRAMS, printed_version};
 use serde_json::json;
 
 use crate::support::bare::BareHosts;
-use crate::support::{Run, eventually};
-
-/// Puts that series' programs in the folder, as an operator would, and returns containerd's and runc's versions.
-fn offer(site: &BareHosts, folder: &Path, series: &str) -> [String; 2] {
-    let unpacked = site.cluster.path(&format!("unpacked-{series}"));
-    for package in ["containerd", "runc"] {
-        let package = site.hosts.cache.join(format!("packages/{series}/{package}.deb"));
-        Command::new("dpkg-deb").arg("--extract").arg(package).arg(&unpacked).ran().exits(0);
-    }
-    let path = |name: &str| unpacked.join(if name == "runc" { "usr/sbin" } else { "usr/bin" }).join(name);
-    let version = |name| printed_version(&Command::new(path(name)).arg("--version").ran().exits(0).stdout).to_owned();
-    let versions = ["containerd", "runc"].map(version);
-    let own = folder.join(format!("containerd-{}", versions[0]));
-    fs::create_dir_all(&own).unwrap();
-    PROGRAMS.into_iter().for_each(|name| fs::rename(path(name), own.join(name)).unwrap());
-    versions
-}
+use crate::support::{eventually, runtimes};
 
 pub fn containerd_is_brought_upgraded_and_rolled_back() {
     let mut site = BareHosts::new(&[("cp1", "1.7"), ("w1", "1.6")]);
     let (mut settings, folder) = (site.publish(crate::FIRST, None), site.cluster.path("programs"));
-    let ([old, runc], [new, _]) = (offer(&site, &folder, "1.7"), offer(&site, &folder, "2"));
-    for name in ["kubeadm", "kubelet", "kubectl"] {
-        let source = Path::new(settings["binaries"]["folder"].as_str().unwrap()).join(name);
-        std::os::unix::fs::symlink(source, folder.join(name)).unwrap();
-    }
+    let programs = settings["binaries"]["folder"].as_str().unwrap();
+    let ([old, new], runc) = runtimes::offer(&site.hosts, programs.as_ref(), &folder);
     let tables = json!({
         "config": {"plugins": {"io.containerd.grpc.v1.cri": {"max_container_log_line_size": 777}}},
         "runtimes": {"other": {"runtime_type": "io.containerd.runc.v2"}},

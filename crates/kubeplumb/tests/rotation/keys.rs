@@ -1,5 +1,4 @@
-use std::fs::{self, File};
-use std::process::Stdio;
+use std::fs;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
@@ -15,18 +14,6 @@ fn rotate(cluster: &Cluster, keys: &str) -> Ran {
     // The test's own kubeconfig may be of the old CA.
     fs::remove_file(cluster.path("kubectl")).ok();
     ran
-}
-
-/// Kills the command as soon as it has said that.
-fn interrupt(cluster: &Cluster, keys: &str, moment: &str) {
-    let (log, mut command) = (cluster.path("rotate.log"), cluster.command(&["rotate", keys, "--yes"]));
-    let mut child = command.stdout(Stdio::null()).stderr(File::create(&log).unwrap()).spawn().unwrap();
-    while !fs::read_to_string(&log).unwrap().contains(moment) {
-        assert!(child.try_wait().unwrap().is_none(), "{}", fs::read_to_string(&log).unwrap());
-        std::thread::sleep(std::time::Duration::from_millis(50));
-    }
-    child.kill().and_then(|()| child.wait()).unwrap();
-    println!("{}", fs::read_to_string(&log).unwrap());
 }
 
 fn etcd(cluster: &Cluster, method: &str, value: &Value) -> Value {
@@ -46,7 +33,7 @@ pub fn the_old_encryption_key_opens_nothing(cluster: &mut Cluster) {
     cluster.run(&["rotate", "encryption-key", "--yes"]).exits(2).says("apply that first");
     cluster.revert().run(&["rotate", "encryption-key"]).exits(2).says("restarts kube-apiserver").says("pass --yes");
 
-    interrupt(cluster, "encryption-key", "rotate encryption-key: remove");
+    cluster.interrupt(&["rotate", "encryption-key", "--yes"], &["rotate encryption-key: remove"]);
     cluster.apply(&[]).exits(0).says("`kubeplumb rotate encryption-key` finishes it");
     cluster.run(&["rotate", "ca", "--yes"]).exits(2).says("another rotation is under way");
     cluster.run(&["rollback", "--yes"]).exits(2).says("a rotation is under way");
@@ -129,8 +116,10 @@ pub fn three_control_plane_nodes_serve_while_an_interrupted_rotation_evicts() {
     held::copy(cluster);
     assert!(refused(cluster).is_empty());
     for moment in ["control-plane-2: applying", "rotate ca: refresh", "publishing release 5"] {
-        interrupt(cluster, "ca", moment);
+        cluster.interrupt(&["rotate", "ca", "--yes"], &[moment]);
     }
+    cluster.run(&["backup", "between.age"]).exits(0);
+    cluster.run(&["restore", "between.age", "--yes", "--allow-delete"]).exits(2).says("taken during a rotation");
     rotate(cluster, "ca").says("control-plane-3: enforced: the API server refuses a certificate of the old CA");
     assert_evicted(cluster);
 }

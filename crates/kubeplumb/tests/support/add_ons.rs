@@ -41,7 +41,11 @@ impl Cluster {
         fs::create_dir_all(self.path("chart/templates")).unwrap();
         fs::write(self.path("chart/Chart.yaml"), "apiVersion: v2\nname: test\nversion: 1.0.0\n").unwrap();
         fs::write(self.path("chart/templates/all.yaml"), TEMPLATE).unwrap();
-        // Where scripts/test puts helm.
+        self.find_helm();
+    }
+
+    /// Where scripts/test puts it.
+    pub fn find_helm(&mut self) {
         let folder = Path::new(env!("CARGO_BIN_EXE_kubeplumb")).with_file_name("helm/bin");
         self.variables.push(("PATH".into(), format!("{}:{}", folder.display(), std::env::var("PATH").unwrap())));
     }

@@ -1,6 +1,7 @@
 //! A spec, a home and whatever `apply` makes of them, in a folder of the test's own.
 
 use std::fs;
+use std::io::{BufRead, BufReader};
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
@@ -119,6 +120,20 @@ impl Cluster {
         let mut command = self.command(&["apply", "--yes"]);
         command.args(flags).process_group(0).stdin(Stdio::null()).stdout(log.try_clone().unwrap()).stderr(log);
         Job(command.spawn().unwrap())
+    }
+
+    /// Kills the command as soon as its progress has had each of those texts, in that order.
+    #[track_caller]
+    pub fn interrupt(&self, arguments: &[&str], moment: &[&str]) {
+        let mut command = self.command(arguments);
+        let mut job = Job(command.process_group(0).stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap());
+        let (mut lines, mut log) =
+            (BufReader::new(job.0.stderr.take().unwrap()).lines().map(Result::unwrap), Vec::new());
+        for text in moment {
+            let has_said_it = lines.by_ref().inspect(|line| log.push(line.clone())).any(|line| line.contains(text));
+            assert!(has_said_it, "it ended before `{text}`:\n{}", log.join("\n"));
+        }
+        drop(job);
     }
 
     pub fn apply_log(&self) -> String {

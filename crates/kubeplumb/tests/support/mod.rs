@@ -3,15 +3,18 @@
 #![allow(dead_code, reason = "each test target uses its own part")]
 
 pub mod add_ons;
+pub mod api_watch;
 pub mod bare;
 mod cluster;
 mod expire;
 pub mod hosts;
 pub mod mirror;
+pub mod network;
 mod observe;
 mod ran;
 pub mod registry;
 pub mod runner;
+pub mod runtimes;
 
 use std::thread::sleep;
 use std::time::{Duration, Instant};

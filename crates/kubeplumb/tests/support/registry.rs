@@ -77,18 +77,28 @@ impl Registry {
 
     /// Pushes `base` as `name`, with a layer that puts each file at its path. A file named `.wh.X` deletes X.
     pub fn derive(&self, base: &str, name: &str, files: &[(&str, &Path)]) {
-        let (tree, layer, settings) =
-            (self.folder.join("tree"), self.folder.join("layer"), self.folder.join("settings"));
+        let (tree, layer) = (self.folder.join("tree"), self.folder.join("layer"));
         for (path, source) in files {
             Command::new("install").arg("-D").arg(source).arg(tree.join(path)).ran().exits(0);
         }
         Command::new("tar").arg("-cf").arg(&layer).arg("-C").arg(&tree).arg(".").ran().exits(0);
         fs::remove_dir_all(tree).unwrap();
-        let mut manifest = read(&self.folder.join(base));
-        let (layer, mut config) = (self.store(&layer, "layer.v1.tar"), read(&self.blob(&manifest["config"])));
-        config["rootfs"]["diff_ids"].as_array_mut().unwrap().push(layer["digest"].clone());
+        let layer = self.store(&layer, "layer.v1.tar");
+        self.edit(base, name, |manifest, config| {
+            config["rootfs"]["diff_ids"].as_array_mut().unwrap().push(layer["digest"].clone());
+            manifest["layers"].as_array_mut().unwrap().push(layer);
+        });
+    }
+
+    pub fn set_entrypoint(&self, name: &str, program: &str) {
+        self.edit(name, name, |_, config| config["config"] = json!({"Entrypoint": [program]}));
+    }
+
+    fn edit(&self, base: &str, name: &str, edit: impl FnOnce(&mut Value, &mut Value)) {
+        let (mut manifest, settings) = (read(&self.folder.join(base)), self.folder.join("settings"));
+        let mut config = read(&self.blob(&manifest["config"]));
+        edit(&mut manifest, &mut config);
         fs::write(&settings, config.to_string()).unwrap();
-        manifest["layers"].as_array_mut().unwrap().push(layer);
         manifest["config"] = self.store(&settings, "config.v1+json");
         self.put(name, &manifest);
     }

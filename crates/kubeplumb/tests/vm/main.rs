@@ -1,4 +1,4 @@
-//! The emptyDir quota, a machine-wide sysctl and a power cut, on an emulated worker. It needs root, ssh and qemu.
+//! The emptyDir quota, a machine-wide sysctl, a power cut and a reboot, on an emulated worker. It needs root, ssh and qemu.
 
 mod quota;
 #[path = "../support/mod.rs"]

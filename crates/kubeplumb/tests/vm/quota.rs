@@ -30,6 +30,7 @@ pub fn it_is_enforced_and_survives_a_power_cut() {
     a_power_cut_leaves_it_whole(cluster, &mut vm);
 
     cluster.kubectl(&["delete", "pods", "--all", "--force"]);
+    its_own_kernel_reboots(cluster, &vm);
     change(cluster, json!({"hosts": []})).apply(&["--allow-delete"]).exits(0);
     vm.try_sh("findmnt /var/lib/kubelet").exits(1);
     assert_eq!(vm.sh("sysctl -n vm.swappiness"), "60");
@@ -193,4 +194,13 @@ fn a_power_cut_leaves_it_whole(cluster: &mut Cluster, vm: &mut Vm) {
     assert_eq!(vm.sh("sysctl -n vm.swappiness"), "23");
     assert_eq!(vm.sh("find /etc /var/lib/kubeplumb -name '.kubeplumb-*'"), "");
     assert_eq!(first_write(cluster, "first"), 12);
+}
+
+fn its_own_kernel_reboots(cluster: &Cluster, vm: &Vm) {
+    let boot = || vm.sh("cat /proc/sys/kernel/random/boot_id");
+    let before = boot();
+    cluster.run(&["reboot", "--yes", vm::NAME]).exits(0);
+    assert_ne!(boot(), before);
+    assert_eq!(vm.sh("sysctl -n vm.swappiness net.ipv4.vs.expire_nodest_conn"), "23\n1");
+    assert_eq!(cluster.get(&["node", vm::NAME])["spec"]["unschedulable"], Value::Null);
 }

@@ -1,10 +1,12 @@
 use std::fs;
+use std::process::Command;
 
+use kubeplumb_protocol::upkeep::BUCKET_KEY;
 use serde_json::json;
 
 use crate::bucket::{Bucket, SECRET};
 use crate::site::{CONTROL_PLANE, Site};
-use crate::support::eventually;
+use crate::support::{Run, eventually};
 
 const FOLDER: &str = "/var/lib/kubeplumb/backups";
 
@@ -47,6 +49,23 @@ pub fn they_are_taken_pruned_and_uploaded(site: &mut Site) {
     site.cluster.run(&["verify"]).exits(0).never_says(SECRET);
     assert!(!site.kubectl("get configmaps,nodes -A -o json").contains(SECRET));
     assert!(CONTROL_PLANE.iter().any(|host| site.metric(host, "backup_uploaded_time_seconds").is_some()));
+}
+
+pub fn the_schedule_follows_new_recipients_and_outlasts_a_rollback(site: &mut Site) {
+    site.cluster.change(json!({"backups": Bucket::settings()})).apply(&[]).exits(0);
+    let before = on_host(site, "cp1");
+    let key = site.cluster.path("recipient");
+    Command::new("ssh-keygen").args(["-q", "-t", "ed25519", "-N", "", "-f"]).arg(&key).ran().exits(0);
+    let recipient = fs::read_to_string(key.with_extension("pub")).unwrap();
+    let settings = json!({"recipients": [recipient.trim()], "every": "6h", "keep": 1});
+    site.cluster.change(json!({"backups": settings, "nodeGroups": {"compute": {"labels": {"undone": "soon"}}}}));
+    site.cluster.apply(&[]).exits(0);
+    eventually("one is taken at once", || matches!(&on_host(site, "cp1")[..], [only] if !before.contains(only)));
+
+    site.cluster.run(&["rollback", "--yes", "--to", "1"]).exits(0);
+    assert!(!site.kubectl("get nodes --show-labels").contains("undone"));
+    assert!(site.hosts.sh("cp2", &format!("cat {BUCKET_KEY}")).contains(SECRET));
+    site.cluster.revert().apply(&[]).exits(0);
 }
 
 pub fn neither_a_full_disk_nor_a_dead_bucket_costs_an_older_one(site: &mut Site) {
@@ -98,7 +117,7 @@ pub fn the_bucket_and_the_spec_restore_a_lost_control_plane(site: &mut Site) {
     let key = site.cluster.in_home("signing-key");
     let restore = |url: &str| {
         let mut command = site.cluster.command(&["restore", url, "--yes", "--signing-key"]);
-        crate::support::Run::ran(command.arg(&key).env("KUBEPLUMB_HOME", site.cluster.path("empty")))
+        command.arg(&key).env("KUBEPLUMB_HOME", site.cluster.path("empty")).ran()
     };
     restore("s3://vault/rack/none.age").exits(2).says("404");
     restore("s3://vault/other").exits(2).says("holds no backup of cluster `rack`");

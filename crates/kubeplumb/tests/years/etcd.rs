@@ -24,16 +24,25 @@ fn empty(site: &Site) {
     site.kubectl(&format!("delete {}", Vec::from_iter(names.lines().filter(|it| it.contains("ballast"))).join(" ")));
 }
 
-pub fn members_are_defragmented_singly_with_the_leader_last(site: &mut Site) {
-    assert_eq!(fill(site, 24), "");
-    eventually("status has the size", || site.status()["etcd"]["cp1"]["sizeBytes"].as_u64() > Some(24_000_000));
-    assert_eq!(site.status()["etcd"]["cp2"]["quotaBytes"], QUOTA);
-    assert_eq!(site.metric("cp3", "etcd_quota_bytes"), Some(QUOTA));
-    site.cluster.run(&["pause"]).exits(0);
-    empty(site);
-    // The API server would, within ten minutes.
+/// The API server would, within ten minutes.
+fn compact(site: &Site) {
     let revision = &ask(site, "cp1", "maintenance/status", "{}")["header"]["revision"];
     ask(site, "cp1", "kv/compaction", &format!(r#"{{"revision": {revision}, "physical": true}}"#));
+}
+
+pub fn members_are_defragmented_singly_with_the_leader_last(site: &mut Site) {
+    // Earlier tests have left old revisions, and perhaps an agent that rests after a defragmentation.
+    site.cluster.run(&["pause"]).exits(0);
+    compact(site);
+    eventually("no node has its turn", || site.cluster.run(&["defragment", "--yes"]).code == Some(0));
+    CONTROL_PLANE.iter().for_each(|host| drop(site.hosts.sh(host, "systemctl restart kubeplumb-agent")));
+
+    assert_eq!(fill(site, 24), "");
+    eventually("status has the size", || site.status()["etcd"]["cp1"]["sizeBytes"].as_u64() > Some(24_000_000));
+    eventually("status has the quota", || site.status()["etcd"]["cp2"]["quotaBytes"] == QUOTA);
+    assert_eq!(site.metric("cp3", "etcd_quota_bytes"), Some(QUOTA));
+    empty(site);
+    compact(site);
     let began = jiff::Timestamp::now().as_second();
     site.cluster.run(&["continue"]).exits(0);
     eventually("each file has shrunk", || CONTROL_PLANE.iter().all(|host| size(site, host) < 20_000_000));
@@ -49,7 +58,10 @@ pub fn members_are_defragmented_singly_with_the_leader_last(site: &mut Site) {
     spans.sort_by(|a, b| a.0[0].total_cmp(&b.0[0]));
     assert!(spans.windows(2).all(|pair| pair[0].0[1] < pair[1].0[0]), "{spans:?}");
     // On a busy machine the lead also moves by itself, even to a member that is done.
-    let led = |host| site.hosts.try_sh(host, "journalctl -u kubeplumb-agent | grep 'handing over'").code == Some(0);
+    let led = |host| {
+        site.hosts.try_sh(host, &format!("journalctl -u kubeplumb-agent --since=@{began} | grep 'handing over'")).code
+            == Some(0)
+    };
     assert!(!led(spans[0].1) && !led(spans[1].1), "{spans:?}");
     site.await_health();
 }
@@ -70,6 +82,9 @@ pub fn a_full_one_says_how_it_recovers(site: &mut Site) {
     site.cluster.apply(&[]).exits(2).says("run `kubeplumb defragment`");
 
     empty(site);
+    for moment in ["dropping old revisions", ": defragmenting", " MiB"] {
+        site.cluster.interrupt(&["defragment", "--yes"], &[moment]);
+    }
     site.cluster.run(&["defragment", "--yes"]).exits(0);
     assert!(CONTROL_PLANE.iter().all(|host| size(site, host) < QUOTA / 2));
     site.kubectl("create configmap afterwards");

@@ -5,6 +5,7 @@ mod bucket;
 mod etcd;
 mod keys;
 mod reboots;
+mod runtime;
 mod site;
 #[path = "../support/mod.rs"]
 mod support;
@@ -18,6 +19,7 @@ fn main() -> ExitCode {
             site::Site::reset,
             named![
                 backups::they_are_taken_pruned_and_uploaded,
+                backups::the_schedule_follows_new_recipients_and_outlasts_a_rollback,
                 backups::neither_a_full_disk_nor_a_dead_bucket_costs_an_older_one,
                 reboots::each_node_goes_once_even_if_the_command_is_cut_short,
                 reboots::a_node_that_asks_for_one_gets_it_within_the_window,
@@ -25,7 +27,8 @@ fn main() -> ExitCode {
                 etcd::members_are_defragmented_singly_with_the_leader_last,
                 etcd::a_lost_member_is_named,
                 etcd::a_full_one_says_how_it_recovers,
-                keys::each_is_rotated_and_a_backup_follows,
+                runtime::containerd_goes_from_1_7_to_2_though_it_is_cut_short,
+                keys::each_is_rotated_though_every_stage_is_cut_short,
                 backups::the_bucket_and_the_spec_restore_a_lost_control_plane,
             ],
             &[],

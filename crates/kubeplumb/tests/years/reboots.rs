@@ -4,6 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 
 use crate::site::{ALL, Site};
+use crate::support::api_watch::ApiWatch;
 use crate::support::eventually;
 
 fn is_cordoned(site: &Site, node: &str) -> bool {
@@ -16,7 +17,7 @@ pub fn each_node_goes_once_even_if_the_command_is_cut_short(site: &mut Site) {
     site.hosts.sh("w1", "sysctl net.ipv4.tcp_keepalive_time=602");
     site.cluster.run(&["reboot", "--yes"]).exits(2).says("--overwrite-drift");
     site.hosts.sh("w1", "sysctl net.ipv4.tcp_keepalive_time=601");
-    let watch = site.ask_the_api_from("w1");
+    let watch = ApiWatch::start(&site.hosts, "w1");
 
     let mut first =
         site.cluster.command(&["reboot", "--yes"]).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
@@ -41,7 +42,7 @@ pub fn each_node_goes_once_even_if_the_command_is_cut_short(site: &mut Site) {
     assert_eq!(site.hosts.sh("w2", "sysctl -n net.ipv4.tcp_keepalive_time"), "601");
     assert!(ALL.iter().all(|node| !is_cordoned(site, node)));
 
-    watch.print_longest_silence(site);
+    watch.print_longest_silence(&site.hosts);
     site.cluster.run(&["plan"]).exits(0).says("No changes");
 }
 

@@ -18,24 +18,6 @@ pub const ALL: [&str; 5] = ["cp1", "cp2", "cp3", "w1", "w2"];
 pub const QUOTA: u64 = 48 << 20;
 const PORT: u16 = 30080;
 
-/// Prints the time of each answer that the API gives a worker.
-const ASK: &str = "while :; do curl -sfm 2 -o /dev/null --cacert /etc/kubernetes/pki/ca.crt \
-    --cert /var/lib/kubelet/pki/kubelet-client-current.pem https://127.0.0.1:10291/api/v1/services && date +%s.%N; \
-    sleep 0.2; done >/var/answers";
-
-/// A client on that host, which asks the API until it is told to stop or the host reboots.
-pub struct ApiWatch(&'static str);
-
-impl ApiWatch {
-    /// It is no assertion, since it depends on the machine's load.
-    pub fn print_longest_silence(self, site: &Site) {
-        let answers = site.hosts.sh(self.0, "systemctl stop ask || true; cat /var/answers");
-        let times = Vec::from_iter(answers.lines().flat_map(str::parse::<f64>));
-        let longest = times.windows(2).map(|pair| pair[1] - pair[0]).fold(0.0, f64::max);
-        print!("(the longest wait for one of {} answers of the API: {longest:.1} s) ", times.len());
-    }
-}
-
 pub struct Site {
     /// Each is dropped before what it needs.
     visitor: Option<(Sender<()>, JoinHandle<usize>)>,
@@ -99,11 +81,6 @@ impl Site {
         let goes_on = move |_: &_| stopped.try_recv() == Err(TryRecvError::Empty);
         let visits = std::iter::repeat_with(|| sleep(Duration::from_millis(300))).take_while(goes_on);
         self.visitor = Some((stop, spawn(move || visits.filter(|()| !answers()).count())));
-    }
-
-    pub fn ask_the_api_from(&self, host: &'static str) -> ApiWatch {
-        self.hosts.sh(host, &format!("echo '{ASK}' >/run/ask; systemd-run -q --unit=ask sh /run/ask"));
-        ApiWatch(host)
     }
 
     /// Through the balancer of the first control-plane host that is up.
