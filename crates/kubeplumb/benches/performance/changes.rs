@@ -5,10 +5,12 @@ use std::process::Stdio;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
+use kubeplumb_protocol::network_policy::UPSTREAM;
 use serde_json::{Value, json};
 
 use crate::baseline::Baseline;
 use crate::measure::{median, row, seconds, time};
+use crate::support::network::pack_enforcer;
 use crate::support::{Cluster, example};
 
 /// Neither `check` nor `doctor` can judge it, so only the API server finds it wrong.
@@ -38,16 +40,28 @@ fn api_server(flag: &str, value: Value) -> Value {
 pub fn create(rounds: u32) {
     let mut with_dns = Vec::new();
     compare(["nothing to 3 nodes Ready", "scripted kubeadm", "0.6"], rounds, |_| {
-        let (proved, ended) = create_until_proved();
+        let (proved, ended) = create_until_proved(&Cluster::new(example()));
         with_dns.push(ended);
         (proved, Baseline::new().1)
     });
     row(&["the same, until cluster DNS is ready too", &seconds(median(with_dns)), "", "", "", ""]);
+
+    // A local cluster enforces NetworkPolicy only if it is given the image.
+    if let Some(program) = std::env::var_os("KUBEPLUMB_TEST_KUBE_ROUTER") {
+        compare(["the same, until NetworkPolicy is proved too", "scripted kubeadm", "0.6"], rounds, |_| {
+            let mut cluster = Cluster::new(example());
+            pack_enforcer(UPSTREAM, program.as_ref(), &cluster.path("enforcer.tar"));
+            cluster.change(json!({"images": {"archives": "enforcer.tar"}, "network": {"policy": true}}));
+            let (proved, _) = create_until_proved(&cluster);
+            drop(cluster);
+            (proved, Baseline::new().1)
+        });
+    }
 }
 
 /// `apply` goes on to wait for kube-proxy and DNS, which the baseline does not. Returns both times.
-fn create_until_proved() -> (f64, f64) {
-    let (cluster, began) = (Cluster::new(example()), Instant::now());
+fn create_until_proved(cluster: &Cluster) -> (f64, f64) {
+    let began = Instant::now();
     let mut apply = cluster.command(&["apply", "--yes"]).stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
     let lines = BufReader::new(apply.stderr.take().unwrap()).lines();
     let log: Vec<_> = lines.map(|line| (line.unwrap(), began.elapsed().as_secs_f64())).collect();

@@ -1,5 +1,6 @@
 //! Measures kubeplumb beside its baselines, and prints the tables of docs/performance.md. scripts/bench runs it.
 
+mod backup;
 mod baseline;
 mod changes;
 mod doctor;
@@ -46,6 +47,7 @@ enum Row {
     ApiFlag,
     BadFlag,
     Idle,
+    Backup,
     Doctor,
     DoctorCluster,
     Groups,
@@ -89,6 +91,9 @@ fn main() -> ExitCode {
         if wants(Row::DoctorCluster) {
             doctor::cluster(&cluster, rounds);
         }
+    }
+    if wants(Row::Backup) {
+        backup::of_a_gibibyte();
     }
     if wants(Row::Groups) {
         scale::groups(rounds);
