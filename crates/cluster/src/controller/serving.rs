@@ -30,6 +30,7 @@ use crate::ReleaseHistory;
 use crate::names::{ADDRESSES_LABEL, CONTROL_PLANE, GROUP_LABEL};
 use crate::slim::SlimNode;
 
+const PROVIDED_ADDRESSES: &str = "alpha.kubernetes.io/provided-node-ip";
 const SIGNER: &str = "spec.signerName=kubernetes.io/kubelet-serving";
 
 /// A request that does not pass is left open, since the cluster may have an approver of its own.
@@ -104,8 +105,11 @@ fn vet(
     let name = user.strip_prefix("system:node:").context("no node asked for it")?;
     let node = nodes.iter().find(|node| node.name_any() == name && node.labels().contains_key(GROUP_LABEL));
     let node = node.with_context(|| format!("{name} is in no group"))?;
+    // A cloud's controller lists all of a machine's addresses at first, and later only those that the kubelet names.
+    let provided = node.annotations().get(PROVIDED_ADDRESSES);
+    let stays = |address: &&str| provided.is_none_or(|list| list.split(',').any(|it| it == *address));
     let internal: BTreeSet<&str> =
-        addresses(node).filter(|(kind, _)| *kind == "InternalIP").map(|(_, it)| it).collect();
+        addresses(node).filter(|(kind, _)| *kind == "InternalIP").map(|(_, it)| it).filter(stays).collect();
     ensure!(!internal.is_empty(), "{name} has no internal address");
     let digest = format!("{:.32}", sha256(Vec::from_iter(internal.clone()).join(",")));
     ensure!(
@@ -118,12 +122,14 @@ fn vet(
     let of_api: Vec<&str> = of_api.chain(["kubernetes", "localhost"]).collect();
     let services = Vec::from_iter(setting("network.serviceCIDR").split(',').flat_map(str::parse::<IpNet>));
     let is_control_plane = node.labels()[GROUP_LABEL] == CONTROL_PLANE;
+    let machine = node.spec.as_ref().and_then(|spec| spec.provider_id.as_deref()?.rsplit('/').next());
     for wanted in names_in(&request.spec.request.0, user)? {
         let address = wanted.parse::<IpAddr>().ok();
-        // A cloud adds a public address, and names that it makes from the machine's name or address.
+        // A cloud adds a public address, and names that it makes from the machine's name, ID or address.
         let label = wanted.split('.').next().unwrap_or_default();
         let spells = |own: &str| own.parse::<IpAddr>().is_ok() && label.ends_with(&own.replace('.', "-"));
-        let is_derived = address.is_some() || label == name || addresses(node).any(|(_, own)| spells(own));
+        let is_named = label == name || Some(label) == machine.filter(|id| id.starts_with("i-"));
+        let is_derived = address.is_some() || is_named || addresses(node).any(|(_, own)| spells(own));
         let is_own =
             wanted == name || internal.contains(&*wanted) || on_a_cloud && is_derived && !wanted.contains(".svc");
         ensure!(is_own && addresses(node).any(|(_, it)| it == wanted), "{wanted} is no address of {name}");

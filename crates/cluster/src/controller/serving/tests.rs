@@ -42,6 +42,18 @@ fn a_node_gets_its_own_addresses_and_keeps_them() {
 }
 
 #[test]
+fn what_a_clouds_controller_adds_or_takes_back_does_not_stop_a_renewal() {
+    let on_ec2 = |node: &mut Node, _: &mut Request| {
+        node.annotations_mut().insert(PROVIDED_ADDRESSES.into(), "10.0.0.1".into());
+        node.spec.get_or_insert_default().provider_id = Some("aws:///z/i-0abc".into());
+    };
+    let first = ask(&["10.0.0.1", "10.0.0.7"], true, on_ec2).unwrap();
+    assert_eq!(ask(&["10.0.0.1", "192.0.2.1", "i-0abc.ec2.internal"], true, on_ec2), Ok(first));
+    assert!(ask(&["10.0.0.1", "i-0def.ec2.internal"], true, on_ec2).unwrap_err().contains("no address of w1"));
+    assert!(ask(&["10.0.0.1", "10.0.0.7"], false, on_ec2).unwrap_err().contains("no address of w1"));
+}
+
+#[test]
 fn a_node_gets_no_name_of_anothers() {
     for (addresses, on_a_cloud, cause) in [
         (&["10.0.0.2"][..], false, "also an address of w2"),
