@@ -21,6 +21,8 @@ pub const UNPROVED_TAINT: &str = "kubeplumb.io/unproved";
 pub const UNINITIALIZED_TAINT: &str = "node.cloudprovider.kubernetes.io/uninitialized";
 /// On the Node of a machine that joins by itself: the digest of the key that asked for it.
 pub const CLAIMANT: &str = "kubeplumb.io/claimant";
+/// On an outdated machine's Node: the size of its group with its successor.
+pub const SUCCEEDED_AT: &str = "kubeplumb.io/succeeded-at-size";
 /// Tells the controller's cordon from an operator's.
 pub const CORDONED: &str = "kubeplumb.io/cordoned";
 /// Marks the cordon of a node that is being removed.

@@ -10,7 +10,7 @@ use kubeplumb_protocol::TrialOutcome;
 
 use crate::ApiServers;
 use crate::messages::trial::TrialRequest;
-use crate::names::{BUNDLE_LABEL, CONTROL_PLANE, CORDONED, GROUP_LABEL, LEAVING};
+use crate::names::{BUNDLE_LABEL, CONTROL_PLANE, CORDONED, GROUP_LABEL, LEAVING, SUCCEEDED_AT};
 use crate::slim::SlimNode;
 use crate::{Annotation, BackupReport, Order, Report, State};
 
@@ -34,6 +34,7 @@ pub struct NodeInfo {
     pub unschedulable: bool,
     pub cordoned_by_controller: bool,
     pub cordoned_to_leave: bool,
+    pub succeeded_at: Option<u32>,
     pub resource_version: Option<String>,
 }
 
@@ -60,6 +61,7 @@ impl NodeInfo {
             unschedulable: spec.unschedulable.unwrap_or_default(),
             cordoned_by_controller: node.annotations().contains_key(CORDONED),
             cordoned_to_leave: node.annotations().contains_key(LEAVING),
+            succeeded_at: node.annotations().get(SUCCEEDED_AT).and_then(|size| size.parse().ok()),
             resource_version: node.resource_version(),
         })
     }

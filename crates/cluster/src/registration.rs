@@ -9,7 +9,7 @@ use kubeplumb_protocol::{Bundle, random_hex};
 use serde_json::{Value, json};
 
 use crate::names::{
-    ADDRESSES_LABEL, BUNDLE_LABEL, CLAIMANT, CONTROL_PLANE, CORDONED, DRIFT_CONDITION, GROUP_LABEL,
+    ADDRESSES_LABEL, BUNDLE_LABEL, CLAIMANT, CONTROL_PLANE, CORDONED, DRIFT_CONDITION, GROUP_LABEL, SUCCEEDED_AT,
     UNINITIALIZED_TAINT, UNPROVED_TAINT,
 };
 use crate::{Annotation, Challenge, NodeInfo, Order, Proof, Report, labels_and_taints, list_nodes, store};
@@ -87,6 +87,12 @@ pub async fn forget_addresses(client: &Client, name: &str) -> Result<()> {
     Ok(Api::<Node>::all(client.clone()).patch(name, &PatchParams::default(), &patch).await.map(drop)?)
 }
 
+/// An autoscaled group's size does not show that a machine has a successor, so its Node must.
+pub async fn expect_successor(client: &Client, name: &str, size: u32) -> Result<()> {
+    let patch = Patch::Merge(json!({"metadata": {"annotations": {SUCCEEDED_AT: size.to_string()}}}));
+    Ok(Api::<Node>::all(client.clone()).patch(name, &PatchParams::default(), &patch).await.map(drop)?)
+}
+
 /// Before a bare machine joins: deletes the Node of its name, unless that waits for this very machine.
 pub async fn clear_name(client: &Client, name: &str, reservation: &Reservation) -> Result<()> {
     let Some(node) = Api::<Node>::all(client.clone()).get_opt(name).await? else { return Ok(()) };
@@ -109,8 +115,9 @@ pub async fn release_all(client: &Client) -> Result<()> {
     let api = Api::<Node>::all(client.clone());
     for NodeInfo { name, mut taints, resource_version, cordoned_by_controller, .. } in list_nodes(client).await? {
         taints.retain(|taint| taint.key != UNPROVED_TAINT);
-        let keys = [Order::key(), Report::key(), Challenge::key(), Proof::key(), CORDONED.into(), CLAIMANT.into()];
-        let annotations: Value = keys.into_iter().map(|key| (key, Value::Null)).collect();
+        let keys = [Order::key(), Report::key(), Challenge::key(), Proof::key()].into_iter();
+        let keys = keys.chain([CORDONED, CLAIMANT, SUCCEEDED_AT].map(String::from));
+        let annotations: Value = keys.map(|key| (key, Value::Null)).collect();
         let mut patch = json!({"metadata": {"resourceVersion": resource_version, "annotations": annotations}, "spec": {"taints": taints}});
         if cordoned_by_controller {
             patch["spec"]["unschedulable"] = false.into();

@@ -21,6 +21,7 @@ pub struct Replacement {
 /// The machine that a group gets beyond its size.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Successor {
+    pub predecessor: String,
     pub group: String,
     /// The group's, with it.
     pub size: u32,

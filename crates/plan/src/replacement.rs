@@ -46,19 +46,27 @@ impl Plan {
         never_joined.filter(|it| is_due(&it.name)).for_each(|it| it.action = Action::Delete);
 
         let Some(old) = due.first().filter(|_| self.machines.is_empty() && !self.publishes) else { return };
-        let mut zones = spec.groups.iter().filter(|it| it.name == old.group).flat_map(|it| &it.order.zones);
-        let size = status.instances.iter().filter(|it| it.group == old.group).count() as u32;
+        let Some(group) = spec.groups.iter().find(|it| it.name == old.group) else { return };
+        let members = Vec::from_iter(status.instances.iter().filter(|it| it.group == old.group));
+        let change = |action, name| MachineChange { group: old.group.clone(), action, name };
+        let (size, leaves) = (members.len() as u32, change(Action::Delete, old.name.clone()));
+        let node = self.observed.snapshot.nodes.iter().find(|node| node.name == old.name);
+        let has_grown = node.and_then(|node| node.succeeded_at).is_some_and(|at| size >= at && size > group.fewest());
+        if has_grown && members.last().is_some_and(|newest| !self.is_outdated(&newest.name)) {
+            // An earlier run has added its successor.
+            return self.machines.push(leaves);
+        }
         self.successor = Some(Successor {
+            predecessor: old.name.clone(),
             group: old.group.clone(),
             size: size + 1,
-            zone: zones.find(|zone| **zone == old.zone).cloned(),
+            zone: group.order.zones.iter().find(|zone| **zone == old.zone).cloned(),
         });
         let name = match &*old.group {
             CONTROL_PLANE => free_control_plane_names(spec, status).next().expect("numbers do not end"),
             group => kubeplumb_clouds::name_prefix(&spec.name, group) + "*",
         };
-        let change = |action, name| MachineChange { group: old.group.clone(), action, name };
-        self.machines = vec![change(Action::Create, name), change(Action::Delete, old.name.clone())];
+        self.machines = vec![change(Action::Create, name), leaves];
     }
 
     pub(crate) fn is_outdated(&self, name: &str) -> bool {

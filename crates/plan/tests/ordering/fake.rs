@@ -223,6 +223,8 @@ impl Fake {
                 }
             }
             Step::AddSuccessor(group) => {
+                let successor = plan.successor.as_ref().unwrap();
+                self.nodes.get_mut(&successor.predecessor).unwrap().succeeded_at = Some(successor.size);
                 self.made += 1;
                 self.add_machine(&format!("c-{group}-{}", self.made), group);
             }

@@ -227,6 +227,12 @@ fn outdated_workers_whose_nodes_were_deleted_come_back_and_are_replaced_one_by_o
 }
 
 #[test]
+fn a_replacement_that_is_cut_short_leaves_an_autoscaled_group_its_size() {
+    let goal = cloud(1, "a: {count: 2, autoscale: {min: 1, max: 9}}");
+    assert_eq!(reach(&outdated(&goal), &goal).matches("AddSuccessor(a)").count(), 2);
+}
+
+#[test]
 fn a_bad_image_costs_an_autoscaled_group_one_machine_too() {
     let goal = cloud(1, "a: {count: 2, autoscale: {min: 2, max: 9}}");
     let mut cluster = outdated(&goal);

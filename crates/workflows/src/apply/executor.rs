@@ -214,7 +214,7 @@ impl<'a> Executor<'a> {
             Step::Retire { node, .. } => cluster.home.lock().and_then(|_lock| running.retire(node))?,
             Step::DeleteMachine { node, .. } => cluster.home.lock().and_then(|_lock| running.delete_machine(node))?,
             Step::CreateMachines(_) => cloud::build::add_control_plane(plan, cluster, progress)?,
-            Step::AddSuccessor(_) => cloud::build::add_successor(plan, spec?, cluster, progress)?,
+            Step::AddSuccessor(_) => cloud::build::add_successor(plan, spec?, cluster, api, progress)?,
             Step::ProveSuccessors => {
                 self.problems = running.unproved_successors(spec?, self.started.clone(), self.rollout.clone())?;
                 return Ok(if self.problems.is_empty() { StepOutcome::Done } else { StepOutcome::Halted });

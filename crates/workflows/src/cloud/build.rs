@@ -4,11 +4,13 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
 use kubeplumb_clouds::InfraSpec;
+use kubeplumb_cluster::registration;
 use kubeplumb_plan::{ENDPOINT, Plan};
 use kubeplumb_protocol::SecretValue;
 use kubeplumb_protocol::paths::PKI;
 use kubeplumb_spec::Spec;
 
+use crate::api::Api;
 use crate::cloud::user_data;
 use crate::home::{AUTHORITY, Home, Record, first_trust};
 use crate::{ClusterHandle, Event, Progress};
@@ -74,11 +76,18 @@ pub fn add_control_plane(plan: &Plan, cluster: &ClusterHandle, progress: Progres
     if new.is_empty() { Ok(()) } else { account.build(&wanted, &|step| progress(Event::Step(step))) }
 }
 
-pub fn add_successor(plan: &Plan, spec: &Spec, cluster: &ClusterHandle, progress: Progress) -> Result<()> {
+pub(crate) fn add_successor(
+    plan: &Plan,
+    spec: &Spec,
+    cluster: &ClusterHandle,
+    api: &Api,
+    progress: Progress,
+) -> Result<()> {
     let (account, _lock) = (cluster.cloud().context("no cloud makes the machines")?, cluster.home.lock()?);
     let (successor, wanted) =
         (plan.successor.as_ref().context("the plan has none")?, user_data::planned(plan, spec, cluster)?);
     let say = |step: &str| progress(Event::Step(step));
+    api.retry(async |client| registration::expect_successor(client, &successor.predecessor, successor.size).await)?;
     let grown = account.driver_for(&successor.in_spec(spec))?.build(&wanted, &say);
     // No build shrinks a group, so this only gives it back its own bounds and zones.
     grown.and(account.build(&wanted, &say))
