@@ -60,10 +60,13 @@ pub fn control_plane(spec: &Spec, vpc: &Value, has_volumes: bool) -> Vec<Value> 
         allow(BALANCING, "AddTags", &any, &on_making(BALANCING, BALANCER_CREATIONS)),
     ];
     if has_volumes {
+        let is_dry_run = json!({"StringEquals": {"aws:RequestTag/CSIVolumeName": "IopsLimitDryRun"}});
         statements.extend([
             allow("ec2", VOLUME_READS, &any, &always),
             allow("ec2", "AttachVolume DeleteVolume DetachVolume ModifyVolume", &any, &has_tag),
             allow("ec2", "CreateVolume", &arn(json!(["volume/", "*"])), &gets_tag),
+            // The driver learns a volume type's limits from a dry run, which has only this tag.
+            allow("ec2", "CreateVolume", &arn(json!(["volume/", "*"])), &is_dry_run),
             allow("ec2", "CreateTags", &any, &on_making("ec2", "CreateVolume")),
         ]);
     }
