@@ -21,17 +21,22 @@ struct Metadata {
 }
 
 pub fn identify(platform: &Platform) -> Result<Instance> {
-    #[derive(Deserialize)]
-    struct InstanceData {
-        v1: Metadata,
-    }
     let maker = fs_err::read_to_string("/sys/class/dmi/id/product_name").unwrap_or_default();
     // Google's own images have no cloud-init.
     if matches!(platform, Platform::Gce { .. }) && maker.trim() == "Google Compute Engine" {
         return instance(platform, from_googles_server()?);
     }
     let text = fs_err::read_to_string(INSTANCE_DATA).context("cloud-init must tell which machine this is")?;
-    let data: InstanceData = serde_json::from_str(&text).with_context(|| format!("cannot use {INSTANCE_DATA}"))?;
+    described(platform, &text)
+}
+
+/// `text` is cloud-init's instance data.
+pub fn described(platform: &Platform, text: &str) -> Result<Instance> {
+    #[derive(Deserialize)]
+    struct InstanceData {
+        v1: Metadata,
+    }
+    let data: InstanceData = serde_json::from_str(text).with_context(|| format!("cannot use {INSTANCE_DATA}"))?;
     instance(platform, data.v1)
 }
 

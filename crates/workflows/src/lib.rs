@@ -11,7 +11,7 @@ mod authority;
 pub mod backup;
 mod bootstrap;
 pub mod cloud;
-mod cloud_config;
+pub mod cloud_config;
 pub mod defragment;
 pub mod desired;
 pub mod doctor;

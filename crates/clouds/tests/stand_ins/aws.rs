@@ -13,8 +13,12 @@ pub fn install() {
 }
 
 pub fn start() -> Aws {
-    let files = [("aws.py", include_str!("python/aws.py")), ("aws_stacks.py", include_str!("python/aws_stacks.py"))];
-    Aws(Server::start(&files))
+    Aws(Server::start(&[
+        ("aws.py", include_str!("python/aws.py")),
+        ("aws_gaps.py", include_str!("python/aws_gaps.py")),
+        ("aws_rights.py", include_str!("python/aws_rights.py")),
+        ("aws_stacks.py", include_str!("python/aws_stacks.py")),
+    ]))
 }
 
 impl Aws {

@@ -25,7 +25,7 @@ impl Gce {
         let variables = [
             // Its `token_uri` is this server.
             ("GOOGLE_APPLICATION_CREDENTIALS", self.path("key.json")),
-            ("CLOUDSDK_API_ENDPOINT_OVERRIDES_COMPUTE", format!("{}/compute/compute/v1/", self.url)),
+            ("CLOUDSDK_API_ENDPOINT_OVERRIDES_COMPUTE", format!("{}/compute/v1/", self.url)),
             ("CLOUDSDK_API_ENDPOINT_OVERRIDES_IAM", format!("{}/iam/", self.url)),
             ("CLOUDSDK_API_ENDPOINT_OVERRIDES_CLOUDRESOURCEMANAGER", format!("{}/cloudresourcemanager/", self.url)),
             ("NO_PROXY", "127.0.0.1".into()),

@@ -77,6 +77,19 @@ impl Server {
         self.control("lose", json!([name]));
     }
 
+    /// From now on the server is also that machine's metadata service, and holds it to its rights.
+    pub fn run_on(&self, name: &str) {
+        self.control("run_on", json!([name]));
+    }
+
+    /// That machine has been denied nothing, and has used each of these.
+    #[track_caller]
+    pub fn allowed_all(&self, used: &[&str]) {
+        let verdicts = self.control("verdicts", json!([]));
+        let denied = verdicts.as_object().unwrap().values().any(|verdict| verdict == false);
+        assert!(!denied && used.iter().all(|right| verdicts[right] == true), "{verdicts:#}");
+    }
+
     /// Every resource that there is, one line each.
     pub fn inventory(&self) -> Vec<String> {
         serde_json::from_value(self.control("inventory", json!([]))).unwrap()

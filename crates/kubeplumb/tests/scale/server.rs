@@ -63,6 +63,7 @@ impl Server {
             "--endpoint-reconciler-type=none",
             "--service-cluster-ip-range=10.96.0.0/16",
             "--cert-dir=.",
+            "--allow-privileged",
             "--token-auth-file=tokens",
             "--authorization-mode=Node,RBAC",
             "--enable-admission-plugins=NodeRestriction",
@@ -116,7 +117,7 @@ pub fn total(metrics: &str, name: &str, labels: &[&str]) -> u64 {
     wanted.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap() as u64).sum()
 }
 
-fn cached(prefix: &str, part: &str, program: &str) -> PathBuf {
+pub fn cached(prefix: &str, part: &str, program: &str) -> PathBuf {
     let names = fs::read_dir(cache_root()).unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap());
     let newest = names.filter(|name| name.starts_with(prefix) && name.contains(part)).max().unwrap();
     cache_root().join(newest).join(program)

@@ -2,13 +2,16 @@
 
 import base64
 import functools
+import json
 import re
 import uuid
 from typing import Any
 from xml.etree import ElementTree
 
+import aws_gaps  # noqa: F401 - it changes moto
 import boto3
 import botocore.session
+from aws_rights import denial
 from aws_stacks import ACCOUNT, REGION, balancing, ec2, formation, scaling
 from botocore.auth import SigV4Auth
 from botocore.awsrequest import AWSRequest, AWSResponse
@@ -17,7 +20,7 @@ from moto.core.botocore_stubber import MockRawResponse
 from moto.ec2.models.amis import Ami
 from moto.iam.models import iam_backends
 from moto.moto_server.werkzeug_app import DomainDispatcherApplication, create_backend_app
-from serving import control, faults, remembered, serve
+from serving import control, faults, judged, remembered, serve
 from werkzeug import Request, Response
 from werkzeug.test import Client
 
@@ -35,12 +38,29 @@ templates: set[str] = set()
 # The stacks that have changed, and are yet to be seen in progress.
 busy: set[str] = set()
 own_url = ""
+# The machine that the metadata service speaks for.
+here: Any = None
 
 
 def refusal(code: str, message: str) -> Response:
     return Response(
         f"<ErrorResponse><Error><Code>{code}</Code><Message>{message}</Message></Error></ErrorResponse>", 400
     )
+
+
+def metadata(path: str) -> Response:
+    """A machine's key has its ID for a name."""
+    key = {"AccessKeyId": here.id, "SecretAccessKey": "testing", "Token": "-", "Expiration": "2100-01-01T00:00:00Z"}
+    identity = {"instanceId": here.id, "region": REGION, "availabilityZone": here.availability_zone}
+    answers = {
+        "api/token": "token",
+        "dynamic/instance-identity/document": json.dumps(identity),
+        "meta-data/instance-id": here.id,
+        "meta-data/placement/region": REGION,
+        "meta-data/iam/security-credentials/": "role",
+        "meta-data/iam/security-credentials/role": json.dumps(key | {"Code": "Success"}),
+    }
+    return Response(answers.get(path), 200 if path in answers else 404, {"X-Aws-Ec2-Metadata-Token-Ttl-Seconds": "300"})
 
 
 def is_signed(request: Request, service: str) -> bool:
@@ -57,16 +77,18 @@ def model(service: str) -> Any:
     return botocore.session.get_session().get_service_model(service)
 
 
-def is_in_model(shape: Any, path: list[str], is_ec2: bool) -> bool:
+def is_in_model(shape: Any, path: list[str], value: str, is_ec2: bool) -> bool:
     if not path:
-        return shape.type_name not in ("structure", "list")
+        # An empty list is sent as its bare name.
+        return shape.type_name != "structure" and (shape.type_name != "list" or not value)
     if shape.type_name == "list":
         rest = path if is_ec2 else path[1:]
-        return (is_ec2 or path[0] == "member") and rest[0].isdigit() and is_in_model(shape.member, rest[1:], is_ec2)
+        is_item = (is_ec2 or path[0] == "member") and rest[0].isdigit()
+        return is_item and is_in_model(shape.member, rest[1:], value, is_ec2)
     for name, member in shape.members.items():
         name = member.serialization.get("name", name)
         if name[0].upper() + name[1:] == path[0]:
-            return is_in_model(member, path[1:], is_ec2)
+            return is_in_model(member, path[1:], value, is_ec2)
     return False
 
 
@@ -87,6 +109,8 @@ def page(body: bytes, action: str, start: int) -> bytes:
 
 
 def answer(request: Request) -> Response:
+    if request.path.startswith("/latest/"):
+        return metadata(request.path.removeprefix("/latest/"))
     request.get_data()
     form, service = request.form.to_dict(), request.headers["Authorization"].split("/")[3]
     action, is_ec2 = form["Action"], service == "ec2"
@@ -98,8 +122,13 @@ def answer(request: Request) -> Response:
         return refusal("ExpiredToken", "The token has expired")
     shape = model(MODELS.get(form["Version"], service)).operation_model(action).input_shape
     for key in form.keys() - {"Action", "Version"}:
-        if not is_in_model(shape, key.split("."), is_ec2):
+        if not is_in_model(shape, key.split("."), form[key], is_ec2):
             return refusal("UnknownParameter", f"{action} has no {key}")
+    if here and f"Credential={here.id}/" in request.headers["Authorization"]:
+        denied = denial(here.profile, service, form)
+        judged[denied or f"{service}:{action}"] = not denied
+        if denied:
+            return refusal("UnauthorizedOperation" if is_ec2 else "AccessDenied", denied)
     if template := form.get("TemplateBody"):
         templates.add(template)
         if len(template.encode()) > MOST_TEMPLATE_BYTES:
@@ -112,7 +141,7 @@ def answer(request: Request) -> Response:
         for group in scaling.autoscaling_groups.values():
             group.set_desired_capacity(group.desired_capacity)
     start = int(form.pop("NextToken", 0))
-    if action == "DescribeInstances":
+    if action == "DescribeInstances" and "InstanceId.1" not in form:
         # Otherwise moto would page these too.
         form["MaxResults"] = "100000"
     headers = {"Authorization": request.headers["Authorization"]}
@@ -161,6 +190,12 @@ def scale(cluster: str, group: str, size: int) -> None:
     (found,) = (it for it in scaling.autoscaling_groups.values() if wanted <= {(t["Key"], t["Value"]) for t in it.tags})
     assert found.min_size <= size <= found.max_size, "the size is outside the group's bounds"
     found.set_desired_capacity(size)
+
+
+@control
+def run_on(name: str) -> None:
+    global here
+    here = running()[name]
 
 
 @control

@@ -49,6 +49,7 @@ def launch(template: Json, subnet: str, interface: Json | None, tags: Json) -> A
         metadata_options=data["MetadataOptions"],
         tags={"instance": tags, "volume": {it["Key"]: it["Value"] for it in data["TagSpecifications"][0]["Tags"]}},
     )
+    reservation.instances[0].profile = data["IamInstanceProfile"]["Name"]
     return reservation.instances[0]
 
 
@@ -135,6 +136,7 @@ def create_or_fail(name: str, resource: Json, resources: Any, **place: str) -> A
         ec2.associate_route_table(properties["RouteTableId"], subnet_id=properties["SubnetId"])
     if isinstance(made, FakeAutoScalingGroup):
         made.min_size, made.max_size = int(made.min_size), int(made.max_size)
+        made.mixed_instances_policy = None
     return made
 
 

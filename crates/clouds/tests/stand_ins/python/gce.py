@@ -10,7 +10,7 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 from gce_compute import PROJECT, ROOT, accounts, members, resources
 from gce_discovery import Json, Refused, check, require
-from serving import control, faults, serve
+from serving import control, faults, judged, serve
 from werkzeug import Request, Response
 
 ANOTHERS = {"role": "roles/compute.viewer", "members": ["user:a@example.com"], "condition": {"expression": "true"}}
@@ -18,6 +18,10 @@ policy: Json = {"version": 3, "etag": "0", "bindings": [ANOTHERS]}
 roles: dict[str, Json] = {}
 tokens: set[str] = set()
 operations: dict[str, Json] = {}
+# The machine that the metadata service speaks for. Its token is its link.
+here: Json = {}
+# The methods whose permission has another name.
+VERBS = {"insert": "create", "patch": "update", "wait": "get", "addInstances": "update", "listInstances": "list"}
 
 
 def field_of(item: Json, field: str) -> str:
@@ -26,7 +30,7 @@ def field_of(item: Json, field: str) -> str:
 
 
 def page(items: list[Json], query: Json, key: str = "items") -> Json:
-    if "filter" in query:
+    if query.get("filter"):
         field, pattern = query["filter"].split(" eq ")
         items = [it for it in items if re.fullmatch(pattern, field_of(it, field))]
     start = int(query.get("pageToken", 0))
@@ -46,9 +50,10 @@ def aggregated(path: str, query: Json) -> Json:
 
 def operate(action: str, path: str, query: Json, body: Json) -> Json:
     """Its outcome is told only to one who waits."""
-    name = f"operation-{uuid.UUID(query['requestId'])}"
+    name = f"operation-{uuid.UUID(query['requestId']) if 'requestId' in query else uuid.uuid4()}"
     scope = re.findall(r"projects/[^/]+/(?:global|\w+/[^/]+)", path)[0]
-    begun = {"selfLink": f"{ROOT}{scope}/operations/{name}", "targetLink": ROOT + path, "status": "RUNNING"}
+    link = f"{ROOT}{scope}/operations/{name}"
+    begun = {"name": name, "selfLink": link, "targetLink": ROOT + path, "status": "RUNNING"}
     if name not in operations:
         operations[name] = begun | {"status": "DONE"}
         try:
@@ -65,16 +70,16 @@ def operate(action: str, path: str, query: Json, body: Json) -> Json:
 
 
 def call_compute(action: str, path: str, query: Json, body: Json) -> Json:
-    path = path.removeprefix("compute/v1/").removesuffix(f"/{action}")
+    path = path.split("/", 2)[2].removesuffix(f"/{action}")
     match action:
+        case "get" | "wait" if "/operations/" in path:
+            return operations[path.rpartition("/")[2]]
         case "get" | "getFromFamily":
             return compute.get(path)
         case "list":
             return page(compute.within(path), query)
         case "aggregatedList":
             return aggregated(path, query)
-        case "wait":
-            return operations[path.rpartition("/")[2]]
         case "listManagedInstances":
             return page(compute.managed_instances(path), query, "managedInstances")
         case "listInstances":
@@ -115,20 +120,49 @@ def call_iam(action: str, path: str, _query: Json, body: Json) -> Json:
     return policy if action.endswith("Policy") else {}
 
 
+def metadata(path: str) -> Response:
+    answers = {
+        "project/project-id": "example-project",
+        "instance/zone": compute.path_of(here["zone"]),
+        "instance/hostname": f"{here['name']}.c.example-project.internal",
+        "instance/service-accounts/default/token": json.dumps({"access_token": here["selfLink"], "expires_in": 3600}),
+    }
+    return Response(answers.get(path), 200 if path in answers else 404, {"Metadata-Flavor": "Google"})
+
+
+def judge(method: str) -> None:
+    """Only by the method's own permission, and not by those for the resources that it links."""
+    kind, _, verb = method.replace("regionDisks", "disks").rpartition(".")
+    permission = f"{kind}.{VERBS.get(verb, verb)}"
+    judged[permission] = permission in rights(f"serviceAccount:{here['serviceAccounts'][0]['email']}")
+    if not judged[permission]:
+        raise Refused(403, "forbidden", f"Required '{permission}' permission")
+
+
 def call(request: Request) -> Json:
-    data = request.get_data()
+    # A link may start with whichever endpoint its client uses.
+    data = re.sub(rb'http://127[^"]*?/compute/v1/', ROOT.encode(), request.get_data())
     if request.path == "/token":
         tokens.add(token := uuid.uuid4().hex)
         return {"access_token": token, "expires_in": 3600}
     if faults.expires():
         tokens.clear()
-    if request.headers.get("Authorization", "").removeprefix("Bearer ") not in tokens:
+    token = request.headers.get("Authorization", "").removeprefix("Bearer ")
+    if token not in tokens:
         raise Refused(401, "authError", "Invalid Credentials")
     if faults.throttles():
         raise Refused(403, "rateLimitExceeded", "Rate Limit Exceeded")
     service, _, path = request.path[1:].partition("/")
+    path = f"compute/{path}" if service == "compute" else path
     query, body = request.args.to_dict(), json.loads(data or "null")
-    action = check(service, request.method, path, query, body).rpartition(".")[2]
+    is_machines = token == here.get("selfLink")
+    if is_machines and body:
+        # GCE ignores what is output only, and only kubeplumb is held to leaving it out.
+        body.pop("kind", None)
+    method = check(service, request.method, path, query, body)
+    action = method.rpartition(".")[2]
+    if is_machines:
+        judge(method)
     result = (call_compute if service == "compute" else call_iam)(action, path, query, body)
     if not action.startswith(("get", "list", "aggregated", "wait")) and faults.cuts():
         raise Refused(400, "interrupted", "The test has cut this short")
@@ -136,11 +170,14 @@ def call(request: Request) -> Json:
 
 
 def answer(request: Request) -> Response:
+    if request.path.startswith("/computeMetadata/v1/"):
+        return metadata(request.path.removeprefix("/computeMetadata/v1/"))
     try:
         return Response(json.dumps(call(request)))
     except Refused as refusal:
         status, reason, message = refusal.args
-        return Response(json.dumps({"error": {"message": message, "errors": [{"reason": reason}]}}), status)
+        error = {"code": status, "message": message, "errors": [{"reason": reason}]}
+        return Response(json.dumps({"error": error}), status)
 
 
 @control
@@ -167,6 +204,12 @@ def scale(cluster: str, group: str, size: int) -> None:
         chosen = (min if missing > 0 else max)(reversed(sizes), key=sizes.__getitem__)
         sizes[chosen] += 1 if missing > 0 else -1
         compute.resize(chosen, sizes[chosen])
+
+
+@control
+def run_on(name: str) -> None:
+    here.update(next(it for path, it in resources.items() if path.endswith(f"/instances/{name}")))
+    tokens.add(here["selfLink"])
 
 
 @control

@@ -83,7 +83,11 @@ def insert(collection: str, body: Json, template: str | None = None) -> None:
             require(not ip_network(other["ipCidrRange"]).overlaps(ip_network(body["ipCidrRange"])), "ranges overlap")
             require("role" not in body or "role" not in other, "there is an active proxy-only subnetwork")
     elif kind == "addresses":
-        body["address"] = address(body.get("subnetwork"))
+        body["address"] = body.get("address") or address(body.get("subnetwork"))
+    elif kind == "disks":
+        body["status"] = "READY"
+    elif kind == "forwardingRules" and not body.get("IPAddress", "").startswith(ROOT):
+        body["IPAddress"] = body.get("IPAddress") or address(body.get("subnetwork"))
     elif kind == "forwardingRules":
         require("target" not in body or proxies_of(body["network"]), "a proxy-only subnetwork is required")
         body["uses"], body["IPAddress"] = body["IPAddress"], get(body["IPAddress"])["address"]
@@ -165,6 +169,16 @@ def change(action: str, path: str, query: Json, body: Json) -> None:
     elif action == "patch":
         require("backends" not in body or body["fingerprint"] == get(path)["fingerprint"], "the fingerprint is stale")
         get(path).update(with_full_links(body), fingerprint=str(next(numbers)))
+    elif action == "resize" and "/disks/" in path:
+        get(path)["sizeGb"] = body["sizeGb"]
+    elif action == "attachDisk":
+        require(get(body["source"])["zone"] == get(path)["zone"], "the disk is in another zone")
+        get(path)["disks"].append(with_full_links(body))
+        get(body["source"])["users"] = [ROOT + path]
+    elif action == "detachDisk":
+        (disk,) = (it for it in get(path)["disks"] if it.get("deviceName") == query["deviceName"])
+        get(path)["disks"].remove(disk)
+        del get(disk["source"])["users"]
     elif action == "resize":
         resize(path, int(query["size"]))
     elif action == "setInstanceTemplate":
@@ -186,7 +200,8 @@ def change(action: str, path: str, query: Json, body: Json) -> None:
 
 def seed() -> None:
     for zone in [f"{REGION}-{letter}" for letter in "abcf"] + ["europe-west1-b"]:
-        put(f"{PROJECT}/zones", {"name": zone})
+        put(f"{PROJECT}/zones", {"name": zone, "region": f"{PROJECT}/regions/{zone[:-2]}"})
+        put(f"{PROJECT}/zones/{zone}/diskTypes", {"name": "pd-balanced"})
         for name in ["e2-standard-2", "e2-standard-4"]:
             put(f"{PROJECT}/zones/{zone}/machineTypes", {"name": name})
     for project, name, family in [(PROJECT, "debian-13", "own"), ("projects/debian-cloud", "debian-12-v1", "debian-12")]:

@@ -30,10 +30,11 @@ def methods_in(resource: Json) -> Iterator[Json]:
 
 
 @functools.cache
-def document(service: str) -> tuple[Json, list[tuple[re.Pattern[str], Json]]]:
+def document(service: str, version: str) -> tuple[Json, list[tuple[re.Pattern[str], Json]]]:
     package = find_spec("googleapiclient")
     assert package and package.origin
-    whole = json.loads((Path(package.origin).parent / f"discovery_cache/documents/{service}.v1.json").read_text())
+    folder = Path(package.origin).parent / "discovery_cache/documents"
+    whole = json.loads((folder / f"{service}.{version}.json").read_text())
     paths = [(whole["servicePath"] + it.get("flatPath", it["path"]), it) for it in methods_in(whole)]
     return whole, [(re.compile(re.sub(r"\{(\w+)\}", r"(?P<\1>[^/:]+)", path)), it) for path, it in paths]
 
@@ -61,7 +62,7 @@ def check_value(schemas: Json, method: str, schema: Json, value: Any, at: str) -
 
 def check(service: str, verb: str, path: str, query: Json, body: Any) -> str:
     """Gives the method's ID."""
-    whole, methods = document(service)
+    whole, methods = document(service, "beta" if path.startswith("compute/beta/") else "v1")
     for pattern, method in methods:
         if method["httpMethod"] == verb and (match := pattern.fullmatch(path)):
             break
@@ -73,7 +74,7 @@ def check(service: str, verb: str, path: str, query: Json, body: Any) -> str:
         if value := match.groupdict().get(key):
             require(re.fullmatch(parameter.get("pattern", ".*"), value), f"{key} cannot be {value}")
     for key in query:
-        require(key in parameters, f"{method['id']} has no parameter {key}")
+        require(key in parameters | whole["parameters"], f"{method['id']} has no parameter {key}")
     require(("request" in method) == (body is not None), f"{method['id']} has a body only if it takes one")
     if body is not None:
         check_value(whole["schemas"], method["id"], method["request"], body, "body")

@@ -16,6 +16,8 @@ from werkzeug.serving import make_server
 CONTROLS: dict[str, Callable[..., Any]] = {}
 # Answers that hold until something changes.
 remembered: dict[str, Any] = {}
+# What a machine has asked for with its own rights, and whether it was allowed.
+judged: dict[str, bool] = {}
 
 
 @dataclass
@@ -65,6 +67,11 @@ def set_faults(given: dict[str, Any]) -> None:
 @control
 def requests() -> int:
     return faults.requests
+
+
+@control
+def verdicts() -> dict[str, bool]:
+    return judged
 
 
 def serve(answer: Callable[[Request], Response], prepare: Callable[[str], None]) -> None:
