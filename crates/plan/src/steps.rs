@@ -93,7 +93,7 @@ impl Plan {
         add(has_groups && acts, &[EnsureGroups, PruneArtifacts]);
         add(is_unrecorded || !self.machines.is_empty() || has_groups && acts, &[ShareState]);
         add(true, &[Verify]);
-        add(acts, &[SpreadDns]);
+        add(self.machines_to(Action::Create).next().is_some(), &[SpreadDns]);
         let has_former_signers = history.newest().is_some_and(|release| !release.signer_changes.is_empty());
         add(self.revokes_signers() || has_former_signers, &[UnbindSigners { is_last: true }]);
         steps

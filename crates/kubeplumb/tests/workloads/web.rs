@@ -30,6 +30,14 @@ pub fn api_server(flags: Value) -> Value {
 pub fn create() -> Cluster {
     let mut cluster = Cluster::new(example());
     cluster.change_for_good(json!({"rollout": {"timeout": "10m"}})).apply(&[]).exits(0);
+    // These tests count the workers' pods, and break their network.
+    let pin = json!({"spec": {"template": {"spec": {"affinity": null, "nodeSelector": {"kubernetes.io/hostname": CONTROL_PLANE}}}}});
+    cluster.kubectl(&["-n", "kube-system", "patch", "deployment", "coredns", "-p", &pin.to_string()]);
+    cluster.kubectl(&["-n", "kube-system", "rollout", "status", "deployment/coredns"]);
+    eventually("the earlier DNS pods are gone", || {
+        cluster.kubectl(&["-n", "kube-system", "get", "pods", "-l", "k8s-app=kube-dns", "-o", "name"]).lines().count()
+            == 2
+    });
     // A kubelet that restarts with too low a `maxPods` ends pods, and only their owner brings them back.
     let (labels, mut pod) = (json!({"app": "web"}), pod_spec("web"));
     pod["nodeSelector"] = json!({"kubernetes.io/hostname": SECOND});
