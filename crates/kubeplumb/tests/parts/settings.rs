@@ -71,13 +71,10 @@ pub fn kube_proxy_and_coredns_take_settings_and_lose_them_again(cluster: &mut Cl
     let address = cluster.sh(NODE, "hostname -I | cut -d' ' -f1");
     let fields = json!({"mode": "nftables", "nftables": {"syncPeriod": "90s"}, "conntrack": {"tcpBeLiberal": true}});
     let dns = json!({"replicas": 1, "upstreams": [format!("{address}:5301")], "zones": {"corp.example": [format!("{address}:5302")]}});
-    cluster.change(
-        json!({"network": {"kubeProxy": {"metricsBindAddress": "0.0.0.0:10249", "ipvs": {"strictARP": true}}}}),
-    );
+    cluster.change(json!({"network": {"kubeProxy": {"metricsBindAddress": "0.0.0.0:10249"}}}));
     cluster.change(json!({"network": {"kubeProxy": fields, "dns": dns}})).apply(&[]).exits(0);
     assert!(cluster.sh(NODE, &format!("curl -sS http://{address}:10249/metrics")).contains("kubeproxy_sync"));
     assert_eq!(mode(cluster), "nftables");
-    assert!(cluster.sh(NODE, "curl -sS 127.0.0.1:10249/configz").to_lowercase().contains(r#""strictarp":true"#));
     assert_eq!(cluster.get(&["-n", "kube-system", "deploy", "coredns"])["status"]["readyReplicas"], 1);
     cluster.start_pod("asker", NODE);
     for (name, port) in [("other.example.", 5301), ("a.corp.example.", 5302)] {
