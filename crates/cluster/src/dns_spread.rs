@@ -2,24 +2,21 @@
 
 use anyhow::Result;
 use k8s_openapi::api::core::v1::Pod;
-use kube::api::{EvictParams, ListParams};
+use kube::api::EvictParams;
 use kube::{Api, Client, ResourceExt};
+use kubeplumb_protocol::Taint;
 
-use crate::health::{DNS_LABEL, SYSTEM};
+use crate::health::{self, DNS_LABEL, SYSTEM};
 use crate::{NodeInfo, list_nodes};
-
-/// kubeadm's CoreDNS tolerates it.
-const CONTROL_PLANE_TAINT: &str = "node-role.kubernetes.io/control-plane";
 
 /// Evicts one of the DNS pods if they share a node and another would take its successor. Returns whether it did.
 pub async fn run(client: &Client) -> Result<bool> {
-    let api = Api::<Pod>::namespaced(client.clone(), SYSTEM);
-    let pods = api.list(&ListParams::default().labels(DNS_LABEL)).await?.items;
+    let pods = health::pods(client, SYSTEM, DNS_LABEL).await?;
     let Some(shared) = shared_node(&pods) else { return Ok(false) };
     if !list_nodes(client).await?.iter().any(|node| node.name != shared && takes_dns(node)) {
         return Ok(false);
     }
-    match api.evict(&pods[0].name_any(), &EvictParams::default()).await {
+    match Api::<Pod>::namespaced(client.clone(), SYSTEM).evict(&pods[0].name_any(), &EvictParams::default()).await {
         // A disruption budget has the last word.
         Err(kube::Error::Api(_)) => Ok(false),
         evicted => Ok(evicted.map(|_| true)?),
@@ -41,10 +38,9 @@ fn shared_node(pods: &[Pod]) -> Option<&str> {
 }
 
 fn takes_dns(node: &NodeInfo) -> bool {
-    let mut taints = node.taints.iter();
-    node.ready
-        && !node.unschedulable
-        && taints.all(|it| it.key == CONTROL_PLANE_TAINT || it.effect == "PreferNoSchedule")
+    // kubeadm's CoreDNS tolerates the control plane's taint.
+    let (mut taints, tolerated) = (node.taints.iter(), Taint::of_control_plane().key);
+    node.ready && !node.unschedulable && taints.all(|it| it.key == tolerated || it.effect == "PreferNoSchedule")
 }
 
 #[cfg(test)]

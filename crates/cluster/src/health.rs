@@ -173,7 +173,7 @@ fn has_own_election(pod: &Pod, program: &str) -> bool {
     words.any(|word| leaves_election(word) || word.starts_with("--config="))
 }
 
-async fn pods(client: &Client, namespace: &str, labels: &str) -> Result<Vec<Pod>> {
+pub(crate) async fn pods(client: &Client, namespace: &str, labels: &str) -> Result<Vec<Pod>> {
     Ok(Api::<Pod>::namespaced(client.clone(), namespace).list(&ListParams::default().labels(labels)).await?.items)
 }
 
