@@ -117,9 +117,10 @@ impl<'a> Restoration<'a> {
         let rehearse = |machine: &Machine| {
             let host = bootstrap::start(&machine.name, spec, &*cluster.infra, progress)?;
             let (has_joined, mut programs) = bootstrap.stage(&host, desired.version(), true)?;
-            crate::runtime::bring(&host, &first.bundle, spec, &cluster.cache, progress)?;
-            // A bare machine's containerd has yet to be told of the mirrors and the proxy.
-            if !has_joined {
+            if has_joined {
+                crate::runtime::bring(&host, &first.bundle, spec, &cluster.cache, progress)?;
+            } else {
+                // A bare machine's containerd has yet to be told of the mirrors and the proxy.
                 bootstrap.run(machine, rendered, std::mem::take(&mut programs), None)?;
             }
             progress(Event::Node { name: &host.name, doing: "pulling images and rehearsing the restore" });
