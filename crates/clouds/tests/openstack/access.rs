@@ -19,6 +19,7 @@ pub fn write_logins(cloud: &OpenStack) -> NamedTempFile {
         ("other", json!({"username": "demo", "password": PASSWORD, "project_name": "other"})),
         ("fleeting", json!({"username": "fleeting", "password": PASSWORD, "project_name": "demo"})),
         ("unbalanced", json!({"username": "unbalanced", "password": PASSWORD, "project_name": "demo"})),
+        ("measured", json!({"username": "measured", "password": PASSWORD, "project_name": "demo"})),
         ("wrong", json!({"username": "demo", "password": "mistyped", "project_name": "demo"})),
     ];
     let mut clouds = json!({});
@@ -161,7 +162,7 @@ pub fn the_credential_tells_of_a_server_and_cannot_delete_it(cloud: &OpenStack) 
 }
 
 /// Returns the user's ID.
-fn add_member(cloud: &OpenStack, name: &str) -> String {
+pub fn add_member(cloud: &OpenStack, name: &str) -> String {
     let user = json!({"user": {"name": name, "password": PASSWORD}});
     let id = text(&cloud.admin.send("POST", &format!("{KEYSTONE}/users"), user).unwrap()["user"]["id"]);
     grant(cloud, &id, "member");

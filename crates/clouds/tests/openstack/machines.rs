@@ -120,6 +120,25 @@ pub fn a_deleted_image_is_named_with_a_way_round(cloud: &OpenStack) {
     cluster.destroy(cloud);
 }
 
+pub fn requests_grow_with_pages_and_not_with_machines(cloud: &OpenStack) {
+    crate::access::add_member(cloud, "measured");
+    let mut cluster = Cluster::new(cloud, "measured");
+    cluster.spec["provider"]["openstack"]["keypair"].take();
+    let [few, many] = [1, 9].map(|count| {
+        cluster.spec["nodeGroups"] = json!({"pool": {"count": count}});
+        cluster.build().unwrap();
+        let mut counted = cluster.clone();
+        counted.spec["provider"]["openstack"]["cloud"] = "measured".into();
+        let (driver, before) = (counted.driver(), cloud.requests_by("measured"));
+        driver.check().and(driver.survey()).and(driver.compare(&cluster.infra_spec())).and(driver.cautions()).unwrap();
+        assert_eq!(driver.inspect().unwrap().len(), count + 1);
+        cloud.requests_by("measured") - before
+    });
+    eprintln!("counted: {few} requests");
+    assert!(few > 0 && few == many, "{few} for 2 machines, and {many} for 10");
+    cluster.destroy(cloud);
+}
+
 fn cluster_servers(cloud: &OpenStack, name: &'static str) -> Vec<Value> {
     Cluster::new(cloud, name).own(cloud.servers())
 }

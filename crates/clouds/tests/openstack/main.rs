@@ -23,6 +23,7 @@ fn main() -> ExitCode {
         machines::an_edit_reaches_only_new_servers,
         machines::a_failed_stack_gives_its_reason_and_is_mended,
         machines::a_deleted_image_is_named_with_a_way_round,
+        machines::requests_grow_with_pages_and_not_with_machines,
         networks::an_existing_network_is_used_and_left,
         networks::octavia_balances_several_control_plane_machines,
         networks::what_cannot_be_built_is_refused_with_every_cause,

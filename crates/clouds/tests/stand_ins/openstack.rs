@@ -164,6 +164,13 @@ impl OpenStack {
         self.demo.send("PATCH", &url, json!({"parameters": {format!("{group}_count"): size}}))
     }
 
+    /// How many requests kubeplumb has made as this user, but for Keystone's and the further pages of lists.
+    pub fn requests_by(&self, user: &str) -> usize {
+        let logs = std::fs::read_dir(self.folder.path().join("log")).unwrap();
+        let logs = logs.flat_map(|entry| std::fs::read_to_string(entry.unwrap().path()));
+        logs.map(|log| log.matches(&format!("asked by {user}\n")).count()).sum()
+    }
+
     /// Signs the certificate of Keystone at `KEYSTONE_TLS`.
     pub fn authority(&self) -> PathBuf {
         self.folder.path().join("authority.pem")
