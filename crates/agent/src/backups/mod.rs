@@ -12,7 +12,7 @@ use kubeplumb_backup::{Bucket, Series, archive};
 use kubeplumb_cluster::controller::Metrics;
 use kubeplumb_cluster::{Annotation, Backup, BackupReport, store};
 use kubeplumb_node::change;
-use kubeplumb_node::disk::Tree;
+use kubeplumb_node::disk::{Disk, DiskFile, Tree};
 use kubeplumb_node::state::{self, Applied};
 use kubeplumb_protocol::paths::ADMIN_KUBECONFIG;
 use kubeplumb_protocol::request::shared_paths;
@@ -27,6 +27,8 @@ use crate::runtime::log_once;
 const ROUND: Duration = Duration::from_secs(2);
 /// A node that has just joined has enough to do.
 const FIRST_AFTER: Duration = Duration::from_secs(20);
+/// The public keys that open the last backup, which the archive itself does not tell.
+const RECIPIENTS: &str = "/var/lib/kubeplumb/backup-recipients";
 
 struct Keeper {
     identity: Identity,
@@ -41,15 +43,12 @@ struct Keeper {
     bucket_failed: Option<Instant>,
     /// The backup that was last offered to the bucket.
     offered: Option<String>,
-    /// The keys that open the last backup. Until it has taken one, those that it first saw.
-    recipients: Option<Vec<String>>,
 }
 
 pub fn run(identity: Identity, runtime: Handle, metrics: Metrics) -> Infallible {
-    let (head, report, posted, failed, bucket_failed, offered, recipients) = Default::default();
+    let (head, report, posted, failed, bucket_failed, offered) = Default::default();
     let (api, started, mut last_error) = (Reporter::new(runtime, ADMIN_KUBECONFIG), Instant::now(), String::new());
-    let mut keeper =
-        Keeper { identity, api, metrics, started, head, report, posted, failed, bucket_failed, offered, recipients };
+    let mut keeper = Keeper { identity, api, metrics, started, head, report, posted, failed, bucket_failed, offered };
     loop {
         if let Err(error) = keeper.round() {
             log_once(&mut last_error, &error);
@@ -80,20 +79,21 @@ impl Keeper {
         // `apply` waits for word of new settings, so that goes ahead of the slow work.
         let is_new = (&terms.0, &terms.1) != (&self.report.settings, &self.report.bundle);
         // A key that has been replaced may be lost.
-        let recipients = archive::or_signers(&schedule.recipients, &pinned).unwrap_or_default();
-        let has_other_recipients = *self.recipients.get_or_insert_with(|| recipients.clone()) != recipients;
-        let is_due = has_other_recipients
-            || match newest(&series, &own_files()) {
-                Some((time, _)) => {
-                    Timestamp::now().duration_since(time) >= schedule.every() || has_newer_keys(&bundle, time)
-                }
-                None => self.started.elapsed() > FIRST_AFTER,
-            };
+        let recipients = archive::or_signers(&schedule.recipients, &pinned).unwrap_or_default().join("\n");
+        let has_other_recipients = fs_err::read_to_string(RECIPIENTS).ok().as_ref() != Some(&recipients);
+        let is_due = match newest(&series, &own_files()) {
+            Some((time, _)) => {
+                has_other_recipients
+                    || Timestamp::now().duration_since(time) >= schedule.every()
+                    || has_newer_keys(&bundle, time)
+            }
+            None => self.started.elapsed() > FIRST_AFTER,
+        };
         if is_due && !is_new && may_retry(self.failed) {
             let (release, trust) = self.newest_release()?;
             let taken = take::take(&self.identity, (&release, &trust), schedule, &mut self.api)
-                .and_then(|name| prune(&series, &name, schedule));
-            self.recipients = taken.as_ref().ok().map(|()| recipients).or(self.recipients.take());
+                .and_then(|name| prune(&series, &name, schedule))
+                .and_then(|()| Ok(Tree::node().replace(RECIPIENTS, &DiskFile::private(recipients))?));
             (self.failed, self.report.failure) = outcome(taken, "no backup was taken");
         }
         let last = newest(&series, &own_files());

@@ -61,6 +61,14 @@ pub fn the_schedule_follows_new_recipients_and_outlasts_a_rollback(site: &mut Si
     site.cluster.change(json!({"backups": settings, "nodeGroups": {"compute": {"labels": {"undone": "soon"}}}}));
     site.cluster.apply(&[]).exits(0);
     eventually("one is taken at once", || matches!(&on_host(site, "cp1")[..], [only] if !before.contains(only)));
+    // As when the controller restarts between a change of the keys and its backup.
+    let before = on_host(site, "cp1");
+    let for_another_key = "echo another >/var/lib/kubeplumb/backup-recipients";
+    site.hosts.sh(
+        "cp1",
+        &format!("systemctl stop kubeplumb-controller; {for_another_key}; systemctl start kubeplumb-controller"),
+    );
+    eventually("it is made up for", || on_host(site, "cp1") != before);
 
     site.cluster.run(&["rollback", "--yes", "--to", "1"]).exits(0);
     assert!(!site.kubectl("get nodes --show-labels").contains("undone"));
