@@ -18,11 +18,10 @@ mod stand_ins;
 #[path = "../support/mod.rs"]
 mod support;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 fn built(name: &str) -> PathBuf {
-    let folder = std::env::var_os("KUBEPLUMB_TEST_BINARIES").expect("KUBEPLUMB_TEST_BINARIES: see docs/testing.md");
-    Path::new(&folder).join("clouds").join(name)
+    support::binaries("clouds").join(name)
 }
 
 fn main() -> std::process::ExitCode {

@@ -9,9 +9,9 @@ use std::fs;
 use std::process::ExitCode;
 
 use serde_json::json;
-use site::{a_pod_reaches_a_service_on_another_node, binaries, etcd_cluster_version, publish, with_flannel};
+use site::{a_pod_reaches_a_service_on_another_node, etcd_cluster_version, publish, with_flannel};
 use support::bare::BareHosts;
-use support::{Cluster, Run, eventually};
+use support::{Cluster, Run, binaries, eventually};
 
 fn assert_all_run(cluster: &Cluster, minor: &str) {
     let version = format!("v{minor}.");

@@ -2,9 +2,10 @@
 
 use serde_json::{Value, json};
 
-use crate::site::{PODS, binaries, with_flannel};
+use crate::site::{PODS, with_flannel};
 use crate::support::add_ons::object;
 use crate::support::bare::BareHosts;
+use crate::support::binaries;
 use crate::support::network::{deny_all_but_for_a_while, serve_from_another_node};
 use crate::support::{Run, eventually, pod_spec};
 

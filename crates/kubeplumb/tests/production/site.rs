@@ -1,6 +1,6 @@
 //! Bare hosts with flannel, and the programs that no package has.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use kubeplumb_infra::local::layout::IMAGE_REPOSITORY;
 use serde_json::{Value, json};
@@ -8,15 +8,10 @@ use serde_json::{Value, json};
 use crate::support::bare::BareHosts;
 use crate::support::hosts::OPERATOR;
 use crate::support::network::pack_enforcer;
-use crate::support::{Run, eventually};
+use crate::support::{Run, binaries, eventually};
 
 /// The hosts route 10.244.0.0/16 by themselves, so only flannel can carry this one.
 pub const PODS: &str = "10.200.0.0/16";
-
-pub fn binaries(name: &str) -> PathBuf {
-    let folder = std::env::var_os("KUBEPLUMB_TEST_BINARIES").expect("KUBEPLUMB_TEST_BINARIES: see docs/testing.md");
-    Path::new(&folder).join(name).canonicalize().unwrap_or_else(|error| panic!("{name}: {error}"))
-}
 
 /// The spec is at that minor version, and has not been applied.
 pub fn with_flannel(names: &[&str], minor: &str) -> BareHosts {

@@ -16,6 +16,7 @@ pub mod registry;
 pub mod runner;
 pub mod runtimes;
 
+use std::path::{Path, PathBuf};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
@@ -24,6 +25,12 @@ pub use cluster::{Cluster, example, program};
 #[allow(unused_imports, reason = "each test target uses its own part")]
 pub use observe::pod_spec;
 pub use ran::{Ran, Run};
+
+/// Of the programs that no package has.
+pub fn binaries(name: &str) -> PathBuf {
+    let folder = std::env::var_os("KUBEPLUMB_TEST_BINARIES").expect("KUBEPLUMB_TEST_BINARIES: see docs/testing.md");
+    Path::new(&folder).join(name).canonicalize().unwrap_or_else(|error| panic!("{name}: {error}"))
+}
 
 /// The limit only ends a test that has failed. It measures nothing.
 #[track_caller]
