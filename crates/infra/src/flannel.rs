@@ -102,15 +102,16 @@ fn variables(spec: &Spec, endpoint: &str) -> Vec<Value> {
     ];
     let mut variables =
         fields.map(|(name, field)| json!({"name": name, "valueFrom": {"fieldRef": {"fieldPath": field}}})).to_vec();
-    variables.extend(api_variables(spec, endpoint));
+    // Without kube-proxy, the API's Service address leads nowhere until pods have a network.
+    variables.extend(api_variables(endpoint).into_iter().filter(|_| !spec.network.kube_proxy));
     variables
 }
 
-/// Without kube-proxy, the API's Service address leads nowhere until pods have a network.
-pub fn api_variables(spec: &Spec, endpoint: &str) -> impl Iterator<Item = Value> {
+/// Leads a pod on the host's network to the API without the API's Service.
+pub fn api_variables(endpoint: &str) -> [Value; 2] {
     let (host, port) = endpoint.split_once(':').unwrap_or((endpoint, "6443"));
-    let api = [("KUBERNETES_SERVICE_HOST", host), ("KUBERNETES_SERVICE_PORT", port)];
-    api.into_iter().filter(|_| !spec.network.kube_proxy).map(|(name, value)| json!({"name": name, "value": value}))
+    [("KUBERNETES_SERVICE_HOST", host), ("KUBERNETES_SERVICE_PORT", port)]
+        .map(|(name, value)| json!({"name": name, "value": value}))
 }
 
 #[cfg(test)]

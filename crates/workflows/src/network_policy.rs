@@ -97,7 +97,8 @@ fn pod(spec: &Spec, endpoint: &str) -> Value {
     let node_ports = spec.components[&Component::ApiServer].flags.get("service-node-port-range");
     flags.extend(node_ports.and_then(|it| it.last()).map(|range| format!("--service-node-port-range={range}")));
     let mut variables = vec![json!({"name": "NODE_NAME", "valueFrom": {"fieldRef": {"fieldPath": "spec.nodeName"}}})];
-    variables.extend(kubeplumb_infra::flannel::api_variables(spec, endpoint));
+    // On a new node it starts beside kube-proxy, and a connection to a Service from before that one's rules hangs.
+    variables.extend(kubeplumb_infra::flannel::api_variables(endpoint));
     let probe = |seconds: u32, failures: u32| json!({"httpGet": {"path": "/healthz", "port": HEALTH_PORT}, "periodSeconds": seconds, "failureThreshold": failures});
     json!({
         "hostNetwork": true,

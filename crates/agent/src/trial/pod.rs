@@ -1,6 +1,6 @@
 //! One trial pod, from the request for it until that is taken back.
 
-use std::net::Ipv6Addr;
+use std::net::{IpAddr, Ipv6Addr};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -15,7 +15,7 @@ use kubeplumb_cluster::failure::readable;
 use kubeplumb_cluster::names::NAMESPACE;
 use kubeplumb_cluster::trial::{Lead, Stage, Surroundings, TrialAnswer, TrialRequest};
 use kubeplumb_node::live::cri::{Container, Cri};
-use kubeplumb_node::live::{Live, NodeFeed, api_client, guest, systemd};
+use kubeplumb_node::live::{Live, NodeFeed, Running, api_client, guest, systemd};
 use kubeplumb_node::trial_check::{Resolver, TrialCheck};
 use kubeplumb_protocol::paths::KUBELET_KUBECONFIG;
 use kubeplumb_protocol::{Reader, random_hex};
@@ -178,6 +178,12 @@ impl<'a> TrialPod<'a> {
 
     pub fn is_borrowed(&self) -> bool {
         self.container.is_none()
+    }
+
+    /// Of the API's Service, as the kubelet has told the pod.
+    pub fn api_address(&self) -> Option<IpAddr> {
+        let process = Running::new(self.prober.cri.details(self.container.as_ref()?).ok()?.pid).ok()?;
+        process.variable("KUBERNETES_SERVICE_HOST").ok()??.parse().ok()
     }
 
     /// The inner error is the check's own. The outer one means that it could not be run.

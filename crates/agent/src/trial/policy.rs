@@ -22,14 +22,14 @@ pub fn try_forbidden(prober: &Prober, pod: &TrialPod) -> Option<Forbidden> {
     }
     let (began, mut outcome) = (Instant::now(), None);
     while began.elapsed() < LEARNING && outcome != Some(Forbidden::Denied) && !prober.is_cancelled() {
-        sleep(Duration::from_millis(200));
+        sleep(Duration::from_millis(100).max(began.elapsed() / 20));
         outcome = attempt(prober, pod);
     }
     outcome
 }
 
 fn attempt(prober: &Prober, pod: &TrialPod) -> Option<Forbidden> {
-    let api = SocketAddr::new(prober.resolver.resolve("kubernetes.default", TIMEOUT).ok()?, 443);
+    let api = SocketAddr::new(pod.api_address()?, 443);
     let kubelet = prober.ipv6_address().map(|address| (address, FORBIDDEN_PORTS[1]).into());
     for address in [api].into_iter().chain(kubelet) {
         let is_refused = pod.run(&TrialCheck::Refused { address }).ok()?.is_ok();

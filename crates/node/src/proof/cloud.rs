@@ -1,9 +1,9 @@
 //! Reads the providerID back, and the settings of the cloud's controller from its running process.
 
 use anyhow::{Context, Result, ensure};
-use kubeplumb_protocol::Reader;
 use kubeplumb_protocol::cloud::{CONTROLLER, ControllerProbe, config_in_pod};
 use kubeplumb_protocol::paths::CLOUD_CONFIG;
+use kubeplumb_protocol::{Reader, network_policy};
 use kubeplumb_syntax::gcfg;
 use serde_json::Value;
 
@@ -66,7 +66,9 @@ fn settled(live: &Live, name: &str) -> Result<(Running, Details)> {
     };
     let details = live.cri.details(container)?;
     let running = Running::new(details.pid)?;
-    ensure!(running.started.elapsed()?.as_secs() >= SETTLED_SECONDS, "{name} has only just started");
+    // A denied connection shows that the enforcer has come through its start.
+    let has_settled = name == network_policy::CONTAINER || running.started.elapsed()?.as_secs() >= SETTLED_SECONDS;
+    ensure!(has_settled, "{name} has only just started");
     Ok((running, details))
 }
 
