@@ -11,7 +11,7 @@ pub async fn put(client: &Client, object: &Value) -> Result<()> {
     Ok(())
 }
 
-pub(crate) fn typed(client: &Client, object: &Value) -> Result<(Api<DynamicObject>, DynamicObject)> {
+pub fn typed(client: &Client, object: &Value) -> Result<(Api<DynamicObject>, DynamicObject)> {
     let object: DynamicObject = serde_json::from_value(object.clone())?;
     let kind = ApiResource::from_gvk(&object.types.as_ref().context("an object has no kind")?.try_into()?);
     let api = match &object.metadata.namespace {

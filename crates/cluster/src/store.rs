@@ -29,7 +29,7 @@ pub enum BadBundle {
     Format(#[from] FormatError),
 }
 
-pub(crate) fn config_maps(client: &Client) -> Api<ConfigMap> {
+pub fn config_maps(client: &Client) -> Api<ConfigMap> {
     Api::namespaced(client.clone(), NAMESPACE)
 }
 
@@ -46,7 +46,7 @@ pub(crate) fn config_map<const N: usize>(name: &str, data: [(&str, String); N]) 
     ConfigMap { metadata: named(name), data, ..ConfigMap::default() }
 }
 
-pub(crate) fn entry<'a>(map: &'a ConfigMap, key: &str) -> Option<&'a str> {
+pub fn entry<'a>(map: &'a ConfigMap, key: &str) -> Option<&'a str> {
     map.data.as_ref()?.get(key).map(String::as_str)
 }
 

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use kubeplumb_protocol::add_on::{AddOn, WITHHELD, is_secret, title};
 use kubeplumb_protocol::change::differing;
+use kubeplumb_protocol::cloud::is_cloud_add_on;
 use kubeplumb_protocol::{Bundle, Secrets};
 use serde_json::Value;
 
@@ -45,10 +46,10 @@ impl Plan {
             if !is_same {
                 let [old, new] = [ready.and_then(|ready| history.bundle(ready).ok()).as_ref(), wanted].map(contents);
                 for (title, object) in old.1.iter().filter(|(title, _)| !new.1.contains_key(*title)) {
-                    if is_never_deleted(object) || may_hold_data(object) && is_rollback {
+                    if is_never_deleted(object) || may_hold_data(name, object) && is_rollback {
                         self.warnings
                             .push(format!("addons.{name}: {title} stays in the cluster, since it may hold data"));
-                    } else if may_hold_data(object) {
+                    } else if may_hold_data(name, object) {
                         self.deletions.insert(format!("addons.{name}.{title}"));
                     }
                 }
@@ -68,7 +69,7 @@ impl Plan {
     /// For an object that the add-on no longer has.
     pub fn may_delete(&self, add_on: &str, object: &Value) -> bool {
         let is_agreed = self.deletions.contains(&format!("addons.{add_on}.{}", title(object)));
-        !is_never_deleted(object) && (is_agreed || !may_hold_data(object))
+        !is_never_deleted(object) && (is_agreed || !may_hold_data(add_on, object))
     }
 }
 
@@ -78,9 +79,9 @@ fn is_never_deleted(object: &Value) -> bool {
 }
 
 /// An operator's custom resource may own volumes, and so may a StatefulSet.
-fn may_hold_data(object: &Value) -> bool {
+fn may_hold_data(add_on: &str, object: &Value) -> bool {
     let group = object["apiVersion"].as_str().and_then(|it| it.split_once('/')).unwrap_or_default().0;
-    is_secret(object)
+    is_secret(object) && !is_cloud_add_on(add_on)
         || object["kind"] == "StatefulSet"
         || group.contains('.') && !BUILT_IN.iter().any(|name| group.strip_suffix(".k8s.io") == Some(name))
 }

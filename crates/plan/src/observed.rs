@@ -16,9 +16,7 @@ pub struct Observed {
     pub faults: Vec<String>,
     /// kubeplumb's own objects in the API that are missing or changed.
     pub missing_objects: Vec<String>,
-    /// Objects of the cloud's add-ons that were edited by hand.
-    pub edited_add_ons: Vec<String>,
-    /// For each of the spec's add-ons, how its objects differ from what was applied, or that kubeplumb did not make them.
+    /// For each add-on, how its objects differ from what was applied, or that kubeplumb did not make them.
     pub add_on_edits: BTreeMap<String, Vec<String>>,
     /// kubeadm's add-ons that are not as the spec amends them, each with whether a person has made them so.
     pub unamended: Vec<(&'static str, bool)>,

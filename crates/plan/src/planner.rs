@@ -1,10 +1,13 @@
 use anyhow::Result;
 use kubeplumb_cluster::names::CONTROL_PLANE;
+use kubeplumb_protocol::ReleaseFormat;
+use kubeplumb_protocol::cloud::is_cloud_add_on;
 use kubeplumb_protocol::encryption::Encryption;
 use kubeplumb_protocol::endpoint::BALANCER;
 use kubeplumb_spec::{Provider, Spec};
 
 use crate::ENDPOINT;
+use crate::release::release_format;
 use crate::{Desired, InvalidSpec, Observed, Plan, machines};
 
 /// A rollback has no spec, and leaves the machines, the versions and the agents alone.
@@ -14,13 +17,16 @@ pub fn plan(spec: Option<&Spec>, desired: Desired, observed: Observed) -> Result
         machines: spec
             .map(|it| machines::plan(it, observed.machines.as_ref(), &observed.snapshot.nodes))
             .unwrap_or_default(),
-        overwrites: observed.edited_add_ons.clone(),
         reinstalls: observed.missing_objects.clone(),
         has_hosts: spec.is_some_and(|spec| matches!(spec.provider, Provider::Ssh(_))),
         desired,
         observed,
         ..Plan::default()
     };
+    // 0.2.0's controller applies these itself, and its agents refuse a release with add-ons.
+    if plan.observed.machines.is_none() && release_format(&plan.observed.snapshot) == ReleaseFormat::Plain {
+        plan.desired.add_ons.retain(|name, _| !is_cloud_add_on(name));
+    }
     plan.add_add_ons(spec.is_none());
     plan.add_upkeep(spec);
     plan.add_settings();

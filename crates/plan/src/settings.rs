@@ -58,9 +58,6 @@ impl Plan {
         warnings.extend(
             paused.map(|by| format!("{by} has paused rollouts, so no node changes until `kubeplumb continue`")),
         );
-        warnings.extend(
-            self.observed.edited_add_ons.iter().map(|it| format!("{it} was edited or deleted by hand; it is put back")),
-        );
 
         self.repairs = proofs.iter().filter_map(|(node, proof)| repair(node, proof)).collect();
         let is_published = history.newest().is_some_and(|release| {
@@ -76,7 +73,6 @@ impl Plan {
             || was_tampered_with
             || desired.rewrites_secrets
             || halt.is_some()
-            || !self.observed.edited_add_ons.is_empty()
             || !self.repairs.is_empty();
         self.summary = if self.observed.is_new { "created".into() } else { summary(&changes, &self.repairs) };
         self.changes = changes;

@@ -63,7 +63,7 @@ pub enum Step {
     /// It halts unless all the nodes that stay are proved and take pods.
     ProveSuccessors,
     /// Awaits their readiness too, and puts back one that does not get there.
-    ApplyAddOns,
+    ApplyAddOns(Vec<String>),
     /// The same for the spec's changes to kube-proxy and CoreDNS.
     Amend,
     PruneArtifacts,
@@ -118,7 +118,7 @@ impl Step {
             SendApiServers(_) => "trying the nodes that are down",
             RewriteSecrets => "rewriting the Secrets",
             Rotate(_) => "preparing the next stage",
-            ApplyAddOns | Amend => "waiting for the add-ons",
+            ApplyAddOns(_) | Amend => "waiting for the add-ons",
             RehearseUpgrade(_) | Backup => "preparing the upgrade",
             AwaitRollout(_) => "waiting for the rollout",
             Retire { .. } | DeleteMachine { .. } => "removing nodes",

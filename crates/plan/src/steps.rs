@@ -3,6 +3,7 @@
 use kubeplumb_cluster::NodeInfo;
 use kubeplumb_cluster::names::CONTROL_PLANE;
 use kubeplumb_protocol::ReleaseFormat;
+use kubeplumb_protocol::cloud::CONTROLLER_ADD_ON;
 use kubeplumb_protocol::endpoint::BALANCER;
 use kubeplumb_spec::Spec;
 
@@ -71,6 +72,10 @@ impl Plan {
         add(true, &self.removals(true, |machine| !self.is_lost(machine) && self.is_in_the_way(machine)));
         add(has_groups && !joining.is_empty(), &[CreateMachines(joining.clone())]);
         add(!joining.is_empty(), &[Join(joining)]);
+        // No new worker takes pods until the cloud's controller has initialised it.
+        let (controller, other_add_ons): (Vec<_>, Vec<_>) =
+            self.add_ons.iter().cloned().partition(|name| name == CONTROLLER_ADD_ON);
+        add(!controller.is_empty(), &[ApplyAddOns(controller)]);
         add(has_groups && acts, &[UploadArtifacts { except: Vec::new() }, EnsureGroups]);
         let successors_group = self.successor.as_ref().map(|it| &it.group).filter(|group| *group != CONTROL_PLANE);
         add(has_groups && acts && successors_group.is_none(), &[AwaitWorkers]);
@@ -80,7 +85,7 @@ impl Plan {
             self.desired.fixed.get("network.plugin").is_some_and(|it| it == "none"),
         );
         add(amends && !brings_network, &[Amend]);
-        add(!self.add_ons.is_empty(), &[ApplyAddOns]);
+        add(!other_add_ons.is_empty(), &[ApplyAddOns(other_add_ons)]);
         add(amends && brings_network, &[Amend]);
         if let Some(group) = successors_group {
             // An autoscaled group's size does not show that an earlier run has left it an unproved successor.

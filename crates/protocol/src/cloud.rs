@@ -4,10 +4,17 @@ use serde::{Deserialize, Serialize};
 
 /// The container that each control-plane node runs, in `kube-system`.
 pub const CONTROLLER: &str = "cloud-controller-manager";
+/// The add-on that runs it, and the one with the cloud's volume driver. No name in a spec has a dot.
+pub const CONTROLLER_ADD_ON: &str = "cloud.controller";
+pub const DRIVER_ADD_ON: &str = "cloud.volume-driver";
 /// The cloud config's key in its Secret.
 pub const CONFIG_KEY: &str = "cloud.conf";
 /// Where the controller's pod has that Secret.
 pub const CONFIG_FOLDER: &str = "/etc/cloud-config";
+
+pub fn is_cloud_add_on(name: &str) -> bool {
+    [CONTROLLER_ADD_ON, DRIVER_ADD_ON].contains(&name)
+}
 
 pub fn config_in_pod() -> String {
     format!("{CONFIG_FOLDER}/{CONFIG_KEY}")

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result};
 use kubeplumb_clouds::Found;
+use kubeplumb_cluster::names::CONTROL_PLANE;
 use kubeplumb_cluster::{NodeInfo, store};
 use kubeplumb_infra::{Layout, NO_ENDPOINT_YET};
 use kubeplumb_plan::encryption::{Stage, next_stage};
@@ -56,9 +57,12 @@ pub(crate) fn render(spec: &Spec, version: &str, endpoint: &str, Private { salt,
         MaxUnavailable::Count(count) => Budget::Count(count),
         MaxUnavailable::Percent(percent) => Budget::Percent(percent),
     };
+    let groups = kubeplumb_render::render(spec, &facts).map_err(InvalidSpec)?;
+    let mut add_ons = network_policy::add_on(spec, endpoint, salt)?;
+    add_ons.extend(add_ons::cloud::of(&groups[CONTROL_PLANE], salt)?);
     Ok(Desired {
-        groups: kubeplumb_render::render(spec, &facts).map_err(InvalidSpec)?,
-        add_ons: network_policy::add_on(spec, endpoint, salt)?,
+        groups,
+        add_ons,
         fixed: fixed(spec, version, endpoint),
         strategy: RolloutStrategy { max_unavailable, timeout_seconds: spec.rollout.timeout.as_secs() },
         gates: Gates {
@@ -127,6 +131,9 @@ pub(crate) fn at_stage(
     let has_strays = snapshot.reports().flat_map(|report| &report.drift).any(|it| it.subject == encryption::SETTING);
     desired.rewrites_secrets = stage.rewrites || has_strays;
     desired.add_ons.extend(add_ons::render(spec, &version, &salt, Some((api, &snapshot.history)))?);
+    if desired.lacks_secrets {
+        desired.add_ons.extend(add_ons::cloud::as_published(&snapshot.history)?);
+    }
     Ok(desired)
 }
 

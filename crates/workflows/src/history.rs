@@ -9,6 +9,7 @@ use kubeplumb_cluster::{SignedRelease, store};
 use kubeplumb_plan::version::newest_running;
 use kubeplumb_plan::{Desired, etcd};
 use kubeplumb_protocol::change::differing;
+use kubeplumb_protocol::cloud::is_cloud_add_on;
 use kubeplumb_protocol::encryption::Encryption;
 use kubeplumb_protocol::rotation::Rotation;
 use kubeplumb_protocol::upkeep::BUCKET_KEY;
@@ -120,7 +121,9 @@ pub fn plan_rollback(cluster: &ClusterHandle, to: Option<u64>) -> Result<(u64, P
     // The way back must not wait for a soak, or for a check that is failing.
     let (fixed, programs) = (present.fixed.clone(), present.programs.clone());
     let stored = |(name, reference): (&String, _)| Ok((name.clone(), add_ons::stored(&api, history, reference)?));
-    let add_ons = target.add_ons.iter().map(stored).collect::<Result<_>>()?;
+    let mut add_ons: BTreeMap<_, _> = chosen_add_ons(target).map(stored).collect::<Result<_>>()?;
+    let salt = api.call(store::salt)?.unwrap_or_default();
+    add_ons.extend(add_ons::cloud::of(&groups[CONTROL_PLANE], &salt)?);
     let desired = Desired {
         groups,
         add_ons,
@@ -137,6 +140,11 @@ pub fn plan_rollback(cluster: &ClusterHandle, to: Option<u64>) -> Result<(u64, P
     Ok((sequence, Proposal { plan, basis: Basis::Running(api.into()) }))
 }
 
+/// A cloud's are left out, since they follow from the control plane's bundle.
+fn chosen_add_ons(release: &Release) -> impl Iterator<Item = (&String, &BundleRef)> {
+    release.add_ons.iter().filter(|(name, _)| !is_cloud_add_on(name))
+}
+
 /// Whether going back to `past` does anything, given that the groups and the `running` version stay.
 fn changes_anything(
     past: &Release,
@@ -144,7 +152,7 @@ fn changes_anything(
     running: &str,
     bundle: impl Fn(&BundleRef) -> Option<Bundle>,
 ) -> bool {
-    if (&past.add_ons, &past.amendments) != (&newest.add_ons, &newest.amendments) {
+    if chosen_add_ons(past).ne(chosen_add_ons(newest)) || past.amendments != newest.amendments {
         return true;
     }
     // It calls off an upgrade that reached no node.

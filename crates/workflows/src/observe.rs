@@ -11,7 +11,7 @@ use kube::api::ListParams;
 use kubeplumb_cluster::health::{self, Parts};
 use kubeplumb_cluster::names::CONTROL_PLANE;
 use kubeplumb_cluster::registration::Token;
-use kubeplumb_cluster::{NodeInfo, Overtaken, Proof, Report, access, cloud_add_ons, join_token};
+use kubeplumb_cluster::{NodeInfo, Overtaken, Proof, Report, access, join_token};
 use kubeplumb_infra::{CloudAccount, Layout};
 use kubeplumb_plan::cloud::joining_trust;
 use kubeplumb_plan::{Action, Cloud, Desired, ENDPOINT, MachineChange, Machines, Observed, Plan, Snapshot};
@@ -253,10 +253,6 @@ pub(crate) fn running(
     // An agent brings its report up to date before it answers.
     let snapshot = api.snapshot()?;
     ensure!(snapshot.history.state() == earlier.history.state(), Overtaken);
-    let mut edited_add_ons = Vec::new();
-    if !desired.lacks_secrets && desired.groups.values().any(|group| group.bundle.platform().is_some()) {
-        edited_add_ons = api.call(async |client| cloud_add_ons::edits(client, &snapshot.history).await)?;
-    }
     let compared =
         api.call(async |client| amendments::compare(client, &desired.amendments, &snapshot.history).await)?;
     // Its ConfigMap may be right, and newer than its pods.
@@ -268,17 +264,7 @@ pub(crate) fn running(
         .map(|it| (it.part.name(), it.is_edited))
         .collect();
     let recorded = cluster.home.record()?.map(|record| record.fixed);
-    Ok(Observed {
-        snapshot,
-        proofs,
-        faults,
-        missing_objects,
-        edited_add_ons,
-        unamended,
-        etcd_images,
-        recorded,
-        ..Observed::default()
-    })
+    Ok(Observed { snapshot, proofs, faults, missing_objects, unamended, etcd_images, recorded, ..Observed::default() })
 }
 
 fn as_reported(node: &NodeInfo) -> Option<(String, Proof)> {

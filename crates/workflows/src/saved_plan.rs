@@ -52,6 +52,10 @@ impl SavedPlan {
             {
                 shown["to"] = "(secret)".into();
             }
+            // The name of the cloud config's Secret follows from the salt too.
+            if let Some((object, _)) = change.setting.split_once("/cloud-config-").filter(|_| cluster.is_none()) {
+                shown["setting"] = object.into();
+            }
         }
         // A chart's diff may hold what it draws at random. `bundles` stands for it.
         let shown_changes = shown["changes"].as_array_mut().into_iter().flatten();

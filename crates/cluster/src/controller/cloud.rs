@@ -1,4 +1,4 @@
-//! The leader's duties on a cloud: the add-ons, the join tokens, and the machines that ask to join.
+//! The leader's duties on a cloud: the join tokens, and the machines that ask to join.
 
 use std::convert::Infallible;
 use std::time::Duration;
@@ -13,7 +13,7 @@ use tokio::time::{sleep, timeout};
 
 use super::Home;
 use crate::names::ROLLOUT;
-use crate::{admission, cloud_add_ons, join_token, store};
+use crate::{admission, join_token, store};
 
 /// Its failures do not stop rollouts.
 pub async fn serve(client: &Client, home: Home) -> Result<Infallible> {
@@ -38,6 +38,5 @@ pub async fn serve(client: &Client, home: Home) -> Result<Infallible> {
 async fn pass(client: &Client, home: Home) -> Result<()> {
     let kept = join_token::keep_alive(client).await;
     let Some((release, _)) = crate::last_good(client, &(home.trust)()?).await? else { return kept };
-    let admitted = admission::answer_all(client, &release, home.ask_the_cloud).await;
-    cloud_add_ons::follow(client, &release).await.and(admitted).and(kept)
+    admission::answer_all(client, &release, home.ask_the_cloud).await.and(kept)
 }

@@ -2,6 +2,7 @@ use std::fs;
 
 use serde_json::json;
 
+use crate::add_ons;
 use crate::observe::{config_as_read, proved, verify};
 use crate::site::{FIRST, Site};
 use crate::stand_ins::{Reported, gce};
@@ -40,6 +41,11 @@ pub fn three_zones_give_multizone() {
     colleague.current_dir(cluster.path("")).env_clear().env("HOME", cluster.path("colleague"));
     colleague.env("GOOGLE_APPLICATION_CREDENTIALS", cluster.path("none.json"));
     colleague.args(["verify", "--kubeconfig", "kubeconfig"]).ran().exits(0);
+
+    let viewer = cluster.run(&["kubeconfig", "--role", "viewer"]);
+    fs::write(cluster.path("viewer"), &viewer.exits(0).stdout).unwrap();
+    let mut plan = cluster.command(&["plan", "--kubeconfig", "viewer"]);
+    plan.env("KUBEPLUMB_HOME", cluster.path("viewers-home")).ran().exits(0).says("No changes");
 
     cluster.take_turns();
     cluster.run(&["backup", "saved.age"]).exits(0).never_says("warning");
@@ -107,10 +113,13 @@ pub fn hosts_that_exist_get_the_controller_and_nothing_is_made() {
     // With these credentials no cloud can be asked, and no others are looked for.
     let absent = [("GOOGLE_APPLICATION_CREDENTIALS".into(), site.hosts.path("absent").display().to_string())];
     let mut cluster = site.cluster(&absent, json!({"provider": provider, "controlPlane": {"hosts": ["cp1"]}}));
-    cluster.apply(&[]).exits(0);
+    cluster.run(&["plan", "--out", "plan.json"]).exits(0);
+    cluster.run(&["apply", "--plan", "plan.json"]).exits(0);
     let verification = verify(&cluster);
     assert_eq!(proved(&verification, "cp1", MULTIZONE), "true");
     assert_eq!(proved(&verification, "cp1", "kubelet.providerID"), "gce://example-project/europe-west1-b/cp1");
+    add_ons::objects_from_0_2_0_are_taken_on(&cluster);
+    add_ons::a_config_that_the_controller_cannot_use_is_taken_back(&mut cluster);
 
     assert_eq!(proved(&verification, "cp1", "provider.ssh.cloud.gce.podMetadata"), false);
     let for_pods = json!({"ssh": {"cloud": {"gce": {"podMetadata": true}}}});

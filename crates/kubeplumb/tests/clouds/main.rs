@@ -1,5 +1,6 @@
 //! End-to-end tests of the three clouds. They need root, ssh, and what each cloud's stand-in installs.
 
+mod add_ons;
 mod aws;
 mod gce;
 mod magnum;

@@ -73,7 +73,8 @@ fn a_changed_config_restarts_the_controller(cluster: &mut Cluster) {
     assert!(cluster.processes().restarted_since(&processes).is_empty());
     assert_eq!(
         cluster.kubectl(&["-n", "kube-system", "get", "secrets", "-o", "name"]).matches("cloud-config-").count(),
-        1
+        2,
+        "the controller has one, and the volume driver a copy"
     );
 }
 

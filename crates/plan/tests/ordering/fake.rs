@@ -25,6 +25,14 @@ impl Goal {
         Self(self.0.clone(), self.1.clone().at_stage(rotation))
     }
 
+    pub fn with_add_ons(mut self, names: &[&str]) -> Self {
+        for &name in names {
+            let (bundle, secrets) = kubeplumb_protocol::add_on::AddOn::default().pack(name, "salt").unwrap();
+            self.1.add_ons.insert(name.into(), kubeplumb_render::Rendered { bundle, secrets });
+        }
+        self
+    }
+
     /// As a new cluster is by default.
     pub fn encrypted(mut self) -> Self {
         let settings = &mut self.1.groups.get_mut(CONTROL_PLANE).unwrap().bundle.settings;

@@ -6,6 +6,7 @@ mod rotation;
 use fake::{Fake, Goal};
 use kubeplumb_cluster::names::UNPROVED_TAINT;
 use kubeplumb_plan::Step;
+use kubeplumb_protocol::cloud::{CONTROLLER_ADD_ON, DRIVER_ADD_ON};
 
 const OLD: &str = "1.33.5";
 const NEW: &str = "1.34.3";
@@ -246,4 +247,22 @@ fn a_bad_image_costs_an_autoscaled_group_one_machine_too() {
     let taint = k8s_openapi::api::core::v1::Taint { key: UNPROVED_TAINT.into(), ..Default::default() };
     cluster.nodes.get_mut("c-a-3").unwrap().taints.push(taint);
     assert!(!cluster.plan(&goal).keeps("c-a-3"));
+}
+
+#[test]
+fn the_clouds_controller_follows_the_control_plane_and_precedes_the_workers() {
+    let goal = cloud(3, "a: {count: 1}").with_add_ons(&[CONTROLLER_ADD_ON, DRIVER_ADD_ON]);
+    let mut steps = running(&cloud(1, "")).plan(&goal).steps;
+    steps.retain(|step| matches!(step, Step::Join(_) | Step::ApplyAddOns(_) | Step::AwaitWorkers));
+    assert_eq!(describe(&steps[1..]), "ApplyAddOns(cloud.controller) AwaitWorkers ApplyAddOns(cloud.volume-driver)");
+}
+
+#[test]
+fn a_rollback_leaves_the_clouds_add_ons_to_0_2_0s_controller() {
+    let goal = cloud(1, "").with_add_ons(&[CONTROLLER_ADD_ON]);
+    for (cluster, is_left) in [(of_0_2_0(&cloud(1, "")), true), (running(&cloud(1, "")), false)] {
+        let kubeplumb_plan::Plan { desired, mut observed, .. } = cluster.plan(&goal);
+        (observed.machines, observed.cloud) = (None, None);
+        assert_eq!(kubeplumb_plan::plan(None, desired, observed).unwrap().desired.add_ons.is_empty(), is_left);
+    }
 }

@@ -1,6 +1,7 @@
 //! The spec's manifests and charts: from files to bundles, and what has become of their objects in the API.
 
 mod chart;
+pub mod cloud;
 mod drawn;
 pub mod live;
 mod manifests;

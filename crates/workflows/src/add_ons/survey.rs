@@ -157,6 +157,10 @@ async fn try_out(client: &Client, name: &str, add_on: &AddOn, may_redraw: bool) 
             return Ok(Tried::Refused(cause));
         }
         anyhow::Ok(match object.api.get_opt(object.name()).await? {
+            Some(live) if let Some(editors) = super::cloud::editors(name, &live) => match editors.is_empty() {
+                true => Tried::Fine,
+                false => Tried::Replaces("was edited"),
+            },
             Some(live) if !live.labels().contains_key(LABEL) && object.body["kind"] != "Namespace" => {
                 Tried::Replaces("is not from kubeplumb")
             }

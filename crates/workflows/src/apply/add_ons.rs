@@ -5,46 +5,56 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 use kube::api::DeleteParams;
 use kubeplumb_cluster::add_on_record::AppliedAddOn;
+use kubeplumb_cluster::names::CONTROL_PLANE;
 use kubeplumb_cluster::{NodeInfo, ReleaseHistory, list_nodes};
 
 use kubeplumb_protocol::add_on::AddOn;
+use kubeplumb_protocol::cloud::{CONTROLLER_ADD_ON, is_cloud_add_on};
 use kubeplumb_protocol::{Secrets, TrialOutcome, network_policy};
 
 use super::converge::{AddOns, Convergence};
 use crate::add_ons::live::{self, Kinds, LABEL, TAKEN_OVER};
-use crate::add_ons::stored;
 use crate::add_ons::survey::unpack;
+use crate::add_ons::{cloud, stored};
 use crate::apply::context::Running;
+use crate::cloud::check_rollback;
 use crate::{Event, workloads};
 
 impl Running<'_> {
     /// Returns what went wrong.
-    pub fn apply_add_ons(&self) -> Result<Vec<String>> {
+    pub fn apply_add_ons(&self, names: &[String]) -> Result<Vec<String>> {
         let &Self { plan, api, progress, .. } = self;
         let history = api.snapshot()?.history;
         let mut record = history.add_ons.clone();
-        plan.add_ons.iter().for_each(|name| record.applied.entry(name.clone()).or_default().is_changing = true);
+        names.iter().for_each(|name| record.applied.entry(name.clone()).or_default().is_changing = true);
         api.retry(async |client| record.write(client).await)?;
 
         let mut all: AddOns =
             plan.desired.add_ons.iter().map(|(name, it)| Ok((name.clone(), unpack(it)?))).collect::<Result<_>>()?;
-        let wanted: AddOns = all.clone().into_iter().filter(|(name, _)| plan.add_ons.contains(name)).collect();
-        let is_resumed = history.add_ons.applied.values().any(|it| it.is_changing);
+        let wanted: AddOns = all.clone().into_iter().filter(|(name, _)| names.contains(name)).collect();
+        let is_resumed = names.iter().filter_map(|name| history.add_ons.applied.get(name)).any(|it| it.is_changing);
         let witnesses = witnesses(api.call(list_nodes)?, is_resumed);
         let mut convergence = Convergence::new(*self);
         let mut failures = convergence.reach(&wanted)?;
+        if let Some(cause) = failures.get_mut(CONTROLLER_ADD_ON) {
+            cause.extend(self.last_words_of_controller().map(|words| format!(": {words}")));
+        }
         if failures.is_empty()
             && let Some(cause) = self.broken_trial(&witnesses)?
         {
             failures = wanted.keys().map(|name| (name.clone(), cause.clone())).collect();
         }
 
+        let is_left = |name: &String| failures.contains_key(name) && self.has_no_way_back(name, &history);
         let mut earlier = AddOns::new();
         // One that was to go may have lost its objects to one that failed, as when it was renamed.
         let stays = |name: &&String| !failures.is_empty() && !plan.desired.add_ons.contains_key(*name);
-        for name in failures.keys().chain(plan.add_ons.iter().filter(stays)) {
-            progress(Event::Step(&format!("rolling the add-on {name} back")));
+        for name in failures.keys().chain(names.iter().filter(stays)) {
             all.remove(name);
+            if is_left(name) {
+                continue;
+            }
+            progress(Event::Step(&format!("rolling the add-on {name} back")));
             earlier.extend(
                 history
                     .ready_add_on(name)
@@ -53,11 +63,11 @@ impl Running<'_> {
                     .map(|it| (name.clone(), it)),
             );
         }
-        convergence.give_back(failures.keys())?;
+        convergence.give_back(failures.keys().filter(|name| !is_left(name)))?;
         let lasting = convergence.reach(&earlier)?;
         all.extend(earlier.clone());
 
-        for name in &plan.add_ons {
+        for name in names.iter().filter(|name| !is_left(name)) {
             self.prune(name, &history, &all)?;
             let ready_in =
                 if earlier.contains_key(name) { record.applied[name].ready_in } else { Some(history.trust.sequence) };
@@ -70,11 +80,18 @@ impl Running<'_> {
             };
         }
         api.retry(async |client| record.write(client).await)?;
+        let is_ready = |name: &String| record.applied.get(name).is_some_and(|it| !it.is_changing);
+        if names.iter().any(|name| is_cloud_add_on(name))
+            && plan.desired.add_ons.keys().filter(|name| is_cloud_add_on(name)).all(is_ready)
+        {
+            api.retry(cloud::prune_inherited)?;
+        }
 
         let problem = |(name, cause): (&String, &String)| {
             let outcome = match lasting.get(name) {
                 Some(cause) => format!("its earlier objects are back, but {cause}"),
                 None if earlier.contains_key(name) => "it was rolled back".into(),
+                None if is_left(name) => "it stays".into(),
                 None => "it was taken out again, but for what may hold data".into(),
             };
             let advice =
@@ -82,6 +99,25 @@ impl Running<'_> {
             format!("addons.{name}: {cause}; {outcome}{advice}")
         };
         Ok(failures.iter().map(problem).collect())
+    }
+
+    /// A cloud's add-on that has never been ready may have run since 0.2.0, and its last config may be of no more use.
+    fn has_no_way_back(&self, name: &str, history: &ReleaseHistory) -> bool {
+        let earlier = || {
+            let release = history.release(history.add_ons.applied.get(name)?.ready_in?)?;
+            history.bundle(release.groups.get(CONTROL_PLANE)?).ok()
+        };
+        let present = &self.plan.desired.groups[CONTROL_PLANE].bundle;
+        is_cloud_add_on(name) && earlier().is_none_or(|earlier| check_rollback(present, &earlier).is_err())
+    }
+
+    /// Its log goes with its pod, and only the node's agent can mask the secrets in it.
+    fn last_words_of_controller(&self) -> Option<String> {
+        let nodes = self.api.call(list_nodes).ok()?;
+        let proofs = self.api.challenge(nodes.iter().filter(|node| node.is_control_plane())).ok()?;
+        let mut evidence =
+            proofs.into_values().filter_map(|mut it| Some(it.observations.remove("cloudConfig")?.evidence));
+        evidence.find_map(|it| Some(it.split_once("is not running: ")?.1.to_owned()))
     }
 
     /// So that `rollback` passes over a release whose add-ons failed.

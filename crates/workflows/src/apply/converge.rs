@@ -10,12 +10,13 @@ use k8s_openapi::api::core::v1::{Namespace, Pod};
 use kube::api::{DynamicObject, ListParams, ObjectMeta, PostParams};
 use kube::{Api, Client, ResourceExt};
 use kubeplumb_cluster::failure::readable;
-use kubeplumb_cluster::{health, list_nodes};
+use kubeplumb_cluster::{backoff, health, list_nodes};
 use kubeplumb_protocol::add_on::{AddOn, title};
-use kubeplumb_protocol::plain;
+use kubeplumb_protocol::{network_policy, plain};
 use serde_json::Value;
 
 use crate::Event;
+use crate::add_ons::cloud;
 use crate::add_ons::live::{self, AT_ONCE, Id, Kinds, LABEL, Object, TAKEN_OVER};
 use crate::add_ons::readiness::{Stranded, shortfall};
 use crate::apply::context::Running;
@@ -59,6 +60,7 @@ impl<'a> Convergence<'a> {
         let down = &api.retry(async |client| Stranded::read(client, &list_nodes(client).await?).await)?;
         let (mut sent, mut failures, mut open) = (BTreeSet::new(), BTreeMap::new(), add_ons.clone());
         let (mut least, mut advanced, mut troubled) = (u64::MAX, Instant::now(), None::<Instant>);
+        let began = advanced;
         add_ons.keys().for_each(|name| drop(self.altered.remove(name)));
         while !open.is_empty() {
             let kinds = api.retry(async |client| Kinds::of(client, open.values()).await)?;
@@ -82,7 +84,10 @@ impl<'a> Convergence<'a> {
             if waits.is_empty() && troubled.is_none_or(|at| at.elapsed() > SETTLING) {
                 break;
             }
-            troubled = if waits.is_empty() { troubled } else { Some(Instant::now()) };
+            // The enforcer's proof is a denied connection, which says more than waiting does.
+            if waits.keys().any(|name| name != network_policy::SETTING) {
+                troubled = Some(Instant::now());
+            }
             for (name, Wait { cause, is_hopeless, workload, .. }) in waits {
                 progress(Event::Node { name: &format!("addons.{name}"), doing: &format!("waiting, since {cause}") });
                 if is_hopeless || advanced.elapsed() > timeout {
@@ -92,7 +97,7 @@ impl<'a> Convergence<'a> {
                     failures.insert(name, Vec::from_iter([cause].into_iter().chain(detail)).join(": "));
                 }
             }
-            sleep(Duration::from_millis(400));
+            sleep(backoff::pause(began) * 2);
         }
         for name in add_ons.keys() {
             let outcome = if failures.contains_key(name) { "failed" } else { "ready" };
@@ -148,7 +153,8 @@ impl<'a> Convergence<'a> {
         }
         due.sort_by_key(|(_, object)| rank(&object.body));
         for equals in due.chunk_by(|a, b| rank(&a.1.body) == rank(&b.1.body)) {
-            let results: Vec<_> = stream::iter(equals).map(|(_, object)| put(object)).buffered(AT_ONCE).collect().await;
+            let results: Vec<_> =
+                stream::iter(equals).map(|(name, object)| put(name, object)).buffered(AT_ONCE).collect().await;
             for (&(name, object), result) in equals.iter().zip(results) {
                 match result {
                     Ok((taken, stored)) => {
@@ -172,12 +178,13 @@ impl<'a> Convergence<'a> {
     }
 }
 
-/// Returns the object as it was, if that was not kubeplumb's, and as it is.
-async fn put(object: &Object) -> kube::Result<(Option<DynamicObject>, DynamicObject)> {
+/// Returns the object as it was, if that was no add-on's, and as it is.
+async fn put(add_on: &str, object: &Object) -> kube::Result<(Option<DynamicObject>, DynamicObject)> {
     let before = object.api.get_opt(object.name()).await?;
     let was_taken = before.as_ref().is_some_and(|it| it.annotations().contains_key(TAKEN_OVER));
     let foreign = before.filter(|it| !it.labels().contains_key(LABEL));
-    let stored = object.put(was_taken || foreign.is_some(), false).await?;
+    let is_taken = foreign.as_ref().is_some_and(|it| cloud::editors(add_on, it).is_none());
+    let stored = object.put(was_taken || is_taken, false).await?;
     Ok((foreign, stored))
 }
 

@@ -231,8 +231,9 @@ impl<'a> Executor<'a> {
                 cloud::workers::wait(plan, spec?, cluster, api, progress)?;
                 self.started.extend(self.plan.machines_to(Action::Create).map(|machine| machine.name.clone()));
             }
-            Step::ApplyAddOns | Step::Amend => {
-                let problems = if *step == Step::Amend { running.amend() } else { running.apply_add_ons() }?;
+            Step::ApplyAddOns(_) | Step::Amend => {
+                let problems =
+                    if let Step::ApplyAddOns(names) = step { running.apply_add_ons(names) } else { running.amend() }?;
                 running.note_outcome(problems.is_empty())?;
                 self.problems = problems;
                 return Ok(if self.problems.is_empty() { StepOutcome::Done } else { StepOutcome::Halted });
@@ -303,10 +304,10 @@ impl<'a> Executor<'a> {
         self.guard = None;
         let (running, rollout) =
             (Running { plan: &self.plan, cluster: self.cluster, api, progress: self.progress }, &mut self.rollout);
-        let (mut verification, mut problems) = wait::for_proof(running, self.spec, self.started.clone(), rollout)?;
+        let (mut verification, mut problems) =
+            wait::for_proof(running, self.spec, self.started.clone(), rollout, !self.problems.is_empty())?;
         problems.extend(running.agents_left_behind()?);
         problems.append(&mut self.problems);
-        verification.settings.extend(verify::add_ons::rows(&self.plan.desired, api)?);
         problems.extend(rollout.halt.as_ref().and_then(|_| running.way_back()));
         let may_mend = !self.plan.is_empty() && verification.passed() && problems.is_empty();
         verification.settings.extend(wait::for_add_ons(running, may_mend)?);

@@ -57,7 +57,7 @@ impl Running<'_> {
         started: BTreeSet<String>,
         mut rollout: Rollout,
     ) -> Result<Vec<String>> {
-        let (verification, problems) = super::wait::for_proof(*self, Some(spec), started, &mut rollout)?;
+        let (verification, problems) = super::wait::for_proof(*self, Some(spec), started, &mut rollout, false)?;
         let troubled = problems.iter().filter_map(|problem| Some(problem.split_once(": ")?.0));
         let mut unproved = verification.failing_nodes();
         unproved.extend(troubled);

@@ -28,6 +28,7 @@ pub fn for_proof(
     spec: Option<&Spec>,
     mut started: BTreeSet<String>,
     rollout: &mut Rollout,
+    has_failed_add_on: bool,
 ) -> Result<(Verification, Vec<String>)> {
     let Running { plan, api, progress, .. } = running;
     let Observed { snapshot, proofs, faults, .. } = &plan.observed;
@@ -73,6 +74,7 @@ pub fn for_proof(
             nodes.iter().partition(|node| trouble(node).is_some() || failing.contains(&*node.name));
         let is_control_plane_behind =
             nodes.iter().any(|it| it.is_control_plane() && it.report.is_some() && !it.runs(plan.desired.version()));
+        let is_hopeful = rollout.halt.is_none() && !has_failed_add_on;
         let may_mend = |node: &&NodeInfo| {
             let state = node.state_for(rollout.release);
             // No worker is upgraded before all of the control plane is.
@@ -82,8 +84,8 @@ pub fn for_proof(
             let is_slow = answered.contains_key(&node.name);
             match started.contains(&node.name) || spec.is_some_and(|spec| verify::upkeep::is_awaited(spec, node)) {
                 _ if is_stuck || proof.is_some_and(|proof| !proof.drift.is_empty()) => false,
-                true => waited < STARTUP && (rollout.halt.is_none() || trouble(node).is_some()),
-                false => waited < STARTUP / 6 && rollout.halt.is_none() && (proof.is_some() || is_slow),
+                true => waited < STARTUP && (is_hopeful || trouble(node).is_some()),
+                false => waited < STARTUP / 6 && is_hopeful && (proof.is_some() || is_slow),
             }
         };
         if unwell.iter().any(may_mend) {
@@ -134,18 +136,19 @@ pub fn for_proof(
     }
 }
 
-/// The cloud's controller may have yet to win its lease, or its volume driver to start.
+/// A DaemonSet's pod on a new node may have yet to become ready, or the cloud's controller to win its lease.
 pub fn for_add_ons(Running { plan, api, progress, .. }: Running, may_mend: bool) -> Result<Vec<Row>> {
     let began = Instant::now();
     loop {
-        let rows = verify::cloud::add_ons(&plan.desired, api)?;
-        match rows.iter().find(|row| row.seen.verdict != Verdict::Holds) {
+        let mut rows = verify::add_ons::rows(&plan.desired, api)?;
+        rows.extend(verify::cloud::add_ons(&plan.desired, api)?);
+        match rows.iter().find(|row| row.seen.verdict != Verdict::Holds && !row.is_excused) {
             Some(row) if may_mend && began.elapsed() < STARTUP => {
                 progress(Event::Node { name: &row.node, doing: &format!("waiting for {}", row.setting) });
             }
             _ => return Ok(rows),
         }
-        sleep(Duration::from_secs(1));
+        sleep(pause(began));
     }
 }
 

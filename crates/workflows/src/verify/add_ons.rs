@@ -1,4 +1,4 @@
-//! A row for each of the spec's add-ons, and for each of its settings for CoreDNS.
+//! A row for each add-on, and for each of the spec's settings for CoreDNS.
 
 use anyhow::Result;
 use kubeplumb_plan::Desired;
