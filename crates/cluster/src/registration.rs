@@ -46,8 +46,18 @@ pub async fn reserve(client: &Client, name: &str, reservation: Reservation, bund
 
 /// Gives a Node its group. A control-plane Node without its role, as after it was deleted, also gets kubeadm's labels and taint.
 pub async fn place(client: &Client, name: &str, group: &str) -> Result<()> {
-    const ROLE: &str = "node-role.kubernetes.io/control-plane";
     let api = Api::<Node>::all(client.clone());
+    loop {
+        match api.patch(name, &PatchParams::default(), &Patch::Merge(placement(&api, name, group).await?)).await {
+            // Controllers write to a new Node at once. A caller that began again would lose the same race.
+            Err(kube::Error::Api(status)) if status.is_conflict() => {}
+            outcome => return Ok(outcome.map(drop)?),
+        }
+    }
+}
+
+async fn placement(api: &Api<Node>, name: &str, group: &str) -> Result<Value> {
+    const ROLE: &str = "node-role.kubernetes.io/control-plane";
     let mut patch = json!({"metadata": {"labels": {GROUP_LABEL: group}}});
     if group == CONTROL_PLANE
         && let node = api.get(name).await?
@@ -61,8 +71,7 @@ pub async fn place(client: &Client, name: &str, group: &str) -> Result<()> {
         let metadata = json!({"labels": labels, "resourceVersion": node.metadata.resource_version});
         patch = json!({"metadata": metadata, "spec": {"taints": taints}});
     }
-    api.patch(name, &PatchParams::default(), &Patch::Merge(patch)).await?;
-    Ok(())
+    Ok(patch)
 }
 
 /// For a machine that was wiped and will join again. Its Node keeps its labels, taints and pod range.

@@ -76,3 +76,12 @@ fn retry_names_each_cause_once() {
     let line = |code| format!("warning: trying again for up to 120 s: the API refused a request: refused with {code}");
     assert_eq!(said, [503, 409, 429].map(line));
 }
+
+#[test]
+fn a_new_node_gets_its_role_though_controllers_write_to_it() {
+    let node = (200, json!({"metadata": {"name": "cp2"}}));
+    let conflict = (409, json!({"status": "Failure", "code": 409, "reason": "Conflict"}));
+    let (api, requests) = answering(vec![node.clone(), conflict, node.clone(), node]);
+    api.call(async |client| registration::place(client, "cp2", kubeplumb_cluster::names::CONTROL_PLANE).await).unwrap();
+    assert_eq!(requests.load(SeqCst), 4);
+}
