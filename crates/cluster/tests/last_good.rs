@@ -1,4 +1,4 @@
-//! Which release new nodes get.
+//! Which release new nodes get, and that the rollout lets them join.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,15 +10,8 @@ fn bundle(group: &str, digest: &str) -> BundleRef {
     BundleRef { group: group.into(), digest: digest.into() }
 }
 
-/// Release 2 is for 1.34 and has the bundles `new`. Each node is a group, its version, and its bundle.
-fn last_good(nodes: &[(&str, &str, &str)]) -> u64 {
-    let member = |(number, &(group, kubernetes, digest)): (usize, &(&str, &str, &str))| {
-        let state = if digest == "new" { State::Current } else { State::Held };
-        let (kubernetes, bundle) = (kubernetes.into(), bundle(group, digest).name());
-        let report = Some(Report { release: 2, state, kubernetes, bundle, ..Report::default() });
-        let name = format!("{group}-{number}");
-        (name.clone(), NodeInfo { name, group: group.into(), ready: true, report, ..NodeInfo::default() })
-    };
+/// Release 2 is for 1.34 and has the bundles `new`.
+fn decided(before: &Rollout, nodes: &BTreeMap<String, NodeInfo>) -> Rollout {
     let world = World {
         release: 2,
         kubernetes: "1.34",
@@ -27,11 +20,26 @@ fn last_good(nodes: &[(&str, &str, &str)]) -> u64 {
         gates: &Default::default(),
         available: &BTreeMap::new(),
         now: 0,
-        nodes: &nodes.iter().enumerate().map(member).collect(),
+        nodes,
         drains: &BTreeMap::new(),
         serving: &BTreeSet::new(),
     };
-    let next = decide(&Rollout { release: 1, last_good: 1, ..Rollout::default() }, &world);
+    decide(before, &world)
+}
+
+/// Each node is a group, its version, and its bundle.
+fn last_good(nodes: &[(&str, &str, &str)]) -> u64 {
+    let member = |(number, &(group, kubernetes, digest)): (usize, &(&str, &str, &str))| {
+        let state = if digest == "new" { State::Current } else { State::Held };
+        let (kubernetes, bundle) = (kubernetes.into(), bundle(group, digest).name());
+        let report = Some(Report { release: 2, state, kubernetes, bundle, ..Report::default() });
+        let name = format!("{group}-{number}");
+        (name.clone(), NodeInfo { name, group: group.into(), ready: true, report, ..NodeInfo::default() })
+    };
+    let next = decided(
+        &Rollout { release: 1, last_good: 1, ..Rollout::default() },
+        &nodes.iter().enumerate().map(member).collect(),
+    );
     assert!(next.settled);
     next.last_good
 }
@@ -51,4 +59,13 @@ fn it_is_not_good_while_a_control_plane_node_has_the_old_version() {
 #[test]
 fn it_is_not_good_while_no_node_of_a_group_has_run_it() {
     assert_eq!(last_good(&[UPGRADED, ("web", "1.34", "old")]), 1);
+}
+
+#[test]
+fn a_node_that_a_restore_has_wiped_loses_its_turn() {
+    let turn = r#"{"release": 2, "since": 0, "cordon": false, "step": {"turn": 1}}"#;
+    let slots = [("wiped".into(), serde_json::from_str(turn).unwrap())].into();
+    let wiped = NodeInfo { name: "wiped".into(), group: "control-plane".into(), ..NodeInfo::default() };
+    let next = decided(&Rollout { release: 2, slots, ..Rollout::default() }, &[("wiped".into(), wiped)].into());
+    assert!(next.slots.is_empty() && next.halt.is_none());
 }

@@ -138,6 +138,8 @@ fn follow(slot: Slot, node: &NodeInfo, next: &mut Rollout, world: &World) -> Opt
         next.halt.get_or_insert(Halt { node: node.name.clone(), reason });
     };
     match &slot.step {
+        // A backup may hold the turn of a node that its restore has wiped, and that joins again only after the rollout.
+        _ if node.report.is_none() && !node.ready => None,
         Step::Draining(_) if superseded || next.halt.is_some() || next.paused_by.is_some() => None,
         Step::Draining(_) if !node.waits_for(world.release) => None,
         Step::Draining(known) => match world.drains.get(&node.name) {
