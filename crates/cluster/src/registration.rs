@@ -57,17 +57,17 @@ pub async fn place(client: &Client, name: &str, group: &str) -> Result<()> {
 }
 
 async fn placement(api: &Api<Node>, name: &str, group: &str) -> Result<Value> {
-    const ROLE: &str = "node-role.kubernetes.io/control-plane";
+    let kubeplumb_protocol::Taint { key, effect, .. } = kubeplumb_protocol::Taint::of_control_plane();
     let mut patch = json!({"metadata": {"labels": {GROUP_LABEL: group}}});
     if group == CONTROL_PLANE
         && let node = api.get(name).await?
-        && !node.labels().contains_key(ROLE)
+        && !node.labels().contains_key(&key)
     {
         let mut taints = node.spec.and_then(|spec| spec.taints).unwrap_or_default();
-        taints.retain(|taint| taint.key != ROLE || taint.effect != "NoSchedule");
-        taints.push(Taint { key: ROLE.into(), effect: "NoSchedule".into(), ..Taint::default() });
+        taints.retain(|taint| taint.key != key || taint.effect != effect);
+        taints.push(Taint { key: key.clone(), effect, ..Taint::default() });
         let labels =
-            json!({GROUP_LABEL: group, ROLE: "", "node.kubernetes.io/exclude-from-external-load-balancers": ""});
+            json!({GROUP_LABEL: group, key: "", "node.kubernetes.io/exclude-from-external-load-balancers": ""});
         let metadata = json!({"labels": labels, "resourceVersion": node.metadata.resource_version});
         patch = json!({"metadata": metadata, "spec": {"taints": taints}});
     }

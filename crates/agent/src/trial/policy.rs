@@ -4,6 +4,7 @@ use std::net::{SocketAddr, TcpStream};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
+use kubeplumb_cluster::backoff;
 use kubeplumb_node::network_policy::running_enforcer;
 use kubeplumb_node::trial_check::TrialCheck;
 use kubeplumb_protocol::network_policy::{FORBIDDEN_PORTS, Forbidden};
@@ -20,16 +21,16 @@ pub fn try_forbidden(prober: &Prober, pod: &TrialPod) -> Option<Forbidden> {
     if pod.is_borrowed() {
         return Some(Forbidden::Untried);
     }
+    let api = SocketAddr::new(pod.api_address()?, 443);
     let (began, mut outcome) = (Instant::now(), None);
     while began.elapsed() < LEARNING && outcome != Some(Forbidden::Denied) && !prober.is_cancelled() {
-        sleep(Duration::from_millis(100).max(began.elapsed() / 20));
-        outcome = attempt(prober, pod);
+        sleep(backoff::pause(began));
+        outcome = attempt(prober, pod, api);
     }
     outcome
 }
 
-fn attempt(prober: &Prober, pod: &TrialPod) -> Option<Forbidden> {
-    let api = SocketAddr::new(pod.api_address()?, 443);
+fn attempt(prober: &Prober, pod: &TrialPod, api: SocketAddr) -> Option<Forbidden> {
     let kubelet = prober.ipv6_address().map(|address| (address, FORBIDDEN_PORTS[1]).into());
     for address in [api].into_iter().chain(kubelet) {
         let is_refused = pod.run(&TrialCheck::Refused { address }).ok()?.is_ok();

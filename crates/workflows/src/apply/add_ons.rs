@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use kube::api::DeleteParams;
-use kubeplumb_cluster::add_on_record::AppliedAddOn;
+use kubeplumb_cluster::add_on_record::{AddOnRecord, AppliedAddOn};
 use kubeplumb_cluster::names::CONTROL_PLANE;
 use kubeplumb_cluster::{NodeInfo, ReleaseHistory, list_nodes};
 
@@ -80,12 +80,7 @@ impl Running<'_> {
             };
         }
         api.retry(async |client| record.write(client).await)?;
-        let is_ready = |name: &String| record.applied.get(name).is_some_and(|it| !it.is_changing);
-        if names.iter().any(|name| is_cloud_add_on(name))
-            && plan.desired.add_ons.keys().filter(|name| is_cloud_add_on(name)).all(is_ready)
-        {
-            api.retry(cloud::prune_inherited)?;
-        }
+        self.prune_inherited(names, &record)?;
 
         let problem = |(name, cause): (&String, &String)| {
             let outcome = match lasting.get(name) {
@@ -99,6 +94,16 @@ impl Running<'_> {
             format!("addons.{name}: {cause}; {outcome}{advice}")
         };
         Ok(failures.iter().map(problem).collect())
+    }
+
+    /// The objects that 0.2.0 made for a cloud go only once the cloud's add-ons do their work.
+    fn prune_inherited(&self, changed: &[String], record: &AddOnRecord) -> Result<()> {
+        let is_ready = |name: &String| record.applied.get(name).is_some_and(|it| !it.is_changing);
+        let are_ready = self.plan.desired.add_ons.keys().filter(|name| is_cloud_add_on(name)).all(is_ready);
+        if are_ready && changed.iter().any(|name| is_cloud_add_on(name)) {
+            self.api.retry(cloud::prune_inherited)?;
+        }
+        Ok(())
     }
 
     /// A cloud's add-on that has never been ready may have run since 0.2.0, and its last config may be of no more use.
