@@ -90,9 +90,10 @@ impl<H: Host> Agent<H> {
             self.host.confirm()?;
         }
         if let Some(challenge) = challenge {
-            let Survey { observations, drift, held, quota_obstacle, data_volume, .. } = survey;
+            let Survey { observations, drift, held, quota_obstacle, data_volume, mounted_configs, .. } = survey;
             let (nonce, bundle) = (challenge.nonce.clone(), self.report.bundle.clone());
-            let proof = Proof { nonce, bundle, held, observations, drift, quota_obstacle, data_volume };
+            let proof =
+                Proof { nonce, bundle, held, observations, drift, quota_obstacle, data_volume, mounted_configs };
             self.reporter.call(async |client| proof.post(client, &self.host.identity().name).await)?;
             self.answered = Some(challenge);
         }

@@ -21,9 +21,10 @@ pub struct Survey {
     pub is_on_probation: bool,
     /// The last turn that the machine has a record of.
     pub ended_turn: u64,
-    /// These two are looked at only afresh.
+    /// These three are looked at only afresh.
     pub quota_obstacle: Option<String>,
     pub data_volume: Option<String>,
+    pub mounted_configs: BTreeMap<String, String>,
 }
 
 pub trait Host {

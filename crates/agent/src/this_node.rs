@@ -12,7 +12,7 @@ use kubeplumb_cluster::{Challenge, Report, State, Turn};
 use kubeplumb_node::balancer;
 use kubeplumb_node::change::{self, Failure, Plan, Target};
 use kubeplumb_node::disk::{Disk, DiskFile, Tree};
-use kubeplumb_node::live::{Live, data_volume, systemd};
+use kubeplumb_node::live::{Live, data_volume, mounted_config, systemd};
 use kubeplumb_node::live_host::LiveHost;
 use kubeplumb_node::replacement::{self, Replacement};
 use kubeplumb_node::state::{self, Applied};
@@ -91,6 +91,7 @@ impl Host for ThisNode {
             self.live.forget();
             self.live.secrets_proof.take_if(|_| challenge.trial);
             (survey.quota_obstacle, survey.data_volume) = (quota::obstacle(), data_volume::mounted());
+            survey.mounted_configs = mounted_config::digests(&self.live.cri);
         }
         (survey.observations, survey.drift) = proof::survey(&mut self.live, &self.applied);
         if let Err(error) = kubeplumb_node::network_policy::maintain(&self.applied.bundle, &self.live.cri) {

@@ -229,4 +229,7 @@ pub struct Proof {
     /// Why the node could not enforce an emptyDir quota.
     pub quota_obstacle: Option<String>,
     pub data_volume: Option<String>,
+    /// By pod of kube-proxy and CoreDNS: the digest of the configuration that it was started on.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub mounted_configs: BTreeMap<String, String>,
 }

@@ -63,6 +63,7 @@ fn main() -> ExitCode {
                 settings::pods_ask_a_cache_on_their_node_and_nodes_get_no_range,
                 settings::names_metrics_and_own_values_reach_a_running_cluster,
                 settings::kube_proxy_and_coredns_take_settings_and_lose_them_again,
+                settings::a_pod_that_got_an_older_config_map_is_restarted,
                 settings::encryption_is_turned_on_by_one_apply_and_its_key_stays_out_of_etcd,
             ],
             named![

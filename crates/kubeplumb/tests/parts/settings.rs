@@ -93,6 +93,32 @@ pub fn kube_proxy_and_coredns_take_settings_and_lose_them_again(cluster: &mut Cl
     assert!(!cluster.kubectl(&["-n", "kube-system", "get", "cm", "coredns", "-o", "yaml"]).contains("forward"));
 }
 
+pub fn a_pod_that_got_an_older_config_map_is_restarted(cluster: &mut Cluster) {
+    let kubectl = |cluster: &Cluster, words: &str| {
+        cluster.kubectl(&Vec::from_iter(["-n", "kube-system"].into_iter().chain(words.split(' '))))
+    };
+    // A kubelet stops watching a ConfigMap that it has seen immutable, so its copy stays behind until it restarts.
+    let mut map = cluster.get(&["-n", "kube-system", "cm", "coredns"]);
+    kubectl(cluster, r#"patch cm coredns -p {"immutable":true}"#);
+    kubectl(cluster, "rollout restart deploy/coredns");
+    kubectl(cluster, "rollout status deploy/coredns");
+    kubectl(cluster, "delete cm coredns");
+    map["metadata"] = json!({"name": "coredns", "namespace": "kube-system"});
+    cluster.create(&map);
+
+    cluster.change(json!({"network": {"dns": {"zones": {"late.example": ["192.0.2.1"]}}}}));
+    let mut apply = cluster.apply_in_background(&["--overwrite-drift"]);
+    eventually("it has noticed", || {
+        cluster.apply_log().contains("an older copy of its ConfigMap") || apply.has_ended()
+    });
+    assert!(!apply.has_ended(), "{}", cluster.apply_log());
+    cluster.sh(NODE, "systemctl restart kubelet");
+    assert_eq!(apply.wait(), Some(0), "{}", cluster.apply_log());
+    let newest = kubectl(cluster, "get pods -l k8s-app=kube-dns --sort-by=.metadata.creationTimestamp -o name");
+    let log = kubectl(cluster, &format!("logs {}", newest.lines().last().unwrap()));
+    assert!(log.contains("late.example.:53") && !log.contains("Reloading"), "{log}");
+}
+
 pub fn pods_ask_a_cache_on_their_node_and_nodes_get_no_range(cluster: &mut Cluster) {
     const CACHE: &str = "169.254.20.10";
     cluster.sh(NODE, &format!("ip address replace {CACHE}/32 dev lo"));

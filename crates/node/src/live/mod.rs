@@ -13,6 +13,7 @@ pub(crate) mod health;
 mod http;
 pub(crate) mod leader_elected;
 mod masking;
+pub mod mounted_config;
 mod process;
 pub mod sysctl;
 pub mod systemd;

@@ -52,6 +52,11 @@ impl Part {
         if self == Self::KubeProxy { "config.conf" } else { "Corefile" }
     }
 
+    /// For its pods.
+    pub fn selector(self) -> &'static str {
+        if self == Self::KubeProxy { "k8s-app=kube-proxy" } else { "k8s-app=kube-dns" }
+    }
+
     pub fn workloads(self, client: &Client) -> Api<DynamicObject> {
         let kind = if self == Self::KubeProxy {
             ApiResource::erase::<DaemonSet>(&())

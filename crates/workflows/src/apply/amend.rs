@@ -1,11 +1,13 @@
 //! Gives kube-proxy and CoreDNS the spec's settings, and their earlier ones back if pods do not work with those.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use k8s_openapi::api::core::v1::ConfigMap;
-use kube::api::{Patch, PatchParams};
+use k8s_openapi::api::core::v1::{ConfigMap, Pod};
+use kube::api::{ListParams, Patch, PatchParams};
+use kube::{Client, ResourceExt};
 use kubeplumb_cluster::list_nodes;
 use kubeplumb_protocol::sha256;
 use serde_json::{Value, json};
@@ -15,6 +17,7 @@ use super::converge::pod_trouble;
 use crate::Event;
 use crate::add_ons::readiness::{Stranded, shortfall};
 use crate::amendments::{self, Comparison, MANAGER, NAMESPACE, Part, Settings, UNTRIED};
+use crate::api::STARTUP;
 use crate::apply::context::Running;
 
 impl Running<'_> {
@@ -49,9 +52,41 @@ impl Running<'_> {
     }
 
     /// Returns why its pods did not all come up with those settings.
-    fn roll(&self, part: Part, Settings { text, replicas }: &Settings, good_text: &str) -> Result<Option<String>> {
-        let &Self { plan, api, progress, .. } = self;
+    fn roll(&self, part: Part, settings: &Settings, good_text: &str) -> Result<Option<String>> {
+        let (text, began) = (&settings.text, Instant::now());
         self.patch_map(part, json!({"metadata": {"annotations": {UNTRIED: good_text}}, "data": {part.key(): text}}))?;
+        let mut doing = "restarting its pods".to_owned();
+        loop {
+            if let Some(cause) = self.restart(part, settings, &doing)? {
+                return Ok(Some(cause));
+            }
+            let Some(pod) = self.pod_on_other_text(part, text)? else { return Ok(None) };
+            let cause = format!("the kubelet gave {pod} an older copy of its ConfigMap");
+            if began.elapsed() > STARTUP.max(Duration::from_secs(self.plan.desired.strategy.timeout_seconds)) {
+                return Ok(Some(cause));
+            }
+            doing = format!("restarting its pods again, since {cause}");
+        }
+    }
+
+    /// A kubelet mounts ConfigMaps from a cache, which can be a minute behind once an API server has restarted.
+    fn pod_on_other_text(&self, part: Part, text: &str) -> Result<Option<String>> {
+        let selector = ListParams::default().labels(part.selector());
+        let list =
+            async |client: &Client| kube::Api::<Pod>::namespaced(client.clone(), NAMESPACE).list(&selector).await;
+        let mut pods = self.api.retry(list)?.items;
+        pods.retain(|pod| pod.metadata.deletion_timestamp.is_none());
+        let hosts = BTreeSet::from_iter(pods.iter().filter_map(|pod| pod.spec.as_ref()?.node_name.as_ref()));
+        let nodes = self.api.retry(list_nodes)?;
+        let proofs = self.api.challenge(nodes.iter().filter(|node| node.ready && hosts.contains(&node.name)))?;
+        let mounted = BTreeMap::from_iter(proofs.into_values().flat_map(|proof| proof.mounted_configs));
+        let wanted = sha256(text);
+        Ok(pods.iter().map(Pod::name_any).find(|name| mounted.get(name).is_some_and(|digest| *digest != wanted)))
+    }
+
+    /// Returns why its new pods did not all become ready.
+    fn restart(&self, part: Part, Settings { text, replicas }: &Settings, doing: &str) -> Result<Option<String>> {
+        let &Self { plan, api, progress, .. } = self;
         let nodes = api.retry(list_nodes)?;
         let down = nodes.iter().filter(|node| node.is_down() && node.report.is_some()).count();
         // Its pods restart even where they were started for this text before, and have read a hand edit since.
@@ -71,7 +106,7 @@ impl Running<'_> {
         if part == Part::CoreDns && nodes.iter().all(|node| !node.ready) {
             return Ok(None);
         }
-        progress(Event::Node { name: part.name(), doing: "restarting its pods" });
+        progress(Event::Node { name: part.name(), doing });
         let stranded = api.retry(async |client| Stranded::read(client, &nodes).await)?;
         let (mut least, mut advanced) = (u64::MAX, Instant::now());
         loop {
