@@ -20,6 +20,12 @@ use serde_json::{Value, json};
 
 const NAME: &str = "kubeplumb-network-policy";
 const HEALTH_PORT: u16 = 20244;
+const PROGRAM: &str = "/usr/local/bin/kube-router";
+/// kube-router replaces the whole filter table, and so deletes the chains that a starting kube-proxy has just made.
+/// That kube-proxy then writes no rule until a Service changes. The limit keeps a broken one from disabling policies.
+const AFTER_KUBE_PROXY: &str = r#"until ((SECONDS > 120)) || timeout 1 bash -c ": </dev/tcp/$KUBERNETES_PORT_443_TCP_ADDR/443"
+do sleep 0.1; done 2>/dev/null
+exec "$0" "$@""#;
 
 /// Whether a new cluster gets it unasked. A local one never pulls an image by itself.
 pub fn suits(spec: &Spec) -> bool {
@@ -97,8 +103,10 @@ fn pod(spec: &Spec, endpoint: &str) -> Value {
     let node_ports = spec.components[&Component::ApiServer].flags.get("service-node-port-range");
     flags.extend(node_ports.and_then(|it| it.last()).map(|range| format!("--service-node-port-range={range}")));
     let mut variables = vec![json!({"name": "NODE_NAME", "valueFrom": {"fieldRef": {"fieldPath": "spec.nodeName"}}})];
-    // On a new node it starts beside kube-proxy, and a connection to a Service from before that one's rules hangs.
+    // Policies must not depend on kube-proxy.
     variables.extend(kubeplumb_infra::flannel::api_variables(endpoint));
+    let command =
+        if spec.network.kube_proxy { &["/bin/bash", "-c", AFTER_KUBE_PROXY, PROGRAM][..] } else { &[PROGRAM] };
     let probe = |seconds: u32, failures: u32| json!({"httpGet": {"path": "/healthz", "port": HEALTH_PORT}, "periodSeconds": seconds, "failureThreshold": failures});
     json!({
         "hostNetwork": true,
@@ -111,7 +119,7 @@ fn pod(spec: &Spec, endpoint: &str) -> Value {
         "containers": [{
             "name": CONTAINER,
             "image": image(spec),
-            "command": ["/usr/local/bin/kube-router"],
+            "command": command,
             "args": flags,
             "env": variables,
             "startupProbe": probe(1, 300),

@@ -65,6 +65,8 @@ pub fn a_new_cluster_enforces_policies_until_it_is_told_not_to() {
     cluster.run(&["verify", "--all"]).exits(0).says("a new pod was denied a connection");
     cluster.apply(&[]).exits(0).says("No changes");
 
+    the_enforcer_starts_only_once_services_work(&cluster);
+
     // The enforcer runs on, and has nothing to deny the trial pod.
     cluster.kubectl(&["-n", "kubeplumb", "delete", "networkpolicy", "trial"]);
     cluster.run(&["verify"]).exits(1).says("a new pod made a connection that a policy forbids");
@@ -79,4 +81,21 @@ pub fn a_new_cluster_enforces_policies_until_it_is_told_not_to() {
     cluster.change(json!({"network": {"policy": true}})).apply(&[]).exits(0);
     assert_eq!(reached(&cluster, targets), 0);
     cluster.revert().apply(&[]).exits(0).says("No changes");
+}
+
+/// Beside a kube-proxy that is starting, it would now and then leave the node without Services.
+fn the_enforcer_starts_only_once_services_work(cluster: &Cluster) {
+    let node = NODES[1];
+    let has = |pattern: &str| !cluster.sh(node, &format!("pgrep {pattern} || true")).is_empty();
+    cluster.sh(
+        node,
+        "nft 'table ip early { chain out { type filter hook output priority raw; ip daddr 10.96.0.1 drop; }; }'",
+    );
+    let on_node = format!("--field-selector=spec.nodeName={node}");
+    cluster.kubectl(&["-n", "kube-system", "delete", "pod", "-l", "k8s-app=kubeplumb-network-policy", &on_node]);
+    eventually("its container waits", || has("-f 'dev/tc[p]/10.96.0.1/443'") || has("-x kube-router"));
+    assert!(!has("-x kube-router"));
+    cluster.sh(node, "nft delete table ip early");
+    eventually("it runs", || has("-x kube-router"));
+    cluster.apply(&[]).exits(0);
 }
