@@ -13,6 +13,7 @@ use kubeplumb_protocol::paths::PROGRAM;
 use kubeplumb_protocol::request::{HasImages, LackingFiles, LoadImages, Reply, Request, Store, StoreFile};
 use kubeplumb_protocol::{file_digest, version};
 
+use crate::Architecture;
 use crate::node_binary::{self, Artifact, node_binary};
 
 /// `PATH DIGEST`. A stream that was cut short never takes the program's place.
@@ -76,6 +77,12 @@ impl Host {
         self.output(&["cat", "--", path])
     }
 
+    pub fn architecture(&self) -> Result<Architecture> {
+        let printed = String::from_utf8(self.output(&["uname", "-m"])?)?;
+        // A login script may print anything before it.
+        printed.split_whitespace().last().unwrap_or_default().parse::<Architecture>().context(self.name.clone())
+    }
+
     fn succeeded(&self, output: Output) -> Result<Vec<u8>> {
         if output.status.success() {
             Ok(output.stdout)
@@ -93,7 +100,7 @@ impl Host {
         if let Some(response) = self.exchange(PROGRAM, version::own(), request, streams)? {
             return Ok(response);
         }
-        let program = node_binary()?;
+        let program = node_binary(self.architecture()?).context(self.name.clone())?;
         let staged = Store::Staged.path(&program.digest);
         if self.output(&["test", "-x", &staged]).is_err() {
             self.send(&program, &staged)?;
@@ -156,7 +163,8 @@ impl Host {
     ///
     /// A machine that has the whole program keeps it, since that may be the operator's own.
     pub fn program(&self) -> Result<(Artifact, bool)> {
-        let (present, small) = (self.output(&["sha256sum", PROGRAM]).unwrap_or_default(), node_binary()?);
+        let present = self.output(&["sha256sum", PROGRAM]).unwrap_or_default();
+        let small = node_binary(self.architecture()?).context(self.name.clone())?;
         let has = |program: &Artifact| present.starts_with(program.digest.as_bytes());
         let whole = (!present.is_empty() && !has(&small)).then(|| Artifact::at(node_binary::running())).transpose()?;
         let program = whole.filter(has).unwrap_or(small);

@@ -1,6 +1,7 @@
 //! Makes the machines that become nodes, and reaches them.
 
 mod account;
+mod architecture;
 mod cloud;
 pub mod flannel;
 mod host;
@@ -18,6 +19,7 @@ mod ssh;
 use std::path::Path;
 
 pub use account::{CloudAccount, CloudRecord};
+pub use architecture::Architecture;
 pub use host::{Host, NoProgram, Streams, Transport, Unreachable};
 pub use infra::{Infra, InfraState, NO_ENDPOINT_YET};
 pub use kubeplumb_clouds::Progress;

@@ -1,13 +1,14 @@
 //! The kubeplumb that nodes get: `kubeplumb-node` from beside this program, or else this program itself.
+//! Another architecture's is in the package's `lib/kubeplumb`.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
 use kubeplumb_protocol::{file_digest, version};
 
-use crate::run;
+use crate::{Architecture, run};
 
 /// A file for machines.
 #[derive(Clone)]
@@ -37,7 +38,19 @@ pub(crate) fn path() -> &'static Path {
     &PATH
 }
 
-pub fn node_binary() -> Result<Artifact> {
-    static ARTIFACT: LazyLock<Result<Artifact>> = LazyLock::new(|| Artifact::at(path()));
-    ARTIFACT.as_ref().cloned().map_err(|error| anyhow!("{error:#}"))
+/// It cannot be asked for its version here, so its name has that.
+pub(crate) fn foreign_path(architecture: Architecture) -> Result<PathBuf> {
+    let name = format!("lib/kubeplumb/kubeplumb-node-{}-{architecture}", version::own());
+    let path = std::env::current_exe()?.ancestors().nth(2).unwrap_or("/".as_ref()).join(name);
+    let advice = "install kubeplumb's .deb or tarball, which have that file";
+    ensure!(path.is_file(), "its architecture is {architecture}, for which {} is missing: {advice}", path.display());
+    Ok(path)
+}
+
+pub fn node_binary(architecture: Architecture) -> Result<Artifact> {
+    static OWN: LazyLock<Result<Artifact>> = LazyLock::new(|| Artifact::at(path()));
+    if architecture != Architecture::OWN {
+        return Artifact::at(foreign_path(architecture)?);
+    }
+    OWN.as_ref().cloned().map_err(|error| anyhow!("{error:#}"))
 }

@@ -83,7 +83,7 @@ pub fn stage_programs(
     names: &[impl AsRef<str>],
     progress: Progress,
 ) -> Result<Staged> {
-    let (folder, images) = cache.programs(spec, version, &|step| progress(Event::Step(step)))?;
+    let (folder, images) = cache.programs(spec, version, host.architecture()?, &|step| progress(Event::Step(step)))?;
     images.iter().try_for_each(|archive| host.load_images(archive))?;
     let files = names.iter().map(|name| Artifact::at(folder.join(name.as_ref()))).collect::<Result<Vec<_>>>()?;
     host.upload(Store::Staged, &files, &|| progress(Event::Node { name: &host.name, doing: "receiving programs" }))?;

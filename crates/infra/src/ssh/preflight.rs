@@ -15,6 +15,7 @@ use kubeplumb_spec::{CONTROL_PLANE_GROUP, Group, Host, Plugin, Spec, is_node_nam
 use super::survey::Survey;
 use crate::flannel;
 use crate::layout::{Layout, allows_cgroup_v1, turns_off};
+use crate::local::cache::check_foreign;
 
 const MAX_SKEW_SECONDS: i64 = 30;
 const KUBELET_PORTS: [u16; 2] = [10248, 10250];
@@ -49,15 +50,13 @@ impl Candidate<'_> {
 
     fn system(&self) -> Vec<Option<String>> {
         let survey = self.survey;
-        let (theirs, ours) = (survey.one("architecture"), std::env::consts::ARCH);
+        let served = survey.one("architecture").parse().and_then(|it| check_foreign(self.spec, it));
         let is_below = |name, least: u64| survey.one(name).parse().is_ok_and(|found: u64| found < least);
         let is_small = is_below("cpus", 2) || is_below("memory-kib", CONTROL_PLANE_MEMORY_MIB << 10);
         let packages_no_plugins = survey.one("enterprise-linux").parse().is_ok_and(|release: u32| release >= 10);
         let plugins = survey.all("lacks-plugin");
         vec![
-            (theirs != ours).then(|| {
-                format!("its architecture is {theirs}, and this kubeplumb, which it must run, is built for {ours}")
-            }),
+            served.err().map(|cause| cause.to_string()),
             (!survey.has("systemd")).then(|| "it does not run systemd".into()),
             (!["containerd", "apt-get", "dnf"].iter().any(|program| survey.has(program)))
                 .then(|| "it has no containerd, and neither apt-get nor dnf to get it with: install it".into()),

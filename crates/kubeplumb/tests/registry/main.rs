@@ -1,5 +1,6 @@
 //! Bare hosts that pull every image from a registry, with containerd 2, 1.7 and 1.6. They need root and ssh.
 
+mod architectures;
 mod restoring;
 mod runtime;
 #[path = "../support/mod.rs"]
@@ -69,7 +70,10 @@ fn main() -> ExitCode {
                 restoring::nothing_is_wiped_while_something_could_fail,
                 restoring::the_nodes_are_as_they_were,
             ],
-            named![runtime::containerd_is_brought_upgraded_and_rolled_back],
+            named![
+                runtime::containerd_is_brought_upgraded_and_rolled_back,
+                architectures::each_host_gets_its_own_programs_or_is_refused
+            ],
         )
     })
 }

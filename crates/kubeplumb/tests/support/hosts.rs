@@ -10,6 +10,7 @@ use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
+use kubeplumb_infra::Architecture;
 use kubeplumb_infra::local::{Local, helper_main, layout};
 use kubeplumb_infra::{Cache, Infra};
 use kubeplumb_spec::{Binaries, Spec};
@@ -107,7 +108,8 @@ impl Hosts {
         let mut spec = local_spec(version);
         folder.into_iter().for_each(|folder| spec.binaries = Binaries::Folder(folder.into()));
         let cache = Cache::at(cache_root());
-        let (programs, images) = cache.programs(&spec, &cache.resolve_version(&spec).unwrap(), &|_| ()).unwrap();
+        let (programs, images) =
+            cache.programs(&spec, &cache.resolve_version(&spec).unwrap(), Architecture::OWN, &|_| ()).unwrap();
         (programs, images.unwrap())
     }
 

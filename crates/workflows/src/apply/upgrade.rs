@@ -1,6 +1,6 @@
 //! All that comes before an upgrade's release: programs, images, a rehearsal on each node, and a backup.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::Mutex;
 
@@ -23,7 +23,7 @@ impl Running<'_> {
         let &Self { plan, cluster, api, progress } = self;
         let (version, control_plane) = (plan.desired.version(), &plan.desired.groups[CONTROL_PLANE].bundle);
         api.retry(async |client| store::amend_kubelet_configuration(client, &Layout::kubelet_fields(spec)).await)?;
-        let offered = Mutex::new(Staged::new());
+        let offered = Mutex::new(Vec::new());
         let nodes = plan.observed.snapshot.nodes.iter().filter(|node| names.contains(&node.name));
         on_reachable(nodes, progress, |NodeInfo { name, group, .. }| {
             let (host, mut programs) = (cluster.infra.connect(name)?, Staged::new());
@@ -36,8 +36,12 @@ impl Running<'_> {
             let Some(Rendered { bundle, secrets }) = plan.desired.groups.get(group).cloned() else { return Ok(()) };
             host.call(&RehearseUpgrade { bundle, secrets, control_plane: control_plane.clone(), programs })
         })?;
-        let program = |(name, digest)| (name, Program { version: version.into(), digests: [digest].into() });
-        Ok(offered.into_inner()?.into_iter().map(program).collect())
+        let mut programs = BTreeMap::new();
+        for (name, digest) in offered.into_inner()? {
+            let unoffered = Program { version: version.into(), digests: BTreeSet::new() };
+            programs.entry(name).or_insert(unoffered).digests.insert(digest);
+        }
+        Ok(programs)
     }
 
     pub fn back_up(&self) -> Result<()> {

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::Result;
 use kubeplumb_cluster::ReleaseHistory;
-use kubeplumb_infra::{Artifact, Cache, Host, Unreachable, each_in_parallel, node_binary};
+use kubeplumb_infra::{Architecture, Artifact, Cache, Host, Unreachable, each_in_parallel, node_binary};
 use kubeplumb_protocol::request::{PruneArtifacts, Store};
 use kubeplumb_protocol::runtime::Runtime;
 use kubeplumb_protocol::{BundleRef, Program};
@@ -21,8 +21,8 @@ pub struct Artifacts {
 
 impl Artifacts {
     pub fn new(spec: &Spec, cache: &Cache, version: &str, progress: Progress) -> Result<Self> {
-        let (folder, _) = cache.programs(spec, version, &|step| progress(Event::Step(step)))?;
-        let (mut programs, mut files) = (BTreeMap::new(), vec![node_binary()?]);
+        let (folder, _) = cache.programs(spec, version, Architecture::OWN, &|step| progress(Event::Step(step)))?;
+        let (mut programs, mut files) = (BTreeMap::new(), vec![node_binary(Architecture::OWN)?]);
         for name in Program::KUBERNETES {
             let file = Artifact::at(folder.join(name))?;
             programs.insert(name.into(), Program { version: version.into(), digests: [file.digest.clone()].into() });
@@ -31,7 +31,7 @@ impl Artifacts {
         for containerd in spec.groups[1..].iter().map(|group| &group.containerd) {
             let Some(version) = containerd.version.as_deref() else { continue };
             let runtime = Runtime { containerd: version, runc: containerd.runc_version.as_deref() };
-            for (name, file) in crate::runtime::files(runtime, spec, cache, progress)? {
+            for (name, file) in crate::runtime::files((runtime, Architecture::OWN), spec, cache, progress)? {
                 let program = Program { version: version.into(), digests: [file.digest.clone()].into() };
                 if programs.insert(name, program).is_none() {
                     files.push(file);

@@ -8,7 +8,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use kubeplumb_clouds::InfraSpec;
 use kubeplumb_cluster::join_token::Tokens;
 use kubeplumb_cluster::names::CONTROL_PLANE;
-use kubeplumb_infra::{CloudAccount, Layout, node_binary, preparation};
+use kubeplumb_infra::{Architecture, CloudAccount, Layout, node_binary, preparation};
 use kubeplumb_plan::cloud::joining_trust;
 use kubeplumb_plan::{ENDPOINT, Plan};
 use kubeplumb_protocol::{JoinConfig, Trust};
@@ -43,7 +43,7 @@ impl UserData {
             .replace("@SCRIPT@", JoinConfig::SCRIPT)
             .replace("@UNIT@", JoinConfig::UNIT)
             .replace("@SERVERS@", &urls.collect::<Vec<_>>().join(" "))
-            .replace("@DIGEST@", &node_binary()?.digest);
+            .replace("@DIGEST@", &node_binary(Architecture::OWN)?.digest);
         let mut scripts = BTreeMap::new();
         for group in spec.groups.iter().filter(|group| group.name != CONTROL_PLANE) {
             let config = JoinConfig {

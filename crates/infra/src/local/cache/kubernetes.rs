@@ -8,17 +8,18 @@ use std::sync::Mutex;
 use anyhow::{Context, Result, ensure};
 use kubeplumb_spec::{Binaries, Provider, Spec, Version};
 
-use super::{Cache, conda, release};
-use crate::Progress;
+use super::{Cache, conda, folder_for, release};
 use crate::local::layout::IMAGE_REPOSITORY;
 use crate::run::{self, version_of};
+use crate::{Architecture, Progress};
 
 const ON_NODES: [&str; 3] = ["kubeadm", "kubelet", "kubectl"];
 const PROGRAMS: [&str; 7] =
     ["kubeadm", "kubelet", "kubectl", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kube-proxy"];
 const NEWEST_IN_CONDA_FORGE: u32 = 34;
 const NEWEST_RELEASE: u32 = 36;
-const CONDA_FORGE: Source = Source { place: Place::CondaForge, needed: &PROGRAMS, conda: Conda::Never };
+const CONDA_FORGE: Source =
+    Source { place: Place::CondaForge, needed: &PROGRAMS, conda: Conda::Never, architecture: Architecture::OWN };
 
 /// Of the source that local nodes have by default. Of releases, it is the newest that has a catalog.
 pub fn newest_minor() -> u32 {
@@ -29,6 +30,7 @@ pub struct Source<'a> {
     place: Place<'a>,
     needed: &'static [&'static str],
     conda: Conda,
+    architecture: Architecture,
 }
 
 /// When conda-forge replaces `place`. Its patches are old, which matters little only on local nodes.
@@ -40,7 +42,7 @@ enum Conda {
 }
 
 enum Place<'a> {
-    Folder(&'a Path),
+    Folder(PathBuf),
     CondaForge,
     Release(&'a str),
 }
@@ -59,7 +61,7 @@ impl<'a> Source<'a> {
     fn new(spec: &'a Spec, site: &'a str, has_micromamba: bool) -> Self {
         let is_local = matches!(spec.provider, Provider::Local { .. });
         let place = match &spec.binaries {
-            Binaries::Folder(folder) => Place::Folder(folder),
+            Binaries::Folder(folder) => Place::Folder(folder.clone()),
             Binaries::CondaForge => Place::CondaForge,
             Binaries::Automatic | Binaries::Release { mirror: None } => Place::Release(site),
             Binaries::Release { mirror: Some(mirror) } => Place::Release(mirror.trim_end_matches('/')),
@@ -71,7 +73,18 @@ impl<'a> Source<'a> {
             Binaries::Automatic if has_micromamba => Conda::AsFallback,
             _ => Conda::Never,
         };
-        Self { place, needed: if needs_all { &PROGRAMS } else { &ON_NODES }, conda }
+        Self { place, needed: if needs_all { &PROGRAMS } else { &ON_NODES }, conda, architecture: Architecture::OWN }
+    }
+
+    pub fn on(self, architecture: Architecture) -> Self {
+        if architecture == self.architecture {
+            return self;
+        }
+        let place = match self.place {
+            Place::Folder(folder) => Place::Folder(folder_for(&folder, architecture)),
+            other => other,
+        };
+        Self { place, needed: &ON_NODES, conda: Conda::Never, architecture }
     }
 
     /// During an upgrade, the minor that is fetched may not be the spec's.
@@ -87,6 +100,8 @@ impl<'a> Source<'a> {
                 ensure!(missing.is_empty(), "{} lacks {}: add them", folder.display(), missing.join(", "));
             }
             Place::CondaForge => {
+                let own = Architecture::OWN;
+                ensure!(self.architecture == own, "conda-forge serves only {own} hosts: change `binaries`");
                 ensure!(conda::is_available(), "conda-forge needs micromamba: install it, or change `binaries`");
             }
             Place::Release(_) => {}
@@ -124,7 +139,8 @@ impl<'a> Source<'a> {
 
     fn entry_name(&self, version: &str) -> String {
         let kind = if self.needed == PROGRAMS { "kubernetes" } else { "kubeadm" };
-        format!("{kind}-{}-{version}", run::short_digest(self.to_string()))
+        let foreign = (self.architecture != Architecture::OWN).then(|| format!("{}-", self.architecture));
+        format!("{}{kind}-{}-{version}", foreign.unwrap_or_default(), run::short_digest(self.to_string()))
     }
 
     /// With this, a second cluster needs no network.
@@ -186,11 +202,14 @@ impl<'a> Source<'a> {
                 self.check().map(|()| Programs { folder: folder.to_path_buf(), identity })
             }
             Place::CondaForge => download(&|folder| {
+                self.check()?;
                 let [server, client] = ["server", "client"].map(|part| format!("kubernetes-{part}=={version}"));
                 conda::install(cache, &[&server, &client], &PROGRAMS, folder)
             }),
             Place::Release(site) => download(&|folder| {
-                self.needed.iter().try_for_each(|name| release::kubernetes(site, version, name, folder))
+                self.needed
+                    .iter()
+                    .try_for_each(|name| release::kubernetes(site, (version, self.architecture), name, folder))
             }),
         }
     }

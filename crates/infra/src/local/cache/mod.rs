@@ -20,8 +20,8 @@ use kubeplumb_spec::{Provider, Spec};
 use serde::{Deserialize, Serialize};
 
 use self::kubernetes::Source;
-use crate::Progress;
 use crate::run::{self, if_found};
+use crate::{Architecture, Progress};
 
 pub use self::debian::KEYRING;
 pub use self::kubernetes::newest_minor;
@@ -87,23 +87,32 @@ impl Cache {
                 .version
                 .as_deref()
                 .map(|it| Runtime { containerd: it, runc: containerd.runc_version.as_deref() });
-            runtime.map(|runtime| self.runtime(spec, runtime, progress)).transpose()?;
+            runtime.map(|runtime| self.runtime(spec, runtime, Architecture::OWN, progress)).transpose()?;
         }
         match spec.provider {
             Provider::Local { .. } => self.fill(spec, version, progress).map(drop),
-            _ => self.programs(spec, version, progress).map(drop),
+            _ => self.programs(spec, version, Architecture::OWN, progress).map(drop),
         }
     }
 
     /// A folder that holds kubeadm, the kubelet and kubectl. `local` machines also get an archive of the images.
-    pub fn programs(&self, spec: &Spec, version: &str, progress: Progress) -> Result<(PathBuf, Option<PathBuf>)> {
+    pub fn programs(
+        &self,
+        spec: &Spec,
+        version: &str,
+        architecture: Architecture,
+        progress: Progress,
+    ) -> Result<(PathBuf, Option<PathBuf>)> {
         if matches!(spec.provider, Provider::Local { .. }) {
             let (folder, _) = self.with_images("upgrade", spec, version, progress, |_, _| Ok(()))?;
             return Ok((folder.join("programs/usr/bin"), Some(folder.join(seed::ARCHIVE))));
         }
-        let folder = Source::of(spec).fetch(self, version, progress)?.folder;
-        let found = run::version_of(&folder.join("kubelet"))?;
-        ensure!(found == version, "the kubelet in {} is version {found}, not {version}", folder.display());
+        let folder = Source::of(spec).on(architecture).fetch(self, version, progress)?.folder;
+        // Another architecture's cannot run here. Its node proves its version.
+        if architecture == Architecture::OWN {
+            let found = run::version_of(&folder.join("kubelet"))?;
+            ensure!(found == version, "the kubelet in {} is version {found}, not {version}", folder.display());
+        }
         Ok((folder, None))
     }
 
@@ -170,6 +179,19 @@ impl Cache {
         fs_err::create_dir_all(&path)?;
         run::lock(&path)
     }
+}
+
+/// Whether hosts of another architecture than this program's can get a kubeplumb and Kubernetes' programs.
+pub(crate) fn check_foreign(spec: &Spec, architecture: Architecture) -> Result<()> {
+    if architecture == Architecture::OWN {
+        return Ok(());
+    }
+    crate::node_binary::foreign_path(architecture).and_then(|_| Source::of(spec).on(architecture).check())
+}
+
+/// Of `binaries.folder`.
+fn folder_for(folder: &Path, architecture: Architecture) -> PathBuf {
+    if architecture == Architecture::OWN { folder.into() } else { folder.join(architecture.to_string()) }
 }
 
 #[cfg(test)]

@@ -10,7 +10,7 @@ use ureq::tls::{RootCerts, TlsConfig};
 use ureq::{Agent, Body};
 
 use super::debian::ETCD_PROGRAMS;
-use crate::run;
+use crate::{Architecture, run};
 
 pub const KUBERNETES: &str = "https://dl.k8s.io";
 pub const COREDNS: &str = "https://github.com/coredns/coredns/releases/download";
@@ -18,7 +18,6 @@ pub const ETCD: &str = "https://github.com/etcd-io/etcd/releases/download";
 
 pub const CONTAINERD: &str = "https://github.com/containerd/containerd/releases/download";
 pub const RUNC: &str = "https://github.com/opencontainers/runc/releases/download";
-const ARCHITECTURE: &str = if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" };
 const MAX_TEXT_BYTES: u64 = 16 << 10;
 const MAX_PROGRAM_BYTES: u64 = 1 << 30;
 
@@ -26,8 +25,13 @@ pub fn newest_kubernetes(site: &str, minor: u32) -> Result<String> {
     Ok(text(&format!("{site}/release/stable-1.{minor}.txt"))?.trim().trim_start_matches('v').to_owned())
 }
 
-pub fn kubernetes(site: &str, version: &str, program: &str, folder: &Path) -> Result<()> {
-    download(&format!("{site}/release/v{version}/bin/linux/{ARCHITECTURE}/{program}"), &folder.join(program))
+pub fn kubernetes(
+    site: &str,
+    (version, architecture): (&str, Architecture),
+    program: &str,
+    folder: &Path,
+) -> Result<()> {
+    download(&format!("{site}/release/v{version}/bin/linux/{architecture}/{program}"), &folder.join(program))
 }
 
 pub fn coredns(site: &str, version: &str, folder: &Path) -> Result<()> {
@@ -52,8 +56,8 @@ pub fn etcd(site: &str, version: &str, folder: &Path) -> Result<()> {
 }
 
 /// The static build, which runs on any distribution's libraries.
-pub fn containerd(site: &str, version: &str, folder: &Path) -> Result<()> {
-    let url = format!("{site}/v{version}/containerd-static-{version}-linux-{ARCHITECTURE}.tar.gz");
+pub fn containerd(site: &str, (version, architecture): (&str, Architecture), folder: &Path) -> Result<()> {
+    let url = format!("{site}/v{version}/containerd-static-{version}-linux-{architecture}.tar.gz");
     let (sums, archive) = (format!("{url}.sha256sum"), folder.join("containerd.tgz"));
     download_checked(&url, &archive, (&sums, &text(&sums)?))?;
     tar::Archive::new(GzDecoder::new(fs_err::File::open(&archive)?)).unpack(folder)?;
@@ -64,8 +68,8 @@ pub fn containerd(site: &str, version: &str, folder: &Path) -> Result<()> {
     Ok(fs_err::remove_file(archive)?)
 }
 
-pub fn runc(site: &str, version: &str, folder: &Path) -> Result<()> {
-    let (file, sums) = (format!("runc.{ARCHITECTURE}"), format!("{site}/v{version}/runc.sha256sum"));
+pub fn runc(site: &str, (version, architecture): (&str, Architecture), folder: &Path) -> Result<()> {
+    let (file, sums) = (format!("runc.{architecture}"), format!("{site}/v{version}/runc.sha256sum"));
     let listing = text(&sums)?;
     let line = listing.lines().find(|line| line.trim_end().ends_with(&file)).unwrap_or_default();
     download_checked(&format!("{site}/v{version}/{file}"), &folder.join("runc"), (&sums, line))
@@ -152,7 +156,13 @@ mod tests {
         let bare = sha256(b"program");
         for listing in [format!("{bare}  kubelet\r\n"), bare.to_uppercase(), bare] {
             let folder = tempfile::tempdir().unwrap();
-            kubernetes(&serve_with_digest(KUBELET, b"program", listing), "1.34.9", "kubelet", folder.path()).unwrap();
+            kubernetes(
+                &serve_with_digest(KUBELET, b"program", listing),
+                ("1.34.9", Architecture::Amd64),
+                "kubelet",
+                folder.path(),
+            )
+            .unwrap();
             let path = folder.path().join("kubelet");
             assert_eq!(fs_err::read(&path).unwrap(), b"program");
             assert_eq!(path.metadata().unwrap().permissions().mode() & 0o777, 0o755);
@@ -164,7 +174,8 @@ mod tests {
         for listing in [sha256(b"another"), String::new(), "<html>".into()] {
             let folder = tempfile::tempdir().unwrap();
             let site = serve_with_digest(KUBELET, b"program", listing);
-            let error = kubernetes(&site, "1.34.9", "kubelet", folder.path()).unwrap_err().to_string();
+            let error =
+                kubernetes(&site, ("1.34.9", Architecture::Amd64), "kubelet", folder.path()).unwrap_err().to_string();
             assert!(error.contains("fails its checksum") && error.contains(&sha256(b"program")), "{error}");
         }
     }
@@ -193,19 +204,20 @@ mod tests {
     fn containerd_and_runc_are_checked_against_their_makers_sums() {
         let archive = tar_gz(&["bin/containerd", "bin/containerd-shim-runc-v2", "bin/ctr"].map(String::from));
         let fetch = |of_archive: String, of_runc: String| {
-            let path = format!("/v2.1.5/containerd-static-2.1.5-linux-{ARCHITECTURE}.tar.gz");
+            let path = format!("/v2.1.5/containerd-static-2.1.5-linux-arm64.tar.gz");
             let sums = format!(
-                "-----BEGIN PGP SIGNED MESSAGE-----\n\n{}  runc.s390x\n{of_runc}  runc.{ARCHITECTURE}\n",
+                "-----BEGIN PGP SIGNED MESSAGE-----\n\n{}  runc.s390x\n{of_runc}  runc.arm64\n",
                 sha256("")
             );
             let site = serve([
                 (format!("{path}.sha256sum"), format!("{of_archive}  containerd.tar.gz\n").into()),
                 (path, archive.clone()),
                 ("/v1.3.4/runc.sha256sum".into(), sums.into()),
-                (format!("/v1.3.4/runc.{ARCHITECTURE}"), "runc".into()),
+                (format!("/v1.3.4/runc.arm64"), "runc".into()),
             ]);
             let folder = tempfile::tempdir()?;
-            containerd(&site, "2.1.5", folder.path()).and_then(|()| runc(&site, "1.3.4", folder.path()))?;
+            containerd(&site, ("2.1.5", Architecture::Arm64), folder.path())
+                .and_then(|()| runc(&site, ("1.3.4", Architecture::Arm64), folder.path()))?;
             anyhow::Ok(["containerd", "runc"].map(|name| fs_err::read_to_string(folder.path().join(name)).unwrap()))
         };
         assert_eq!(fetch(sha256(&archive), sha256("runc")).unwrap(), ["bin/containerd", "runc"]);
