@@ -22,10 +22,10 @@ impl Plan {
             self.warnings.push("this cluster takes no backups by itself; `backups: true` has it take them".into());
         }
         let wanted = Upkeep { backups: spec.backups.clone().unwrap_or(unasked), maintenance: spec.maintenance.clone() };
-        if let Some(present) = present {
-            for (name, from, to) in differing(&present.settings(), &wanted.settings()) {
-                self.changes.extend(Change::of_cluster(name, from.cloned(), to.cloned()));
-            }
+        // A new cluster's plan shows what differs from the defaults, such as where its backups go.
+        let before = present.cloned().unwrap_or(Upkeep { backups: Some(Backups::default()), ..Upkeep::default() });
+        for (name, from, to) in differing(&before.settings(), &wanted.settings()) {
+            self.changes.extend(Change::of_cluster(name, present.and(from).cloned(), to.cloned()));
         }
         self.desired.upkeep = wanted;
     }

@@ -81,6 +81,14 @@ fn a_new_cluster_starts_with_one_node_and_then_has_nothing_to_do() {
 }
 
 #[test]
+fn a_new_clusters_plan_shows_the_backups_that_are_not_the_default() {
+    let goal = Goal::new(NEW, "provider: local, backups: {keep: 3}");
+    let mut changes = Fake::default().plan(&goal).changes;
+    changes.retain(|change| change.setting.starts_with("backups."));
+    assert!(matches!(&changes[..], [only] if only.setting == "backups.keep" && only.from.is_null() && only.to == 3));
+}
+
+#[test]
 fn new_hosts_join_before_old_ones_leave() {
     let cluster = running(&hosts(NEW, "c1", "a: {hosts: [w1]}"));
     assert_eq!(
