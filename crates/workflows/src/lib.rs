@@ -38,5 +38,5 @@ pub mod status;
 pub mod verify;
 mod workloads;
 
-pub use handle::{Access, ClusterHandle, Guard};
+pub use handle::{Access, ClusterHandle, ClusterState, Guard};
 pub use progress::{Event, Progress};

@@ -3,16 +3,20 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use kubeplumb_cluster::Report;
+use json_patch::PatchOperation;
+use kubeplumb_cluster::add_on_record::AddOnRecord;
 use kubeplumb_cluster::rollout::Rollout;
+use kubeplumb_cluster::{BackupReport, Proof, Report, SignedState};
 use kubeplumb_infra::CloudRecord;
 use kubeplumb_node::disk::Tree;
 use kubeplumb_node::state::{self, Applied};
 use kubeplumb_node::{change, replacement};
+use kubeplumb_protocol::add_on::AddOn;
 use kubeplumb_protocol::format::Document;
-use kubeplumb_protocol::{Bundle, Identity, Release, Signed, Trust};
+use kubeplumb_protocol::{Bundle, Identity, Record, Release, Secrets, Signed, Trust};
 use kubeplumb_workflows::backup::archive;
-use kubeplumb_workflows::{Access, ClusterHandle};
+use kubeplumb_workflows::{Access, ClusterHandle, ClusterState};
+use serde_json::Value;
 
 fn sample(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/format-1").join(name)
@@ -43,6 +47,48 @@ fn a_release_in_an_envelope_is_still_accepted() {
     let envelope = Trust::decode(&trust).unwrap().accept(&signed).unwrap().0;
     assert_eq!((envelope.encode(), envelope.agent.unwrap().version), (signed.text.clone(), "0.3.0".into()));
     assert_eq!(signed.open().unwrap().encode(), signed.body);
+}
+
+/// A document of a cluster that has an add-on, amendments, gates, a bucket and a maintenance window.
+fn of_format_2(name: &str) -> String {
+    text(&format!("../format-2/cluster/{name}"))
+}
+
+#[test]
+fn a_release_of_format_2_still_names_its_bundle_and_add_on() {
+    let [text, signature, body] = ["release.json", "release.sig", "body.json"].map(of_format_2);
+    let signed = Signed { text, signature, body };
+    Trust::decode(&of_format_2("trust.json")).unwrap().accept(&signed).unwrap();
+    let release = signed.open().unwrap();
+    assert_eq!(release.encode(), signed.body);
+    let [bundle, add_on] = ["bundle.json", "add-on.json"].map(|name| Bundle::decode(&of_format_2(name)).unwrap());
+    assert_eq!(bundle.reference(), release.groups["control-plane"]);
+    assert_eq!(add_on.reference(), release.add_ons["settings"]);
+    assert_eq!(AddOn::unpack(&add_on, &Secrets::default()).unwrap().objects[0]["data"]["colour"], "blue");
+}
+
+#[test]
+fn the_other_documents_of_format_2_open_whole() {
+    fn check<D: Document>(text: &str) {
+        let [before, after] = [text, &D::decode(text).unwrap().encode()].map(|it| it.parse::<Value>().unwrap());
+        let changes = json_patch::diff(&before, &after);
+        assert!(changes.iter().all(|it| matches!(it, PatchOperation::Add(_))), "{}: {changes}", D::NAME);
+    }
+    check::<Applied>(&of_format_2("applied.json"));
+    check::<Rollout>(&of_format_2("rollout.json"));
+    check::<Report>(&of_format_2("report.json"));
+    check::<BackupReport>(&of_format_2("backups.json"));
+    check::<Proof>(&of_format_2("proof.json"));
+    check::<Record>(&of_format_2("cluster.json"));
+    let state: SignedState = serde_json::from_str(&of_format_2("state.json")).unwrap();
+    assert!(state.signer().is_some());
+    check::<ClusterState>(&state.text);
+    let record: AddOnRecord = serde_json::from_str(&of_format_2("applied-add-ons.json")).unwrap();
+    assert_eq!(record.applied["settings"].ready_in, Some(1));
+
+    let (backup, snapshot) = (sample("../format-2/cluster/backup.age"), tempfile::NamedTempFile::new().unwrap());
+    let contents = archive::read(&backup, &text("backup.key"), &snapshot).unwrap();
+    assert!(contents.state.is_some() && contents.files.keys().any(|path| path.contains("encryption")));
 }
 
 #[test]

@@ -28,6 +28,7 @@ use crate::home::{ADMIN, Home, Record, expires_in, read_kubeconfig};
 use crate::{Event, Progress};
 
 pub use self::guard::Guard;
+pub use self::state::ClusterState;
 
 pub(crate) const DETACHED: &str =
     "kubeplumb was detached from this cluster; `kubeplumb apply --adopt` takes it over again";
