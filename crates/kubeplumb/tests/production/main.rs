@@ -101,7 +101,9 @@ fn the_newest_kubernetes_and_containerd_are_created_and_restored() {
     let proxy = cluster.spec()["proxy"]["http"].as_str().unwrap().to_owned();
     site.hosts.sh("cp1", &format!("export http_proxy={proxy}; apt-get update; apt-get install --yes containerd"));
     cluster.apply(&[]).exits(0);
-    assert_all_run(cluster, "1.36");
+    assert!(cluster.kubelet_version("cp1").starts_with("v1.36."));
+    // Nothing has replaced kube-proxy.
+    cluster.run(&["verify"]).exits(1).says("no cluster DNS");
     assert!(site.hosts.sh("cp1", "ctr version").matches("2.4.").count() >= 2);
     let address = cluster.start_pod("served", "cp1")["status"]["podIP"].as_str().unwrap().to_owned();
     assert_eq!(site.hosts.sh("cp1", &format!("curl -sS {address}:8080")), "served");
