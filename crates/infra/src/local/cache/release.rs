@@ -205,10 +205,8 @@ mod tests {
         let archive = tar_gz(&["bin/containerd", "bin/containerd-shim-runc-v2", "bin/ctr"].map(String::from));
         let fetch = |of_archive: String, of_runc: String| {
             let path = format!("/v2.1.5/containerd-static-2.1.5-linux-arm64.tar.gz");
-            let sums = format!(
-                "-----BEGIN PGP SIGNED MESSAGE-----\n\n{}  runc.s390x\n{of_runc}  runc.arm64\n",
-                sha256("")
-            );
+            let sums =
+                format!("-----BEGIN PGP SIGNED MESSAGE-----\n\n{}  runc.s390x\n{of_runc}  runc.arm64\n", sha256(""));
             let site = serve([
                 (format!("{path}.sha256sum"), format!("{of_archive}  containerd.tar.gz\n").into()),
                 (path, archive.clone()),
