@@ -10,6 +10,7 @@ mod fleet;
 mod host;
 mod measure;
 mod on_nodes;
+mod plain_hosts;
 mod scale;
 #[path = "../../tests/scale/server.rs"]
 mod server;
@@ -42,6 +43,9 @@ struct Options {
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Row {
     Create,
+    CreateOverSsh,
+    Upgrade,
+    KubeletOnTen,
     Kubelet,
     NoOp,
     ApiFlag,
@@ -64,14 +68,23 @@ fn main() -> ExitCode {
     Cluster::new(example()).run(&["fetch"]).exits(0);
 
     let compares = [Row::Kubelet, Row::NoOp, Row::ApiFlag, Row::BadFlag].into_iter().any(wants);
-    if compares || wants(Row::Create) {
+    if compares || [Row::Create, Row::CreateOverSsh, Row::Upgrade, Row::KubeletOnTen].into_iter().any(wants) {
         measure::header(&["work", "kubeplumb", "baseline", "its time", "ratio", "target"]);
     }
     if wants(Row::Create) {
         changes::create(rounds);
     }
+    if wants(Row::CreateOverSsh) {
+        changes::create_over_ssh(rounds);
+    }
+    if wants(Row::Upgrade) {
+        changes::upgrade();
+    }
+    if wants(Row::KubeletOnTen) {
+        changes::kubelet_on_ten(rounds);
+    }
     if compares || wants(Row::Idle) || wants(Row::Doctor) || wants(Row::DoctorCluster) {
-        let baseline = compares.then(|| Baseline::new().0.with_python());
+        let baseline = compares.then(|| Baseline::new(changes::VERSION, 3).0.with_python());
         let mut cluster = Cluster::running(example());
         let comparisons: [(_, fn(_, &mut _, &_)); _] = [
             (Row::Kubelet, changes::kubelet),

@@ -37,7 +37,7 @@ pub fn idle(cluster: &Cluster) {
             ["VmRSS", "RssAnon"].map(|field| format!("{:.1} MiB", mebibytes(&status, field).unwrap()));
         row(&[node, &resident, &own, &format!("{:.3}%", used / 1e7 / period), &written]);
     }
-    row(&["target", "15 MiB", "", "0.1%", "0"]);
+    row(&["target", "10 MiB", "", "0.1%", "0"]);
 }
 
 pub fn doctor(cluster: &Cluster) {

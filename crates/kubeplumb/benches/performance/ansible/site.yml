@@ -21,6 +21,20 @@
       retries: 30
       delay: 1
 
+    - name: Try a pod on each group's first node
+      when: tries_pods and inventory_hostname in ["cp1", "w1"]
+      delegate_to: cp1
+      changed_when: false
+      environment:
+        KUBECONFIG: /etc/kubernetes/admin.conf
+      ansible.builtin.shell: |
+        set -e
+        name=trial-{{ inventory_hostname }}-{{ max_pods }}
+        kubectl run "$name" --image="$(ctr -n k8s.io images list -q | grep -m1 /pause:)" \
+          --overrides='{"spec": {"nodeName": "{{ inventory_hostname }}"}}'
+        kubectl wait --for=condition=Ready "pod/$name"
+        kubectl delete pod "$name" --wait=false
+
   handlers:
     - name: Restart kubelet
       ansible.builtin.systemd:
