@@ -25,7 +25,8 @@ impl Plan {
         // A new cluster's plan shows what differs from the defaults, such as where its backups go.
         let before = present.cloned().unwrap_or(Upkeep { backups: Some(Backups::default()), ..Upkeep::default() });
         for (name, from, to) in differing(&before.settings(), &wanted.settings()) {
-            self.changes.extend(Change::of_cluster(name, present.and(from).cloned(), to.cloned()));
+            let from = from.filter(|_| present.is_some() || to.is_none());
+            self.changes.extend(Change::of_cluster(name, from.cloned(), to.cloned()));
         }
         self.desired.upkeep = wanted;
     }

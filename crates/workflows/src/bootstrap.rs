@@ -4,15 +4,15 @@ use std::collections::BTreeMap;
 use std::collections::BTreeSet;
 use std::net::IpAddr;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use kubeplumb_cluster::registration::{self, Reservation};
-use kubeplumb_infra::{Artifact, Cache, Host, Infra, Layout, Machine, Streams};
+use kubeplumb_infra::{Architecture, Artifact, Cache, Host, Infra, Layout, Machine, Streams};
 use kubeplumb_plan::MachineChange;
 use kubeplumb_protocol::cloud::Platform;
 use kubeplumb_protocol::request::SetApiServers;
 use kubeplumb_protocol::request::{BootstrapData, Identify, Role, Settle, Settled, Staged, Store, shared_paths};
 use kubeplumb_protocol::rotation::BRIDGE;
-use kubeplumb_protocol::{Bundle, SecretValue, Trust};
+use kubeplumb_protocol::{Bundle, SecretValue, Trust, bare_version};
 use kubeplumb_render::Rendered;
 use kubeplumb_spec::{Provider, Spec};
 
@@ -83,11 +83,20 @@ pub fn stage_programs(
     names: &[impl AsRef<str>],
     progress: Progress,
 ) -> Result<Staged> {
-    let (folder, images) = cache.programs(spec, version, host.architecture()?, &|step| progress(Event::Step(step)))?;
+    let architecture = host.architecture()?;
+    let (folder, images) = cache.programs(spec, version, architecture, &|step| progress(Event::Step(step)))?;
     images.iter().try_for_each(|archive| host.load_images(archive))?;
     let files = names.iter().map(|name| Artifact::at(folder.join(name.as_ref()))).collect::<Result<Vec<_>>>()?;
     host.upload(Store::Staged, &files, &|| progress(Event::Node { name: &host.name, doing: "receiving programs" }))?;
-    Ok(names.iter().map(|name| name.as_ref().into()).zip(files.into_iter().map(|file| file.digest)).collect())
+    let digests = files.into_iter().map(|file| file.digest);
+    let staged: Staged = names.iter().map(|name| name.as_ref().into()).zip(digests).collect();
+    // The cache has asked those that run on this machine.
+    if let Some(kubelet) = staged.get("kubelet").filter(|_| architecture != Architecture::OWN) {
+        let printed = String::from_utf8(host.output(&[&Store::Staged.path(kubelet), "--version"])?)?;
+        let found = bare_version(&printed);
+        ensure!(found == version, "the kubelet in {} is version {found}, not {version}", folder.display());
+    }
+    Ok(staged)
 }
 
 /// A machine that an earlier run began is taken up.

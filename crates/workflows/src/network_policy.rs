@@ -23,7 +23,8 @@ const HEALTH_PORT: u16 = 20244;
 const PROGRAM: &str = "/usr/local/bin/kube-router";
 /// kube-router replaces the whole filter table, and so deletes the chains that a starting kube-proxy has just made.
 /// That kube-proxy then writes no rule until a Service changes. The limit keeps a broken one from disabling policies.
-const AFTER_KUBE_PROXY: &str = r#"until ((SECONDS > 120)) || timeout 1 bash -c ": </dev/tcp/$KUBERNETES_PORT_443_TCP_ADDR/443"
+const AFTER_KUBE_PROXY: &str = r#"trap exit TERM
+until ((SECONDS > 120)) || timeout 1 bash -c ": </dev/tcp/$KUBERNETES_PORT_443_TCP_ADDR/443"
 do sleep 0.1; done 2>/dev/null
 exec "$0" "$@""#;
 

@@ -51,7 +51,14 @@ pub fn each_host_gets_its_own_programs_or_is_refused() {
 
     for version in [crate::FIRST, "1.34.3"] {
         let settings = publish(&site, version, true);
-        site.cluster.change_for_good(settings).apply(&[]).exits(0);
+        site.cluster.change_for_good(settings);
+        if version != crate::FIRST {
+            let [older, own] = [crate::FIRST, version].map(|it| site.cluster.path(it).join("arm64/kubelet"));
+            copy(&older, &own);
+            site.cluster.apply(&[]).exits(1).says("the upgrade was not begun").says("is version 1.34.0, not 1.34.3");
+            publish(&site, version, true);
+        }
+        site.cluster.apply(&[]).exits(0);
         for (host, is_marked) in [("cp1", false), ("w1", true)] {
             assert_eq!(site.cluster.kubelet_version(host), format!("v{version}"));
             for program in ["/usr/local/bin/kubeplumb", "/usr/bin/kubeadm", "/proc/$(pgrep -x kubelet)/exe"] {

@@ -86,6 +86,8 @@ fn a_new_clusters_plan_shows_the_backups_that_are_not_the_default() {
     let mut changes = Fake::default().plan(&goal).changes;
     changes.retain(|change| change.setting.starts_with("backups."));
     assert!(matches!(&changes[..], [only] if only.setting == "backups.keep" && only.from.is_null() && only.to == 3));
+    let without = Fake::default().plan(&Goal::new(NEW, "provider: local, backups: false")).changes;
+    assert!(without.iter().any(|change| change.setting == "backups.every" && change.to.is_null()));
 }
 
 #[test]

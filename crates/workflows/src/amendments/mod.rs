@@ -4,7 +4,7 @@ mod corefile;
 
 use anyhow::{Context, Result};
 use k8s_openapi::api::apps::v1::{DaemonSet, Deployment};
-use k8s_openapi::api::core::v1::ConfigMap;
+use k8s_openapi::api::core::v1::{ConfigMap, Pod};
 use kube::api::{ApiResource, DynamicObject};
 use kube::{Api, Client, ResourceExt};
 use kubeplumb_cluster::ReleaseHistory;
@@ -55,6 +55,12 @@ impl Part {
     /// For its pods.
     pub fn selector(self) -> &'static str {
         if self == Self::KubeProxy { "k8s-app=kube-proxy" } else { "k8s-app=kube-dns" }
+    }
+
+    /// Another DNS server's pods may have the same labels.
+    pub fn owns(self, pod: &Pod) -> bool {
+        let suffix = pod.labels().get("pod-template-hash").map(|hash| format!("-{hash}")).unwrap_or_default();
+        pod.owner_references().iter().any(|owner| owner.name == format!("{}{suffix}", self.name()))
     }
 
     pub fn workloads(self, client: &Client) -> Api<DynamicObject> {

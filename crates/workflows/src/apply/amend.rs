@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Result, bail, ensure};
 use k8s_openapi::api::core::v1::{ConfigMap, Pod};
-use kube::api::{ListParams, Patch, PatchParams};
+use kube::api::{DeleteParams, ListParams, Patch, PatchParams};
 use kube::{Client, ResourceExt};
+use kubeplumb_cluster::backoff::retry;
 use kubeplumb_cluster::list_nodes;
 use kubeplumb_protocol::sha256;
 use serde_json::{Value, json};
@@ -17,7 +18,7 @@ use super::converge::pod_trouble;
 use crate::Event;
 use crate::add_ons::readiness::{Stranded, shortfall};
 use crate::amendments::{self, Comparison, MANAGER, NAMESPACE, Part, Settings, UNTRIED};
-use crate::api::STARTUP;
+use crate::api::{Api, STARTUP};
 use crate::apply::context::Running;
 
 impl Running<'_> {
@@ -52,41 +53,9 @@ impl Running<'_> {
     }
 
     /// Returns why its pods did not all come up with those settings.
-    fn roll(&self, part: Part, settings: &Settings, good_text: &str) -> Result<Option<String>> {
-        let (text, began) = (&settings.text, Instant::now());
-        self.patch_map(part, json!({"metadata": {"annotations": {UNTRIED: good_text}}, "data": {part.key(): text}}))?;
-        let mut doing = "restarting its pods".to_owned();
-        loop {
-            if let Some(cause) = self.restart(part, settings, &doing)? {
-                return Ok(Some(cause));
-            }
-            let Some(pod) = self.pod_on_other_text(part, text)? else { return Ok(None) };
-            let cause = format!("the kubelet gave {pod} an older copy of its ConfigMap");
-            if began.elapsed() > STARTUP.max(Duration::from_secs(self.plan.desired.strategy.timeout_seconds)) {
-                return Ok(Some(cause));
-            }
-            doing = format!("restarting its pods again, since {cause}");
-        }
-    }
-
-    /// A kubelet mounts ConfigMaps from a cache, which can be a minute behind once an API server has restarted.
-    fn pod_on_other_text(&self, part: Part, text: &str) -> Result<Option<String>> {
-        let selector = ListParams::default().labels(part.selector());
-        let list =
-            async |client: &Client| kube::Api::<Pod>::namespaced(client.clone(), NAMESPACE).list(&selector).await;
-        let mut pods = self.api.retry(list)?.items;
-        pods.retain(|pod| pod.metadata.deletion_timestamp.is_none());
-        let hosts = BTreeSet::from_iter(pods.iter().filter_map(|pod| pod.spec.as_ref()?.node_name.as_ref()));
-        let nodes = self.api.retry(list_nodes)?;
-        let proofs = self.api.challenge(nodes.iter().filter(|node| node.ready && hosts.contains(&node.name)))?;
-        let mounted = BTreeMap::from_iter(proofs.into_values().flat_map(|proof| proof.mounted_configs));
-        let wanted = sha256(text);
-        Ok(pods.iter().map(Pod::name_any).find(|name| mounted.get(name).is_some_and(|digest| *digest != wanted)))
-    }
-
-    /// Returns why its new pods did not all become ready.
-    fn restart(&self, part: Part, Settings { text, replicas }: &Settings, doing: &str) -> Result<Option<String>> {
+    fn roll(&self, part: Part, Settings { text, replicas }: &Settings, good_text: &str) -> Result<Option<String>> {
         let &Self { plan, api, progress, .. } = self;
+        self.patch_map(part, json!({"metadata": {"annotations": {UNTRIED: good_text}}, "data": {part.key(): text}}))?;
         let nodes = api.retry(list_nodes)?;
         let down = nodes.iter().filter(|node| node.is_down() && node.report.is_some()).count();
         // Its pods restart even where they were started for this text before, and have read a hand edit since.
@@ -106,13 +75,51 @@ impl Running<'_> {
         if part == Part::CoreDns && nodes.iter().all(|node| !node.ready) {
             return Ok(None);
         }
-        progress(Event::Node { name: part.name(), doing });
+        progress(Event::Node { name: part.name(), doing: "restarting its pods" });
         let stranded = api.retry(async |client| Stranded::read(client, &nodes).await)?;
+        match self.await_pods(part, &stranded)? {
+            None => self.replace_outdated_pods(part, text, &stranded),
+            failure => Ok(failure),
+        }
+    }
+
+    /// A kubelet mounts ConfigMaps from a cache, which can be a minute behind once an API server has restarted.
+    fn replace_outdated_pods(&self, part: Part, text: &str, stranded: &Stranded) -> Result<Option<String>> {
+        let (mut least, mut advanced) = (usize::MAX, Instant::now());
+        loop {
+            let outdated = retry(STARTUP / 3, || outdated_pods(self.api, part, text))?;
+            if outdated.len() < least {
+                (least, advanced) = (outdated.len(), Instant::now());
+            }
+            let Some(first) = outdated.first() else { return Ok(None) };
+            let cause = format!("the kubelet gave {first} an older copy of its ConfigMap");
+            if advanced.elapsed() > STARTUP {
+                return Ok(Some(cause));
+            }
+            (self.progress)(Event::Node { name: part.name(), doing: &format!("replacing a pod, since {cause}") });
+            for name in &outdated {
+                self.api.retry(async |client| pods(client).delete_opt(name, &DeleteParams::default()).await)?;
+                // Until it is gone, its owner's status may still count it.
+                retry(STARTUP, || {
+                    let found = self.api.call(async |client| pods(client).get_metadata_opt(name).await)?;
+                    ensure!(found.is_none(), "the pod {name} does not end");
+                    Ok(())
+                })?;
+                if let Some(cause) = self.await_pods(part, stranded)? {
+                    return Ok(Some(cause));
+                }
+            }
+        }
+    }
+
+    /// Returns why they did not all become ready.
+    fn await_pods(&self, part: Part, stranded: &Stranded) -> Result<Option<String>> {
+        let &Self { plan, api, .. } = self;
         let (mut least, mut advanced) = (u64::MAX, Instant::now());
         loop {
             let workload =
                 serde_json::to_value(api.retry(async |client| part.workloads(client).get(part.name()).await)?)?;
-            match shortfall(&workload, &stranded) {
+            match shortfall(&workload, stranded) {
                 0 => return Ok(None),
                 lacking if lacking < least => (least, advanced) = (lacking, Instant::now()),
                 _ if advanced.elapsed().as_secs() < plan.desired.strategy.timeout_seconds => {}
@@ -130,6 +137,26 @@ impl Running<'_> {
         let (maps, patch) = (|client| kube::Api::<ConfigMap>::namespaced(client, NAMESPACE), Patch::Merge(patch));
         self.api.retry(async |client| maps(client.clone()).patch(part.name(), &terms(), &patch).await).map(drop)
     }
+}
+
+fn pods(client: &Client) -> kube::Api<Pod> {
+    kube::Api::namespaced(client.clone(), NAMESPACE)
+}
+
+/// Those that were started on another text, as their nodes' agents see it.
+fn outdated_pods(api: &Api, part: Part, text: &str) -> Result<Vec<String>> {
+    let selector = ListParams::default().labels(part.selector());
+    let mut own = api.call(async |client| pods(client).list(&selector).await)?.items;
+    own.retain(|pod| part.owns(pod) && pod.metadata.deletion_timestamp.is_none());
+    let hosts = BTreeSet::from_iter(own.iter().filter_map(|pod| pod.spec.as_ref()?.node_name.as_ref()));
+    let mut nodes = api.call(list_nodes)?;
+    nodes.retain(|node| node.ready && node.report.is_some() && hosts.contains(&node.name));
+    let proofs = api.challenge(&nodes)?;
+    if let Some(silent) = nodes.iter().find(|node| !proofs.contains_key(&node.name)) {
+        bail!("the agent of {} does not say which configuration {} runs on", silent.name, part.name());
+    }
+    let (mounted, wanted) = (BTreeMap::from_iter(proofs.into_values().flat_map(|it| it.mounted_configs)), sha256(text));
+    Ok(own.iter().map(Pod::name_any).filter(|name| mounted.get(name).is_some_and(|it| *it != wanted)).collect())
 }
 
 fn terms() -> PatchParams {

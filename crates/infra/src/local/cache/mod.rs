@@ -108,7 +108,7 @@ impl Cache {
             return Ok((folder.join("programs/usr/bin"), Some(folder.join(seed::ARCHIVE))));
         }
         let folder = Source::of(spec).on(architecture).fetch(self, version, progress)?.folder;
-        // Another architecture's cannot run here. Its node proves its version.
+        // Another architecture's cannot run here. Its host is asked instead.
         if architecture == Architecture::OWN {
             let found = run::version_of(&folder.join("kubelet"))?;
             ensure!(found == version, "the kubelet in {} is version {found}, not {version}", folder.display());

@@ -204,14 +204,14 @@ mod tests {
     fn containerd_and_runc_are_checked_against_their_makers_sums() {
         let archive = tar_gz(&["bin/containerd", "bin/containerd-shim-runc-v2", "bin/ctr"].map(String::from));
         let fetch = |of_archive: String, of_runc: String| {
-            let path = format!("/v2.1.5/containerd-static-2.1.5-linux-arm64.tar.gz");
+            let path = "/v2.1.5/containerd-static-2.1.5-linux-arm64.tar.gz".to_owned();
             let sums =
                 format!("-----BEGIN PGP SIGNED MESSAGE-----\n\n{}  runc.s390x\n{of_runc}  runc.arm64\n", sha256(""));
             let site = serve([
                 (format!("{path}.sha256sum"), format!("{of_archive}  containerd.tar.gz\n").into()),
                 (path, archive.clone()),
                 ("/v1.3.4/runc.sha256sum".into(), sums.into()),
-                (format!("/v1.3.4/runc.arm64"), "runc".into()),
+                ("/v1.3.4/runc.arm64".into(), "runc".into()),
             ]);
             let folder = tempfile::tempdir()?;
             containerd(&site, ("2.1.5", Architecture::Arm64), folder.path())
