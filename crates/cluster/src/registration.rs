@@ -1,5 +1,7 @@
 //! The API's side of a node joining and leaving.
 
+use std::net::IpAddr;
+
 use anyhow::Result;
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::{Node, NodeSpec, Pod, Secret, Taint};
@@ -8,6 +10,7 @@ use kube::{Api, Client, ResourceExt};
 use kubeplumb_protocol::{Bundle, random_hex};
 use serde_json::{Value, json};
 
+use crate::controller::serving::is_pinned_to;
 use crate::names::{
     ADDRESSES_LABEL, BUNDLE_LABEL, CLAIMANT, CONTROL_PLANE, CORDONED, DRIFT_CONDITION, GROUP_LABEL, SUCCEEDED_AT,
     UNINITIALIZED_TAINT, UNPROVED_TAINT,
@@ -90,8 +93,14 @@ pub async fn await_rejoin(client: &Client, name: &str) -> Result<()> {
     Ok(())
 }
 
+/// For a Node whose machine already runs, and may have got its serving certificate. Nothing would hold it to its address again.
+pub async fn forget_other_addresses(client: &Client, name: &str, address: IpAddr) -> Result<()> {
+    let node = Api::<Node>::all(client.clone()).get(name).await?;
+    if is_pinned_to(&node, address) { Ok(()) } else { forget_addresses(client, name).await }
+}
+
 /// For a Node whose machine may be another now, and needs a serving certificate for its own address.
-pub async fn forget_addresses(client: &Client, name: &str) -> Result<()> {
+async fn forget_addresses(client: &Client, name: &str) -> Result<()> {
     let patch = Patch::Merge(json!({"metadata": {"labels": {ADDRESSES_LABEL: null}}}));
     Ok(Api::<Node>::all(client.clone()).patch(name, &PatchParams::default(), &patch).await.map(drop)?)
 }

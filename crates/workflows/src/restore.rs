@@ -173,7 +173,7 @@ impl<'a> Restoration<'a> {
                 join_token::publish(client, &Default::default()).await?;
             }
             registration::place(client, &first_node.name, CONTROL_PLANE).await?;
-            registration::forget_addresses(client, &first_node.name).await
+            registration::forget_other_addresses(client, &first_node.name, first_node.identity().address).await
         })?;
         let mut servers = cluster.api_servers()?;
         servers.retain(|address| machines.iter().any(|staying| staying.identity().address == *address));

@@ -105,13 +105,8 @@ fn vet(
     let name = user.strip_prefix("system:node:").context("no node asked for it")?;
     let node = nodes.iter().find(|node| node.name_any() == name && node.labels().contains_key(GROUP_LABEL));
     let node = node.with_context(|| format!("{name} is in no group"))?;
-    // A cloud's controller lists all of a machine's addresses at first, and later only those that the kubelet names.
-    let provided = node.annotations().get(PROVIDED_ADDRESSES);
-    let stays = |address: &&str| provided.is_none_or(|list| list.split(',').any(|it| it == *address));
-    let internal: BTreeSet<&str> =
-        addresses(node).filter(|(kind, _)| *kind == "InternalIP").map(|(_, it)| it).filter(stays).collect();
+    let (internal, digest) = internal_addresses(node);
     ensure!(!internal.is_empty(), "{name} has no internal address");
-    let digest = format!("{:.32}", sha256(Vec::from_iter(internal.clone()).join(",")));
     ensure!(
         node.labels().get(ADDRESSES_LABEL).is_none_or(|pinned| *pinned == digest),
         "{name} has other addresses than at first; if that is meant, remove its label {ADDRESSES_LABEL}"
@@ -142,6 +137,23 @@ fn vet(
         }
     }
     Ok((name.into(), digest))
+}
+
+/// Whether the Node is held to addresses that a machine with this one has.
+pub(crate) fn is_pinned_to(node: &Node, address: IpAddr) -> bool {
+    let (internal, digest) = internal_addresses(node);
+    internal.contains(&*address.to_string()) && node.labels().get(ADDRESSES_LABEL) == Some(&digest)
+}
+
+/// With their digest.
+fn internal_addresses(node: &Node) -> (BTreeSet<&str>, String) {
+    // A cloud's controller lists all of a machine's addresses at first, and later only those that the kubelet names.
+    let provided = node.annotations().get(PROVIDED_ADDRESSES);
+    let stays = |address: &&str| provided.is_none_or(|list| list.split(',').any(|it| it == *address));
+    let internal: BTreeSet<&str> =
+        addresses(node).filter(|(kind, _)| *kind == "InternalIP").map(|(_, it)| it).filter(stays).collect();
+    let digest = format!("{:.32}", sha256(Vec::from_iter(internal.clone()).join(",")));
+    (internal, digest)
 }
 
 /// Each with its type.

@@ -54,7 +54,7 @@ fn bare_hosts_become_a_cluster_that_is_upgraded_lost_and_restored() {
     site.cluster.run(&["restore", "saved.age", "--yes"]).exits(0);
     assert_eq!(site.cluster.secret(), "before");
     assert_all_run(&site.cluster, "1.36");
-    eventually("the marks are back", || site.node_marks() == marks);
+    site.await_marks(&marks);
     a_pod_reaches_a_service_on_another_node(&site, ["cp1", "w1"]);
 }
 

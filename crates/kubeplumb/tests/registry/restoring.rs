@@ -57,8 +57,7 @@ pub fn the_nodes_are_as_they_were(site: &mut BareHosts) {
         raw(&at_seen).exits(1).says("Expired");
         assert_eq!(site.cluster.secret(), "before");
         assert_eq!(site.hosts.etcd_members("cp1"), CONTROL_PLANE);
-        // Kubernetes takes its own taints off a moment after a node is Ready.
-        eventually("the marks are back", || site.node_marks() == before);
+        site.await_marks(&before);
     }
     site.hosts.sh("cp1", "rm /etc/kubernetes/pki/oidc.pem");
 }

@@ -1,7 +1,10 @@
 //! A cluster over SSH on hosts that have neither containerd nor images, and get both over the network.
 
 use std::path::Path;
+use std::time::Duration;
 
+use anyhow::Context;
+use kubeplumb_cluster::backoff::retry;
 use kubeplumb_infra::local::layout::IMAGE_REPOSITORY;
 use serde_json::{Value, json};
 
@@ -50,6 +53,12 @@ impl BareHosts {
         self.hosts.sh(name, &format!("nft 'add table ip cut {{ chain out {{ {chain} }}; }}'"));
         work();
         self.hosts.sh(name, "nft delete table ip cut");
+    }
+
+    /// Kubernetes takes its own taints off a moment after a node is Ready.
+    pub fn await_marks(&self, marks: &[Value]) {
+        let _ = retry(Duration::from_mins(3), || (self.node_marks() == marks).then_some(()).context("they differ"));
+        assert_eq!(self.node_marks(), marks);
     }
 
     /// The labels, taints and pod range of each Node.

@@ -42,6 +42,18 @@ fn a_node_gets_its_own_addresses_and_keeps_them() {
 }
 
 #[test]
+fn a_restored_node_stays_pinned_only_to_its_machines_address() {
+    let pinned = ask(&["10.0.0.1"], false, |_, _| {}).unwrap();
+    let stays = |reported: &str, machine: &str| {
+        let mut node = node("w1", &[reported]);
+        node.labels_mut().insert(ADDRESSES_LABEL.into(), pinned.clone());
+        is_pinned_to(&node, machine.parse().unwrap())
+    };
+    assert!(stays("10.0.0.1", "10.0.0.1"));
+    assert!(!stays("10.0.0.1", "10.0.0.3") && !stays("10.0.0.3", "10.0.0.3"));
+}
+
+#[test]
 fn what_a_clouds_controller_adds_or_takes_back_does_not_stop_a_renewal() {
     let on_ec2 = |node: &mut Node, _: &mut Request| {
         node.annotations_mut().insert(PROVIDED_ADDRESSES.into(), "10.0.0.1".into());
