@@ -19,6 +19,7 @@ mod labels_and_taints;
 pub mod lock;
 mod messages;
 pub mod names;
+mod node_addresses;
 mod node_info;
 pub mod objects;
 pub mod operators;

@@ -10,11 +10,11 @@ use kube::{Api, Client, ResourceExt};
 use kubeplumb_protocol::{Bundle, random_hex};
 use serde_json::{Value, json};
 
-use crate::controller::serving::is_pinned_to;
 use crate::names::{
     ADDRESSES_LABEL, BUNDLE_LABEL, CLAIMANT, CONTROL_PLANE, CORDONED, DRIFT_CONDITION, GROUP_LABEL, SUCCEEDED_AT,
     UNINITIALIZED_TAINT, UNPROVED_TAINT,
 };
+use crate::node_addresses::is_pinned_to;
 use crate::{Annotation, Challenge, NodeInfo, Order, Proof, Report, labels_and_taints, list_nodes, store};
 
 /// The reason in the Ready condition of a Node whose machine was wiped by a restore.

@@ -4,7 +4,7 @@ mod cloud;
 mod leader;
 mod metrics;
 mod pass;
-pub(crate) mod serving;
+mod serving;
 mod trials;
 
 use std::convert::Infallible;

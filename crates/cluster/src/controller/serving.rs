@@ -3,7 +3,7 @@
 //! A kubelet reports its own addresses, and the CA also vouches for the API server. So a node keeps the internal
 //! addresses of its first certificate, and gets no name that could be another's.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::net::IpAddr;
 use std::pin::pin;
@@ -18,7 +18,7 @@ use kube::api::{ListParams, Patch, PatchParams};
 use kube::runtime::WatchStreamExt;
 use kube::runtime::watcher::{self, Event, watcher};
 use kube::{Api, Client, ResourceExt};
-use kubeplumb_protocol::{Bundle, sha256};
+use kubeplumb_protocol::Bundle;
 use serde_json::json;
 use tokio::time::timeout;
 use x509_parser::extensions::{GeneralName, ParsedExtension};
@@ -28,9 +28,9 @@ use x509_parser::prelude::{FromDer, X509CertificationRequest};
 use super::Home;
 use crate::ReleaseHistory;
 use crate::names::{ADDRESSES_LABEL, CONTROL_PLANE, GROUP_LABEL};
+use crate::node_addresses::{addresses, internal_addresses};
 use crate::slim::SlimNode;
 
-const PROVIDED_ADDRESSES: &str = "alpha.kubernetes.io/provided-node-ip";
 const SIGNER: &str = "spec.signerName=kubernetes.io/kubelet-serving";
 
 /// A request that does not pass is left open, since the cluster may have an approver of its own.
@@ -137,28 +137,6 @@ fn vet(
         }
     }
     Ok((name.into(), digest))
-}
-
-/// Whether the Node is held to addresses that a machine with this one has.
-pub(crate) fn is_pinned_to(node: &Node, address: IpAddr) -> bool {
-    let (internal, digest) = internal_addresses(node);
-    internal.contains(&*address.to_string()) && node.labels().get(ADDRESSES_LABEL) == Some(&digest)
-}
-
-/// With their digest.
-fn internal_addresses(node: &Node) -> (BTreeSet<&str>, String) {
-    // A cloud's controller lists all of a machine's addresses at first, and later only those that the kubelet names.
-    let provided = node.annotations().get(PROVIDED_ADDRESSES);
-    let stays = |address: &&str| provided.is_none_or(|list| list.split(',').any(|it| it == *address));
-    let internal: BTreeSet<&str> =
-        addresses(node).filter(|(kind, _)| *kind == "InternalIP").map(|(_, it)| it).filter(stays).collect();
-    let digest = format!("{:.32}", sha256(Vec::from_iter(internal.clone()).join(",")));
-    (internal, digest)
-}
-
-/// Each with its type.
-fn addresses(node: &Node) -> impl Iterator<Item = (&str, &str)> {
-    node.status.iter().flat_map(|it| it.addresses.iter().flatten()).map(|it| (it.type_.as_str(), it.address.as_str()))
 }
 
 /// The DNS names and IP addresses that a request asks for. The signer itself checks the rest.

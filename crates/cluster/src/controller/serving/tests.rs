@@ -2,6 +2,7 @@ use k8s_openapi::ByteString;
 use rcgen::{CertificateParams, DnType, KeyPair};
 
 use super::*;
+use crate::node_addresses::{PROVIDED_ADDRESSES, is_pinned_to};
 
 fn node(name: &str, addresses: &[&str]) -> Node {
     let kind = |address: &str| if address.starts_with("10.") { "InternalIP" } else { "ExternalIP" };
