@@ -162,9 +162,9 @@ impl Baseline {
         let script = [
             format!("cp {MANIFEST} good.yaml; touch began"),
             edit(&format!("s,--allow-privileged=.*,--{name}={value},")),
-            until(&format!(
-                "find /var/log/pods/*kube-apiserver* -name '*.log' -newer began | xargs -r cat | grep -q {value}"
-            )),
+            until(
+                "find /var/log/pods/*kube-apiserver* -name '*.log' -newer began | xargs -r cat | grep 'command failed'",
+            ),
             format!("cp good.yaml {MANIFEST}"),
             until(IS_READY),
         ];

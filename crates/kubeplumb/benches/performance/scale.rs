@@ -16,7 +16,7 @@ use crate::support::{Cluster, example};
 pub fn groups(rounds: u32) {
     let group = |n: u32| {
         let mut group = example()["nodeGroups"]["compute"].take();
-        json_patch::merge(&mut group, &json!({"count": 0, "kubelet": {"maxPods": 10 + n}}));
+        json_patch::merge(&mut group, &json!({"count": 0, "kubelet": {"containerLogMaxFiles": 2 + n}}));
         (format!("group-{n}"), group)
     };
     let mut spec = example();
